@@ -1,0 +1,31 @@
+import type { Address } from '../names/address.ts';
+
+export interface Credentials {
+  login?: string | undefined;
+  passcode?: string | undefined;
+  /** `Bearer …` from CONNECT or HTTP. */
+  authorization?: string | undefined;
+  remoteAddress: string;
+}
+
+export interface Identity {
+  /** Undefined for a client that gave no name. */
+  readonly user: string | undefined;
+  readonly groups: readonly string[];
+  /** Epoch time at which its token ends, if it came with one. */
+  readonly expiresAt: number | undefined;
+}
+
+/** Who may do what, under one version of the config. Refusals are StompErrors. */
+export interface Access {
+  /** Answers at once where it can, so that a login that needs no check costs no turn of the event loop. */
+  logIn(credentials: Credentials): Identity | Promise<Identity>;
+  /** Checks a newer token for the same user. */
+  renew(identity: Identity, token: string): Identity | Promise<Identity>;
+  /** What an identity from before a reload is now, or undefined if it is no longer let in. */
+  recheck(identity: Identity): Identity | undefined;
+  /** `address` is a name or a pattern. Temporary destinations are not asked about. */
+  mayRead(identity: Identity, address: Address): boolean;
+  mayWrite(identity: Identity, address: Address): boolean;
+  isAdmin(identity: Identity): boolean;
+}

@@ -1,0 +1,204 @@
+// The config as the broker uses it: checked, and with every default filled in. Plain data, so any folder may import it.
+
+export interface RedeliveryPolicy {
+  maximumRedeliveries: number;
+  initialRedeliveryDelay: number;
+  redeliveryDelay: number;
+  useExponentialBackOff: boolean;
+  backOffMultiplier: number;
+  maximumRedeliveryDelay: number;
+  useCollisionAvoidance: boolean;
+  collisionAvoidanceFactor: number;
+  nonBlockingRedelivery: boolean;
+}
+
+export interface DeadLetterPolicy {
+  strategy: 'shared' | 'individual' | 'discard';
+  queue: string;
+  queuePrefix: string;
+  topicPrefix: string;
+  useQueueForQueueMessages: boolean;
+  useQueueForTopicMessages: boolean;
+  processExpired: boolean;
+  processNonPersistent: boolean;
+  expiration: number;
+}
+
+export interface HistoryPolicy {
+  messages: number;
+  /** 0 keeps a message until newer ones push it out. */
+  maxAge: number;
+}
+
+/** For `ackTimeout`, `maxMessages`, `maxBytes` and `idleExpiry`, 0 is none. */
+export interface DestinationPolicy {
+  redelivery: RedeliveryPolicy;
+  deadLetter: DeadLetterPolicy;
+  history: HistoryPolicy;
+  ackTimeout: number;
+  maxMessages: number;
+  maxBytes: number;
+  dedupWindow: number;
+  idleExpiry: number;
+}
+
+export type DestinationEntry = { match: string } & {
+  [Key in keyof DestinationPolicy]?: Partial<DestinationPolicy[Key]>;
+};
+
+export interface DiscardDeadLetters {
+  dropAll: boolean;
+  /** Regular expressions, each over a whole source name without its prefix. */
+  dropOnly: string[];
+  dropTemporaryQueues: boolean;
+  dropTemporaryTopics: boolean;
+  reportInterval: number;
+}
+
+export interface Limits {
+  maxFrameBytes: number;
+  maxHeaderBytes: number;
+  connectTimeout: number;
+  maxConnections: number;
+  maxDestinations: number;
+  maxSubscriptions: number;
+  maxTransactions: number;
+  maxTransactionBytes: number;
+  maxSelectorBytes: number;
+  maxPendingBytes: number;
+  memoryBytes: number;
+  minFreeDiskBytes: number;
+}
+
+/** Has exactly one of `password` and `passwordHash`. */
+export interface User {
+  name: string;
+  password?: string;
+  passwordHash?: string;
+  groups: string[];
+}
+
+/** Has exactly one of `secret`, `publicKey` (PEM text) and `jwksUrl`. */
+export interface JwtSettings {
+  secret?: string;
+  publicKey?: string;
+  jwksUrl?: string;
+  algorithms?: string[];
+  issuer?: string;
+  audience?: string;
+  groupsClaim: string;
+}
+
+export interface Rule {
+  match: string;
+  read: string[];
+  write: string[];
+}
+
+export interface AuthSettings {
+  users: User[];
+  jwt?: JwtSettings;
+  anonymous: boolean;
+  rules: Rule[];
+}
+
+/** Paths of PEM files. */
+export interface TlsFiles {
+  cert: string;
+  key: string;
+}
+
+export interface ListenerSettings {
+  /** `false` leaves this listener out. */
+  port: number | false;
+  tls?: TlsFiles;
+}
+
+export interface PostgresSettings {
+  postgres: string;
+  leaseMs: number;
+  /** Brokers with different names share a database and nothing else. */
+  name: string;
+}
+
+export type LogLevel = 'debug' | 'info' | 'warn' | 'error' | 'silent';
+
+export interface Settings {
+  data: string;
+  host: string;
+  ws: ListenerSettings;
+  tcp: ListenerSettings;
+  http: ListenerSettings & { host: string };
+  logLevel: LogLevel;
+  store?: PostgresSettings;
+  destinations: DestinationEntry[];
+  discardDeadLetters: DiscardDeadLetters;
+  auth?: AuthSettings;
+  allowedOrigins?: string[];
+  limits: Limits;
+}
+
+const KIB = 1024;
+const MIB = 1024 * KIB;
+
+export const DEFAULT_POLICY: DestinationPolicy = {
+  redelivery: {
+    maximumRedeliveries: 6,
+    initialRedeliveryDelay: 1000,
+    redeliveryDelay: 1000,
+    useExponentialBackOff: false,
+    backOffMultiplier: 5,
+    maximumRedeliveryDelay: -1,
+    useCollisionAvoidance: false,
+    collisionAvoidanceFactor: 0.15,
+    nonBlockingRedelivery: true,
+  },
+  deadLetter: {
+    strategy: 'shared',
+    queue: 'ActiveMQ.DLQ',
+    queuePrefix: 'ActiveMQ.DLQ.Queue.',
+    topicPrefix: 'ActiveMQ.DLQ.Topic.',
+    useQueueForQueueMessages: true,
+    useQueueForTopicMessages: true,
+    processExpired: true,
+    processNonPersistent: false,
+    expiration: 0,
+  },
+  history: { messages: 0, maxAge: 0 },
+  ackTimeout: 0,
+  maxMessages: 0,
+  maxBytes: 0,
+  dedupWindow: 600_000,
+  idleExpiry: 0,
+};
+
+export const DEFAULT_SETTINGS: Settings = {
+  data: './data',
+  host: '127.0.0.1',
+  ws: { port: 61614 },
+  tcp: { port: 61613 },
+  http: { host: '127.0.0.1', port: 8161 },
+  logLevel: 'info',
+  destinations: [],
+  discardDeadLetters: {
+    dropAll: false,
+    dropOnly: [],
+    dropTemporaryQueues: true,
+    dropTemporaryTopics: true,
+    reportInterval: 1000,
+  },
+  limits: {
+    maxFrameBytes: 16 * MIB,
+    maxHeaderBytes: 64 * KIB,
+    connectTimeout: 10_000,
+    maxConnections: 100_000,
+    maxDestinations: 1_000_000,
+    maxSubscriptions: 10_000,
+    maxTransactions: 100,
+    maxTransactionBytes: 64 * MIB,
+    maxSelectorBytes: 16 * KIB,
+    maxPendingBytes: 32 * MIB,
+    memoryBytes: 256 * MIB,
+    minFreeDiskBytes: 256 * MIB,
+  },
+};

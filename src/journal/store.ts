@@ -1,0 +1,45 @@
+/** Keys from `from` up to but not including `to`. A key is a string of bytes, one to a character (Latin-1). */
+export interface KeyRange {
+  from: string;
+  to: string;
+}
+
+export interface ReadLimit {
+  count: number;
+  /** A read stops once its values pass this, so it returns at least one entry if there is one. */
+  bytes: number;
+}
+
+export type Entry = [key: string, value: Buffer];
+
+/** Sets a key, or deletes it if there is no value. */
+export type Write = [key: string, value: Buffer | undefined];
+
+/** What the journal needs of LevelDB, PostgreSQL or a simulated disk: ordered keys, and atomic durable writes. */
+export interface Store {
+  /**
+   * Applies all of `writes`, which name each key once, or none. Resolves when they would survive a power cut.
+   * The journal keeps one write in flight, and after a rejection only closes the store.
+   */
+  write(writes: readonly Write[]): Promise<void>;
+  /** Entries in key order. Only an empty answer means that the range is empty. */
+  read(range: KeyRange, limit: ReadLimit): Promise<Entry[]>;
+  get(keys: string[]): Promise<(Buffer | undefined)[]>;
+  /** Every entry in key order, as they all stood at one moment, whatever is written meanwhile. */
+  snapshot(): AsyncIterable<Entry[]>;
+  /** Gives back the disk that deleted keys take, about `deadBytes`. Resolves false if that is not yet worth the work. */
+  reclaim(range: KeyRange, deadBytes: number): Promise<boolean>;
+  /** `freeBytes` is Infinity where the store cannot tell. */
+  space(): Promise<{ usedBytes: number; freeBytes: number }>;
+  /** Whether this process is still sure that no other has taken the store over. Asked before each round of output. */
+  isHeld(): boolean;
+  /** Resolves, with the reason, if the store is lost between writes. */
+  readonly lost: Promise<Error>;
+  close(): Promise<void>;
+}
+
+/**
+ * Resolves once this process alone has the store, which for a standby may be never; `standingBy` hears why it waits.
+ * Rejects with an OperatorError if waiting cannot help, and with the signal's reason if that aborts.
+ */
+export type OpenStore = (signal: AbortSignal, standingBy: (reason: string) => void) => Promise<Store>;

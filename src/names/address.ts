@@ -1,0 +1,127 @@
+import { quote, StompError } from '../runtime/errors.ts';
+
+export type Kind = 'queue' | 'topic';
+
+/** Who can see a destination: anyone with a rule, one user, or the one connection that made it. */
+export type Scope = 'public' | 'user' | 'temporary';
+
+const MAX_NAME_LENGTH = 1024;
+const MAX_COMPOSITE_PARTS = 1024;
+const PUBLIC = /^\/(queue|topic)\//;
+const OWN = /^\/user\/(queue|topic)\//;
+const OTHER_USER = /^\/user\/([^/]+)\/(queue|topic)\//;
+const TEMPORARY = /^\/(?:remote-)?temp-(queue|topic)\//;
+
+/** A destination's name, or a pattern over names. */
+export class Address {
+  /** Unique in the broker, such as `/queue/orders` or `/user/ann/queue/inbox`. */
+  readonly full: string;
+  readonly segments: readonly string[];
+  readonly isPattern: boolean;
+
+  constructor(
+    readonly kind: Kind,
+    readonly scope: Scope,
+    readonly prefix: string,
+    readonly name: string,
+  ) {
+    this.full = prefix + name;
+    this.segments = scope === 'temporary' ? [name] : name.split('.');
+    this.isPattern = scope !== 'temporary' && (this.segments.includes('*') || this.segments.includes('>'));
+  }
+
+  static of(kind: Kind, name: string): Address {
+    return new Address(kind, 'public', kind === 'queue' ? '/queue/' : '/topic/', name);
+  }
+
+  /** The address as rules, policies and its own user name it: the same, but without the user's name. */
+  get generic(): Address {
+    return this.scope === 'user' ? new Address(this.kind, 'user', `/user/${this.kind}/`, this.name) : this;
+  }
+
+  /** Whether this pattern matches every name that `other`, a name or a pattern, can match. */
+  covers(other: Address): boolean {
+    if (this.prefix !== other.prefix) return false;
+    for (let at = 0; at < this.segments.length; at++) {
+      const mine = this.segments[at];
+      const theirs = other.segments[at];
+      if (mine === '>') return true;
+      if (theirs === undefined || theirs === '>' || (mine !== '*' && mine !== theirs)) return false;
+    }
+    return this.segments.length === other.segments.length;
+  }
+}
+
+/** Reads a full name, as a sender or an operator writes it. A name with no known prefix is a queue. */
+export function parseAddress(text: string): Address {
+  const open = PUBLIC.exec(text);
+  if (open) return checked(Address.of(open[1] as Kind, text.slice(open[0].length)));
+  const user = OTHER_USER.exec(text);
+  if (user) return checked(userAddress(decodeUser(user[1] as string), user[2] as Kind, text.slice(user[0].length)));
+  const temporary = TEMPORARY.exec(text);
+  if (temporary) {
+    return checked(new Address(temporary[1] as Kind, 'temporary', temporary[0], text.slice(temporary[0].length)));
+  }
+  if (OWN.test(text)) throw badDestination(text, 'names no user. Write /user/NAME/queue/X or /user/NAME/topic/X');
+  return checked(Address.of('queue', text));
+}
+
+/** Reads a name as `user` writes it in SUBSCRIBE, where `/user/queue/X` is that user's own. */
+export function parseSubscribed(text: string, user: string | undefined): Address {
+  const own = OWN.exec(text);
+  if (own && user) return checked(userAddress(user, own[1] as Kind, text.slice(own[0].length)));
+  if (own) throw new StompError('forbidden', `${quote(text)} needs a user name. Log in to subscribe to it.`);
+  const address = parseAddress(text);
+  if (address.scope !== 'user') return address;
+  throw new StompError('forbidden', `No one may subscribe to ${quote(text)}. Its user subscribes without the name.`);
+}
+
+/** Reads the `match` of a policy or a rule. The result is a generic address. */
+export function parseMatch(text: string): Address {
+  const own = OWN.exec(text);
+  const address = own
+    ? checked(new Address(own[1] as Kind, 'user', own[0], text.slice(own[0].length)))
+    : parseAddress(text);
+  if (text.includes(',')) throw badDestination(text, 'names several destinations. Give each its own entry');
+  if (address.scope === 'user' && !own) throw badDestination(text, 'names a user. Write /user/queue/X, for all users');
+  return address;
+}
+
+/** The distinct parts of `a,b`. */
+export function splitComposite(text: string): string[] {
+  if (!text.includes(',')) return [text.trim()];
+  const parts = [...new Set(text.split(',').map((part) => part.trim()))];
+  if (parts.length > MAX_COMPOSITE_PARTS) throw badDestination(text, `has over ${MAX_COMPOSITE_PARTS} parts`);
+  return parts;
+}
+
+/** The topic that feeds `/queue/Consumer.NAME.VirtualTopic.X`. */
+export function virtualTopicOf({ prefix, segments }: Address): Address | undefined {
+  if (prefix !== '/queue/' || segments[0] !== 'Consumer' || segments[2] !== 'VirtualTopic') return undefined;
+  return Address.of('topic', segments.slice(2).join('.'));
+}
+
+function userAddress(user: string, kind: Kind, name: string): Address {
+  // Escaping only these keeps names readable, and still gives each user one spelling that no other user has.
+  return new Address(kind, 'user', `/user/${user.replace(/[%/,]/g, encodeURIComponent)}/${kind}/`, name);
+}
+
+function decodeUser(encoded: string): string {
+  try {
+    return decodeURIComponent(encoded);
+  } catch {
+    throw badDestination(encoded, 'is not a percent-encoded user name. Write a literal % as %25');
+  }
+}
+
+function checked(address: Address): Address {
+  const { full, name, segments } = address;
+  if (name === '') throw badDestination(full, 'has no name. Write one such as /queue/orders');
+  if (full.length > MAX_NAME_LENGTH) throw badDestination(full, `is longer than ${MAX_NAME_LENGTH} characters`);
+  if (address.isPattern && segments.slice(0, -1).includes('>')) throw badDestination(full, 'has segments after ">"');
+  return address;
+}
+
+function badDestination(text: string, problem: string): StompError {
+  return new StompError('bad-destination', `The destination ${quote(text)} ${problem}.`);
+}

@@ -1,0 +1,64 @@
+import type { Address } from './address.ts';
+
+class Branch<Value> {
+  values: Set<Value> | undefined;
+  children: Map<string, Branch<Value>> | undefined;
+}
+
+/** Values filed under patterns, and found by name at a cost that unrelated patterns do not raise. */
+export class PatternTree<Value> {
+  private readonly root = new Branch<Value>();
+
+  add(pattern: Address, value: Value): void {
+    let branch = this.root;
+    for (const step of [pattern.prefix, ...pattern.segments]) {
+      branch.children ??= new Map();
+      const child = branch.children.get(step) ?? new Branch();
+      branch.children.set(step, child);
+      branch = child;
+    }
+    branch.values ??= new Set();
+    branch.values.add(value);
+  }
+
+  delete(pattern: Address, value: Value): void {
+    prune(this.root, [pattern.prefix, ...pattern.segments], 0, value);
+  }
+
+  /** The values of every pattern that covers `address`, which may itself be a pattern. */
+  find(address: Address): Value[] {
+    const found: Value[] = [];
+    collect(this.root.children?.get(address.prefix), address.segments, 0, found);
+    return found;
+  }
+}
+
+function collect<Value>(
+  branch: Branch<Value> | undefined,
+  segments: readonly string[],
+  at: number,
+  found: Value[],
+): void {
+  if (!branch) return;
+  const segment = segments[at];
+  const rest = branch.children?.get('>')?.values;
+  if (rest) for (const value of rest) found.push(value);
+  if (segment === undefined) {
+    if (branch.values) for (const value of branch.values) found.push(value);
+  } else if (segment !== '>' && branch.children) {
+    collect(branch.children.get(segment), segments, at + 1, found);
+    if (segment !== '*') collect(branch.children.get('*'), segments, at + 1, found);
+  }
+}
+
+/** Returns whether `branch` is left empty. */
+function prune<Value>(branch: Branch<Value>, steps: string[], at: number, value: Value): boolean {
+  const step = steps[at];
+  if (step === undefined) {
+    branch.values?.delete(value);
+  } else {
+    const child = branch.children?.get(step);
+    if (child && prune(child, steps, at + 1, value)) branch.children?.delete(step);
+  }
+  return !branch.values?.size && !branch.children?.size;
+}

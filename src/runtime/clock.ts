@@ -1,0 +1,27 @@
+export interface Alarm {
+  cancel(): void;
+}
+
+/** All that the broker knows of time. It is passed in so that tests and the simulation can drive it. */
+export interface Clock {
+  /** Epoch milliseconds. May jump, so it is only for times that users name or that outlive the process. */
+  now(): number;
+  /** Milliseconds on a clock that never jumps. */
+  uptime(): number;
+  after(ms: number, task: () => void): Alarm;
+  /** Runs once the sockets that are ready have had their turn. */
+  nextTurn(task: () => void): void;
+}
+
+// Node fires a longer time-out at once. Those who wait this long check the time when they wake.
+const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
+
+export const systemClock: Clock = {
+  now: Date.now,
+  uptime: () => performance.now(),
+  after(ms, task) {
+    const timeout = setTimeout(task, Math.min(Math.max(1, Math.ceil(ms)), LONGEST_TIMEOUT_MS));
+    return { cancel: () => clearTimeout(timeout) };
+  },
+  nextTurn: (task) => void setImmediate(task),
+};

@@ -1,0 +1,60 @@
+export const ERROR_CODES = [
+  'bad-frame',
+  'bad-header',
+  'missing-header',
+  'unknown-command',
+  'unsupported-version',
+  'not-connected',
+  'already-connected',
+  'bad-destination',
+  'bad-selector',
+  'duplicate-subscription',
+  'duplicate-transaction',
+  'unknown-transaction',
+  'delivery-not-held',
+  'login-failed',
+  'login-throttled',
+  'login-unavailable',
+  'token-expired',
+  'forbidden',
+  'frame-too-large',
+  'headers-too-large',
+  'selector-too-large',
+  'transaction-too-large',
+  'too-many-connections',
+  'too-many-destinations',
+  'too-many-subscriptions',
+  'too-many-transactions',
+  'connect-timeout',
+  'heart-beat-timeout',
+  'slow-consumer',
+  'memory-full',
+  'disk-full',
+  'destination-full',
+  'destination-deleted',
+  'closed-by-operator',
+  'shutting-down',
+  'store-unavailable',
+] as const;
+
+export type ErrorCode = (typeof ERROR_CODES)[number];
+
+/** A refusal that a client is told of. Its message gives the cause and the cure, on one line. */
+export class StompError extends Error {
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+/** Something that the operator must put right. It is shown as one line, with no stack trace, and no retry cures it. */
+export class OperatorError extends Error {}
+
+const LONGEST_QUOTE = 80;
+
+/** A client's text, made short and printable, for use in an error message. */
+export function quote(text: string): string {
+  return JSON.stringify(text.length > LONGEST_QUOTE ? `${text.slice(0, LONGEST_QUOTE)}…` : text);
+}
