@@ -1,0 +1,131 @@
+// A LIKE pattern is pieces with % between them. The first piece is held to the start and the last to the end.
+// Each other piece may as well take the leftmost place that it fits, so nothing is ever tried twice.
+
+/** Stands for `_` among a piece's code points. */
+const ANY = -1;
+const NOWHERE = -1;
+const WORD_BITS = 32;
+/** Up to this many comparisons, trying each place in turn is quicker than building tables. */
+const FEW_COMPARISONS = 4096;
+
+type Piece = number[];
+
+/** Gives the end of the piece's first place in `value` at or after `from`. */
+type Search = (value: string, from: number) => number;
+
+/** Undefined if the pattern ends with its escape character. */
+export function compileLike(pattern: string, escapeMark?: string): ((value: string) => boolean) | undefined {
+  const [head, ...middle] = split(pattern, escapeMark) ?? [];
+  if (!head) return undefined;
+  const tail = middle.pop();
+  if (!tail) return (value) => matchAt(head, value, 0) === value.length;
+  const searches = middle.filter((piece) => piece.length > 0).map(searchFor);
+  return (value) => {
+    const tailStart = startOfLast(tail.length, value);
+    if (tailStart < 0 || matchAt(tail, value, tailStart) === NOWHERE) return false;
+    let at = matchAt(head, value, 0);
+    for (const search of searches) if (at !== NOWHERE) at = search(value, at);
+    return at !== NOWHERE && at <= tailStart;
+  };
+}
+
+function split(pattern: string, escapeMark: string | undefined): Piece[] | undefined {
+  const pieces: Piece[] = [[]];
+  let escaped = false;
+  for (const character of pattern) {
+    if (!escaped && character === escapeMark) {
+      escaped = true;
+      continue;
+    }
+    if (!escaped && character === '%') pieces.push([]);
+    else pieces.at(-1)?.push(!escaped && character === '_' ? ANY : pointAt(character, 0));
+    escaped = false;
+  }
+  return escaped ? undefined : pieces;
+}
+
+function searchFor(piece: Piece): Search {
+  // indexOf can take the product of both lengths, so it gets only short pieces.
+  if (piece.length <= WORD_BITS && !piece.includes(ANY)) {
+    const text = String.fromCodePoint(...piece);
+    return (value, from) => {
+      const start = value.indexOf(text, from);
+      return start < 0 ? NOWHERE : start + text.length;
+    };
+  }
+  return (value, from) => {
+    const places = value.length - from - piece.length + 1;
+    return (places * piece.length <= FEW_COMPARISONS ? tryEachPlace : shiftAnd)(piece, value, from);
+  };
+}
+
+function tryEachPlace(piece: Piece, value: string, from: number): number {
+  for (let at = from; at + piece.length <= value.length; at += width(pointAt(value, at))) {
+    const end = matchAt(piece, value, at);
+    if (end !== NOWHERE) return end;
+  }
+  return NOWHERE;
+}
+
+/** The shift-and search: one pass, in which bit n of `state` says that the piece's first n + 1 characters fit here. */
+function shiftAnd(piece: Piece, value: string, from: number): number {
+  const { wild, masks } = masksOf(piece);
+  const state = new Int32Array(wild.length);
+  const lastBit = 1 << ((piece.length - 1) % WORD_BITS);
+  for (let at = from; at < value.length; ) {
+    const point = pointAt(value, at);
+    const mask = masks.get(point) ?? wild;
+    at += width(point);
+    for (let word = 0, carry = 1; word < state.length; word++) {
+      const bits = state[word] as number;
+      state[word] = ((bits << 1) | carry) & (mask[word] as number);
+      carry = bits >>> (WORD_BITS - 1);
+    }
+    if ((state[state.length - 1] as number) & lastBit) return at;
+  }
+  return NOWHERE;
+}
+
+/** For each character, the places in the piece that it fits. Not kept: a subscription could pin megabytes that way. */
+function masksOf(piece: Piece): { wild: Int32Array; masks: Map<number, Int32Array> } {
+  const wild = new Int32Array(Math.ceil(piece.length / WORD_BITS));
+  const masks = new Map<number, Int32Array>();
+  for (const [place, point] of piece.entries()) if (point === ANY) setBit(wild, place);
+  for (const [place, point] of piece.entries()) {
+    const mask = masks.get(point) ?? wild.slice();
+    masks.set(point, mask);
+    setBit(mask, place);
+  }
+  return { wild, masks };
+}
+
+function setBit(words: Int32Array, bit: number): void {
+  const word = Math.floor(bit / WORD_BITS);
+  words[word] = (words[word] as number) | (1 << (bit % WORD_BITS));
+}
+
+/** Gives the end of the piece if it fits at `start`. */
+function matchAt(piece: Piece, value: string, start: number): number {
+  let at = start;
+  for (const wanted of piece) {
+    const point = value.codePointAt(at);
+    if (point === undefined || (wanted !== point && wanted !== ANY)) return NOWHERE;
+    at += width(point);
+  }
+  return at;
+}
+
+/** Negative if `value` has fewer characters than `count`. */
+function startOfLast(count: number, value: string): number {
+  let at = value.length;
+  for (let left = count; left > 0 && at >= 0; left--) at -= width(value.codePointAt(at - 2) ?? 0);
+  return at;
+}
+
+function pointAt(text: string, at: number): number {
+  return text.codePointAt(at) as number;
+}
+
+function width(point: number): number {
+  return point > 0xffff ? 2 : 1;
+}

@@ -1,0 +1,189 @@
+import { compileLike } from './like.ts';
+import { type Numeric, numberInSelector } from './numbers.ts';
+import { ARITHMETIC, calculate, compare, join, not, type Step, type Value } from './operators.ts';
+import { type Condition, headerTerm, mapped, type Reader, type Term, type Type } from './terms.ts';
+import { Tokens } from './tokens.ts';
+
+const MAX_DEPTH = 64;
+const TYPES = ['text', 'number', 'condition'] as const;
+const WANTED: Record<Type, string> = {
+  text: 'Expected a header or text. Put a header name with a hyphen in double quotes',
+  number: 'Expected a number or a header. Text and TRUE or FALSE are compared only with = and <>',
+  condition: "Expected a condition, such as colour = 'red'",
+};
+
+/** Recursive descent, with a method for each level of precedence from the loosest down. It builds closures as it goes. */
+export class Parser {
+  private readonly tokens: Tokens;
+  private depth = 0;
+
+  constructor(text: string) {
+    this.tokens = new Tokens(text);
+  }
+
+  parse(): Condition {
+    const term = this.disjunction();
+    const { kind, at } = this.tokens.next;
+    if (kind !== 'end') throw this.tokens.mistake(at, 'Expected an operator, AND, OR or the end');
+    return this.use(term, 'condition');
+  }
+
+  private disjunction(): Term {
+    return this.logic('OR', () => this.logic('AND', () => this.negation()));
+  }
+
+  private logic(sign: 'AND' | 'OR', operand: () => Term): Term {
+    const first = operand();
+    const rest: Condition[] = [];
+    while (this.tokens.accept(sign)) rest.push(this.use(operand(), 'condition'));
+    return rest.length === 0 ? first : { at: first.at, condition: join(sign, [this.use(first, 'condition'), ...rest]) };
+  }
+
+  private negation(): Term {
+    const { at } = this.tokens.next;
+    if (!this.tokens.accept('NOT')) return this.predicate();
+    const operand = this.nested(at, () => this.negation());
+    return { at, condition: not(this.use(operand, 'condition')) };
+  }
+
+  private predicate(): Term {
+    const left = this.sum();
+    const condition = this.comparison(left) ?? this.nullTest(left) ?? this.negatedTest(left) ?? this.test(left);
+    return condition ? { at: left.at, condition } : left;
+  }
+
+  private comparison(left: Term): Condition | undefined {
+    const order = this.tokens.accept('<', '<=', '>', '>=');
+    if (order) return compare(this.use(left, 'number'), order, this.use(this.sum(), 'number'));
+    const sign = this.tokens.accept('=', '<>');
+    if (!sign) return undefined;
+    const right = this.sum();
+    const type = TYPES.find((shared) => left[shared] && right[shared]);
+    if (type) return compare(this.use(left, type), sign, this.use(right, type));
+    throw this.tokens.mistake(
+      left.at,
+      'The two sides differ in type. Put a header name with a hyphen in double quotes',
+    );
+  }
+
+  private nullTest(left: Term): Condition | undefined {
+    if (!this.tokens.accept('IS')) return undefined;
+    const wantsNull = !this.tokens.accept('NOT');
+    this.tokens.expect('NULL');
+    const read: Reader<Value> = left.text ?? left.number ?? this.use(left, 'condition');
+    return (fields) => (read(fields) === undefined) === wantsNull;
+  }
+
+  private negatedTest(left: Term): Condition | undefined {
+    if (!this.tokens.accept('NOT')) return undefined;
+    const test = this.test(left);
+    if (!test) throw this.tokens.mistake(this.tokens.next.at, 'Expected BETWEEN, IN or LIKE');
+    return not(test);
+  }
+
+  private test(left: Term): Condition | undefined {
+    if (this.tokens.accept('BETWEEN')) return this.between(this.use(left, 'number'));
+    if (this.tokens.accept('LIKE')) return this.like(this.use(left, 'text'));
+    return this.tokens.accept('IN') ? this.inList(left) : undefined;
+  }
+
+  private between(value: Reader<Numeric>): Condition {
+    const low = this.use(this.sum(), 'number');
+    this.tokens.expect('AND');
+    return join('AND', [compare(value, '>=', low), compare(value, '<=', this.use(this.sum(), 'number'))]);
+  }
+
+  private like(value: Reader<string>): Condition {
+    const { at } = this.tokens.next;
+    const pattern = this.text();
+    const escapeMark = this.tokens.accept('ESCAPE') && this.character();
+    const matches = compileLike(pattern, escapeMark);
+    if (!matches) throw this.tokens.mistake(at, 'The pattern ends with its ESCAPE character. Write that one twice');
+    return mapped(value, matches);
+  }
+
+  /** JMS has only lists of text; lists of numbers are what anyone who knows SQL tries next. */
+  private inList(left: Term): Condition {
+    this.tokens.expect('(');
+    const type = this.tokens.next.kind === 'text' ? 'text' : 'number';
+    const members = new Set<Value>();
+    do members.add(type === 'text' ? this.text() : this.signedNumber());
+    while (this.tokens.accept(','));
+    this.tokens.expect(')');
+    return mapped<Value, boolean>(this.use(left, type), (value) => members.has(value));
+  }
+
+  private sum(): Term {
+    return this.arithmetic(['+', '-'], () => this.arithmetic(['*', '/', '%'], () => this.signed()));
+  }
+
+  private arithmetic(signs: (keyof typeof ARITHMETIC)[], operand: () => Term): Term {
+    const first = operand();
+    const steps: Step[] = [];
+    for (let sign = this.tokens.accept(...signs); sign; sign = this.tokens.accept(...signs)) {
+      steps.push({ apply: ARITHMETIC[sign], operand: this.use(operand(), 'number') });
+    }
+    return steps.length === 0 ? first : { at: first.at, number: calculate(this.use(first, 'number'), steps) };
+  }
+
+  private signed(): Term {
+    const { at } = this.tokens.next;
+    const sign = this.tokens.accept('+', '-');
+    if (!sign) return this.primary();
+    const operand = this.nested(at, () => this.signed());
+    const number = this.use(operand, 'number');
+    return { at, number: sign === '+' ? number : mapped(number, (value) => -value) };
+  }
+
+  private primary(): Term {
+    const { kind, value, at } = this.tokens.take();
+    if (kind === 'name' || kind === 'quoted-name') return headerTerm(at, value, kind === 'quoted-name');
+    if (kind === 'text') return { at, text: constant(value) };
+    if (kind === 'number') return { at, number: constant(numberInSelector(value)) };
+    if (value === 'TRUE' || value === 'FALSE') return { at, condition: constant(value === 'TRUE') };
+    if (value === 'NULL') throw this.tokens.mistake(at, 'Test for NULL with IS NULL or IS NOT NULL');
+    if (value !== '(') throw this.tokens.mistake(at, "Expected a header's name, a number or 'text'");
+    const inner = this.nested(at, () => this.disjunction());
+    this.tokens.expect(')');
+    return inner;
+  }
+
+  private text(): string {
+    const { kind, value, at } = this.tokens.take();
+    if (kind !== 'text') throw this.tokens.mistake(at, 'Expected text in single quotes');
+    return value;
+  }
+
+  private character(): string {
+    const { at } = this.tokens.next;
+    const text = this.text();
+    if ([...text].length !== 1) throw this.tokens.mistake(at, 'ESCAPE takes exactly one character');
+    return text;
+  }
+
+  private signedNumber(): Numeric {
+    const sign = this.tokens.accept('+', '-');
+    const { kind, value, at } = this.tokens.take();
+    if (kind !== 'number') throw this.tokens.mistake(at, 'Expected a list of numbers, or one of text in single quotes');
+    return sign === '-' ? -numberInSelector(value) : numberInSelector(value);
+  }
+
+  private nested(at: number, parse: () => Term): Term {
+    if (++this.depth > MAX_DEPTH) {
+      throw this.tokens.mistake(at, `It is nested over ${MAX_DEPTH} deep. Write it flatter`, 'selector-too-large');
+    }
+    const term = parse();
+    this.depth--;
+    return term;
+  }
+
+  private use<Wanted extends Type>(term: Term, type: Wanted): NonNullable<Term[Wanted]> {
+    const reader = term[type];
+    if (!reader) throw this.tokens.mistake(term.at, WANTED[type]);
+    return reader;
+  }
+}
+
+function constant<Constant>(value: Constant): Reader<Constant> {
+  return () => value;
+}
