@@ -1,0 +1,123 @@
+import { Connection } from './connection.ts';
+import { ClientError, checkCount } from './errors.ts';
+import { type Body, encodeFrame, encodeSend, type Headers, uniqueId } from './frames.ts';
+import type { Job } from './job.ts';
+import { type Listener, type ListenOptions, TopicListener } from './listener.ts';
+import type { Message } from './message.ts';
+import { type ConnectOptions, type Status, settingsOf } from './options.ts';
+import { Outbox } from './outbox.ts';
+import { Replies, type RequestOptions, type Responder, type RespondOptions, replying } from './requests.ts';
+import { Subscription } from './subscription.ts';
+import { QueueWorker, type Worker, type WorkOptions } from './worker.ts';
+
+const TOPIC = /^\s*\/(user\/|temp-)?topic\//;
+
+/** Resolves once a broker has accepted the login. Given several URLs, it tries each in turn. */
+export async function connect(urls: string | readonly string[], options: ConnectOptions = {}): Promise<Client> {
+  const connection = new Connection(settingsOf(urls, options));
+  const client = new Client(connection);
+  await connection.opened;
+  return client;
+}
+
+export class Client {
+  private readonly outbox: Outbox;
+  private replies: Replies | undefined;
+  private closing: Promise<void> | undefined;
+
+  constructor(private readonly connection: Connection) {
+    this.outbox = new Outbox(connection);
+  }
+
+  get status(): Status {
+    return this.connection.status;
+  }
+
+  /** Resolves once the broker has the message on disk. Sends keep their order, and need not wait for each other. */
+  send(destination: string, body?: Body, headers: Headers = {}): Promise<void> {
+    return this.post(destination, body, headers);
+  }
+
+  /** Runs `handler` for each job. Its return commits the job with all that it gave to `job.send`; a throw fails it. */
+  work(queue: string, handler: (job: Job) => unknown, options: WorkOptions = {}): Promise<Worker> {
+    return this.subscribe(() => new QueueWorker(this.connection, queue, handler, options));
+  }
+
+  /** Calls `handler` with each message on a topic, and goes on from the last one after a reconnect. */
+  listen(topic: string, handler: (message: Message) => unknown, options: ListenOptions = {}): Promise<Listener> {
+    return this.subscribe(() => {
+      if (topic.split(',').every((part) => TOPIC.test(part))) {
+        return new TopicListener(this.connection, topic, handler, options);
+      }
+      // A queue keeps the place itself, so long as nothing is acknowledged before it has been handled.
+      return Object.assign(new QueueWorker(this.connection, topic, handler, options), { position: undefined });
+    });
+  }
+
+  /** Sends a request, and resolves to its reply. */
+  async request(destination: string, body?: Body, options: RequestOptions = {}): Promise<Message> {
+    const timeout = checkCount('timeout', options.timeout ?? 30_000);
+    if (!this.replies?.isUsable) this.replies = new Replies(this.connection);
+    // A request that no one waits for any more should be neither handled nor kept as a dead letter.
+    const fleeting = { persistent: false, expiration: timeout };
+    return this.replies.call(timeout, (address) =>
+      this.post(destination, body, { ...fleeting, ...options.headers, ...address }, timeout),
+    );
+  }
+
+  /** Like `work`, and replies to each request with what `responder` returns or throws. */
+  respond(queue: string, responder: Responder, options: RespondOptions = {}): Promise<Worker> {
+    const handler = replying(responder, options, this.connection.settings.onError);
+    return this.subscribe(() => new QueueWorker(this.connection, queue, handler, options));
+  }
+
+  /** Deletes a durable subscription of this user and `clientId`, with all that waits in it. */
+  async deleteDurable(name: string): Promise<void> {
+    const receipt = uniqueId();
+    const headers = { id: receipt, 'activemq.subscriptionName': name, receipt };
+    await this.outbox.put(encodeFrame('UNSUBSCRIBE', headers), receipt);
+  }
+
+  /** Lets running jobs and pending sends finish, for at most `timeout` milliseconds, and disconnects. */
+  async close({ timeout = 10_000 }: { timeout?: number } = {}): Promise<void> {
+    this.closing ??= this.shutDown(checkCount('timeout', timeout, 0));
+    await this.closing;
+  }
+
+  private async post(destination: string, body: Body, headers: Headers, timeout?: number): Promise<void> {
+    const receipt = uniqueId();
+    // The key is what makes it safe to send again when a receipt is lost.
+    const key = headers['idempotency-key'] ?? headers._AMQ_DUPL_ID ?? receipt;
+    const frame = encodeSend(destination, body, headers, { receipt, 'idempotency-key': key });
+    await this.outbox.put(frame, receipt, timeout);
+  }
+
+  private async subscribe<Made extends Subscription>(make: () => Made): Promise<Made> {
+    if (this.closing) throw closedError();
+    const subscription = make();
+    await subscription.start();
+    return subscription;
+  }
+
+  private async shutDown(timeout: number): Promise<void> {
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    const outOfTime = new Promise((resolve) => {
+      timer = setTimeout(resolve, timeout);
+    });
+    await Promise.race([this.drain(), outOfTime]);
+    clearTimeout(timer);
+    this.connection.close(closedError());
+  }
+
+  private async drain(): Promise<void> {
+    // Replies stay open, since a running job may be waiting for one.
+    const consumers = this.connection.listParts().filter((part) => part !== this.replies);
+    await Promise.all(consumers.map((part) => part instanceof Subscription && part.stop()));
+    await this.outbox.emptied();
+    await this.connection.link?.tell('DISCONNECT', {});
+  }
+}
+
+function closedError(): ClientError {
+  return new ClientError('closed', 'The client has been closed.');
+}

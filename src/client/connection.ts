@@ -1,0 +1,165 @@
+import { ClientError, isPassing, reasonOf } from './errors.ts';
+import { Link } from './link.ts';
+import type { Settings, Status } from './options.ts';
+import { fetchToken, keepRenewed } from './token.ts';
+
+/** Something that outlives links, and takes up its work again on each. */
+export interface Resumable {
+  online(link: Link): void;
+  offline(error: ClientError): void;
+  /** There will be no more links. */
+  closed(error: ClientError): void;
+}
+
+const FIRST_WAIT_MS = 200;
+/** A frozen broker accepts a socket and then says nothing. */
+const HANDSHAKE_MS = 10_000;
+/** A link that ends sooner counts as a failed try, so that a fault which follows every login is not met in a tight loop. */
+const STEADY_MS = 5000;
+
+/** The wait before try number `failures + 1`. Each round of the URLs is made at once, and rounds grow further apart. */
+export function reconnectDelay(failures: number, urlCount: number, longest: number, random = Math.random()): number {
+  if (failures === 0 || (failures - 1) % urlCount !== 0) return 0;
+  const rounds = (failures - 1) / urlCount;
+  // The jitter keeps a crowd of clients that lost the broker together from coming back together.
+  return Math.min(FIRST_WAIT_MS * 2 ** rounds, longest) * (0.25 + 0.75 * random);
+}
+
+/** Keeps one link to a broker open, until it is closed or a login is refused for good. */
+export class Connection {
+  /** Why there will be no more links. */
+  ending: ClientError | undefined;
+  /** The link that is logged in, if there is one. */
+  link: Link | undefined;
+  readonly opened: Promise<void>;
+  private readonly parts = new Set<Resumable>();
+  private first: { resolve(): void; reject(error: ClientError): void } | undefined;
+  private lastFailure: ClientError | undefined;
+  private failures = 0;
+  private urlIndex = 0;
+  private isExcused = false;
+  private readonly deadline: ReturnType<typeof setTimeout>;
+  /** Gives up whatever is under way: a wait, a try or an open link. */
+  private abandon: (error: ClientError) => void = () => {};
+
+  constructor(readonly settings: Settings) {
+    this.opened = new Promise((resolve, reject) => {
+      this.first = { resolve, reject };
+    });
+    this.deadline = setTimeout(() => {
+      const cause = this.lastFailure;
+      const message = `Could not connect within ${settings.connectTimeout} ms. ${cause?.message ?? 'No answer came.'}`;
+      this.close(new ClientError('connect-timeout', message, { cause }));
+    }, settings.connectTimeout);
+    this.dial();
+  }
+
+  get status(): Status {
+    if (this.ending) return 'closed';
+    return this.link ? 'connected' : 'reconnecting';
+  }
+
+  add(part: Resumable): void {
+    if (this.ending) throw this.ending;
+    this.parts.add(part);
+    if (this.link) part.online(this.link);
+  }
+
+  /** A copy, so that parts may come and go while it is gone through. */
+  listParts(): Resumable[] {
+    return [...this.parts];
+  }
+
+  remove(part: Resumable): void {
+    this.parts.delete(part);
+  }
+
+  /** The frame that is ending this link will not be sent again, so there is no reason to wait or to go elsewhere. */
+  excuse(): void {
+    this.isExcused = true;
+  }
+
+  close(error: ClientError): void {
+    if (this.ending) return;
+    this.ending = error;
+    clearTimeout(this.deadline);
+    this.abandon(error);
+    for (const part of this.parts) part.closed(error);
+    this.parts.clear();
+    this.settings.onStatus('closed', error);
+    if (this.first) this.first.reject(error);
+    else if (error.code !== 'closed') this.settings.onError(error);
+  }
+
+  private dial(): void {
+    const { settings } = this;
+    const url = settings.urls[this.urlIndex] as URL;
+    let link: Link | undefined;
+    let stopRenewing: (() => void) | undefined;
+    let openedAt: number | undefined;
+    let isOver = false;
+
+    const ended = (error: ClientError): void => {
+      if (isOver) return;
+      isOver = true;
+      clearTimeout(handshake);
+      stopRenewing?.();
+      link?.end(error);
+      this.ended(error, openedAt);
+    };
+    const handshake = setTimeout(
+      () => ended(new ClientError('connect-timeout', `${url.host}: no answer`)),
+      HANDSHAKE_MS,
+    );
+    this.abandon = ended;
+
+    const open = (token: string | undefined): void => {
+      if (isOver) return;
+      const login = { login: settings.login, passcode: token ?? settings.passcode, 'client-id': settings.clientId };
+      const opened = (): void => {
+        clearTimeout(handshake);
+        openedAt = Date.now();
+        if (token && typeof settings.token === 'function') stopRenewing = keepRenewed(link as Link, token, settings);
+        this.resume(link as Link);
+      };
+      link = new Link(url, login, settings.heartbeat, { opened, ended });
+    };
+    fetchToken(settings)
+      .then(open)
+      .catch((cause) => ended(cause instanceof ClientError ? cause : new ClientError('bad-option', reasonOf(cause))));
+  }
+
+  private resume(link: Link): void {
+    this.link = link;
+    clearTimeout(this.deadline);
+    // Newest first. The outbox is the oldest part, and a reply to what it sends must find the subscriptions in place.
+    for (const part of this.listParts().reverse()) part.online(link);
+    this.settings.onStatus('connected');
+    this.first?.resolve();
+    this.first = undefined;
+  }
+
+  private ended(error: ClientError, openedAt: number | undefined): void {
+    const { urls, token, maxReconnectDelay } = this.settings;
+    const wasOpen = openedAt !== undefined;
+    this.link = undefined;
+    if (wasOpen) for (const part of this.parts) part.offline(error);
+    if (this.ending) return;
+
+    const isLoginRefused = !wasOpen && !isPassing(error) && error.code !== 'memory-full';
+    if (isLoginRefused || (error.code === 'token-expired' && typeof token !== 'function')) {
+      this.close(error);
+      return;
+    }
+    if (this.isExcused || (wasOpen && Date.now() - openedAt > STEADY_MS)) this.failures = 0;
+    if (!this.isExcused) {
+      this.failures++;
+      this.urlIndex = (this.urlIndex + 1) % urls.length;
+    }
+    this.isExcused = false;
+    this.lastFailure = error;
+    this.settings.onStatus('reconnecting', error);
+    const wait = setTimeout(() => this.dial(), reconnectDelay(this.failures, urls.length, maxReconnectDelay));
+    this.abandon = () => clearTimeout(wait);
+  }
+}

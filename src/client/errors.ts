@@ -1,0 +1,66 @@
+/** `code` is that of the broker's ERROR frame, or one of the client's own, which docs/client.md lists. */
+export class ClientError extends Error {
+  override readonly name = 'ClientError';
+
+  constructor(
+    readonly code: string,
+    message: string,
+    options?: { cause: unknown },
+  ) {
+    super(message, options);
+  }
+}
+
+/** Any throw fails a job. This one also says what should happen next. */
+export class JobError extends Error {
+  override readonly name = 'JobError';
+
+  constructor(
+    reason: string,
+    /** `retry: false` skips the remaining retries; `delay` replaces the next wait, in milliseconds. */
+    readonly next: { retry?: boolean; delay?: number } = {},
+  ) {
+    super(reason);
+  }
+}
+
+/** These tell of the broker's state or the connection's, so the same frames may well succeed on a new connection. */
+const PASSING = new Set([
+  'closed-by-operator',
+  'connect-timeout',
+  'connection-lost',
+  'destination-deleted',
+  'heart-beat-timeout',
+  'login-throttled',
+  'login-unavailable',
+  'shutting-down',
+  'slow-consumer',
+  'store-unavailable',
+  'token-expired',
+  'token-unavailable',
+  'too-many-connections',
+]);
+
+export function isPassing(error: ClientError): boolean {
+  return PASSING.has(error.code);
+}
+
+const LONGEST_REASON = 500;
+
+/** Whatever was thrown, as text that is fit for a header. */
+export function reasonOf(thrown: unknown): string {
+  const text = typeof thrown === 'object' && thrown !== null ? (thrown as Error).message : String(thrown);
+  const reason = typeof text === 'string' && text !== '' ? text : 'No reason was given';
+  return reason.slice(0, LONGEST_REASON).replaceAll('\0', ' ');
+}
+
+export function handlerFailed(destination: string, cause: unknown): ClientError {
+  return new ClientError('handler-failed', `The handler for ${destination} threw: ${reasonOf(cause)}`, { cause });
+}
+
+export function checkCount(name: string, value: number, least = 1): number {
+  // Above this, timers fire at once.
+  const most = 2 ** 31 - 1;
+  if (Number.isInteger(value) && value >= least && value <= most) return value;
+  throw new ClientError('bad-option', `${name} is ${value}. Give a whole number from ${least} to ${most}.`);
+}

@@ -1,0 +1,137 @@
+import { type Socket, WebSocket } from '#websocket';
+import { ClientError, isPassing } from './errors.ts';
+import { encodeFrame, type Frame, frameReader, type Headers, uniqueId } from './frames.ts';
+
+/** Told what became of some frames. Exactly one of these is called. */
+export interface Outcome {
+  confirmed?(headers: Frame['headers']): void;
+  /** These very frames caused the ERROR, and would again. */
+  refused?(error: ClientError): void;
+  /** The link ended first. The frames may or may not have taken effect. */
+  lost?(error: ClientError): void;
+}
+
+export interface LinkEvents {
+  opened(): void;
+  ended(error: ClientError): void;
+}
+
+/** Small frames share a WebSocket message and large ones are cut, so no limit on such messages is ever met. */
+const CHUNK_BYTES = 64 * 1024;
+const HEART_BEAT = new Uint8Array([10]);
+const MOST_SILENT_BEATS = 2;
+/** The broker may give up on these before it has read the frame's `receipt` header. */
+const UNREADABLE = new Set(['bad-frame', 'bad-header', 'frame-too-large', 'headers-too-large']);
+
+/** One WebSocket, from CONNECT to its end. It is never reopened, so what is written to it cannot reach a later one. */
+export class Link {
+  /** Who takes the messages of each subscription id. */
+  readonly receivers = new Map<string, (frame: Frame) => void>();
+  private readonly socket: Socket;
+  private readonly unconfirmed = new Map<string, Outcome>();
+  private unsent: Uint8Array[] = [];
+  private ending: ClientError | undefined;
+  private beats: ReturnType<typeof setInterval> | undefined;
+  private silentBeats = 0;
+
+  constructor(
+    url: URL,
+    login: Headers,
+    private readonly heartbeat: number,
+    private readonly events: LinkEvents,
+  ) {
+    const terms = { 'accept-version': '1.2', host: url.hostname, 'heart-beat': `${heartbeat},${heartbeat}` };
+    const connect = encodeFrame('CONNECT', { ...login, ...terms });
+    const read = frameReader((frame) => this.receive(frame));
+    const lose = (why: string): void => this.end(new ClientError('connection-lost', `${url.host}: ${why}`));
+    this.socket = new WebSocket(url.href, ['v12.stomp']);
+    this.socket.binaryType = 'arraybuffer';
+    this.socket.onopen = () => this.socket.send(connect);
+    this.socket.onerror = ({ message }) => lose(message || 'the connection failed');
+    this.socket.onclose = () => lose('the connection closed');
+    this.socket.onmessage = ({ data }) => {
+      this.silentBeats = 0;
+      read(data);
+    };
+  }
+
+  /** Writes frames, of which the last must ask for `receipt`. */
+  write(frames: Uint8Array[], receipt: string, outcome: Outcome): void {
+    if (this.ending) {
+      outcome.lost?.(this.ending);
+      return;
+    }
+    this.unconfirmed.set(receipt, outcome);
+    if (this.unsent.length === 0) queueMicrotask(() => this.flush());
+    for (const frame of frames) this.unsent.push(frame);
+  }
+
+  /** Writes one frame, and resolves once nothing more will be heard of it. */
+  tell(command: string, headers: Headers, body?: Uint8Array): Promise<void> {
+    const receipt = uniqueId();
+    return new Promise((resolve) => {
+      const done = (): void => resolve();
+      const frame = encodeFrame(command, { ...headers, receipt }, body);
+      this.write([frame], receipt, { confirmed: done, refused: done, lost: done });
+    });
+  }
+
+  end(error: ClientError, culprit?: Outcome): void {
+    if (this.ending) return;
+    this.ending = error;
+    clearInterval(this.beats);
+    // `close` in Node would hold the process for a reply that a dead broker never sends.
+    if (this.socket.terminate) this.socket.terminate();
+    else this.socket.close();
+    for (const outcome of this.unconfirmed.values()) {
+      if (outcome === culprit) outcome.refused?.(error);
+      else outcome.lost?.(error);
+    }
+    this.unconfirmed.clear();
+    this.events.ended(error);
+  }
+
+  private flush(): void {
+    const frames = this.unsent;
+    this.unsent = [];
+    if (this.ending) return;
+    const bytes = new Uint8Array(frames.reduce((sum, frame) => sum + frame.length, 0));
+    let filled = 0;
+    for (const frame of frames) {
+      bytes.set(frame, filled);
+      filled += frame.length;
+    }
+    for (let at = 0; at < filled; at += CHUNK_BYTES) this.socket.send(bytes.subarray(at, at + CHUNK_BYTES));
+  }
+
+  private receive(frame: Frame): void {
+    if (this.ending) return;
+    const { command, headers } = frame;
+    if (command === 'MESSAGE') {
+      this.receivers.get(headers.subscription as string)?.(frame);
+    } else if (command === 'RECEIPT') {
+      const receipt = headers['receipt-id'] as string;
+      const outcome = this.unconfirmed.get(receipt);
+      this.unconfirmed.delete(receipt);
+      outcome?.confirmed?.(headers);
+    } else if (command === 'CONNECTED') {
+      if (this.heartbeat > 0) this.beats = setInterval(() => this.beat(), this.heartbeat);
+      this.events.opened();
+    } else if (command === 'ERROR') {
+      const error = new ClientError(headers.code ?? 'refused', headers.message ?? 'The broker sent an ERROR.');
+      this.end(error, isPassing(error) ? undefined : this.culpritOf(headers));
+    }
+  }
+
+  private culpritOf({ 'receipt-id': receipt, transaction, code = '' }: Frame['headers']): Outcome | undefined {
+    if (receipt !== undefined) return this.unconfirmed.get(receipt);
+    // Receipts for all earlier frames come before an ERROR, so the oldest write still waiting is the one.
+    return transaction !== undefined || UNREADABLE.has(code) ? this.unconfirmed.values().next().value : undefined;
+  }
+
+  /** Counts beats and not time, so that a pause of this process is not taken for the broker's silence. */
+  private beat(): void {
+    if (++this.silentBeats <= MOST_SILENT_BEATS) this.socket.send(HEART_BEAT);
+    else this.end(new ClientError('heart-beat-timeout', 'The broker has gone silent.'));
+  }
+}

@@ -1,0 +1,72 @@
+import type { Connection } from './connection.ts';
+import { ClientError, handlerFailed } from './errors.ts';
+import type { Frame, Headers } from './frames.ts';
+import { Message } from './message.ts';
+import { type SubscribeOptions, Subscription } from './subscription.ts';
+
+export interface ListenOptions extends SubscribeOptions {
+  /** Called when messages may have been missed for good: time to reload whatever they keep up to date. */
+  onGap?: () => unknown;
+  /** An earlier listener's `position`, to go on from there. */
+  after?: string;
+}
+
+export interface Listener {
+  /** How far it has got, to be given to a later listener as `after`. */
+  readonly position: string | undefined;
+  stop(): Promise<void>;
+}
+
+const REMEMBERED_MESSAGES = 5000;
+
+export class TopicListener extends Subscription implements Listener {
+  position: string | undefined;
+  private readonly onGap: ListenOptions['onGap'];
+  // After a gap the broker sends all that it has kept, and under a wildcard some of that may have been seen.
+  private seen = new Set<string>();
+  private seenEarlier = new Set<string>();
+
+  constructor(
+    connection: Connection,
+    topic: string,
+    private readonly handler: (message: Message) => unknown,
+    options: ListenOptions,
+  ) {
+    super(connection, topic, options);
+    this.position = options.after;
+    this.onGap = options.onGap;
+  }
+
+  protected ownHeaders(): Headers {
+    return { ack: 'auto', 'last-message-id': this.position };
+  }
+
+  protected override subscribed({ position, recovered }: Frame['headers']): void {
+    // What was missed is still on its way. The receipt's position lies beyond it, and another cut would skip it.
+    if (recovered === 'true') return;
+    const isGap = this.position !== undefined;
+    this.position = position;
+    if (!isGap || this.isStopped) return;
+    if (this.onGap) void this.call(this.onGap);
+    else
+      this.connection.settings.onError(new ClientError('gap', `Messages on ${this.destination} may have been missed.`));
+  }
+
+  protected receive(frame: Frame): void {
+    const message = new Message(frame);
+    const key = `${message.id} ${message.destination}`;
+    this.position = message.id;
+    if (this.seen.has(key) || this.seenEarlier.has(key)) return;
+    if (this.seen.size === REMEMBERED_MESSAGES) [this.seenEarlier, this.seen] = [this.seen, new Set()];
+    this.seen.add(key);
+    void this.call(() => this.handler(message));
+  }
+
+  private async call(callback: () => unknown): Promise<void> {
+    try {
+      await callback();
+    } catch (thrown) {
+      this.connection.settings.onError(handlerFailed(this.destination, thrown));
+    }
+  }
+}

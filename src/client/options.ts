@@ -1,0 +1,53 @@
+import { ClientError, checkCount } from './errors.ts';
+
+export type Status = 'connected' | 'reconnecting' | 'closed';
+
+/** Times are in milliseconds. */
+export interface ConnectOptions {
+  /** A JWT, or a function that gets one. The function is called for each connection, and to renew the token in time. */
+  token?: string | (() => string | Promise<string>);
+  login?: string;
+  passcode?: string;
+  /** With the user's name, it tells whose durable subscriptions these are. */
+  clientId?: string;
+  /** How long `connect` tries for the first connection. Later ones are tried for ever. Default 30,000. */
+  connectTimeout?: number;
+  /** How long a send waits for its receipt, across reconnects. Keep it under `dedupWindow`. Default 300,000. */
+  sendTimeout?: number;
+  /** The most that unconfirmed sends may add up to. Default 128 MiB. */
+  maxPendingBytes?: number;
+  /** A broker that is silent for two of these is given up on. 0 is none. Default 10,000. */
+  heartbeat?: number;
+  /** The longest wait between tries. Default 3,000. */
+  maxReconnectDelay?: number;
+  /** `reconnecting` comes after every lost connection and failed try, with the reason. */
+  onStatus?: (status: Status, reason?: ClientError) => void;
+  /** Takes the errors that have no promise to reject. Default `console.error`. */
+  onError?: (error: ClientError) => void;
+}
+
+type Defaulted = Exclude<keyof ConnectOptions, 'token' | 'login' | 'passcode' | 'clientId'>;
+export type Settings = ConnectOptions & Required<Pick<ConnectOptions, Defaulted>> & { urls: URL[] };
+
+export function settingsOf(urls: string | readonly string[], options: ConnectOptions): Settings {
+  const { onStatus, onError = console.error } = options;
+  return {
+    ...options,
+    urls: checkUrls(typeof urls === 'string' ? [urls] : urls),
+    connectTimeout: checkCount('connectTimeout', options.connectTimeout ?? 30_000),
+    sendTimeout: checkCount('sendTimeout', options.sendTimeout ?? 300_000),
+    maxPendingBytes: checkCount('maxPendingBytes', options.maxPendingBytes ?? 128 * 1024 * 1024),
+    heartbeat: checkCount('heartbeat', options.heartbeat ?? 10_000, 0),
+    maxReconnectDelay: checkCount('maxReconnectDelay', options.maxReconnectDelay ?? 3000),
+    // Called from outside the client's own steps, so that a callback which throws or closes cannot leave one half done.
+    onStatus: (status, reason) => queueMicrotask(() => onStatus?.(status, reason)),
+    onError: (error) => queueMicrotask(() => onError(error)),
+  };
+}
+
+function checkUrls(urls: readonly string[]): URL[] {
+  if (Array.isArray(urls) && urls.length > 0 && urls.every((url) => /^wss?:\/\//i.test(url) && URL.canParse(url))) {
+    return urls.map((url) => new URL(url));
+  }
+  throw new ClientError('bad-option', 'Give a WebSocket URL, such as ws://localhost:61614, or a list of them.');
+}

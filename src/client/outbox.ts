@@ -1,0 +1,105 @@
+import type { Connection, Resumable } from './connection.ts';
+import { ClientError } from './errors.ts';
+import type { Link, Outcome } from './link.ts';
+
+interface Entry extends Outcome {
+  frame: Uint8Array;
+  receipt: string;
+  /** The link that it was last written to. */
+  link?: Link;
+  settle(error?: ClientError): void;
+}
+
+/** Enough to keep the broker's disk busy, and few enough that an ACK does not wait long behind them. */
+const WIDEST_WINDOW = 2000;
+
+/** Frames that await a receipt. They are written in order, and again on each new link until it comes. */
+export class Outbox implements Resumable {
+  private readonly pending = new Set<Entry>();
+  private pendingBytes = 0;
+  /** Runs over `pending`, and is just past what has been written to this link. */
+  private cursor = this.pending.values();
+  private written = 0;
+  private window = WIDEST_WINDOW;
+  private onEmpty: (() => void) | undefined;
+
+  constructor(private readonly connection: Connection) {
+    connection.add(this);
+  }
+
+  put(frame: Uint8Array, receipt: string, timeout = this.connection.settings.sendTimeout): Promise<void> {
+    const { ending, settings } = this.connection;
+    if (ending) throw ending;
+    if (this.pending.size > 0 && this.pendingBytes + frame.length > settings.maxPendingBytes) {
+      const message = `Unconfirmed sends would pass maxPendingBytes, ${settings.maxPendingBytes}. Await some first.`;
+      throw new ClientError('outbox-full', message);
+    }
+    return new Promise((resolve, reject) => {
+      const timer = setTimeout(() => {
+        const fate = entry.link ? 'may or may not have arrived' : 'was not sent';
+        entry.settle(new ClientError('timeout', `No receipt came within ${timeout} ms. The message ${fate}.`));
+      }, timeout);
+      const entry: Entry = {
+        frame,
+        receipt,
+        settle: (error) => {
+          clearTimeout(timer);
+          if (error) reject(error);
+          else resolve();
+          this.forget(entry);
+        },
+        confirmed: () => {
+          this.window = Math.min(this.window + 1, WIDEST_WINDOW);
+          entry.settle();
+        },
+        refused: (error) => {
+          // Its neighbours are likely to be refused too, and each refusal would have them all written again.
+          this.window = 1;
+          this.connection.excuse();
+          entry.settle(error);
+        },
+      };
+      this.pending.add(entry);
+      this.pendingBytes += frame.length;
+      this.pump();
+    });
+  }
+
+  async emptied(): Promise<void> {
+    if (this.pending.size === 0) return;
+    await new Promise<void>((resolve) => {
+      this.onEmpty = resolve;
+    });
+  }
+
+  online(): void {
+    this.cursor = this.pending.values();
+    this.written = 0;
+    this.pump();
+  }
+
+  offline(): void {}
+
+  closed(error: ClientError): void {
+    for (const entry of this.pending) entry.settle(error);
+  }
+
+  private forget(entry: Entry): void {
+    if (!this.pending.delete(entry)) return;
+    this.pendingBytes -= entry.frame.length;
+    if (entry.link === this.connection.link) this.written--;
+    if (this.pending.size === 0) this.onEmpty?.();
+    this.pump();
+  }
+
+  private pump(): void {
+    const { link } = this.connection;
+    // The cursor must never be run to its end: a finished iterator does not see what is added later.
+    while (link && this.written < Math.min(this.window, this.pending.size)) {
+      const entry = this.cursor.next().value as Entry;
+      entry.link = link;
+      this.written++;
+      link.write([entry.frame], entry.receipt, entry);
+    }
+  }
+}
