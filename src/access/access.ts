@@ -14,6 +14,8 @@ export interface Identity {
   readonly groups: readonly string[];
   /** Epoch time at which its token ends, if it came with one. */
   readonly expiresAt: number | undefined;
+  /** A fingerprint of the password or key that let it in, by which a reload knows whether that still stands. */
+  readonly basis?: string;
 }
 
 /** Who may do what, under one version of the config. Refusals are StompErrors. */

@@ -1,0 +1,86 @@
+import type { AuthSettings, Settings } from '../config/settings.ts';
+import type { Address } from '../names/address.ts';
+import type { Clock } from '../runtime/clock.ts';
+import { StompError } from '../runtime/errors.ts';
+import type { Access, Credentials, Identity } from './access.ts';
+import { ADMINS, ANONYMOUS } from './groups.ts';
+import { Passwords } from './passwords.ts';
+import { Rules } from './rules.ts';
+import type { Tokens } from './tokens.ts';
+
+const BEARER = /^Bearer +(.*)$/i;
+// A JSON header in base64url, then two more parts.
+const TOKEN = /^e[wy][\w-]{8,}\.[\w-]+\.[\w-]*$/;
+const NO_ONE: Identity = { user: undefined, groups: [ANONYMOUS], expiresAt: undefined };
+
+/** With no `auth`, anyone may do anything. The listeners keep such a broker to this machine. */
+const OPEN: Access = {
+  logIn: ({ login }) => ({ user: login || undefined, groups: [], expiresAt: undefined }),
+  renew: (identity) => identity,
+  recheck: ({ user }) => ({ user, groups: [], expiresAt: undefined }),
+  mayRead: () => true,
+  mayWrite: () => true,
+  isAdmin: () => true,
+};
+
+export async function createAccess({ auth }: Pick<Settings, 'auth'>, clock: Clock): Promise<Access> {
+  if (!auth) return OPEN;
+  const tokens = auth.jwt && (await (await import('./tokens.ts')).Tokens.load(auth.jwt, clock));
+  return new GuardedAccess(auth, tokens, clock);
+}
+
+class GuardedAccess implements Access {
+  private readonly passwords: Passwords;
+  private readonly rules: Rules;
+
+  constructor(
+    private readonly auth: AuthSettings,
+    private readonly tokens: Tokens | undefined,
+    clock: Clock,
+  ) {
+    this.passwords = new Passwords(auth.users, clock);
+    this.rules = new Rules(auth.rules);
+  }
+
+  logIn({ login = '', passcode = '', authorization = '', remoteAddress }: Credentials): Identity | Promise<Identity> {
+    const bearer = BEARER.exec(authorization)?.[1];
+    if (bearer !== undefined) return this.logInWithToken(bearer);
+    if (this.tokens && TOKEN.test(passcode)) return this.logInWithToken(passcode);
+    if (login || passcode) return this.passwords.logIn(login, passcode, remoteAddress);
+    if (this.auth.anonymous && !authorization) return NO_ONE;
+    const ways = this.tokens
+      ? 'login and passcode, or a token as passcode or Authorization:Bearer'
+      : 'login and passcode';
+    throw new StompError('login-failed', `This broker needs credentials. Send ${ways}.`);
+  }
+
+  async renew({ user }: Identity, token: string): Promise<Identity> {
+    const renewed = await this.logInWithToken(token);
+    if (renewed.user === user) return renewed;
+    throw new StompError('login-failed', 'The new token is for another user. Connect again to change user.');
+  }
+
+  recheck(identity: Identity): Identity | undefined {
+    if (identity.user === undefined) return this.auth.anonymous ? NO_ONE : undefined;
+    if (this.tokens && identity.basis === this.tokens.basis) return identity;
+    const configured = this.passwords.identityOf(identity.user);
+    return configured?.basis === identity.basis ? configured : undefined;
+  }
+
+  mayRead({ groups }: Identity, address: Address): boolean {
+    return this.rules.mayRead(groups, address);
+  }
+
+  mayWrite({ groups }: Identity, address: Address): boolean {
+    return this.rules.mayWrite(groups, address);
+  }
+
+  isAdmin({ groups }: Identity): boolean {
+    return groups.includes(ADMINS);
+  }
+
+  private logInWithToken(token: string): Promise<Identity> {
+    if (this.tokens) return this.tokens.logIn(token.trim());
+    throw new StompError('login-failed', 'This broker takes no tokens. Send login and passcode, or set auth.jwt.');
+  }
+}

@@ -1,0 +1,134 @@
+import type { User } from '../config/settings.ts';
+import type { Clock } from '../runtime/clock.ts';
+import { StompError } from '../runtime/errors.ts';
+import type { Identity } from './access.ts';
+import { fingerprint } from './fingerprint.ts';
+import { loggedInGroups } from './groups.ts';
+import { GuessThrottle, LONGEST_WAIT_MS } from './guess-throttle.ts';
+import { matchesHash } from './password-hash.ts';
+
+// Longer than scrypt takes, so that a wrong password and an unknown name are refused in the same time.
+const REFUSAL_MS = 400;
+const MAX_HASHES_WAITING = 64;
+const MAX_FAMILIAR_ADDRESSES = 1000;
+
+interface Account {
+  readonly identity: Identity;
+  readonly passwordHash: string | undefined;
+  /** The right password's fingerprint. For a hash, it is known from the first good login on, which spares scrypt. */
+  known: string | undefined;
+  /** Addresses that have given the right password. */
+  readonly familiar: Set<string>;
+}
+
+interface Attempt {
+  account: Account | undefined;
+  password: string;
+  offered: string;
+  address: string;
+  /** A name and an address together: either alone would let a stranger shut out a user, or all behind a proxy. */
+  guesser: string;
+}
+
+/** Logs in the users that the config names. */
+export class Passwords {
+  private readonly accounts = new Map<string, Account>();
+  private readonly throttle: GuessThrottle;
+  /** A pool that opens many connections at once makes one attempt between them. */
+  private readonly underWay = new Map<string, Promise<Identity>>();
+  private lastHash: Promise<unknown> = Promise.resolve();
+  private hashesWaiting = 0;
+
+  constructor(
+    users: readonly User[],
+    private readonly clock: Clock,
+  ) {
+    this.throttle = new GuessThrottle(clock);
+    for (const { name, password, passwordHash, groups } of users) {
+      const basis = fingerprint(password, passwordHash);
+      this.accounts.set(name, {
+        identity: { user: name, groups: loggedInGroups(groups), expiresAt: undefined, basis },
+        passwordHash,
+        known: password === undefined ? undefined : fingerprint(password),
+        familiar: new Set(),
+      });
+    }
+  }
+
+  identityOf(name: string): Identity | undefined {
+    return this.accounts.get(name)?.identity;
+  }
+
+  logIn(name: string, password: string, address: string): Identity | Promise<Identity> {
+    const account = this.accounts.get(name);
+    const offered = fingerprint(password);
+    const guesser = fingerprint(name, address);
+    // The right password waits its turn too. Otherwise a guesser would know any answer that is not instant for a no.
+    const waitMs = this.throttle.waitFor(guesser);
+    if (waitMs === 0 && account?.known === offered) return admit(account, address);
+
+    const key = guesser + offered;
+    let outcome = this.underWay.get(key);
+    if (!outcome) {
+      const attempt = { account, password, offered, address, guesser };
+      outcome = waitMs > LONGEST_WAIT_MS ? this.admitIfFamiliar(attempt) : this.check(attempt, waitMs);
+      outcome = outcome.finally(() => this.underWay.delete(key));
+      this.underWay.set(key, outcome);
+    }
+    return outcome;
+  }
+
+  private async check(attempt: Attempt, waitMs: number): Promise<Identity> {
+    const { account, offered, address, guesser } = attempt;
+    this.throttle.charge(guesser);
+    await this.pause(waitMs);
+    const startedAt = account?.known === offered ? 0 : await this.learn(attempt);
+    if (account?.known === offered) {
+      this.throttle.refund(guesser);
+      return admit(account, address);
+    }
+    await this.pause(startedAt + REFUSAL_MS - this.clock.uptime());
+    throw new StompError('login-failed', 'The login or passcode is wrong. Check them against auth.users.');
+  }
+
+  /** Keeps the way open for a user who shares an address, such as a proxy's, with someone who floods it with guesses. */
+  private async admitIfFamiliar({ account, offered, address }: Attempt): Promise<Identity> {
+    await this.pause(LONGEST_WAIT_MS);
+    if (account?.known === offered && account.familiar.has(address)) return account.identity;
+    throw throttled();
+  }
+
+  /**
+   * Tries the password against the account's hash, and resolves with the time at which its turn came.
+   * Hashes run one at a time, as the store needs libuv's other threads. Unknown names wait in the same line, but
+   * add nothing to it.
+   */
+  private async learn({ account, password, offered }: Attempt): Promise<number> {
+    if (this.hashesWaiting >= MAX_HASHES_WAITING) throw throttled();
+    const turn = this.lastHash.then(() => this.clock.uptime());
+    if (!account?.passwordHash || account.known) return turn;
+
+    const { passwordHash } = account;
+    const hashed = turn.then(async () => {
+      if (!account.known && (await matchesHash(password, passwordHash))) account.known = offered;
+    });
+    this.hashesWaiting++;
+    this.lastHash = Promise.allSettled([hashed]).then(() => this.hashesWaiting--);
+    await hashed;
+    return turn;
+  }
+
+  private async pause(ms: number): Promise<void> {
+    if (ms > 0) await new Promise<void>((resolve) => this.clock.after(ms, resolve));
+  }
+}
+
+function admit({ identity, familiar }: Account, address: string): Identity {
+  familiar.add(address);
+  if (familiar.size > MAX_FAMILIAR_ADDRESSES) familiar.delete(familiar.values().next().value as string);
+  return identity;
+}
+
+function throttled(): StompError {
+  return new StompError('login-throttled', 'Too many logins have failed just now. Try again in a few seconds.');
+}
