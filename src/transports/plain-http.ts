@@ -1,0 +1,23 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { BrokerState } from './broker-view.ts';
+
+export function pathOf({ url = '' }: IncomingMessage): string {
+  return url.split('?', 1)[0] as string;
+}
+
+export function answerText(response: ServerResponse, status: number, text: string): void {
+  response.writeHead(status, {
+    'Content-Type': 'text/plain; charset=utf-8',
+    'X-Content-Type-Options': 'nosniff',
+    'Cache-Control': 'no-store',
+  });
+  response.end(`${text}\n`);
+}
+
+/** Answers `/healthz` and `/readyz`, and returns whether the request was for one of them. */
+export function answerHealth(request: IncomingMessage, response: ServerResponse, state: BrokerState): boolean {
+  const path = pathOf(request);
+  if (path !== '/healthz' && path !== '/readyz') return false;
+  answerText(response, path === '/healthz' || state === 'serving' ? 200 : 503, state);
+  return true;
+}

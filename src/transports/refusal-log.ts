@@ -1,0 +1,28 @@
+import type { BrokerView } from './broker-view.ts';
+
+const PERIOD_MS = 60_000;
+const MAX_LINES_A_PERIOD = 20;
+
+/** Tells the operator of refusals, which a browser hides from its page, without letting strangers fill the log. */
+export class RefusalLog {
+  private readonly said = new Set<string>();
+  private periodEndsAt = 0;
+  private unlogged = 0;
+
+  constructor(private readonly broker: Pick<BrokerView, 'log' | 'clock'>) {}
+
+  note(reason: string, remoteAddress: string | undefined): void {
+    const now = this.broker.clock.uptime();
+    if (now >= this.periodEndsAt) {
+      this.said.clear();
+      this.periodEndsAt = now + PERIOD_MS;
+    }
+    if (this.said.has(reason) || this.said.size >= MAX_LINES_A_PERIOD) {
+      this.unlogged++;
+      return;
+    }
+    this.said.add(reason);
+    this.broker.log.warn({ reason, remoteAddress, unlogged: this.unlogged || undefined }, 'refused');
+    this.unlogged = 0;
+  }
+}

@@ -1,0 +1,57 @@
+import { type IncomingMessage, STATUS_CODES } from 'node:http';
+import type { Socket } from 'node:net';
+import { WebSocketServer } from 'ws';
+import type { BrokerView } from './broker-view.ts';
+import { clientAddress, webSocketRefusal } from './guards.ts';
+import { RefusalLog } from './refusal-log.ts';
+import { acceptWebSocket } from './websocket-link.ts';
+
+const SUBPROTOCOLS = ['v12.stomp', 'v11.stomp', 'v10.stomp', 'stomp'];
+const PAYLOAD_MARGIN_BYTES = 16 * 1024 * 1024;
+// ws keeps its limit in 32 bits.
+const MAX_PAYLOAD_BYTES = 2 ** 31 - 1;
+
+/** Turns the HTTP upgrade requests that may connect into the core's connections. */
+export class Upgrades {
+  private readonly refusals: RefusalLog;
+  private readonly webSockets = new WebSocketServer({
+    noServer: true,
+    clientTracking: false,
+    perMessageDeflate: false,
+    // A text message is only a piece of the byte stream, and may end in the middle of a character.
+    skipUTF8Validation: true,
+    handleProtocols: (offered) => SUBPROTOCOLS.find((name) => offered.has(name)) ?? false,
+  });
+
+  constructor(private readonly broker: BrokerView) {
+    this.refusals = new RefusalLog(broker);
+  }
+
+  handle(request: IncomingMessage, socket: Socket, head: Buffer): void {
+    const { core, settings, state } = this.broker;
+    const refusal = webSocketRefusal(request, settings);
+    if (refusal) {
+      this.refusals.note(refusal, clientAddress(request));
+      refuseUpgrade(socket, 403, refusal);
+    } else if (!core) {
+      refuseUpgrade(socket, 503, `The broker is not serving (${state}). Try again shortly.`);
+    } else {
+      // ws closes without a word at its limit, so that stays above ours, which is refused with an ERROR.
+      const maxPayload = 2 * settings.limits.maxFrameBytes + PAYLOAD_MARGIN_BYTES;
+      this.webSockets.options.maxPayload = Math.min(maxPayload, MAX_PAYLOAD_BYTES);
+      this.webSockets.handleUpgrade(request, socket, head, (ws) => acceptWebSocket(core, ws, socket, request));
+    }
+  }
+}
+
+export function refuseUpgrade(socket: Socket, status: number, reason: string): void {
+  const body = `${reason}\n`;
+  const head = [
+    `HTTP/1.1 ${status} ${STATUS_CODES[status]}`,
+    'Connection: close',
+    'Content-Type: text/plain; charset=utf-8',
+    `Content-Length: ${Buffer.byteLength(body)}`,
+  ];
+  const destroy = (): void => void socket.destroy();
+  socket.on('error', destroy).end(`${head.join('\r\n')}\r\n\r\n${body}`, destroy);
+}
