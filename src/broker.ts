@@ -1,0 +1,168 @@
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Access } from './access/access.ts';
+import type { AdminContext, BrokerUrls } from './admin/context.ts';
+import type { Settings } from './config/settings.ts';
+import { type Configuration, prepare, reloadable } from './configuration.ts';
+import { levelStore } from './journal/level-store.ts';
+import type { OpenStore } from './journal/store.ts';
+import { type AttachTo, Ports } from './ports.ts';
+import { systemClock } from './runtime/clock.ts';
+import type { Log } from './runtime/log.ts';
+import { Core } from './sessions/core.ts';
+import type { BrokerState } from './transports/broker-view.ts';
+
+export interface StartOptions {
+  log: Log;
+  attachTo?: AttachTo;
+  /** Gives up a start that is still under way. */
+  signal?: AbortSignal;
+  /** Stands in for the store that the settings name. */
+  openStore?: OpenStore;
+}
+
+const FIRST_RETRY_MS = 100;
+const LONGEST_RETRY_MS = 5000;
+// A store that fails again sooner than this has not really recovered, so the waits go on growing.
+const STEADY_AFTER_MS = 30_000;
+
+/** Keeps a core running on the store, and the client ports open for just as long as one is. */
+export class RunningBroker implements AdminContext {
+  state: BrokerState = 'starting';
+  core: Core | undefined;
+  readonly clock = systemClock;
+  private readonly ports: Ports;
+  private readonly stopping = new AbortController();
+  private running: Promise<void> = Promise.resolve();
+  private reloading: Promise<unknown> = Promise.resolve();
+  private closing: Promise<void> | undefined;
+
+  private constructor(
+    private configuration: Configuration,
+    private readonly openStore: OpenStore,
+    readonly log: Log,
+    attachTo: AttachTo | undefined,
+  ) {
+    this.ports = new Ports(this, configuration.certificates, attachTo);
+  }
+
+  /** Resolves once the broker is serving or standing by. If it rejects, nothing is left open. */
+  static async start(settings: Settings, { log, attachTo, signal, openStore }: StartOptions): Promise<RunningBroker> {
+    const configuration = await prepare(settings, systemClock);
+    const broker = new RunningBroker(configuration, openStore ?? (await storeOf(settings, log)), log, attachTo);
+    const giveUp = (): void => broker.stopping.abort(signal?.reason);
+    signal?.addEventListener('abort', giveUp);
+    try {
+      signal?.throwIfAborted();
+      await broker.ports.openHttp();
+      await new Promise<void>((started, failed) => {
+        broker.running = broker.run(started).catch(failed);
+      });
+      return broker;
+    } catch (error) {
+      await broker.ports.close();
+      throw error;
+    } finally {
+      signal?.removeEventListener('abort', giveUp);
+    }
+  }
+
+  get settings(): Settings {
+    return this.configuration.settings;
+  }
+
+  get access(): Access {
+    return this.configuration.access;
+  }
+
+  get urls(): BrokerUrls {
+    return this.ports.urls;
+  }
+
+  /** Applies all that can change while running, or nothing if it rejects. Resolves with the changes that cannot. */
+  reload(wanted: Settings): Promise<string[]> {
+    const reloaded = this.reloading.then(async () => {
+      const { settings, needRestart } = reloadable(this.settings, wanted);
+      this.configuration = await prepare(settings, this.clock);
+      this.ports.useCertificates(this.configuration.certificates);
+      this.core?.reload(settings, this.access);
+      this.log.info({}, 'reloaded');
+      if (needRestart.length > 0) this.log.warn({ settings: needRestart }, 'these changes need a restart');
+      return needRestart;
+    });
+    this.reloading = Promise.allSettled([reloaded]);
+    return reloaded;
+  }
+
+  close(): Promise<void> {
+    this.closing ??= this.stop();
+    return this.closing;
+  }
+
+  private async stop(): Promise<void> {
+    this.state = 'stopping';
+    this.stopping.abort();
+    await this.running;
+    await this.ports.close();
+    this.state = 'stopped';
+    this.log.info({}, 'stopped');
+  }
+
+  /** Rejects only if the first start fails. From then on it tries again, whatever goes wrong, until it is stopped. */
+  private async run(started: () => void): Promise<void> {
+    const { signal } = this.stopping;
+    for (let waitMs = FIRST_RETRY_MS; !signal.aborted; waitMs = Math.min(2 * waitMs, LONGEST_RETRY_MS)) {
+      const triedAt = this.clock.uptime();
+      try {
+        await this.serveWhileAble(started);
+      } catch (error) {
+        if (this.state === 'starting') throw error;
+        if (signal.aborted) return;
+        this.state = 'recovering';
+        this.log.error({ reason: (error as Error).message }, 'cannot serve yet, and will try again');
+      }
+      if (this.clock.uptime() - triedAt > STEADY_AFTER_MS) waitMs = FIRST_RETRY_MS;
+      await sleep(waitMs, undefined, { signal }).catch(() => {});
+    }
+    if (this.state === 'starting') signal.throwIfAborted();
+  }
+
+  private async serveWhileAble(started: () => void): Promise<void> {
+    const { signal } = this.stopping;
+    const store = await this.openStore(signal, (reason) => {
+      if (signal.aborted) return;
+      this.state = 'standby';
+      this.log.info({ reason, http: this.urls.http }, 'standing by');
+      started();
+    });
+    const { settings, access, clock, log } = this;
+    const core = await Core.open({ store, settings, access, clock, random: Math.random, log });
+    const termEnded = new AbortController();
+    try {
+      signal.throwIfAborted();
+      if (this.settings !== settings) core.reload(this.settings, this.access);
+      this.core = core;
+      await this.ports.openToClients();
+      signal.throwIfAborted();
+      this.state = 'serving';
+      log.info({ ...this.urls, demo: this.urls.http && `${this.urls.http}/demo/` }, 'ready');
+      started();
+
+      const failure = await Promise.race([core.failed, once(signal, 'abort', { signal: termEnded.signal })]);
+      if (signal.aborted) return;
+      this.state = 'recovering';
+      log.error({ reason: (failure as Error).message }, 'stepping down until the store can be opened again');
+    } finally {
+      termEnded.abort();
+      this.core = undefined;
+      await this.ports.closeToClients(() =>
+        core.close().catch((error: Error) => log.error({ reason: error.message }, 'the store did not close cleanly')),
+      );
+    }
+  }
+}
+
+async function storeOf({ store, data }: Settings, log: Log): Promise<OpenStore> {
+  if (!store) return levelStore(data);
+  return (await import('./journal/postgres/postgres-store.ts')).postgresStore(store, log);
+}

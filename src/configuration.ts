@@ -1,0 +1,50 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Access } from './access/access.ts';
+import { createAccess } from './access/create-access.ts';
+import type { ListenerSettings, Settings } from './config/settings.ts';
+import type { Clock } from './runtime/clock.ts';
+import { type Certificates, LISTENER_NAMES, loadCertificates } from './transports/certificates.ts';
+import { checkExposure } from './transports/guards.ts';
+
+/** One version of the config, with all that could go wrong in applying it already done. */
+export interface Configuration {
+  settings: Settings;
+  access: Access;
+  certificates: Certificates;
+}
+
+export async function prepare(settings: Settings, clock: Clock): Promise<Configuration> {
+  checkExposure(settings);
+  return { settings, access: await createAccess(settings, clock), certificates: await loadCertificates(settings) };
+}
+
+/** As much of `wanted` as a running broker can take on, and the names of the changes that it cannot. */
+export function reloadable(running: Settings, wanted: Settings): { settings: Settings; needRestart: string[] } {
+  const { data, host, store } = running;
+  const settings: Settings = {
+    ...wanted,
+    data,
+    host,
+    store,
+    ws: withNewCertificate(running.ws, wanted.ws),
+    tcp: withNewCertificate(running.tcp, wanted.tcp),
+    http: withNewCertificate(running.http, wanted.http),
+  };
+  const needRestart = [
+    ...differences(settings, wanted, ['data', 'host', 'store']),
+    ...differences(settings.http, wanted.http, ['host']).map((key) => `http.${key}`),
+    ...LISTENER_NAMES.flatMap((name) =>
+      differences<ListenerSettings>(settings[name], wanted[name], ['port', 'tls']).map((key) => `${name}.${key}`),
+    ),
+  ];
+  return { settings, needRestart };
+}
+
+/** An open port can change its certificate, but cannot start or stop using TLS. */
+function withNewCertificate<Listener extends ListenerSettings>(running: Listener, { tls }: Listener): Listener {
+  return running.tls && tls ? { ...running, tls } : running;
+}
+
+function differences<Value>(one: Value, other: Value, keys: (keyof Value & string)[]): string[] {
+  return keys.filter((key) => !isDeepStrictEqual(one[key], other[key]));
+}

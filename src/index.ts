@@ -1,0 +1,64 @@
+import type { Server } from 'node:http';
+import type { BrokerUrls } from './admin/context.ts';
+import { RunningBroker } from './broker.ts';
+import { type Config, settingsFrom } from './config/load.ts';
+import type { Settings } from './config/settings.ts';
+import { createLogger } from './logger.ts';
+import { OperatorError } from './runtime/errors.ts';
+import type { Log } from './runtime/log.ts';
+import type { BrokerState } from './transports/broker-view.ts';
+
+export { hashPassword } from './access/password-hash.ts';
+export type { BrokerState, BrokerUrls, Config, Log };
+export { OperatorError };
+
+/** All that the config file can say, and what only a program can give. */
+export type BrokerOptions = Config & {
+  /** Takes WebSockets from this HTTP or HTTPS server, instead of opening a port for them. */
+  server?: Server;
+  /** With `server`: the one path to take them on, such as `/stomp`. Other upgrades are left alone. */
+  path?: string;
+  /** A pino logger, or anything with its four methods. By default the broker logs to stdout, at `logLevel`. */
+  logger?: Log;
+};
+
+export interface Broker {
+  readonly urls: BrokerUrls;
+  readonly state: BrokerState;
+  /**
+   * Replaces the whole config, or with no argument reads the certificates again. If it rejects, nothing has changed.
+   * Resolves with the names of changed settings that apply only to a new broker.
+   */
+  reload(config?: Config): Promise<{ needRestart: string[] }>;
+  /** Finishes pending writes, sends their receipts, and closes the connections, the ports and the store. */
+  close(): Promise<void>;
+}
+
+/** Starts a broker in this process. Resolves once it is serving, or standing by for another that has the store. */
+export async function createBroker({ server, path, logger, ...config }: BrokerOptions = {}): Promise<Broker> {
+  if (path !== undefined && !(server && path.startsWith('/'))) {
+    throw new OperatorError('The option path needs the option server, and must start with "/".');
+  }
+  const settingsOf = async (given: Config): Promise<Settings> => {
+    const settings = await settingsFrom(given);
+    return server ? { ...settings, ws: { port: false } } : settings;
+  };
+  const settings = await settingsOf(config);
+  const ownLogger = logger ? undefined : await createLogger(settings.logLevel);
+  const log = (logger ?? ownLogger) as Log;
+  const broker = await RunningBroker.start(settings, { log, attachTo: server && { server, path } });
+  return {
+    get urls(): BrokerUrls {
+      return broker.urls;
+    },
+    get state(): BrokerState {
+      return broker.state;
+    },
+    async reload(next?: Config): Promise<{ needRestart: string[] }> {
+      const needRestart = await broker.reload(next ? await settingsOf(next) : broker.settings);
+      if (ownLogger) ownLogger.level = broker.settings.logLevel;
+      return { needRestart };
+    },
+    close: () => broker.close(),
+  };
+}

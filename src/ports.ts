@@ -1,0 +1,82 @@
+import type { Server } from 'node:http';
+import type { AdminContext, BrokerUrls } from './admin/context.ts';
+import { HttpProtocol } from './admin/http-protocol.ts';
+import { Attachment } from './transports/attachment.ts';
+import type { Certificates, ListenerName } from './transports/certificates.ts';
+import { Listener, type Protocol } from './transports/listener.ts';
+import { tcpProtocol } from './transports/tcp-protocol.ts';
+import { webSocketProtocol } from './transports/websocket-protocol.ts';
+
+/** The caller's own HTTP server, to take WebSockets from. */
+export interface AttachTo {
+  server: Server;
+  path: string | undefined;
+}
+
+// How long a peer has to take its last frames or its response, once the broker has nothing more to say.
+const LINGER_MS = 1000;
+
+/** All the ways into one broker. */
+export class Ports {
+  private readonly listeners: Partial<Record<ListenerName, Listener>> = {};
+  private readonly http: HttpProtocol;
+  private readonly attachment: Attachment | undefined;
+
+  constructor(
+    private readonly context: AdminContext,
+    certificates: Certificates,
+    attachTo: AttachTo | undefined,
+  ) {
+    const { settings } = context;
+    this.http = new HttpProtocol(context);
+    this.attachment = attachTo && new Attachment(context, attachTo.server, attachTo.path);
+    const protocols: Protocol[] = [webSocketProtocol(context), tcpProtocol(context), this.http];
+    for (const protocol of protocols) {
+      const { name } = protocol;
+      const { port } = settings[name];
+      const host = name === 'http' ? settings.http.host : settings.host;
+      if (port !== false) this.listeners[name] = new Listener(context, protocol, host, port, certificates[name]);
+    }
+  }
+
+  get urls(): BrokerUrls {
+    const { ws, tcp, http } = this.listeners;
+    return { ws: (this.attachment ?? ws)?.url, tcp: tcp?.url, http: http?.url };
+  }
+
+  useCertificates(certificates: Certificates): void {
+    for (const listener of Object.values(this.listeners)) listener.useCertificate(certificates[listener.protocol.name]);
+  }
+
+  async openHttp(): Promise<void> {
+    await this.listeners.http?.open();
+  }
+
+  async openToClients(): Promise<void> {
+    await this.listeners.ws?.open();
+    await this.listeners.tcp?.open();
+  }
+
+  /** Stops accepting clients, then has `endConnections` see off those that are in. */
+  async closeToClients(endConnections: () => Promise<void>): Promise<void> {
+    const closed = Promise.all([this.listeners.ws?.close(), this.listeners.tcp?.close()]);
+    await endConnections();
+    await this.linger(closed);
+  }
+
+  async close(): Promise<void> {
+    this.attachment?.detach();
+    await this.linger(this.listeners.http?.close());
+    this.http.dropConnections();
+  }
+
+  private linger(closed: Promise<unknown> | undefined): Promise<void> {
+    return new Promise((resolve) => {
+      const alarm = this.context.clock.after(LINGER_MS, resolve);
+      void Promise.resolve(closed).then(() => {
+        alarm.cancel();
+        resolve();
+      });
+    });
+  }
+}
