@@ -1,0 +1,155 @@
+import { randomUUID } from 'node:crypto';
+import { hostname } from 'node:os';
+import type { PostgresSettings } from '../../config/settings.ts';
+import { type Alarm, systemClock as clock } from '../../runtime/clock.ts';
+import { Connection } from './connection.ts';
+import { causeOf } from './faults.ts';
+import { Session, type SessionOptions, type Statement } from './session.ts';
+import type { Tables } from './tables.ts';
+
+// The holder stops this far into its lease, which leaves room for clocks that run at different rates.
+const TRUSTED_SHARE = 0.9;
+const RENEWALS_PER_LEASE = 5;
+const RETRY_MS = 50;
+const LEAST_PATIENCE_MS = 1000;
+
+export type Claim = { kind: 'taken'; seq: number } | { kind: 'held'; by: string };
+
+function leaseStatements({ lease, fence }: Tables): Record<'look' | 'evict' | 'take' | 'renew' | 'release', Statement> {
+  const lapsed = 'expires <= clock_timestamp()';
+  const extend = `expires = clock_timestamp() + $2 * interval '1 millisecond'`;
+  return {
+    look: { name: 'look', text: `SELECT host FROM ${lease} WHERE NOT (${lapsed}) AND holder <> $1` },
+    // A broker that froze between a statement's Execute and its Sync keeps its row locks, and neither
+    // statement_timeout nor idle_in_transaction_session_timeout runs in that gap. So the last leader's sessions
+    // are ended, and that of any standby which is stuck half way through taking the lease.
+    evict: {
+      text: `
+        SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+        WHERE (SELECT ${lapsed} FROM ${lease}) AND usename = session_user AND datname = current_database()
+          AND pid <> pg_backend_pid()
+          AND (application_name = (SELECT holder FROM ${fence})
+            OR application_name LIKE 'hoofbeat %' AND xact_start < clock_timestamp() - interval '1 second'
+              AND pid IN (SELECT pid FROM pg_locks WHERE relation = $1::regclass AND mode = 'RowExclusiveLock'))`,
+    },
+    // The lease may be ours already, from a try whose reply was lost.
+    take: {
+      text: `
+        WITH taken AS (UPDATE ${lease} SET holder = $1, ${extend}, host = $3 WHERE ${lapsed} OR holder = $1 RETURNING 1)
+        UPDATE ${fence} SET holder = $1 FROM taken RETURNING seq`,
+    },
+    renew: { name: 'renew', text: `UPDATE ${lease} SET ${extend} WHERE holder = $1 RETURNING 1` },
+    release: { text: `UPDATE ${lease} SET holder = NULL, host = NULL, expires = '-infinity' WHERE holder = $1` },
+  };
+}
+
+/**
+ * One term as leader. The database's clock says when a lease lapses. The holder counts on its own clock from before
+ * it asked, so it always stops first.
+ */
+export class Lease {
+  /** New for each term, so nothing sent in an earlier one can pass the fence. */
+  readonly holder = `hoofbeat ${randomUUID()}`;
+  readonly connection: Connection;
+  readonly lost: Promise<Error>;
+  private ending: Error | undefined;
+  private readonly sql: ReturnType<typeof leaseStatements>;
+  private announceLoss!: (reason: Error) => void;
+  private mayBeOurs = false;
+  private trustedUntil = 0;
+  private lastFault: string | undefined;
+  private renewal: Alarm | undefined;
+  private expiry: Alarm | undefined;
+
+  constructor(
+    private readonly settings: PostgresSettings,
+    private readonly tables: Tables,
+  ) {
+    this.sql = leaseStatements(tables);
+    // Short enough to try a fresh connection before the lease runs out.
+    this.connection = new Connection(this.sessionOptions(Math.max(settings.leaseMs / 3, LEAST_PATIENCE_MS)));
+    this.lost = new Promise((resolve) => {
+      this.announceLoss = resolve;
+    });
+  }
+
+  sessionOptions(patienceMs: number): SessionOptions {
+    return { url: this.settings.postgres, applicationName: this.holder, patienceMs };
+  }
+
+  /** Takes the lease if it is free, and from then on renews it. */
+  async claim(): Promise<Claim> {
+    const [rival] = await this.connection.query<{ host: string }>(this.sql.look, [this.holder]);
+    if (rival) return { kind: 'held', by: rival.host };
+    await this.connection.query(this.sql.evict, [this.tables.lease]);
+    this.mayBeOurs = true;
+    const askedAt = clock.uptime();
+    const values = [this.holder, this.settings.leaseMs, `${hostname()}, pid ${process.pid}`];
+    const [fence] = await this.connection.query<{ seq: string }>(this.sql.take, values);
+    if (!fence) return { kind: 'held', by: 'another broker' };
+    if (clock.uptime() - askedAt > this.settings.leaseMs / 2) throw new Error('it took over half a lease to grant one');
+    this.trustFrom(askedAt);
+    return { kind: 'taken', seq: Number(fence.seq) };
+  }
+
+  isHeld(): boolean {
+    return this.ending === undefined && clock.uptime() < this.trustedUntil;
+  }
+
+  /** Throws the reason if the term is over. */
+  check(): void {
+    if (!this.isHeld()) throw this.lapse();
+  }
+
+  /** Ends the term, and returns the first reason that it was given. */
+  lose(reason: Error): Error {
+    if (!this.ending) this.announceLoss(reason);
+    return this.end(reason);
+  }
+
+  /** Lets a standby take over at once. If the database cannot be told, the lease lapses by itself. */
+  async release(): Promise<void> {
+    this.end(new Error('The PostgreSQL store is closed.'));
+    if (!this.mayBeOurs) return;
+    this.mayBeOurs = false;
+    const session = new Session(this.sessionOptions(LEAST_PATIENCE_MS));
+    await session.query(this.sql.release, [this.holder]).catch(() => {});
+    session.end();
+  }
+
+  private end(reason: Error): Error {
+    this.ending ??= reason;
+    this.renewal?.cancel();
+    this.expiry?.cancel();
+    this.connection.close();
+    return this.ending;
+  }
+
+  private lapse(): Error {
+    const cause = this.lastFault ?? 'this process, the link or the database stalled';
+    return this.lose(new Error(`The lease in PostgreSQL was not renewed in time: ${cause}.`));
+  }
+
+  private trustFrom(askedAt: number): void {
+    const { leaseMs } = this.settings;
+    this.lastFault = undefined;
+    this.trustedUntil = askedAt + leaseMs * TRUSTED_SHARE;
+    this.expiry?.cancel();
+    this.expiry = clock.after(this.trustedUntil - clock.uptime(), () => this.lapse());
+    this.renewal = clock.after(askedAt + leaseMs / RENEWALS_PER_LEASE - clock.uptime(), () => this.renew());
+  }
+
+  private async renew(): Promise<void> {
+    const askedAt = clock.uptime();
+    try {
+      const renewed = await this.connection.query(this.sql.renew, [this.holder, this.settings.leaseMs]);
+      // A late answer revives nothing: output has been held back since the trust ran out.
+      this.check();
+      if (renewed.length === 0) this.lose(new Error('Another broker has taken the lease in PostgreSQL.'));
+      else this.trustFrom(askedAt);
+    } catch (error) {
+      this.lastFault = causeOf(error);
+      if (!this.ending) this.renewal = clock.after(RETRY_MS, () => this.renew());
+    }
+  }
+}

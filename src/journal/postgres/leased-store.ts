@@ -1,0 +1,183 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type pg from 'pg';
+import { systemClock as clock } from '../../runtime/clock.ts';
+import type { Log } from '../../runtime/log.ts';
+import type { Entry, KeyRange, ReadLimit, Store, Write } from '../store.ts';
+import { byteaArray } from './bytea-array.ts';
+import { Connection } from './connection.ts';
+import { type EntryStatements, entryStatements } from './entry-statements.ts';
+import { causeOf, mayPass } from './faults.ts';
+import type { Lease } from './lease.ts';
+import { Session, type SessionOptions, type Statement } from './session.ts';
+import type { Tables } from './tables.ts';
+
+const MIB = 1024 * 1024;
+const READERS = 3;
+const RETRY_MS = 50;
+const SILENCES_BEFORE_GIVING_UP = 3;
+// The database says nothing while it stores a write, so a large one is given longer.
+const SLOWEST_BYTES_PER_MS = 2000;
+// pg reads a value as one string of hex, and V8's strings end just short of 512 MiB.
+const LARGEST_VALUE_BYTES = 255 * MIB;
+const SNAPSHOT_PAGE: ReadLimit = { count: 2000, bytes: 2 * MIB };
+// A vacuum reads the whole index, so it waits for a fair share of the table to die. Autovacuum gets what is left.
+const LEAST_RECLAIM_BYTES = 16 * MIB;
+const LEAST_RECLAIM_SHARE = 0.02;
+const VACUUM_PATIENCE_MS = 600_000;
+
+type Row = { key: Buffer; value: Buffer };
+
+const toBytes = (key: string): Buffer => Buffer.from(key, 'latin1');
+const toEntry = ({ key, value }: Row): Entry => [key.toString('latin1'), value];
+const toBigints = ({ count, bytes }: ReadLimit): number[] =>
+  [count, bytes].map((limit) => Math.min(Math.floor(limit), Number.MAX_SAFE_INTEGER));
+
+/** The entries in PostgreSQL, for as long as one lease lasts. */
+export class LeasedStore implements Store {
+  readonly lost: Promise<Error>;
+  private readonly sql: EntryStatements;
+  private readonly writer: Connection;
+  private readonly cleaner: Connection;
+  private readonly readers: Connection[];
+  private readonly snapshots = new Set<Session>();
+
+  constructor(
+    private readonly lease: Lease,
+    private seq: number,
+    private readonly tables: Tables,
+    private readonly options: SessionOptions,
+    private readonly log: Log,
+  ) {
+    this.sql = entryStatements(tables);
+    this.writer = new Connection(options);
+    this.cleaner = new Connection(options);
+    this.readers = Array.from({ length: READERS }, () => new Connection(options));
+    this.lost = lease.lost;
+    void this.lost.then(() => this.disconnect());
+  }
+
+  async write(writes: readonly Write[]): Promise<void> {
+    const keys: string[] = [];
+    const values: Buffer[] = [];
+    const deleted: string[] = [];
+    for (const [key, value] of writes) {
+      if (value === undefined) {
+        deleted.push(key);
+      } else if (value.length > LARGEST_VALUE_BYTES) {
+        throw new Error(
+          `A value of ${value.length} bytes could not be read back from PostgreSQL, so it is not stored.`,
+        );
+      } else {
+        keys.push(key);
+        values.push(value);
+      }
+    }
+    const arrays = [keys, values, deleted].map(byteaArray);
+    const patienceMs = arrays.reduce((ms, array) => ms + array.length / SLOWEST_BYTES_PER_MS, this.options.patienceMs);
+    const passed = await this.persist(
+      this.writer,
+      this.sql.write,
+      [this.lease.holder, ++this.seq, ...arrays],
+      patienceMs,
+    );
+    if (passed.length === 0) {
+      throw this.lease.lose(new Error('Another broker has taken over, or PostgreSQL has gone back to an older state.'));
+    }
+  }
+
+  async read({ from, to }: KeyRange, limit: ReadLimit): Promise<Entry[]> {
+    const rows = await this.select<Row>(this.sql.read, [...toBigints(limit), toBytes(from), toBytes(to)]);
+    return rows.map(toEntry);
+  }
+
+  async get(keys: string[]): Promise<(Buffer | undefined)[]> {
+    const rows = await this.select<Row>(this.sql.get, [byteaArray(keys)]);
+    const found = new Map(rows.map(toEntry));
+    return keys.map((key) => found.get(key));
+  }
+
+  async *snapshot(): AsyncIterable<Entry[]> {
+    this.lease.check();
+    // A bare session, since carrying on over a new one would mix two moments.
+    const session = new Session(this.options);
+    this.snapshots.add(session);
+    try {
+      await session.query({ text: 'BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY' });
+      for (let from = ''; ; ) {
+        const rows = await session.query<Row>(this.sql.readOn, [...toBigints(SNAPSHOT_PAGE), toBytes(from)]);
+        const entries = rows.map(toEntry);
+        const last = entries.at(-1);
+        if (!last) return;
+        from = `${last[0]}\0`;
+        yield entries;
+      }
+    } finally {
+      this.snapshots.delete(session);
+      session.end();
+    }
+  }
+
+  async reclaim(_range: KeyRange, deadBytes: number): Promise<boolean> {
+    if (deadBytes < LEAST_RECLAIM_BYTES) return false;
+    if (deadBytes < (await this.space()).usedBytes * LEAST_RECLAIM_SHARE) return false;
+    try {
+      await this.cleaner.query(this.sql.vacuum, [], VACUUM_PATIENCE_MS);
+      return true;
+    } catch (error) {
+      if (this.isHeld()) this.log.warn({ cause: causeOf(error) }, 'could not vacuum the table in PostgreSQL');
+      return false;
+    }
+  }
+
+  async space(): Promise<{ usedBytes: number; freeBytes: number }> {
+    const [size] = await this.select<{ bytes: string }>(this.sql.size, [this.tables.entries]);
+    return { usedBytes: Number(size?.bytes), freeBytes: Number.POSITIVE_INFINITY };
+  }
+
+  isHeld(): boolean {
+    return this.lease.isHeld();
+  }
+
+  close(): Promise<void> {
+    this.disconnect();
+    return this.lease.release();
+  }
+
+  private disconnect(): void {
+    for (const connection of [this.writer, this.cleaner, ...this.readers]) connection.close();
+    for (const session of this.snapshots) session.end();
+  }
+
+  private async select<Found extends pg.QueryResultRow>(statement: Statement, values: unknown[]): Promise<Found[]> {
+    const reader = this.readers.reduce((idlest, next) => (next.load < idlest.load ? next : idlest));
+    const rows = await this.persist<Found>(reader, statement, values, this.options.patienceMs);
+    // Rows that arrive after the term may be the next leader's work.
+    this.lease.check();
+    return rows;
+  }
+
+  /** Rides out a broken connection or a restart of the database while the lease lasts. Giving up ends the term. */
+  private async persist<Found extends pg.QueryResultRow>(
+    connection: Connection,
+    statement: Statement,
+    values: unknown[],
+    patienceMs: number,
+  ): Promise<Found[]> {
+    let giveUpAt: number | undefined;
+    for (;;) {
+      this.lease.check();
+      try {
+        return await connection.query<Found>(statement, values, patienceMs);
+      } catch (error) {
+        this.lease.check();
+        const cause = causeOf(error);
+        if (!mayPass(error) || (giveUpAt !== undefined && clock.uptime() > giveUpAt)) {
+          throw this.lease.lose(new Error(`PostgreSQL failed: ${cause}.`));
+        }
+        if (giveUpAt === undefined) this.log.warn({ cause }, 'a statement failed in PostgreSQL; trying it again');
+        giveUpAt ??= clock.uptime() + patienceMs * (SILENCES_BEFORE_GIVING_UP - 1);
+        await sleep(RETRY_MS);
+      }
+    }
+  }
+}
