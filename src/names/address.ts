@@ -5,7 +5,7 @@ export type Kind = 'queue' | 'topic';
 /** Who can see a destination: anyone with a rule, one user, or the one connection that made it. */
 export type Scope = 'public' | 'user' | 'temporary';
 
-const MAX_NAME_LENGTH = 1024;
+export const MAX_NAME_LENGTH = 1024;
 const MAX_COMPOSITE_PARTS = 1024;
 const PUBLIC = /^\/(queue|topic)\//;
 const OWN = /^\/user\/(queue|topic)\//;

@@ -1,0 +1,180 @@
+import Denque from 'denque';
+import { StompError } from '../runtime/errors.ts';
+import { type Frame, type Headers, NO_BYTES, numberHeader, type Version } from './frame.ts';
+import { lineEnd, readHeaders } from './headers.ts';
+
+const NUL = 0;
+const LF = 10;
+const CR = 13;
+
+export interface FrameLimits {
+  maxFrameBytes: number;
+  maxHeaderBytes: number;
+}
+
+/** Turns a byte stream into frames. It resumes at any byte, and copies only what spans two chunks. */
+export class Decoder {
+  /** Until a version is agreed, frames are read as 1.0, which like CONNECT has no escapes. */
+  version: Version = '1.0';
+  /** The headers of the frame being read, as far as they are known, for an error to quote. */
+  headers: Headers | undefined;
+
+  private chunk = NO_BYTES;
+  private at = 0;
+  private later: Denque<Buffer> | undefined;
+  private laterBytes = 0;
+  private kept = NO_BYTES;
+  private keptBytes = 0;
+  private lineIsBlank = false;
+  private command = '';
+  private headBytes = 0;
+  private contentLength: number | undefined;
+
+  constructor(public limits: FrameLimits) {}
+
+  get heldBytes(): number {
+    return this.kept.length + this.chunk.length + this.laterBytes;
+  }
+
+  push(chunk: Buffer): void {
+    if (this.chunk.length === 0 && this.laterBytes === 0) {
+      this.chunk = chunk;
+    } else if (chunk.length > 0) {
+      this.later ??= new Denque();
+      this.later.push(chunk);
+      this.laterBytes += chunk.length;
+    }
+  }
+
+  /** The next whole frame, if there is one. Throws a StompError at bad input, and is then of no more use. */
+  next(): Frame | undefined {
+    while (this.hasInput()) {
+      if (!this.headers) {
+        this.readHead();
+        continue;
+      }
+      const body = this.contentLength === undefined ? this.readToNul() : this.readCounted(this.contentLength);
+      if (!body) continue;
+      const frame = { command: this.command, headers: this.headers, body };
+      this.headers = undefined;
+      return frame;
+    }
+    return undefined;
+  }
+
+  private hasInput(): boolean {
+    if (this.at < this.chunk.length) return true;
+    this.chunk = this.later?.shift() ?? NO_BYTES;
+    this.laterBytes -= this.chunk.length;
+    this.at = 0;
+    return this.chunk.length > 0;
+  }
+
+  private readHead(): void {
+    const { chunk } = this;
+    if (this.keptBytes === 0) {
+      while (this.at < chunk.length && (chunk[this.at] === LF || chunk[this.at] === CR)) this.at++;
+      this.lineIsBlank = false;
+    }
+    const end = this.findBlankLine();
+    const size = this.keptBytes + (end < 0 ? chunk.length : end) - this.at;
+    if (size > this.limits.maxHeaderBytes) {
+      const limit = `limits.maxHeaderBytes is ${this.limits.maxHeaderBytes}`;
+      throw new StompError('headers-too-large', `The frame's headers are too long: ${limit}. Send less or raise it.`);
+    }
+    if (end < 0) {
+      this.checkSize(size);
+      this.keep(chunk.length, this.limits.maxHeaderBytes);
+      return;
+    }
+    const text = this.keptBytes === 0 ? chunk.toString(undefined, this.at, end) : this.take(end).toString();
+    const lineFeed = text.indexOf('\n');
+    this.at = end;
+    this.headBytes = size;
+    this.command = text.slice(0, lineEnd(text, lineFeed));
+    this.headers = new Map();
+    readHeaders(text, lineFeed + 1, this.version, this.headers);
+    this.contentLength = numberHeader(this.headers, 'content-length');
+    this.checkSize(size + (this.contentLength ?? 0));
+  }
+
+  /** The index just past the blank line, or -1. */
+  private findBlankLine(): number {
+    const { chunk } = this;
+    const end = Math.min(chunk.length, this.at + this.limits.maxHeaderBytes + 1);
+    let isBlank = this.lineIsBlank;
+    for (let at = this.at; at < end; at++) {
+      const byte = chunk[at] as number;
+      if (byte > CR) {
+        isBlank = false;
+      } else if (byte === LF) {
+        if (isBlank) return at + 1;
+        isBlank = true;
+      } else if (byte === NUL) {
+        throw new StompError('bad-frame', 'A NUL came among the headers. End them with a blank line first.');
+      } else if (byte !== CR) {
+        isBlank = false;
+      }
+    }
+    this.lineIsBlank = isBlank;
+    return -1;
+  }
+
+  private readToNul(): Buffer | undefined {
+    const end = this.chunk[this.at] === NUL ? this.at : this.chunk.indexOf(NUL, this.at);
+    this.checkSize(this.headBytes + this.keptBytes + (end < 0 ? this.chunk.length : end) - this.at);
+    if (end >= 0) return this.takeBody(end);
+    this.keep(this.chunk.length, this.limits.maxFrameBytes);
+    return undefined;
+  }
+
+  private readCounted(length: number): Buffer | undefined {
+    const end = this.at + length - this.keptBytes;
+    if (end >= this.chunk.length) {
+      this.keep(this.chunk.length, length);
+      return undefined;
+    }
+    if (this.chunk[end] === NUL) return this.takeBody(end);
+    throw new StompError(
+      'bad-frame',
+      `No NUL follows the ${length} bytes of content-length. Count bytes, not characters.`,
+    );
+  }
+
+  private takeBody(nul: number): Buffer {
+    const body = this.take(nul);
+    this.at = nul + 1;
+    return body;
+  }
+
+  /** What was kept, and the chunk up to `end`. */
+  private take(end: number): Buffer {
+    if (this.keptBytes === 0) return end === this.at ? NO_BYTES : this.chunk.subarray(this.at, end);
+    this.keep(end, 0);
+    const bytes = this.kept.subarray(0, this.keptBytes);
+    this.kept = NO_BYTES;
+    this.keptBytes = 0;
+    return bytes;
+  }
+
+  // Room grows with what has come, not with what is announced, so a trickle cannot claim much.
+  private keep(end: number, mostNeeded: number): void {
+    const size = this.keptBytes + end - this.at;
+    if (size > this.kept.length) {
+      const larger = Buffer.allocUnsafe(Math.max(size, Math.min(size * (size < 1 << 20 ? 4 : 2), mostNeeded)));
+      this.kept.copy(larger, 0, 0, this.keptBytes);
+      this.kept = larger;
+    }
+    this.chunk.copy(this.kept, this.keptBytes, this.at, end);
+    this.keptBytes = size;
+    this.at = end;
+  }
+
+  /** Throws if a frame of `size` bytes is over the limit. */
+  checkSize(size: number): void {
+    const max = this.limits.maxFrameBytes;
+    if (size <= max) return;
+    const message = `The frame is ${size} bytes or more, and limits.maxFrameBytes allows ${max} here. Send less or raise it.`;
+    throw new StompError('frame-too-large', message);
+  }
+}

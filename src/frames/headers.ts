@@ -1,0 +1,54 @@
+import { quote, StompError } from '../runtime/errors.ts';
+import { headerLine, unescaped } from './escapes.ts';
+import type { Headers, Version } from './frame.ts';
+
+const CR = 13;
+
+export type HeaderFields = Iterable<readonly [name: string, value: string | undefined]>;
+
+/** Where the line that ends at `lineFeed` stops, without its CR. */
+export function lineEnd(text: string, lineFeed: number): number {
+  return text.charCodeAt(lineFeed - 1) === CR ? lineFeed - 1 : lineFeed;
+}
+
+/** Reads the lines from `start` to the blank one that ends `text`. Of repeated headers the first wins. */
+export function readHeaders(text: string, start: number, version: Version, into: Headers = new Map()): Headers {
+  const hasEscapes = text.includes('\\');
+  for (let at = start, lineFeed = text.indexOf('\n', at); lineFeed < text.length - 1; ) {
+    const end = lineEnd(text, lineFeed);
+    const colon = text.indexOf(':', at);
+    if (colon <= at || colon > end) {
+      throw new StompError('bad-frame', `The line ${quote(text.slice(at, end))} is not a header. Write name:value.`);
+    }
+    let name = text.slice(at, colon);
+    let value = text.slice(colon + 1, end);
+    if (version === '1.0') {
+      name = name.trim();
+      value = value.trim();
+    } else if (hasEscapes) {
+      name = unescaped(name, version);
+      value = unescaped(value, version);
+    }
+    if (!into.has(name)) into.set(name, value);
+    at = lineFeed + 1;
+    lineFeed = text.indexOf('\n', at);
+  }
+  return into;
+}
+
+/** Header lines, without the blank one after them. */
+export function writeHeaders(fields: HeaderFields, version: Version): string {
+  let lines = '';
+  for (const [name, value] of fields) if (value !== undefined) lines += headerLine(name, value, version);
+  return lines;
+}
+
+/** A whole frame but for its closing NUL, which the link adds. */
+export function writeFrame(
+  command: string,
+  fields: Record<string, string | undefined>,
+  version: Version,
+  body = '',
+): string {
+  return `${command}\n${writeHeaders(Object.entries(fields), version)}\n${body}`;
+}

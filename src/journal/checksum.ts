@@ -1,0 +1,30 @@
+import { crc32 } from 'node:zlib';
+
+// LevelDB does not verify what it reads, so each value ends in a checksum of itself and its key.
+export const CHECKSUM_BYTES = 4;
+
+function checksum(key: string, value: Buffer): number {
+  // zlib answers 0 for an empty buffer that has no memory behind it, whatever the starting value.
+  return value.length === 0 ? crc32(key) : crc32(value, crc32(key));
+}
+
+export function sealed(key: string, value: Buffer): Buffer {
+  const stored = Buffer.allocUnsafe(value.length + CHECKSUM_BYTES);
+  stored.set(value);
+  stored.writeUInt32LE(checksum(key, value), value.length);
+  return stored;
+}
+
+/** Seals the first `length` bytes of `buffer`, which has room after them, without copying. */
+export function sealedInPlace(key: string, buffer: Buffer, length: number): Buffer {
+  buffer.writeUInt32LE(checksum(key, buffer.subarray(0, length)), length);
+  return buffer.subarray(0, length + CHECKSUM_BYTES);
+}
+
+/** The value, or undefined if it is damaged. */
+export function unsealed(key: string, stored: Buffer): Buffer | undefined {
+  const length = stored.length - CHECKSUM_BYTES;
+  if (length < 0) return undefined;
+  const value = stored.subarray(0, length);
+  return stored.readUInt32LE(length) === checksum(key, value) ? value : undefined;
+}

@@ -1,0 +1,108 @@
+import Denque from 'denque';
+import { unsealed } from './checksum.ts';
+import { END, SHELF_BYTES } from './keys.ts';
+import type { Recent } from './recent.ts';
+import type { Entry, ReadLimit, Store } from './store.ts';
+
+// LevelDB shares Node's four worker threads, and the write and a compaction must each find one free.
+const MAX_READS_AT_ONCE = 2;
+
+export interface Page {
+  /** By slot. */
+  entries: Entry[];
+  /** The slot to read on from, or undefined at the end of the range. */
+  next: string | undefined;
+}
+
+/**
+ * The answers to reads are functions, which take in every change made up to the moment of the call.
+ * So what is acted on straight after the call is never stale, however long the store took.
+ */
+export type Lookup = (shelf: string, slot: string) => Buffer | undefined;
+
+interface Owner {
+  /** The oldest changes that may not be in the store yet. */
+  unsaved(): Recent;
+  /** Ends the journal, and gives the error that readers get. */
+  fail(error: unknown): Error;
+  damaged(key: string): void;
+}
+
+export class Reader {
+  private reading = 0;
+  private readonly waiting = new Denque<() => void>();
+
+  constructor(
+    private readonly store: Store,
+    private readonly owner: Owner,
+  ) {}
+
+  async page(shelf: string, from: string, to: string, limit: ReadLimit): Promise<() => Page> {
+    const recent = this.owner.unsaved();
+    const stored = await this.inTurn(() => this.store.read({ from: shelf + from, to: shelf + to }, limit));
+    const last = stored.at(-1);
+    const next = last && `${last[0].slice(SHELF_BYTES)}\0`;
+    return () => {
+      const changed = recent.between(shelf, from, next ?? to);
+      const entries: Entry[] = [];
+      for (const [key, bytes] of stored) {
+        const slot = key.slice(SHELF_BYTES);
+        const value = changed.size > 0 && changed.has(slot) ? undefined : this.checked(key, bytes);
+        if (value) entries.push([slot, value]);
+      }
+      const storedCount = entries.length;
+      for (const [slot, value] of changed) if (value) entries.push([slot, value]);
+      if (entries.length > storedCount) entries.sort(([a], [b]) => (a < b ? -1 : 1));
+      return { next: entries[limit.count]?.[0] ?? next, entries: entries.slice(0, limit.count) };
+    };
+  }
+
+  /** A whole shelf, or the slots in a range of it. */
+  async *pages(shelf: string, limit: ReadLimit, from = '', to = END): AsyncGenerator<() => Page> {
+    for (let next: string | undefined = from; next !== undefined; ) {
+      const take: () => Page = await this.page(shelf, next, to, limit);
+      let taken: Page | undefined;
+      yield () => {
+        taken = take();
+        return taken;
+      };
+      next = (taken ?? take()).next;
+    }
+  }
+
+  /** The answer knows only of `keys`. */
+  async lookUp(keys: readonly (readonly [shelf: string, slot: string])[]): Promise<Lookup> {
+    const recent = this.owner.unsaved();
+    const missing = keys.filter(([shelf, slot]) => !recent.latest(shelf, slot)).map(([shelf, slot]) => shelf + slot);
+    const values = missing.length > 0 ? await this.inTurn(() => this.store.get(missing)) : [];
+    const stored = new Map<string, Buffer | undefined>();
+    missing.forEach((key, index) => {
+      const bytes = values[index];
+      if (bytes) stored.set(key, this.checked(key, bytes));
+    });
+    return (shelf, slot) => {
+      const change = recent.latest(shelf, slot);
+      return change ? change.value : stored.size > 0 ? stored.get(shelf + slot) : undefined;
+    };
+  }
+
+  private checked(key: string, bytes: Buffer): Buffer | undefined {
+    const value = unsealed(key, bytes);
+    if (!value) this.owner.damaged(key);
+    return value;
+  }
+
+  private async inTurn<Result>(read: () => Promise<Result>): Promise<Result> {
+    if (this.reading < MAX_READS_AT_ONCE) this.reading++;
+    else await new Promise<void>((resolve) => this.waiting.push(resolve));
+    try {
+      return await read();
+    } catch (error) {
+      throw this.owner.fail(error);
+    } finally {
+      const next = this.waiting.shift();
+      if (next) next();
+      else this.reading--;
+    }
+  }
+}

@@ -1,0 +1,80 @@
+import { OperatorError } from '../runtime/errors.ts';
+import { unsealed } from './checksum.ts';
+import { END, FORMAT_KEY, FORMAT_VERSION, numberAt, SHELF_BYTES, Shelf, STATE_KEY } from './keys.ts';
+import { Operation, readLogRecord } from './log-record.ts';
+import { Recent } from './recent.ts';
+import type { Store } from './store.ts';
+
+/** Written with each checkpoint. */
+export interface State {
+  /** The number of the write that was this checkpoint. Each later write left a log record under its number. */
+  checkpoint: number;
+  lastId: number;
+  /** The last id given out before the latest crash. */
+  crashedAtId: number;
+  closedCleanly: boolean;
+}
+
+export interface Recovered {
+  state: State;
+  lastWrite: number;
+  recent: Recent;
+}
+
+const LOG_PAGE = { count: 4096, bytes: 8 << 20 };
+
+/** Reads the last checkpoint and plays the log after it. */
+export async function recover(store: Store): Promise<Recovered> {
+  const state = await readState(store);
+  const recent = new Recent();
+  let lastWrite = state.checkpoint;
+  for (let from: string = Shelf.log; ; ) {
+    const entries = await store.read({ from, to: Shelf.log + END }, LOG_PAGE);
+    if (entries.length === 0) break;
+    for (const [key, stored] of entries) {
+      const number = numberAt(key, SHELF_BYTES);
+      if (number <= state.checkpoint) throw damage(`a checkpoint that followed write ${number} is missing`);
+      if (number > lastWrite + 1) throw damage(`writes ${lastWrite + 1} to ${number - 1} are missing`);
+      const record = unsealed(key, stored);
+      if (!record) throw damage(`write ${number} fails its checksum`);
+      state.lastId = replay(record, recent);
+      lastWrite = number;
+      from = `${key}\0`;
+    }
+  }
+  if (!state.closedCleanly) state.crashedAtId = state.lastId;
+  return { state, lastWrite, recent };
+}
+
+function replay(record: Buffer, recent: Recent): number {
+  const { lastId, changes } = readLogRecord(record);
+  for (const { operation, shelf, slot, value } of changes) {
+    if (operation === Operation.delete) recent.delete(shelf, slot, 0);
+    else recent.set(shelf, slot, value, operation === Operation.add, false);
+  }
+  return lastId;
+}
+
+async function readState(store: Store): Promise<State> {
+  const [format, stored] = await store.get([FORMAT_KEY, STATE_KEY]);
+  if (!format) {
+    const others = await store.read({ from: '', to: END }, { count: 1, bytes: 1 });
+    if (others.length === 0) return { checkpoint: 0, lastId: 0, crashedAtId: 0, closedCleanly: true };
+    throw new OperatorError(
+      "The store has data but no format version, so it is damaged or not Hoofbeat's. Use another.",
+    );
+  }
+  const version = Number(format.toString());
+  if (version > FORMAT_VERSION) {
+    throw new OperatorError(
+      `The store has format ${version}, and this Hoofbeat reads up to ${FORMAT_VERSION}. Upgrade it.`,
+    );
+  }
+  const state = version === FORMAT_VERSION && stored && unsealed(STATE_KEY, stored);
+  if (!state) throw damage('its format version or last checkpoint cannot be read');
+  return JSON.parse(state.toString()) as State;
+}
+
+function damage(what: string): OperatorError {
+  return new OperatorError(`The store is damaged: ${what}. Run "hoofbeat verify" to see what can be saved.`);
+}

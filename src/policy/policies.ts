@@ -1,0 +1,87 @@
+import { DEFAULT_POLICY, type DestinationEntry, type DestinationPolicy, type Settings } from '../config/settings.ts';
+import { type Address, parseMatch } from '../names/address.ts';
+import { PatternTree } from '../names/pattern-tree.ts';
+
+export const USER_DEAD_LETTERS = 'ActiveMQ.DLQ.User';
+
+const BUILT_IN: DestinationEntry[] = [{ match: '/user/topic/>', history: { messages: 100, maxAge: 300_000 } }];
+const MAX_REMEMBERED = 10_000;
+
+interface Ranked {
+  entry: DestinationEntry;
+  /** Sorts the less specific first. */
+  specificity: string;
+  position: number;
+}
+
+/** Which settings apply to which destination. */
+export class Policies {
+  readonly discard: Settings['discardDeadLetters'];
+  private readonly entries = new PatternTree<Ranked>();
+  private readonly merged = new Map<string, DestinationPolicy>();
+  private readonly deadLetterNames = new Set([USER_DEAD_LETTERS]);
+  private readonly deadLetterPrefixes: string[] = [];
+  private readonly dropOnly: RegExp[];
+
+  constructor(settings: Pick<Settings, 'destinations' | 'discardDeadLetters'>) {
+    [...BUILT_IN, ...settings.destinations].forEach((entry, position) => {
+      const pattern = parseMatch(entry.match);
+      this.entries.add(pattern, { entry, specificity: specificityOf(pattern), position });
+    });
+    for (const { deadLetter } of [DEFAULT_POLICY, ...settings.destinations]) {
+      if (deadLetter?.queue) this.deadLetterNames.add(deadLetter.queue);
+      if (deadLetter?.queuePrefix) this.deadLetterPrefixes.push(deadLetter.queuePrefix);
+      if (deadLetter?.topicPrefix) this.deadLetterPrefixes.push(deadLetter.topicPrefix);
+    }
+    this.discard = settings.discardDeadLetters;
+    this.dropOnly = this.discard.dropOnly.map((source) => new RegExp(`^(?:${source})$`));
+  }
+
+  for(address: Address): DestinationPolicy {
+    const matching = this.entries.find(address.generic);
+    if (matching.length === 0) return DEFAULT_POLICY;
+    // Destinations that match the same entries share one policy, however many they are.
+    const key = matching.map(({ position }) => position).join();
+    let policy = this.merged.get(key);
+    if (!policy) {
+      if (this.merged.size >= MAX_REMEMBERED) this.merged.clear();
+      policy = matching.sort(leastSpecificFirst).reduce(overlay, DEFAULT_POLICY);
+      this.merged.set(key, policy);
+    }
+    return policy;
+  }
+
+  /** Topics count too, or a dead letter published to one could go round for ever. */
+  holdsDeadLetters({ scope, name }: Address): boolean {
+    if (scope !== 'public') return false;
+    return this.deadLetterNames.has(name) || this.deadLetterPrefixes.some((prefix) => name.startsWith(prefix));
+  }
+
+  discardsDeadLettersOf({ scope, kind, name }: Address): boolean {
+    if (this.discard.dropAll || this.dropOnly.some((expression) => expression.test(name))) return true;
+    return (
+      scope === 'temporary' && (kind === 'queue' ? this.discard.dropTemporaryQueues : this.discard.dropTemporaryTopics)
+    );
+  }
+}
+
+// The closing 2 puts `a` above `a.>`, which also matches it.
+function specificityOf(pattern: Address): string {
+  return `${pattern.segments.map((segment) => (segment === '>' ? 0 : segment === '*' ? 1 : 2)).join('')}2`;
+}
+
+function leastSpecificFirst(a: Ranked, b: Ranked): number {
+  if (a.specificity === b.specificity) return a.position - b.position;
+  return a.specificity < b.specificity ? -1 : 1;
+}
+
+function overlay(policy: DestinationPolicy, { entry }: Ranked): DestinationPolicy {
+  const { match: _, redelivery, deadLetter, history, ...plain } = entry;
+  return {
+    ...policy,
+    ...plain,
+    redelivery: { ...policy.redelivery, ...redelivery },
+    deadLetter: { ...policy.deadLetter, ...deadLetter },
+    history: { ...policy.history, ...history },
+  };
+}

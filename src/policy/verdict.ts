@@ -1,0 +1,89 @@
+import type { DeadLetterPolicy, RedeliveryPolicy } from '../config/settings.ts';
+import { Address, MAX_NAME_LENGTH } from '../names/address.ts';
+import type { Declared } from './declared.ts';
+import { type Policies, USER_DEAD_LETTERS } from './policies.ts';
+
+/** Why a message is not simply acknowledged. */
+export interface Setback {
+  /** `returned` is no one's fault, and spends no retry. `rejected` spends them all. */
+  kind: 'returned' | 'failed' | 'rejected' | 'expired';
+  /** For the dead letter's `dlqDeliveryFailureCause`. */
+  cause: string;
+  /** Replaces the policy's wait. */
+  waitMs?: number | undefined;
+  /** Other deliveries may have been the real cause. */
+  inCompany?: boolean;
+}
+
+export interface Case {
+  setback: Setback;
+  source: Address;
+  /** Counting this one, if it is one. */
+  failures: number;
+  isPersistent: boolean;
+  declared: Declared | undefined;
+}
+
+export type DiscardCause = 'expired' | 'non-persistent' | 'strategy' | 'discard-rule' | 'rejected-dead-letter';
+
+export type Verdict =
+  | { kind: 'retry'; waitMs: number }
+  | { kind: 'dead-letter'; to: Address; livesMs: number }
+  | { kind: 'drop'; cause: DiscardCause };
+
+// Keeps a back-off without a cap from reaching Infinity.
+const LONGEST_WAIT_MS = 365 * 24 * 3_600_000;
+
+export function decide(policies: Policies, given: Case, random: () => number): Verdict {
+  const { setback, source, failures } = given;
+  if (setback.kind === 'returned') return { kind: 'retry', waitMs: 0 };
+  const policy = policies.for(source);
+  const isDeadAlready = policies.holdsDeadLetters(source);
+
+  if (setback.kind === 'failed') {
+    const redelivery = given.declared ? { ...policy.redelivery, ...given.declared } : policy.redelivery;
+    if (isDeadAlready || redelivery.maximumRedeliveries < 0 || failures <= redelivery.maximumRedeliveries) {
+      return {
+        kind: 'retry',
+        waitMs: Math.min(setback.waitMs ?? waitAfter(failures, redelivery, random), LONGEST_WAIT_MS),
+      };
+    }
+  }
+
+  const { deadLetter } = policy;
+  if (setback.kind === 'expired' && (isDeadAlready || !deadLetter.processExpired)) return drop('expired');
+  if (isDeadAlready) return drop('rejected-dead-letter');
+  if (deadLetter.strategy === 'discard') return drop('strategy');
+  if (!given.isPersistent && !deadLetter.processNonPersistent) return drop('non-persistent');
+  if (policies.discardsDeadLettersOf(source)) return drop('discard-rule');
+  return { kind: 'dead-letter', to: deadLetterAddress(source, deadLetter), livesMs: deadLetter.expiration };
+}
+
+function drop(cause: DiscardCause): Verdict {
+  return { kind: 'drop', cause };
+}
+
+function waitAfter(failures: number, policy: RedeliveryPolicy, random: () => number): number {
+  const spread = policy.useCollisionAvoidance ? policy.collisionAvoidanceFactor * (2 * random() - 1) : 0;
+  return Math.round(Math.min(evenWaitAfter(failures, policy), LONGEST_WAIT_MS) * (1 + spread));
+}
+
+function evenWaitAfter(failures: number, policy: RedeliveryPolicy): number {
+  const { initialRedeliveryDelay: first, redeliveryDelay: later, maximumRedeliveryDelay: cap } = policy;
+  if (failures === 1) return first;
+  if (!policy.useExponentialBackOff) return later;
+  // Nothing grows from 0, so after a first wait of 0 the back-off starts from the second.
+  const [base, steps] = first > 0 ? [first, failures - 1] : [later, failures - 2];
+  const wait = base === 0 ? 0 : base * policy.backOffMultiplier ** steps;
+  return cap < 0 ? wait : Math.min(wait, cap);
+}
+
+function deadLetterAddress(source: Address, policy: DeadLetterPolicy): Address {
+  if (source.scope === 'user') return Address.of('queue', USER_DEAD_LETTERS);
+  const [prefix, toQueue] =
+    source.kind === 'queue'
+      ? [policy.queuePrefix, policy.useQueueForQueueMessages]
+      : [policy.topicPrefix, policy.useQueueForTopicMessages];
+  const name = policy.strategy === 'shared' ? policy.queue : prefix + source.name;
+  return Address.of(toQueue ? 'queue' : 'topic', name.slice(0, MAX_NAME_LENGTH - '/queue/'.length));
+}
