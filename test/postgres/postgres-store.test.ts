@@ -255,16 +255,24 @@ describe('the lease', () => {
     expect((await contend().opened).isHeld()).toBe(true);
   });
 
-  test('a write that takes longer than the lease does not cost it', async () => {
+  test('a write that takes longer than the lease is waited for, and does not cost it', async () => {
+    const store = await contend().opened;
+    await postgres.query(
+      `ALTER TABLE hoofbeat_${name}_entries ADD CHECK (pg_sleep(${(3 * LEASE_MS) / 1000})::text = '')`,
+    );
+    await store.write([put('slow')]);
+    expect(store.isHeld()).toBe(true);
+    expect(logged.filter(({ level }) => level === 'warn')).toEqual([]);
+  });
+
+  test('a table that stays locked ends the term', async () => {
     const store = await contend().opened;
     const blocker = new pg.Client(postgres.url());
+    onTestFinished(() => blocker.end());
     await blocker.connect();
     await blocker.query(`BEGIN; LOCK hoofbeat_${name}_entries`);
-    const write = store.write([put('slow')]);
-    await sleep(1.2 * LEASE_MS);
-    await blocker.end();
-    await write;
-    expect(store.isHeld()).toBe(true);
+    await expect(store.write([put('blocked')])).rejects.toThrow('PostgreSQL failed');
+    expect(store.isHeld()).toBe(false);
   });
 });
 

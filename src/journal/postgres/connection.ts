@@ -11,8 +11,8 @@ export class Connection {
 
   constructor(private readonly options: SessionOptions) {}
 
-  query<Row extends pg.QueryResultRow>(statement: Statement, values?: unknown[], patienceMs?: number): Promise<Row[]> {
-    const rows = this.last.then(() => this.liveSession().query<Row>(statement, values, patienceMs));
+  query<Row extends pg.QueryResultRow>(statement: Statement, values?: unknown[]): Promise<Row[]> {
+    const rows = this.last.then(() => this.liveSession().query<Row>(statement, values));
     const done = (): number => this.load--;
     this.load++;
     this.last = rows.then(done, done);

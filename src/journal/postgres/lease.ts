@@ -15,7 +15,9 @@ const LEAST_PATIENCE_MS = 1000;
 
 export type Claim = { kind: 'taken'; seq: number } | { kind: 'held'; by: string };
 
-function leaseStatements({ lease, fence }: Tables): Record<'look' | 'evict' | 'take' | 'renew' | 'release', Statement> {
+type LeaseStatements = Record<'look' | 'evict' | 'take' | 'renew' | 'release' | 'working', Statement>;
+
+function leaseStatements({ lease, fence }: Tables): LeaseStatements {
   const lapsed = 'expires <= clock_timestamp()';
   const extend = `expires = clock_timestamp() + $2 * interval '1 millisecond'`;
   return {
@@ -40,6 +42,11 @@ function leaseStatements({ lease, fence }: Tables): Record<'look' | 'evict' | 't
     },
     renew: { name: 'renew', text: `UPDATE ${lease} SET ${extend} WHERE holder = $1 RETURNING 1` },
     release: { text: `UPDATE ${lease} SET holder = NULL, host = NULL, expires = '-infinity' WHERE holder = $1` },
+    working: {
+      text: `
+        SELECT FROM pg_stat_activity
+        WHERE pid = $2 AND application_name = $1 AND state = 'active' AND wait_event_type IS DISTINCT FROM 'Client'`,
+    },
   };
 }
 
@@ -53,7 +60,7 @@ export class Lease {
   readonly connection: Connection;
   readonly lost: Promise<Error>;
   private ending: Error | undefined;
-  private readonly sql: ReturnType<typeof leaseStatements>;
+  private readonly sql: LeaseStatements;
   private announceLoss!: (reason: Error) => void;
   private mayBeOurs = false;
   private trustedUntil = 0;
@@ -94,6 +101,12 @@ export class Lease {
 
   isHeld(): boolean {
     return this.ending === undefined && clock.uptime() < this.trustedUntil;
+  }
+
+  /** Whether one of this term's backends is at work on a statement, as the database sees it. */
+  async isWorking(pid: number): Promise<boolean> {
+    const working = await this.connection.query(this.sql.working, [this.holder, pid]).catch(() => []);
+    return working.length > 0;
   }
 
   /** Throws the reason if the term is over. */

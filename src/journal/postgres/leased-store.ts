@@ -14,16 +14,12 @@ import type { Tables } from './tables.ts';
 const MIB = 1024 * 1024;
 const READERS = 3;
 const RETRY_MS = 50;
-const SILENCES_BEFORE_GIVING_UP = 3;
-// The database says nothing while it stores a write, so a large one is given longer.
-const SLOWEST_BYTES_PER_MS = 2000;
 // pg reads a value as one string of hex, and V8's strings end just short of 512 MiB.
 const LARGEST_VALUE_BYTES = 255 * MIB;
 const SNAPSHOT_PAGE: ReadLimit = { count: 2000, bytes: 2 * MIB };
 // A vacuum reads the whole index, so it waits for a fair share of the table to die. Autovacuum gets what is left.
 const LEAST_RECLAIM_BYTES = 16 * MIB;
 const LEAST_RECLAIM_SHARE = 0.02;
-const VACUUM_PATIENCE_MS = 600_000;
 
 type Row = { key: Buffer; value: Buffer };
 
@@ -73,13 +69,7 @@ export class LeasedStore implements Store {
       }
     }
     const arrays = [keys, values, deleted].map(byteaArray);
-    const patienceMs = arrays.reduce((ms, array) => ms + array.length / SLOWEST_BYTES_PER_MS, this.options.patienceMs);
-    const passed = await this.persist(
-      this.writer,
-      this.sql.write,
-      [this.lease.holder, ++this.seq, ...arrays],
-      patienceMs,
-    );
+    const passed = await this.persist(this.writer, this.sql.write, [this.lease.holder, ++this.seq, ...arrays]);
     if (passed.length === 0) {
       throw this.lease.lose(new Error('Another broker has taken over, or PostgreSQL has gone back to an older state.'));
     }
@@ -121,7 +111,7 @@ export class LeasedStore implements Store {
     if (deadBytes < LEAST_RECLAIM_BYTES) return false;
     if (deadBytes < (await this.space()).usedBytes * LEAST_RECLAIM_SHARE) return false;
     try {
-      await this.cleaner.query(this.sql.vacuum, [], VACUUM_PATIENCE_MS);
+      await this.cleaner.query(this.sql.vacuum);
       return true;
     } catch (error) {
       if (this.isHeld()) this.log.warn({ cause: causeOf(error) }, 'could not vacuum the table in PostgreSQL');
@@ -150,7 +140,7 @@ export class LeasedStore implements Store {
 
   private async select<Found extends pg.QueryResultRow>(statement: Statement, values: unknown[]): Promise<Found[]> {
     const reader = this.readers.reduce((idlest, next) => (next.load < idlest.load ? next : idlest));
-    const rows = await this.persist<Found>(reader, statement, values, this.options.patienceMs);
+    const rows = await this.persist<Found>(reader, statement, values);
     // Rows that arrive after the term may be the next leader's work.
     this.lease.check();
     return rows;
@@ -161,13 +151,12 @@ export class LeasedStore implements Store {
     connection: Connection,
     statement: Statement,
     values: unknown[],
-    patienceMs: number,
   ): Promise<Found[]> {
     let giveUpAt: number | undefined;
     for (;;) {
       this.lease.check();
       try {
-        return await connection.query<Found>(statement, values, patienceMs);
+        return await connection.query<Found>(statement, values);
       } catch (error) {
         this.lease.check();
         const cause = causeOf(error);
@@ -175,7 +164,7 @@ export class LeasedStore implements Store {
           throw this.lease.lose(new Error(`PostgreSQL failed: ${cause}.`));
         }
         if (giveUpAt === undefined) this.log.warn({ cause }, 'a statement failed in PostgreSQL; trying it again');
-        giveUpAt ??= clock.uptime() + patienceMs * (SILENCES_BEFORE_GIVING_UP - 1);
+        giveUpAt ??= clock.uptime() + 2 * this.options.patienceMs;
         await sleep(RETRY_MS);
       }
     }

@@ -62,7 +62,7 @@ export function postgresStore(settings: PostgresSettings, log: Log): OpenStore {
       while (seq === undefined) seq = await tryToLead();
       signal.throwIfAborted();
       const options = lease.sessionOptions(Math.max(settings.leaseMs, LEAST_PATIENCE_MS));
-      return new LeasedStore(lease, seq, tables, options, log);
+      return new LeasedStore(lease, seq, tables, { ...options, isWorking: (pid) => lease.isWorking(pid) }, log);
     } catch (error) {
       await lease.release();
       throw signal.aborted ? signal.reason : error;

@@ -7,6 +7,8 @@ export interface SessionOptions {
   applicationName: string;
   /** How long the database may say nothing before the link counts as dead. */
   patienceMs: number;
+  /** Asked when patience runs out. It is renewed if the backend is merely busy. */
+  isWorking?: (pid: number) => Promise<boolean>;
 }
 
 export interface Statement {
@@ -18,7 +20,7 @@ export interface Statement {
 // These beat whatever the server, the role or the URL has set. Statistics are never right for a queue's table,
 // so the planner is left no choice but the primary key.
 const SET_UP = `
-  SELECT set_config(name, value, false) FROM (VALUES
+  SELECT pg_backend_pid() AS pid, set_config(name, value, false) FROM (VALUES
     ('application_name', $1),
     ('synchronous_commit', CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END),
     ('default_transaction_isolation', 'read committed'),
@@ -37,6 +39,7 @@ const SET_UP = `
 export class Session {
   isEnded = false;
   private readonly client: pg.Client;
+  private pid: number | undefined;
   private connected: Promise<unknown> | undefined;
   private interrupt: ((reason: Error) => void) | undefined;
 
@@ -45,15 +48,10 @@ export class Session {
     this.client.on('error', (error) => this.end(error));
   }
 
-  async query<Row extends pg.QueryResultRow>(
-    statement: Statement,
-    values: unknown[] = [],
-    patienceMs = this.options.patienceMs,
-  ): Promise<Row[]> {
+  async query<Row extends pg.QueryResultRow>(statement: Statement, values: unknown[] = []): Promise<Row[]> {
     this.connected ??= this.connect();
     await this.connected;
-    const { rows } = await this.watch(patienceMs, () => this.client.query<Row>({ ...statement, values }));
-    return rows;
+    return (await this.watch(() => this.client.query<Row>({ ...statement, values }))).rows;
   }
 
   end(reason = new Error('the connection was closed')): void {
@@ -66,15 +64,23 @@ export class Session {
 
   private async connect(): Promise<void> {
     const { applicationName, patienceMs } = this.options;
-    await this.watch(patienceMs, () => this.client.connect());
-    await this.watch(patienceMs, () => this.client.query(SET_UP, [applicationName, Math.ceil(patienceMs)]));
+    await this.watch(() => this.client.connect());
+    const { rows } = await this.watch(() => this.client.query(SET_UP, [applicationName, Math.ceil(patienceMs)]));
+    this.pid = rows[0].pid;
   }
 
   /** Times silence, not the whole exchange, so a large value may take as long as it needs on a slow link. */
-  private async watch<Result>(patienceMs: number, exchange: () => Promise<Result>): Promise<Result> {
+  private async watch<Result>(exchange: () => Promise<Result>): Promise<Result> {
     if (this.isEnded) throw new Error('the connection was closed');
+    const { patienceMs, isWorking } = this.options;
     const socket = this.client.connection.stream as Socket;
-    const onSilence = (): void => this.end(new Error(`no answer in ${Math.round(patienceMs)} ms`));
+    let isAnswered = false;
+    const onSilence = async (): Promise<void> => {
+      const isBusy = this.pid !== undefined && (await isWorking?.(this.pid));
+      if (isAnswered) return;
+      if (isBusy) socket.setTimeout(patienceMs, onSilence);
+      else this.end(new Error(`no answer in ${Math.round(patienceMs)} ms`));
+    };
     socket.setTimeout(patienceMs, onSilence);
     try {
       return await new Promise((resolve, reject) => {
@@ -85,6 +91,7 @@ export class Session {
       this.end();
       throw error;
     } finally {
+      isAnswered = true;
       socket.setTimeout(0, onSilence);
     }
   }
