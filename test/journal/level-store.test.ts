@@ -1,0 +1,11 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll } from 'vitest';
+import { levelStore } from '../../src/journal/level-store.ts';
+import { storeContract } from '../support/store-contract.ts';
+
+const folder = mkdtempSync(join(tmpdir(), 'hoofbeat-level-'));
+afterAll(() => rmSync(folder, { recursive: true }));
+
+storeContract(() => levelStore(mkdtempSync(join(folder, 'store-'))));
