@@ -1,0 +1,81 @@
+import type { DestinationEntry, DiscardDeadLetters, JwtSettings, Limits, LogLevel, TlsFiles } from './settings.ts';
+
+/** A broker's configuration, shaped as `hoofbeat.yaml`. Times are milliseconds. See docs/configuration.md. */
+export interface Config {
+  /** The folder that holds the messages. Default `./data`. */
+  data?: string;
+  /** Where the WebSocket and TCP listeners bind. Default `127.0.0.1`; any but loopback needs `auth`. */
+  host?: string;
+  /** STOMP over WebSocket. Default port 61614. */
+  ws?: ListenerConfig;
+  /** STOMP over TCP. Default port 61613. */
+  tcp?: ListenerConfig;
+  /** The console, API and metrics. Default port 8161. */
+  http?: HttpConfig;
+  /** Default `info`. */
+  logLevel?: LogLevel;
+  /** Keeps messages in PostgreSQL instead of `data`, so that a standby can take over. */
+  store?: StoreConfig;
+  /** Policies by pattern. Every matching entry applies, and the more specific wins, field by field. */
+  destinations?: DestinationEntry[];
+  /** Which dead letters to drop instead of keeping. */
+  discardDeadLetters?: DiscardConfig;
+  /** Logins and rights. Without it any login has every right, and only this machine can connect. */
+  auth?: AuthConfig;
+  /** The web pages that may open a WebSocket, such as `https://shop.example`. */
+  allowedOrigins?: string[];
+  limits?: Partial<Limits>;
+}
+
+export interface ListenerConfig {
+  /** 0 picks a free port, and `false` leaves this listener out. */
+  port?: number | false;
+  tls?: TlsFiles;
+}
+
+export interface HttpConfig extends ListenerConfig {
+  /** Default `127.0.0.1`, whatever the top-level `host` is. */
+  host?: string;
+}
+
+export interface StoreConfig {
+  /** A `postgres://` URL. */
+  postgres: string;
+  /** How long a silent leader keeps its place. Default 5000. */
+  leaseMs?: number;
+  /** Brokers with different names share a database and nothing else. Default `hoofbeat`. */
+  name?: string;
+}
+
+export interface DiscardConfig extends Partial<Omit<DiscardDeadLetters, 'dropOnly'>> {
+  /** Regular expressions over a whole source name without its prefix, as a list or split by spaces. */
+  dropOnly?: string[] | string;
+}
+
+export interface AuthConfig {
+  users?: UserConfig[];
+  /** Give one of `secret`, `publicKey` (PEM text, or its path) and `jwksUrl`. */
+  jwt?: Partial<JwtSettings>;
+  /** Also lets in clients with no credentials, as the group `anonymous`. */
+  anonymous?: boolean;
+  /** All that no rule allows is refused. Matching rules add up. */
+  rules?: RuleConfig[];
+}
+
+/** Give one of `password` and `passwordHash`. */
+export interface UserConfig {
+  name: string;
+  password?: string;
+  /** From `hoofbeat hash-password`. */
+  passwordHash?: string;
+  groups?: string[];
+}
+
+export interface RuleConfig {
+  /** A destination or a pattern, such as `/topic/news.>`. */
+  match: string;
+  /** The groups that may subscribe. `everyone` is any logged-in user. */
+  read?: string[];
+  /** The groups that may send. */
+  write?: string[];
+}

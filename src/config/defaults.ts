@@ -1,0 +1,32 @@
+import type { AuthConfig, Config } from './config.ts';
+import { expressionsIn } from './schema/destinations.ts';
+import { type AuthSettings, DEFAULT_SETTINGS, type Settings } from './settings.ts';
+
+export const STORE_DEFAULTS = { leaseMs: 5000, name: 'hoofbeat' };
+export const JWT_DEFAULTS = { groupsClaim: 'groups' };
+
+/** Destination entries stay partial, because they merge only once a name is known. */
+export function withDefaults({ store, auth, discardDeadLetters, ...config }: Config): Settings {
+  const defaults = structuredClone(DEFAULT_SETTINGS);
+  const discard = { ...defaults.discardDeadLetters, ...discardDeadLetters };
+  return {
+    ...defaults,
+    ...config,
+    ws: { ...defaults.ws, ...config.ws },
+    tcp: { ...defaults.tcp, ...config.tcp },
+    http: { ...defaults.http, ...config.http },
+    limits: { ...defaults.limits, ...config.limits },
+    discardDeadLetters: { ...discard, dropOnly: expressionsIn(discard.dropOnly) },
+    ...(store && { store: { ...STORE_DEFAULTS, ...store } }),
+    ...(auth && { auth: authWithDefaults(auth) }),
+  };
+}
+
+function authWithDefaults({ users = [], jwt, anonymous = false, rules = [] }: AuthConfig): AuthSettings {
+  return {
+    users: users.map((user) => ({ groups: [], ...user })),
+    ...(jwt && { jwt: { ...JWT_DEFAULTS, ...jwt } }),
+    anonymous,
+    rules: rules.map((rule) => ({ read: [], write: [], ...rule })),
+  };
+}

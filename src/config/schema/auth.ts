@@ -1,0 +1,86 @@
+import { z } from 'zod';
+import { isPasswordHash } from '../../access/password-hash.ts';
+import { quote } from '../../runtime/errors.ts';
+import type { AuthConfig, UserConfig } from '../config.ts';
+import type { JwtSettings } from '../settings.ts';
+import { checking, exactlyOne, flag, list, match, section, text } from './values.ts';
+
+/** RFC 7518, section 3.2: an HMAC key is at least as long as the hash. */
+const SHORTEST_SECRET_BYTES = 32;
+
+const user = section({
+  name: text.describe('The login.'),
+  password: text.optional().describe('The passcode, best read from the environment.'),
+  passwordHash: text
+    .refine(isPasswordHash, 'is not a password hash. Make one with: hoofbeat hash-password')
+    .optional()
+    .describe('The output of hoofbeat hash-password, instead of password.'),
+  groups: list(text).optional().describe('Groups that rules name. The group admins may do anything.'),
+}).check(exactlyOne<UserConfig>('password', 'passwordHash'));
+
+const users = list(user).superRefine((all, context) => {
+  const seen = new Set<string>();
+  for (const [index, { name }] of all.entries()) {
+    const message = `repeats ${quote(name)}. Give each user one entry.`;
+    if (seen.has(name)) context.addIssue({ code: 'custom', path: [index, 'name'], message });
+    seen.add(name);
+  }
+});
+
+const jwt = section({
+  secret: text
+    .refine(
+      (secret) => Buffer.byteLength(secret) >= SHORTEST_SECRET_BYTES,
+      `is short enough to guess. Use at least ${SHORTEST_SECRET_BYTES} bytes, such as from: openssl rand -base64 32`,
+    )
+    .describe(`The shared secret that signs tokens, of at least ${SHORTEST_SECRET_BYTES} bytes.`),
+  publicKey: text.describe("The signer's public key, as PEM text or the path of a PEM file."),
+  jwksUrl: z
+    .url({ protocol: /^https?$/, error: 'must be an https:// or http:// URL.' })
+    .describe("The signer's key set."),
+  algorithms: list(text)
+    .min(1, 'is empty, so no token could pass. Name one, or remove the key.')
+    .describe('Accepts only these algorithms. By default, all that fit the key.'),
+  issuer: text.describe('The iss that a token must have.'),
+  audience: text.describe('The aud that a token must have.'),
+  groupsClaim: text.describe("The claim that lists a user's groups."),
+})
+  .partial()
+  .check(exactlyOne<Partial<JwtSettings>>('secret', 'publicKey', 'jwksUrl'));
+
+const rule = section({
+  match,
+  read: list(text).optional().describe('The groups that may subscribe. everyone is any logged-in user.'),
+  write: list(text).optional().describe('The groups that may send. everyone is any logged-in user.'),
+});
+
+function problemWithLogins({ users, jwt, anonymous }: AuthConfig): string | undefined {
+  return users?.length || jwt || anonymous ? undefined : 'lets no one in. Add users, jwt or "anonymous: true".';
+}
+
+export const auth = section({
+  users: users.describe('Those who log in with a name and a password.'),
+  jwt: jwt.describe('Accepts JSON Web Tokens. Give one of secret, publicKey and jwksUrl.'),
+  anonymous: flag.describe('Also lets in clients with no credentials, as the group anonymous.'),
+  rules: list(rule).describe('All that no rule allows is refused. Matching rules add up.'),
+})
+  .partial()
+  .check(checking(problemWithLogins));
+
+const ORIGIN = /^[a-z][a-z\d+.-]*:\/\/[^\s/?#@*]+\/?$/i;
+
+/** As a browser would send it: with no final slash or default port, and the host in lower case and punycode. */
+function asSent(origin: string): string {
+  if (!ORIGIN.test(origin) || !URL.canParse(origin)) return origin;
+  const { protocol, host } = new URL(origin);
+  return `${protocol}//${host}`;
+}
+
+export const allowedOrigins = list(
+  text
+    .overwrite(asSent)
+    .refine(
+      (origin) => origin === 'null' || (ORIGIN.test(origin) && URL.canParse(origin)),
+      'must be an origin such as https://shop.example, with no path or wildcard.',
+    ),
+);

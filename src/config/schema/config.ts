@@ -1,0 +1,70 @@
+import { z } from 'zod';
+import type { Config } from '../config.ts';
+import { HOST, LOG_LEVELS, MAX_PORT, PORT } from '../overrides.ts';
+import { allowedOrigins, auth } from './auth.ts';
+import { destinations, discardDeadLetters } from './destinations.ts';
+import { oneOf, section, spelled, text, whole } from './values.ts';
+
+const GIB = 1024 ** 3;
+/** Node runs a longer timer at once. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+const host = text.refine((name) => HOST.read(name), `must be ${HOST.expected}.`);
+
+const badPort = `must be ${PORT.expected}.`;
+
+const listener = section({
+  port: spelled(z.union([z.int(badPort).min(0).max(MAX_PORT), z.literal(false)], badPort)).describe(
+    '0 picks a free port, and false leaves this listener out.',
+  ),
+  tls: section({
+    cert: text.describe('The path of the certificate chain, in PEM.'),
+    key: text.describe('The path of the private key, in PEM.'),
+  }).describe('Serves this port over TLS.'),
+}).partial();
+
+const store = section({
+  postgres: text
+    .regex(/^postgres(ql)?:\/\//, 'must be a URL such as postgres://user:password@host/database.')
+    .describe("The database's postgres:// URL."),
+  leaseMs: whole('milliseconds', 100, LONGEST_TIMER_MS)
+    .optional()
+    .describe('How long a silent leader keeps its place.'),
+  name: text.optional().describe('Brokers with different names share a database and nothing else.'),
+});
+
+const limits = section({
+  maxFrameBytes: whole('bytes', 1, GIB).describe('The largest frame.'),
+  maxHeaderBytes: whole('bytes', 1, GIB).describe("A frame's headers together."),
+  connectTimeout: whole('milliseconds', 1, LONGEST_TIMER_MS).describe('The time to finish CONNECT, in ms.'),
+  maxConnections: whole('connections', 1).describe('Open client connections.'),
+  maxDestinations: whole('destinations', 1).describe('Queues, topics and durable subscriptions.'),
+  maxSubscriptions: whole('subscriptions', 1).describe('Subscriptions of one connection.'),
+  maxTransactions: whole('transactions', 1).describe('Open transactions of one connection.'),
+  maxTransactionBytes: whole('bytes', 1).describe("What one connection's open transactions hold."),
+  maxSelectorBytes: whole('bytes', 1).describe('The longest selector.'),
+  maxPendingBytes: whole('bytes', 1).describe(
+    'Output waiting for one connection. A topic subscriber further behind is closed.',
+  ),
+  memoryBytes: whole('bytes', 1).describe('All buffered messages, transactions, partial frames and history.'),
+  minFreeDiskBytes: whole('bytes', 0).describe('With less free disk, sends that need storing are refused.'),
+}).partial();
+
+export const configSchema: z.ZodType<Config> = section({
+  data: text.describe('The folder that holds the messages.'),
+  host: host.describe('Where the WebSocket and TCP listeners bind. Any but loopback needs auth.'),
+  ws: listener.describe('STOMP over WebSocket.'),
+  tcp: listener.describe('STOMP over TCP.'),
+  http: listener
+    .extend({ host: host.optional().describe('Where the HTTP listener binds. Any but loopback needs auth.') })
+    .describe('The console, API and metrics.'),
+  logLevel: oneOf(LOG_LEVELS).describe('The least important lines to log.'),
+  store: store.describe('Keeps messages in PostgreSQL instead of the data folder, so that a standby can take over.'),
+  destinations: destinations.describe(
+    'Policies. Every matching entry applies; the more specific wins, field by field.',
+  ),
+  discardDeadLetters: discardDeadLetters.describe('Which dead letters to drop instead of keeping.'),
+  auth: auth.describe('Logins and rights. Without it any login has every right, and only this machine can connect.'),
+  allowedOrigins: allowedOrigins.describe('The web pages that may open a WebSocket, such as https://shop.example.'),
+  limits: limits.describe('Passing one of these gets an ERROR that names it.'),
+}).partial();

@@ -1,0 +1,28 @@
+import { readFile } from 'node:fs/promises';
+import { OperatorError } from '../runtime/errors.ts';
+
+const CAUSES: Record<string, string> = {
+  ENOENT: 'there is no such file',
+  EISDIR: 'it is a folder',
+  EACCES: 'this user may not read it',
+};
+
+export function whyUnreadable(error: unknown): string {
+  const { code = 'unknown error' } = error as NodeJS.ErrnoException;
+  return CAUSES[code] ?? code;
+}
+
+/** A UTF-8 file's text, with no byte-order mark and with LF line ends. */
+export async function readText(file: string): Promise<string> {
+  const bytes = await readFile(file).catch((error: unknown) => {
+    throw new OperatorError(`Cannot read ${file}: ${whyUnreadable(error)}. Check the path.`);
+  });
+  const text = new TextDecoder().decode(bytes).replace(/\r\n?/g, '\n');
+  const damaged = text.search(/[\0\uFFFD]/);
+  if (damaged < 0) return text;
+  throw new OperatorError(`${file}:${lineAt(text, damaged)}: this is not UTF-8 text. Save the file as UTF-8.`);
+}
+
+export function lineAt(text: string, offset: number): number {
+  return text.slice(0, offset).split('\n').length;
+}
