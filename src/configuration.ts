@@ -3,6 +3,7 @@ import type { Access } from './access/access.ts';
 import { createAccess } from './access/create-access.ts';
 import type { ListenerSettings, Settings } from './config/settings.ts';
 import type { Clock } from './runtime/clock.ts';
+import { OperatorError } from './runtime/errors.ts';
 import { type Certificates, LISTENER_NAMES, loadCertificates } from './transports/certificates.ts';
 import { checkExposure } from './transports/guards.ts';
 
@@ -20,6 +21,9 @@ export async function prepare(settings: Settings, clock: Clock): Promise<Configu
 
 /** As much of `wanted` as a running broker can take on, and the names of the changes that it cannot. */
 export function reloadable(running: Settings, wanted: Settings): { settings: Settings; needRestart: string[] } {
+  // Strangers may be connected by now, through a proxy if not directly, and would each gain every right.
+  if (running.auth && !wanted.auth)
+    throw new OperatorError('A reload cannot remove auth. Restart the broker to do so.');
   const { data, host, store } = running;
   const settings: Settings = {
     ...wanted,
