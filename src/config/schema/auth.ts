@@ -54,8 +54,9 @@ const rule = section({
   write: list(text).optional().describe('The groups that may send. everyone is any logged-in user.'),
 });
 
+/** An empty list of users is taken as meant. */
 function problemWithLogins({ users, jwt, anonymous }: AuthConfig): string | undefined {
-  return users?.length || jwt || anonymous ? undefined : 'lets no one in. Add users, jwt or "anonymous: true".';
+  return users || jwt || anonymous ? undefined : 'lets no one in. Add users, jwt or "anonymous: true".';
 }
 
 export const auth = section({

@@ -5,7 +5,7 @@ import { allowedOrigins, auth } from './auth.ts';
 import { destinations, discardDeadLetters } from './destinations.ts';
 import { oneOf, section, spelled, text, whole } from './values.ts';
 
-const GIB = 1024 ** 3;
+export const LARGEST_FRAME_BYTES = 1024 ** 3;
 /** Node runs a longer timer at once. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
@@ -34,8 +34,8 @@ const store = section({
 });
 
 const limits = section({
-  maxFrameBytes: whole('bytes', 1, GIB).describe('The largest frame.'),
-  maxHeaderBytes: whole('bytes', 1, GIB).describe("A frame's headers together."),
+  maxFrameBytes: whole('bytes', 1, LARGEST_FRAME_BYTES).describe('The largest frame.'),
+  maxHeaderBytes: whole('bytes', 1, LARGEST_FRAME_BYTES).describe("A frame's headers together."),
   connectTimeout: whole('milliseconds', 1, LONGEST_TIMER_MS).describe('The time to finish CONNECT, in ms.'),
   maxConnections: whole('connections', 1).describe('Open client connections.'),
   maxDestinations: whole('destinations', 1).describe('Queues, topics and durable subscriptions.'),
