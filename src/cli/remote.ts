@@ -1,0 +1,107 @@
+import type { IncomingMessage } from 'node:http';
+import { json as readJson } from 'node:stream/consumers';
+import type { Page, Problem } from '../admin/api/types.ts';
+import { quote } from '../runtime/errors.ts';
+import { Failure } from './failure.ts';
+
+/** The options of every command that talks to a running broker. */
+export interface RemoteOptions {
+  url: string;
+  user?: string;
+  password?: string;
+  token?: string;
+  json?: boolean;
+}
+
+export type Query = Record<string, string | number | boolean | string[] | undefined>;
+type Method = 'GET' | 'POST' | 'DELETE';
+
+// No answer is silent for this long: jobs are polled, and a tail sends blank lines.
+const SILENCE_MS = 60_000;
+
+/** A running broker's HTTP API. It uses node:http, since fetch alone takes longer to load than a command to run. */
+export class Remote {
+  private readonly base: URL;
+  private readonly authorization: string | undefined;
+
+  constructor({ url, user, password, token }: RemoteOptions) {
+    this.base = baseOf(url);
+    const login = user ?? decodeURIComponent(this.base.username);
+    const passcode = password ?? decodeURIComponent(this.base.password);
+    this.base.username = this.base.password = '';
+    if (login) this.authorization = `Basic ${Buffer.from(`${login}:${passcode}`).toString('base64')}`;
+    else if (token) this.authorization = `Bearer ${token.trim()}`;
+  }
+
+  /** Resolves with a successful response, still to be read. `route` is what follows `/api/`. */
+  async open(method: Method, route: string, query: Query = {}, body?: Buffer): Promise<IncomingMessage> {
+    const { request } = await (this.base.protocol === 'https:' ? import('node:https') : import('node:http'));
+    const headers = this.authorization ? { Authorization: this.authorization } : {};
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      const sent = request(this.urlOf(route, query), { method, headers, timeout: SILENCE_MS }, resolve);
+      sent.on('timeout', () => sent.destroy(new Error(`no answer for ${SILENCE_MS / 1000} seconds`)));
+      sent.on('error', (error) => reject(this.lost(error))).end(body);
+    });
+    if ((response.statusCode as number) < 300) return response;
+    throw await this.refusalOf(response);
+  }
+
+  async call<Answer>(method: Method, route: string, query?: Query): Promise<Answer> {
+    const response = await this.open(method, route, query);
+    return (await readJson(response).catch((error: Error) => {
+      throw error instanceof SyntaxError ? this.notHoofbeat(response) : this.lost(error);
+    })) as Answer;
+  }
+
+  /** The items of a list, a page at a time. */
+  async *pages<Item>(route: string, query: Query): AsyncGenerator<Item[]> {
+    let after: string | undefined;
+    do {
+      const { items, next } = await this.call<Page<Item>>('GET', route, { ...query, after });
+      yield items;
+      after = next ?? undefined;
+    } while (after !== undefined);
+  }
+
+  /** What to throw when the connection fails, before or during a response. */
+  lost({ code, message }: NodeJS.ErrnoException): Failure {
+    const cause = code === 'ECONNREFUSED' ? 'nothing is listening there' : message.trim() || code;
+    return new Failure(
+      'unreachable',
+      `Cannot reach the broker at ${this.base.origin}: ${cause}. Check that it runs, and that --url is its HTTP address.`,
+    );
+  }
+
+  private urlOf(route: string, query: Query): URL {
+    const url = new URL(`api/${route}`, this.base);
+    for (const [name, values] of Object.entries(query)) {
+      for (const value of [values ?? []].flat()) url.searchParams.append(name, String(value));
+    }
+    return url;
+  }
+
+  private async refusalOf(response: IncomingMessage): Promise<Failure> {
+    const { statusCode: status } = response;
+    const problem = (await readJson(response).catch(() => undefined)) as Partial<Problem> | undefined;
+    if (!problem?.code || typeof problem.message !== 'string') return this.notHoofbeat(response);
+    if (status === 401 && !this.authorization) {
+      return new Failure('denied', 'This broker needs a login. Give --user and HOOFBEAT_PASSWORD, or HOOFBEAT_TOKEN.');
+    }
+    if (status === 401 || status === 403) return new Failure('denied', problem.message);
+    return new Failure(status === 503 ? 'unreachable' : 'failed', problem.message);
+  }
+
+  private notHoofbeat({ statusCode }: IncomingMessage): Failure {
+    return new Failure(
+      'unreachable',
+      `${this.base.href} answered ${statusCode}, but not as the API does. Give --url the HTTP port, 8161 by default.`,
+    );
+  }
+}
+
+function baseOf(text: string): URL {
+  const url = URL.parse(`${text.includes('://') ? '' : 'http://'}${text.replace(/\/*$/, '/')}`);
+  if (url?.protocol === 'http:' || url?.protocol === 'https:') return url;
+  const shown = quote(text.replace(/[^/]*@/, ''));
+  throw new Failure('usage', `--url is ${shown}. Give the broker's HTTP address, such as http://127.0.0.1:8161.`);
+}
