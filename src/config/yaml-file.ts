@@ -17,12 +17,23 @@ const CURES: Partial<Record<ErrorCode, string>> = {
   BAD_SCALAR_START: QUOTE_IT,
 };
 
+/** What pasting from a page or typing with an input method leaves. The parser would blame something else. */
+const LOOK_ALIKES: [RegExp, string][] = [
+  [/^ *(?:(?:- )?[a-z]+:)?[\u00A0\u3000]/im, 'This line has a no-break or full-width space. Type a plain one'],
+  [/^ *[a-z]+\uFF1A/im, 'This line has a full-width colon. Type a plain one, and a space after it'],
+  [/^```/m, "Remove Markdown's ``` lines"],
+];
+
 export async function readYaml(file: string): Promise<Source> {
   const text = await readText(file);
   const place = (offset: number): string => `${file}:${lineAt(text, offset)}`;
   const invalid = (offset: number, cure: string): Error =>
     new OperatorError(`${place(offset)}: this is not valid YAML. ${cure}.`);
 
+  for (const [lookAlike, cure] of LOOK_ALIKES) {
+    const offset = text.search(lookAlike);
+    if (offset >= 0) throw invalid(offset, cure);
+  }
   const document = parseDocument(text, { merge: true, prettyErrors: false, stringKeys: true });
   const [error] = [...document.errors, ...document.warnings];
   if (error) throw invalid(error.pos[0], CURES[error.code] ?? `Check the indentation, colons and quotes. ${QUOTE_IT}`);
