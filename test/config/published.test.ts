@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import { hashPassword } from '../../src/access/password-hash.ts';
 import { jsonSchema, keysIn } from '../../src/config/schema/json-schema.ts';
 import { loadYaml } from './files.ts';
+import { imported } from './xml.ts';
 
 const example = readFileSync('hoofbeat.example.yaml', 'utf8');
 const manual = readFileSync('docs/configuration.md', 'utf8');
@@ -32,10 +33,23 @@ test('every key has a row in the manual, with its default', () => {
   expect(keys.filter((key) => !rows.some((row) => documents(row, key))).map(({ path }) => path.join('.'))).toEqual([]);
 });
 
+test('every row in the manual names a key or a flag', () => {
+  const known = keys.map(({ path }) => `.${path.join('.')}`);
+  const named = [...manual.matchAll(/^\| (`[a-z].*?) \|/gm)].flatMap(([, cell]) => cell.match(/[\w.[\]]+/g));
+  expect(named.length).toBeGreaterThan(50);
+  expect(named.filter((name) => !known.some((key) => key.endsWith(`.${name.replace('[]', '')}`)))).toEqual([]);
+});
+
 test("the manual's examples load", async () => {
   const examples = [...manual.matchAll(/```yaml\n(.*?)```/gs)];
   expect(examples.length).toBeGreaterThan(2);
   for (const [, yaml] of examples) await loadYaml(yaml, { env });
+});
+
+test('the migration guide shows what its XML is imported as', async () => {
+  const guide = readFileSync('docs/migrating.md', 'utf8');
+  const [, xml, yaml] = /```xml\n(.*?)```.*?```yaml\n(.*?)```/s.exec(guide);
+  expect((await imported(xml)).yaml).toContain(yaml);
 });
 
 test('the example file loads as it is, with no variables set', async () => {
