@@ -1,5 +1,5 @@
 import type { IncomingMessage } from 'node:http';
-import { json as readJson } from 'node:stream/consumers';
+import { buffer, json as readJson } from 'node:stream/consumers';
 import type { Page, Problem } from '../admin/api/types.ts';
 import { quote } from '../runtime/errors.ts';
 import { Failure } from './failure.ts';
@@ -18,6 +18,9 @@ type Method = 'GET' | 'POST' | 'DELETE';
 
 // No answer is silent for this long: jobs are polled, and a tail sends blank lines.
 const SILENCE_MS = 60_000;
+const PAGE_ITEMS = 500;
+
+export class NotFound extends Failure {}
 
 /** A running broker's HTTP API. It uses node:http, since fetch alone takes longer to load than a command to run. */
 export class Remote {
@@ -53,14 +56,30 @@ export class Remote {
     })) as Answer;
   }
 
-  /** The items of a list, a page at a time. */
-  async *pages<Item>(route: string, query: Query): AsyncGenerator<Item[]> {
+  async download(route: string, query: Query): Promise<Buffer> {
+    return buffer(await this.open('GET', route, query)).catch((error: Error) => {
+      throw this.lost(error);
+    });
+  }
+
+  /** For the routes that answer with nothing. */
+  async act(method: Method, route: string, query: Query, body?: Buffer): Promise<void> {
+    const response = (await this.open(method, route, query, body)).resume();
+    if (response.statusCode !== 204) throw this.notHoofbeat(response);
+  }
+
+  /** The first `most` items of a list, a page at a time. `onMore` hears if the list may go on. */
+  async *pages<Item>(route: string, query: Query, most = Infinity, onMore?: () => void): AsyncGenerator<Item[]> {
     let after: string | undefined;
-    do {
-      const { items, next } = await this.call<Page<Item>>('GET', route, { ...query, after });
+    for (let left = most; left > 0; ) {
+      const limit = Math.min(left, PAGE_ITEMS);
+      const { items, next } = await this.call<Page<Item>>('GET', route, { limit, ...query, after });
       yield items;
-      after = next ?? undefined;
-    } while (after !== undefined);
+      if (next === null) return;
+      after = next;
+      left -= items.length;
+    }
+    onMore?.();
   }
 
   /** What to throw when the connection fails, before or during a response. */
@@ -88,6 +107,7 @@ export class Remote {
       return new Failure('denied', 'This broker needs a login. Give --user and HOOFBEAT_PASSWORD, or HOOFBEAT_TOKEN.');
     }
     if (status === 401 || status === 403) return new Failure('denied', problem.message);
+    if (status === 404) return new NotFound('failed', problem.message);
     return new Failure(status === 503 ? 'unreachable' : 'failed', problem.message);
   }
 

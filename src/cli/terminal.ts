@@ -25,9 +25,18 @@ export function printJson(value: unknown): void {
   print(JSON.stringify(value));
 }
 
+/** Resolves once stdout has taken what is already safe to show. If it cannot, the process ends instead. */
+export function written(output: string | Buffer): Promise<void> {
+  return new Promise((resolve) => process.stdout.write(output, (error) => error || resolve()));
+}
+
 /** Writes one line for the operator, apart from the result. */
 export function remark(line: string): void {
   process.stderr.write(`${printable(line)}\n`);
+}
+
+export function shortened(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length - 1).replace(/\p{Surrogate}$/u, '')}…` : text;
 }
 
 /** `1,024 messages`. */

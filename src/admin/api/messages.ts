@@ -123,7 +123,7 @@ export const listDeadLetters = createRoute({
   path: '/dead-letters',
   summary: "Group a queue's dead letters by origin and cause",
   description: 'Each page covers the next stretch of the queue, so add up the counts of a group that is on several.',
-  request: { query: z.strictObject({ destination: destinationParameter, after: paging.after }) },
+  request: { query: z.strictObject({ destination: destinationParameter, ...paging }) },
   responses: { 200: json('The groups in one stretch, largest first.', pageOf(DeadLetterGroup)), ...problems },
 });
 

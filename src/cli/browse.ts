@@ -1,0 +1,88 @@
+import type { DeadLetterGroup, Destination, Message } from '../admin/api/types.ts';
+import { Failure } from './failure.ts';
+import { bodyLine, inFull } from './message-text.ts';
+import type { FilterOptions } from './options.ts';
+import { withProgress } from './progress.ts';
+import { Remote, type RemoteOptions } from './remote.ts';
+import { type Column, printList } from './table.ts';
+import { formatBytes, formatCount, formatDuration, printJson, remark, shortened, written } from './terminal.ts';
+
+interface BrowseOptions extends RemoteOptions, FilterOptions {
+  limit: number;
+  all?: boolean;
+  id?: string;
+  raw?: boolean;
+  causes?: boolean;
+}
+
+const CELL_LENGTH = 60;
+const JSON_BODY_BYTES = 1 << 20;
+
+const ageOf = (timestamp: number): string => formatDuration(Math.max(0, Date.now() - timestamp));
+
+const MESSAGE_COLUMNS: Column<Message>[] = [
+  { title: 'ID', text: ({ id }) => id },
+  { title: 'STATE', text: ({ state }) => state },
+  { title: 'AGE', align: 'right', text: ({ headers }) => ageOf(Number(headers.timestamp)) },
+  { title: 'DELIVERY', align: 'right', text: ({ headers }) => headers.JMSXDeliveryCount ?? '' },
+  { title: 'SIZE', align: 'right', text: ({ size }) => formatBytes(size) },
+  { title: 'BODY', text: (message) => shortened(bodyLine(message), CELL_LENGTH) },
+];
+
+const GROUP_COLUMNS: Column<DeadLetterGroup>[] = [
+  { title: 'COUNT', align: 'right', text: ({ count }) => formatCount(count) },
+  { title: 'OLDEST', align: 'right', text: ({ oldest }) => ageOf(oldest) },
+  { title: 'NEWEST', align: 'right', text: ({ newest }) => ageOf(newest) },
+  { title: 'ORIGIN', text: ({ origin }) => origin },
+  { title: 'CAUSE', text: ({ cause }) => cause },
+];
+
+export async function browse(destination: string, options: BrowseOptions): Promise<void> {
+  const remote = new Remote(options);
+  const { id, json, selector, origin, cause } = options;
+  if (options.raw) return writeBody(remote, destination, id);
+  if (options.causes) return printCauses(remote, destination, json);
+  if (id !== undefined) {
+    const message = await remote.call<Message>('GET', 'message', { destination, id });
+    return json ? printJson(message) : written(inFull(message));
+  }
+  const query = { destination, selector, origin, cause, bodyBytes: json ? JSON_BODY_BYTES : undefined };
+  const pages = remote.pages<Message>('messages', query, options.all ? Infinity : options.limit, () =>
+    remark('There may be more. Add --all, or raise --limit.'),
+  );
+  if ((await printList(pages, MESSAGE_COLUMNS, json)) === 0 && !json) remark('There are no such messages.');
+}
+
+async function writeBody(remote: Remote, destination: string, id: string | undefined): Promise<void> {
+  if (id === undefined) throw new Failure('usage', "--raw writes one message's body. Choose it with --id.");
+  if (process.stdout.isTTY) throw new Failure('usage', 'Raw bytes could control this terminal. Add "> FILE".');
+  await written(await remote.download('message/body', { destination, id }));
+}
+
+async function printCauses(remote: Remote, destination: string, json: boolean | undefined): Promise<void> {
+  const { ready, inFlight, delayed } = await remote.call<Destination>('GET', 'destination', { destination });
+  const groups = new Map<string, DeadLetterGroup>();
+  await withProgress('Counting', 'count', async (progress) => {
+    let counted = 0;
+    for await (const page of remote.pages<DeadLetterGroup>('dead-letters', { destination })) {
+      for (const group of page) {
+        const key = JSON.stringify([group.origin, group.cause]);
+        groups.set(key, joined(group, groups.get(key)));
+        counted += group.count;
+      }
+      progress.update(counted, ready + inFlight + delayed);
+    }
+  });
+  const largestFirst = [...groups.values()].sort((one, other) => other.count - one.count);
+  if ((await printList([largestFirst], GROUP_COLUMNS, json)) === 0 && !json) remark('There are no dead letters.');
+}
+
+function joined(group: DeadLetterGroup, earlier: DeadLetterGroup | undefined): DeadLetterGroup {
+  if (!earlier) return group;
+  return {
+    ...group,
+    count: group.count + earlier.count,
+    oldest: Math.min(group.oldest, earlier.oldest),
+    newest: Math.max(group.newest, earlier.newest),
+  };
+}

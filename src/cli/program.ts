@@ -1,0 +1,167 @@
+import { createRequire } from 'node:module';
+import { Command, Option } from 'commander';
+import { atLeast, examples, header, remoteCommand, repeated, withFilter } from './options.ts';
+
+const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
+
+const EXIT_CODES = `
+Exit codes: 0 done, 1 failed, 2 wrong usage, 3 broker unreachable or not serving,
+4 login or right refused, 5 done only in part.`;
+
+/** Every command. Each loads its own code when it runs, so that none pays for another's libraries. */
+export function createProgram(): Command {
+  const program = new Command('hoofbeat')
+    .description('A STOMP broker with JMS guarantees.')
+    .version(version)
+    .showHelpAfterError('Add --help to see the options.')
+    .addHelpText('after', EXIT_CODES)
+    .exitOverride();
+  addServe(program.commandsGroup('Run:'));
+  addLooking(program.commandsGroup('Look at a running broker:'));
+  addChanging(program.commandsGroup('Change what it holds:'));
+  addStore(program.commandsGroup('Look after the store:'));
+  addConfig(program.commandsGroup('Write a config:'));
+  return program.commandsGroup('Help:').helpCommand(true);
+}
+
+function addServe(program: Command): void {
+  program
+    .command('serve')
+    .description('run the broker')
+    .option('--config <file>', 'YAML config (default: ./hoofbeat.yaml if it exists)')
+    .option('--data <dir>', 'where messages are stored (default: ./data)')
+    .option('--host <host>', 'address for the WebSocket and TCP ports (default: 127.0.0.1)')
+    .option('--ws-port <n>', 'STOMP over WebSocket; 0 picks a free port (default: 61614)')
+    .option('--tcp-port <n>', 'STOMP over TCP (default: 61613)')
+    .option('--http-port <n>', 'demo, console, API and metrics (default: 8161)')
+    .option('--log-level <level>', 'debug, info, warn, error or silent (default: info)')
+    .action(async (options) => (await import('./serve.ts')).serve(options));
+}
+
+function addLooking(program: Command): void {
+  remoteCommand(program, 'status')
+    .description('show its state, totals, memory and disk')
+    .action(async (options) => (await import('./status.ts')).status(options));
+
+  remoteCommand(program, 'ls [search]')
+    .description('list destinations, or those whose names contain some text')
+    .option('--kind <kind>', 'queue, topic, dead-letter, subscription, inbox or temporary')
+    .addOption(new Option('--sort <order>', 'depth puts the fullest first').choices(['name', 'depth']))
+    .option('-n, --limit <n>', 'list at most this many', atLeast(1))
+    .addHelpText('after', examples('hoofbeat ls orders', 'hoofbeat ls --sort depth -n 10'))
+    .action(async (search, options) => (await import('./ls.ts')).ls(search, options));
+
+  withFilter(remoteCommand(program, 'browse <queue>'))
+    .description("show a queue's messages, consuming nothing")
+    .option('-n, --limit <n>', 'show at most this many', atLeast(1), 100)
+    .option('--all', 'show them all')
+    .addOption(new Option('--id <id>', 'show one message in full').conflicts(['selector', 'origin', 'cause']))
+    .addOption(new Option('--raw', "with --id: write only the body's bytes, to a file or a pipe").conflicts('json'))
+    .addOption(
+      new Option('--causes', 'count dead letters by origin and cause').conflicts(['id', 'selector', 'origin', 'cause']),
+    )
+    .addHelpText(
+      'after',
+      examples(`hoofbeat browse /queue/orders -s "region = 'eu'"`, 'hoofbeat browse /queue/ActiveMQ.DLQ --causes'),
+    )
+    .action(async (queue, options) => (await import('./browse.ts')).browse(queue, options));
+
+  remoteCommand(program, 'tail <destination>')
+    .description('print messages as they arrive, consuming nothing unless asked')
+    .option('-s, --selector <sql>', 'only messages that match this JMS selector')
+    .option('-n, --limit <n>', 'stop after this many', atLeast(1))
+    .option('--waiting <n>', 'on a queue, first show this many of those already there', atLeast(0), 10)
+    .option('--headers', 'print the headers too')
+    .option('--consume', 'on a queue, delete each message once it is printed')
+    .addHelpText('after', examples("hoofbeat tail '/topic/news.>'", 'hoofbeat tail /queue/orders --consume --json'))
+    .action(async (destination, options) => (await import('./tail.ts')).tail(destination, options));
+}
+
+function addChanging(program: Command): void {
+  remoteCommand(program, 'send <destination> [body]')
+    .description('publish a message; with no body, read it from stdin')
+    .option('-H, --header <name:value>', 'add a header; may be repeated', header)
+    .option('-f, --file <file>', 'read the body from a file')
+    .option('--lines', 'send each line as a message of its own')
+    .addHelpText(
+      'after',
+      examples(
+        'hoofbeat send /queue/orders \'{"id":7}\' -H priority:9',
+        'hoofbeat send /queue/orders --lines < orders.jsonl',
+      ),
+    )
+    .action(async (destination, body, options) => (await import('./send.ts')).send(destination, body, options));
+
+  const bulkCommand = (nameAndArguments: string): Command =>
+    withFilter(remoteCommand(program, nameAndArguments)).option(
+      '--id <id>',
+      'only this message; may be repeated',
+      repeated,
+    );
+
+  bulkCommand('replay <queue>')
+    .description('send dead letters back to where they came from')
+    .addHelpText('after', examples('hoofbeat replay /queue/ActiveMQ.DLQ --origin /queue/orders'))
+    .action(async (queue, options) => (await import('./bulk.ts')).replay(queue, options));
+
+  bulkCommand('move <queue> <to>')
+    .description('move messages to another queue')
+    .addHelpText('after', examples('hoofbeat move /queue/orders /queue/parked -s "version < 2"'))
+    .action(async (queue, to, options) => (await import('./bulk.ts')).move(queue, to, options));
+
+  bulkCommand('purge <queue>')
+    .description("delete a queue's messages")
+    .option('-y, --yes', 'on a terminal, do not ask first')
+    .addHelpText('after', examples('hoofbeat purge /queue/orders -s "test = TRUE"'))
+    .action(async (queue, options) => (await import('./bulk.ts')).purge(queue, options));
+
+  remoteCommand(program, 'pause <queue>')
+    .description('stop delivering from a queue, which still takes messages in')
+    .action(async (queue, options) => (await import('./pause.ts')).setPaused(queue, true, options));
+
+  remoteCommand(program, 'resume <queue>')
+    .description('deliver from a paused queue again')
+    .action(async (queue, options) => (await import('./pause.ts')).setPaused(queue, false, options));
+}
+
+function addStore(program: Command): void {
+  remoteCommand(program, 'backup <file>')
+    .description("save a consistent copy of a running broker's store")
+    .action(async (file, options) => (await import('./backup.ts')).backup(file, options));
+
+  const storeCommand = (nameAndArguments: string): Command =>
+    program
+      .command(nameAndArguments)
+      .option('--data <dir>', 'the data folder; beats the store that the config names')
+      .option('--config <file>', 'YAML config (default: ./hoofbeat.yaml if it exists)')
+      .option('--json', 'print JSON');
+
+  storeCommand('restore <file>')
+    .description('fill an empty store from a backup')
+    .addHelpText('after', examples('hoofbeat restore monday.backup --data ./new-data'))
+    .action(async (file, options) => (await import('./restore.ts')).restore(file, options));
+
+  storeCommand('verify')
+    .description('check a stopped store for damage')
+    .option('--salvage <file>', 'write all that is sound to a backup, with its counts put right')
+    .action(async (options) => (await import('./verify.ts')).verify(options));
+}
+
+function addConfig(program: Command): void {
+  program
+    .command('check-config [file]')
+    .description('check a config as serve would, without starting')
+    .option('--config <file>', 'the same as [file] (default: ./hoofbeat.yaml)')
+    .action(async (file, { config }) => (await import('./check-config.ts')).checkConfig(file ?? config));
+
+  program
+    .command('hash-password [password]')
+    .description("print a user's passwordHash; with no password, ask for it or read stdin")
+    .action(async (password) => (await import('./hash-password.ts')).printHash(password));
+
+  program
+    .command('import-activemq <file>')
+    .description('print the YAML that does what an activemq.xml does')
+    .addHelpText('after', examples('hoofbeat import-activemq conf/activemq.xml > hoofbeat.yaml'))
+    .action(async (file) => (await import('./import-activemq.ts')).printImport(file));
+}
