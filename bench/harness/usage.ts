@@ -1,0 +1,29 @@
+import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+
+export const MB = 1024 * 1024;
+// USER_HZ, which is 100 wherever Node runs on Linux.
+const TICK_MS = 10;
+
+export interface Usage {
+  /** User and system time, of all threads. */
+  cpuMs: number;
+  rssMb: number;
+  peakRssMb: number;
+}
+
+/** What a process has used since it started. Needs Linux. */
+export function usageOf(pid: number): Usage {
+  const stat = readFileSync(`/proc/${pid}/stat`, 'utf8');
+  const [user, system] = stat.slice(stat.lastIndexOf(')')).split(' ').slice(12);
+  const status = readFileSync(`/proc/${pid}/status`, 'utf8');
+  const megabytes = (field: string): number => Number(status.match(`${field}:\\s*(\\d+)`)?.[1]) / 1024;
+  return { cpuMs: (Number(user) + Number(system)) * TICK_MS, rssMb: megabytes('VmRSS'), peakRssMb: megabytes('VmHWM') };
+}
+
+export function diskMb(folder: string): number {
+  // A store deletes files as it runs, so one that was listed may be gone.
+  const bytesOf = (name: string): number =>
+    (statSync(join(folder, name), { throwIfNoEntry: false })?.blocks ?? 0) * 512;
+  return readdirSync(folder, { recursive: true, encoding: 'utf8' }).reduce((sum, name) => sum + bytesOf(name), 0) / MB;
+}
