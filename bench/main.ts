@@ -1,10 +1,20 @@
 import { Command, InvalidArgumentError } from 'commander';
 import { report } from './harness/report.ts';
 import { type Scenarios, Stage } from './harness/stage.ts';
+import { BACKLOGS } from './scenarios/backlogs.ts';
+import { CROWDS } from './scenarios/crowds.ts';
+import { FEATURES } from './scenarios/features.ts';
+import { INTERFACES } from './scenarios/interfaces.ts';
 import { WORKLOADS } from './scenarios/workloads.ts';
 import type { Headers } from './stomp/frame.ts';
 
-const GROUPS: Record<string, Scenarios> = { workloads: WORKLOADS };
+const GROUPS: Record<string, Scenarios> = {
+  workloads: WORKLOADS,
+  features: FEATURES,
+  backlogs: BACKLOGS,
+  crowds: CROWDS,
+  interfaces: INTERFACES,
+};
 const SCENARIOS: Scenarios = Object.assign({}, ...Object.values(GROUPS));
 
 function number(text: string): number {

@@ -22,3 +22,8 @@ export async function secondsFor(work: () => Promise<unknown>): Promise<number> 
   await work();
   return (performance.now() - start) / 1000;
 }
+
+/** The same figures, each marked as belonging to one step of a scenario. */
+export function noted(step: string, figures: Figures): Figures {
+  return Object.fromEntries(Object.entries(figures).map(([key, value]) => [`${key} (${step})`, value]));
+}

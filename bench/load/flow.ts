@@ -83,7 +83,7 @@ export class Flow {
     const { ack, prefetch } = load;
     const common = { ack, 'activemq.prefetchSize': prefetch, 'prefetch-count': prefetch };
     await times(load.consumers, async (index) => {
-      const connection = await clients.connect(load.connectHeaders?.(index));
+      const connection = await clients.connect(load.consumerLogin?.(index));
       const reader = Math.floor(index / load.destinations) % ledger.copies;
       this.consumers.push(new Consumer(connection, load, (body) => this.receive(body, reader)));
       const headers = { ...common, ...load.subscribeHeaders?.(index), ...clients.target.subscribeHeaders };

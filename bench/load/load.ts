@@ -25,7 +25,7 @@ export interface Load {
   /** How many consumers get each message. By default 1 on a queue, and all of them on a topic. */
   copies?: number;
   sendHeaders?: Headers | ((message: number) => Headers);
-  connectHeaders?: (consumer: number) => Headers;
+  consumerLogin?: (consumer: number) => Headers;
   subscribeHeaders?: (consumer: number) => Headers;
   /** What a consumer subscribes to, if not the destination itself. */
   source?: (destination: string, consumer: number) => string;
