@@ -1,0 +1,37 @@
+import type { Destination } from './live/api.ts';
+import type { Tone } from './parts/text.tsx';
+
+export interface Diagnosis {
+  label: string;
+  tone: Tone;
+  why: string;
+}
+
+/** A backlog younger than this is just a burst. */
+const LONG_WAIT_MS = 10_000;
+
+/** Why messages are waiting here, if they are. */
+export function diagnose(destination: Destination): Diagnosis | undefined {
+  const { kind, paused, ready, inFlight, delayed, consumers, oldestAgeMs, enqueueRate, dequeueRate } = destination;
+  const is = (label: string, tone: Tone, why: string): Diagnosis => ({ label, tone, why });
+  if (paused) return is('Paused', 'warn', 'It takes messages in, and delivers none until it is resumed.');
+  if (ready > 0 && kind === 'dead-letter') {
+    return is('Dead letters', 'bad', 'These ran out of retries or expired. Fix the cause, then replay them.');
+  }
+  if (ready > 0 && consumers === 0) {
+    // Waiting for someone who is away is what these two are for.
+    if (kind === 'inbox' || kind === 'subscription') return is('Offline', 'plain', 'They are kept until it returns.');
+    return is('No consumer', 'warn', 'Nothing is subscribed. Check that its workers are running, and use this name.');
+  }
+  if ((oldestAgeMs ?? 0) > LONG_WAIT_MS) {
+    if (dequeueRate > 0 && enqueueRate > dequeueRate) {
+      return is('Falling behind', 'warn', 'Messages arrive faster than they are finished. Add consumers.');
+    }
+    if (dequeueRate > 0) return is('Catching up', 'good', 'Messages are finished at least as fast as they arrive.');
+    if (inFlight > 0) {
+      return is('Stalled', 'bad', 'Its consumers hold messages and finish none. Closing one returns what it holds.');
+    }
+    if (delayed === 0) return is('Not taken', 'warn', 'Its consumers take none of these. Check their selectors.');
+  }
+  return delayed > 0 ? is('Retrying', 'warn', 'Some messages have failed, and wait for their next try.') : undefined;
+}

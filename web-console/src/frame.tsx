@@ -1,0 +1,86 @@
+import type { JSX } from 'preact';
+import { useEffect } from 'preact/hooks';
+import { Brand } from './brand.tsx';
+import { compact } from './format.ts';
+import type { Overview, WhoAmI } from './live/api.ts';
+import { type Sample, useGet, useHistory } from './live/poll.ts';
+import { hrefOf, type Params, route } from './live/route.ts';
+import { useStore } from './live/store.ts';
+import { signOut } from './login.tsx';
+import { Connections } from './pages/connections.tsx';
+import { DeadLetters } from './pages/dead-letters.tsx';
+import { DestinationPage } from './pages/destination.tsx';
+import { Destinations } from './pages/destinations.tsx';
+import { NotServing, STATES } from './pages/not-serving.tsx';
+import { OverviewPage } from './pages/overview.tsx';
+import { Scheduled } from './pages/scheduled.tsx';
+import { Subscriptions } from './pages/subscriptions.tsx';
+import { Confirmation } from './parts/confirm.tsx';
+import { Notices } from './parts/notices.tsx';
+import { Badge, clockLeadMs, Problem, Text } from './parts/text.tsx';
+import { ThemePicker } from './theme.tsx';
+
+interface Section {
+  page: string;
+  title: string;
+  View(props: { params: Params; history: Sample<Overview>[] }): JSX.Element;
+  count?: keyof NonNullable<Overview['totals']>;
+}
+
+const SECTIONS: Section[] = [
+  { page: '', title: 'Overview', View: OverviewPage },
+  { page: 'destinations', title: 'Destinations', View: Destinations },
+  { page: 'dead-letters', title: 'Dead letters', View: DeadLetters, count: 'deadLetters' },
+  { page: 'scheduled', title: 'Scheduled', View: Scheduled, count: 'scheduled' },
+  { page: 'subscriptions', title: 'Subscriptions', View: Subscriptions, count: 'durableSubscriptions' },
+  { page: 'connections', title: 'Connections', View: Connections, count: 'connections' },
+];
+
+/** What is around every page. It keeps the overview's history, so that the charts fill while you look elsewhere. */
+export function Frame({ caller }: { caller: WhoAmI }): JSX.Element {
+  const { page, params } = useStore(route);
+  const { data: broker, error } = useGet<Overview>('/overview');
+  const history = useHistory(broker);
+  useEffect(() => broker && clockLeadMs.set(broker.now - Date.now()), [broker]);
+
+  const section = SECTIONS.find((one) => one.page === (page === 'destination' ? 'destinations' : page));
+  const View = page === 'destination' ? DestinationPage : (section?.View ?? OverviewPage);
+  const state = error ? ({ label: 'Unreachable', tone: 'bad' } as const) : broker && STATES[broker.state];
+
+  return (
+    <div class="frame">
+      <button type="button" class="skip" onClick={() => document.querySelector('h1')?.focus()}>
+        Skip to the page
+      </button>
+      <header class="masthead">
+        <Brand />
+        {state && <Badge tone={state.tone}>{state.label}</Badge>}
+      </header>
+      <nav class="sections" aria-label="Sections">
+        {SECTIONS.map((one) => {
+          const count = one.count && broker?.totals?.[one.count];
+          return (
+            <a key={one.page} href={hrefOf(one.page)} aria-current={one === section ? 'page' : undefined}>
+              {one.title} {count ? <span class={`count ${one.count}`}>{compact(count)}</span> : null}
+            </a>
+          );
+        })}
+      </nav>
+      <main class={error && 'stale'}>
+        <Problem text={error && `${error.message} What you see may be old. Trying again…`} />
+        {broker?.state === 'serving' && <View key={params.name} params={params} history={history} />}
+        {broker && broker.state !== 'serving' && <NotServing broker={broker} />}
+      </main>
+      <footer class="account">
+        <ThemePicker />
+        {caller.auth && (
+          <button type="button" onClick={signOut}>
+            Sign out <Text of={caller.user} />
+          </button>
+        )}
+      </footer>
+      <Confirmation />
+      <Notices />
+    </div>
+  );
+}

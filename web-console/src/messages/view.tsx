@@ -1,0 +1,108 @@
+import type { JSX } from 'preact';
+import { attempt, purge, replay } from '../actions.ts';
+import { bytes, dateTime, visible } from '../format.ts';
+import { type Destination, get, type Message, request, type TailedMessage } from '../live/api.ts';
+import { usePoll } from '../live/poll.ts';
+import { Dialog } from '../parts/dialog.tsx';
+import { type Fact, Facts } from '../parts/facts.tsx';
+import { Pending, Text } from '../parts/text.tsx';
+import { Body } from './body.tsx';
+
+const SHOWN_BYTES = 65_536;
+const PREVIEW_LENGTH = 120;
+const TIME_HEADERS = ['timestamp', 'expires', 'originalExpiration'];
+
+/** The start of a body, as the button that opens its message. */
+export function Preview({ of, onOpen }: { of: TailedMessage; onOpen(): void }): JSX.Element {
+  const text = of.encoding === 'utf8' && visible(of.body.replace(/\s+/g, ' ').trim().slice(0, PREVIEW_LENGTH));
+  return (
+    <button type="button" class="preview" aria-haspopup="dialog" onClick={onOpen}>
+      {text ? <bdi>{text}</bdi> : <i>{of.encoding === 'utf8' ? 'empty' : 'binary'}</i>}
+    </button>
+  );
+}
+
+interface Props {
+  /** As a list gave it, with perhaps only the start of its body. */
+  message: TailedMessage;
+  /** Absent for a scheduled message, which is in no queue yet. */
+  queue?: Destination;
+  onClose(): void;
+}
+
+export function MessageView({ message, queue, onClose }: Props): JSX.Element {
+  const { id, headers } = message;
+  const where = queue && { destination: queue.name, id };
+  const fuller = usePoll(
+    id,
+    async (signal) =>
+      where && message.truncated ? get<Message>('/message', { ...where, bodyBytes: SHOWN_BYTES }, signal) : message,
+    () => false,
+  );
+  const cause = headers.dlqDeliveryFailureCause;
+  // A message sent to several queues can die in each, and its dead letters share one id.
+  const choice = where && {
+    ...where,
+    origin: queue.kind === 'dead-letter' ? headers['original-destination'] : undefined,
+  };
+
+  // The drawer goes either way, since it would cover a notice of failure.
+  function leaveAnd(act: () => unknown): () => void {
+    return () => {
+      onClose();
+      act();
+    };
+  }
+
+  return (
+    <Dialog title="Message" kind="drawer" onClose={onClose}>
+      <div class="controls">
+        <button type="button" autofocus onClick={onClose}>
+          Close
+        </button>
+        {where && (
+          <button type="button" onClick={() => attempt(() => download(where)).then((done) => done || onClose())}>
+            Download
+          </button>
+        )}
+        {choice && (
+          <button type="button" class="danger" onClick={leaveAnd(() => purge(choice, 1))}>
+            Delete
+          </button>
+        )}
+        {choice && queue?.kind === 'dead-letter' && (
+          <button type="button" class="primary" onClick={leaveAnd(() => replay(choice, 1))}>
+            Replay
+          </button>
+        )}
+      </div>
+      {cause && (
+        <p class="callout bad">
+          <Text of={cause} />
+        </p>
+      )}
+      {fuller.error && <Pending of={fuller} />}
+      <Body of={fuller.data ?? message} title={`Body, ${bytes(message.size)}`} />
+      <h3>Headers</h3>
+      <Facts of={Object.entries(headers).map(headerFact)} />
+    </Dialog>
+  );
+}
+
+function headerFact([name, value]: [string, string]): Fact {
+  return [
+    name,
+    <>
+      <Text of={value} />
+      {TIME_HEADERS.includes(name) && Number(value) > 0 && <small>{dateTime(Number(value))}</small>}
+    </>,
+  ];
+}
+
+/** A plain link would not carry the login. */
+async function download(where: { destination: string; id: string }): Promise<undefined> {
+  const body = await (await request('GET', '/message/body', where)).blob();
+  const href = URL.createObjectURL(new Blob([body], { type: 'application/octet-stream' }));
+  Object.assign(document.createElement('a'), { href, download: `${where.id}.bin` }).click();
+  URL.revokeObjectURL(href);
+}

@@ -1,0 +1,96 @@
+import type { JSX } from 'preact';
+import { closeConnection, closeUser } from '../actions.ts';
+import { bytes } from '../format.ts';
+import type { Connection, OnlineUser } from '../live/api.ts';
+import { usePages } from '../live/pages.ts';
+import { hrefOf, type Params } from '../live/route.ts';
+import { Search } from '../parts/search.tsx';
+import { type Column, PagedTable } from '../parts/table.tsx';
+import { Figure, Heading, Text, When } from '../parts/text.tsx';
+
+const DESTINATIONS_SHOWN = 3;
+
+const CONNECTION_COLUMNS: Column<Connection>[] = [
+  {
+    title: 'Client',
+    kind: 'wide',
+    cell: ({ user, clientId, remoteAddress, transport, version }) => (
+      <>
+        <b>
+          <Text of={user ?? 'No login'} />
+        </b>{' '}
+        {clientId && <Text of={clientId} />}
+        <small>
+          <Text of={remoteAddress} /> · {transport} · STOMP {version}
+        </small>
+      </>
+    ),
+  },
+  {
+    title: 'Subscribed to',
+    kind: 'wide',
+    cell: ({ destinations, subscriptions }) => (
+      <>
+        <Text of={destinations.slice(0, DESTINATIONS_SHOWN).join(', ')} />
+        {subscriptions > DESTINATIONS_SHOWN && <small>and {subscriptions - DESTINATIONS_SHOWN} more</small>}
+      </>
+    ),
+  },
+  { title: 'In flight', kind: 'number', cell: ({ inFlight }) => <Figure of={inFlight} /> },
+  { title: 'Transactions', kind: 'number', cell: ({ transactions }) => <Figure of={transactions} /> },
+  { title: 'Unsent', kind: 'number', cell: ({ pendingBytes }) => <Figure of={pendingBytes} as={bytes} /> },
+  { title: 'Connected', kind: 'number', cell: ({ connectedAt }) => <When at={connectedAt} /> },
+  {
+    title: 'Actions',
+    kind: 'actions',
+    cell: (connection) => (
+      <button type="button" class="quiet danger" onClick={() => closeConnection(connection)}>
+        Close
+      </button>
+    ),
+  },
+];
+
+const USER_COLUMNS: Column<OnlineUser>[] = [
+  {
+    title: 'User',
+    kind: 'wide',
+    cell: ({ name }) => (
+      <a class="name" href={hrefOf('connections', { search: name })}>
+        <Text of={name} />
+      </a>
+    ),
+  },
+  { title: 'Connections', kind: 'number', cell: ({ connections }) => <Figure of={connections} /> },
+  { title: 'Came online', kind: 'number', cell: ({ since }) => <When at={since} /> },
+  {
+    title: 'Actions',
+    kind: 'actions',
+    cell: ({ name }) => (
+      <button type="button" class="quiet danger" onClick={() => closeUser(name)}>
+        Close all
+      </button>
+    ),
+  },
+];
+
+export function Connections({ params: { search } }: { params: Params }): JSX.Element {
+  const connections = usePages<Connection>('/connections', { search, limit: 15 });
+  const users = usePages<OnlineUser>('/users', { limit: 15 });
+  return (
+    <>
+      <Heading title="Connections">
+        <Search label="User, client id or address" />
+      </Heading>
+      <PagedTable
+        label="Connections"
+        pages={connections}
+        columns={CONNECTION_COLUMNS}
+        keyOf={({ id }) => id}
+        empty={search ? 'No connection matches.' : 'No client is connected.'}
+      />
+      <h2>Who is online</h2>
+      <PagedTable label="Users" pages={users} columns={USER_COLUMNS} keyOf={({ name }) => name} empty="No one." />
+    </>
+  );
+}

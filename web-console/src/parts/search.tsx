@@ -1,0 +1,55 @@
+import type { JSX } from 'preact';
+import { useEffect, useRef, useState } from 'preact/hooks';
+import { route, setParams } from '../live/route.ts';
+
+const TYPING_PAUSE_MS = 200;
+
+interface Props {
+  label: string;
+  /** The part of the page's address that it edits. */
+  param?: string;
+  /** For text that means nothing until it is whole, such as a selector. */
+  waitsForEnter?: boolean;
+}
+
+/** The `/` key comes here. */
+export function Search({ label, param = 'search', waitsForEnter = false }: Props): JSX.Element {
+  const applied = route.value.params[param] ?? '';
+  const [typed, setTyped] = useState(applied);
+  const input = useRef<HTMLInputElement>(null);
+  const apply = (): void => setParams({ [param]: input.current?.value || undefined });
+
+  useEffect(() => {
+    if (document.activeElement !== input.current) setTyped(applied);
+  }, [applied]);
+
+  useEffect(() => {
+    if (typed === applied || (waitsForEnter && typed !== '')) return;
+    const timer = setTimeout(apply, TYPING_PAUSE_MS);
+    return () => clearTimeout(timer);
+  }, [typed]);
+
+  useEffect(() => {
+    function onKey(event: KeyboardEvent): void {
+      if (event.key !== '/' || (event.target as Element).closest('input, textarea, select, dialog')) return;
+      event.preventDefault();
+      input.current?.focus();
+    }
+    addEventListener('keydown', onKey);
+    return () => removeEventListener('keydown', onKey);
+  }, []);
+
+  return (
+    <input
+      ref={input}
+      type="search"
+      aria-label={label}
+      aria-keyshortcuts="/"
+      placeholder={label}
+      spellcheck={false}
+      value={typed}
+      onInput={({ currentTarget }) => setTyped(currentTarget.value)}
+      onKeyDown={({ key }) => key === 'Enter' && apply()}
+    />
+  );
+}

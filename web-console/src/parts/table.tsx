@@ -1,0 +1,79 @@
+import type { ComponentChildren, JSX } from 'preact';
+import { whole } from '../format.ts';
+import type { Pages } from '../live/pages.ts';
+import { Pending } from './text.tsx';
+
+export interface Column<Row> {
+  title: string;
+  cell(row: Row): ComponentChildren;
+  /** `wide` takes a line of its own on a phone. */
+  kind?: 'wide' | 'number' | 'actions';
+}
+
+interface Layout<Row> {
+  label: string;
+  columns: Column<Row>[];
+  /** Keeps the focus on its row when the rows around it change. */
+  keyOf(row: Row): string;
+  empty: string;
+}
+
+export function Table<Row>({ label, columns, keyOf, empty, rows }: Layout<Row> & { rows: Row[] }): JSX.Element {
+  if (rows.length === 0) return <p class="empty">{empty}</p>;
+  return (
+    <div class="card scrolls">
+      <table aria-label={label}>
+        <thead>
+          <tr>
+            {columns.map(({ title, kind }) => (
+              <th key={title} class={kind} scope="col">
+                <span class={kind === 'actions' ? 'unseen' : undefined}>{title}</span>
+              </th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {rows.map((row) => (
+            <tr key={keyOf(row)}>
+              {columns.map(({ title, kind, cell }) => (
+                <td key={title} class={kind} data-title={title}>
+                  {cell(row)}
+                </td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
+      </table>
+    </div>
+  );
+}
+
+export function PagedTable<Row>({ pages, ...layout }: Layout<Row> & { pages: Pages<Row> }): JSX.Element {
+  return (
+    <>
+      <Pending of={pages} />
+      {pages.data && <Table {...layout} rows={pages.data.items} empty={pages.back ? 'No more.' : layout.empty} />}
+      <Pager label={layout.label} pages={pages} />
+    </>
+  );
+}
+
+export function Pager({ label, pages }: { label: string; pages: Pages<unknown> }): JSX.Element | null {
+  const { data, number, back, forward } = pages;
+  if (data && !back && !forward) return null;
+  // A disabled button would drop the focus.
+  return (
+    <nav class={data || back ? 'pager' : 'pager unseen'} aria-label={`Pages of ${label.toLowerCase()}`}>
+      <span>
+        Page {number}
+        {data?.total !== undefined && ` · ${whole(data.total)} in all`}
+      </span>
+      <button type="button" aria-disabled={!back} onClick={back}>
+        Previous
+      </button>
+      <button type="button" aria-disabled={!forward} onClick={forward}>
+        Next
+      </button>
+    </nav>
+  );
+}

@@ -1,0 +1,71 @@
+import type { ComponentChildren, JSX } from 'preact';
+import { useEffect, useRef } from 'preact/hooks';
+import { dateTime, duration, visible, whole } from '../format.ts';
+import type { Polled } from '../live/poll.ts';
+import { hrefOf, type Params } from '../live/route.ts';
+import { Store } from '../live/store.ts';
+
+export type Tone = 'plain' | 'good' | 'warn' | 'bad';
+
+/** How far the broker's clock is ahead of this computer's. */
+export const clockLeadMs = new Store(0);
+
+/** Text that a client chose. It cannot hide characters, or reorder the words around it. */
+export function Text({ of }: { of: string | null | undefined }): JSX.Element {
+  return of ? <bdi>{visible(of)}</bdi> : <span class="faint">–</span>;
+}
+
+export function DestinationLink({ name, filter }: { name: string; filter?: Params }): JSX.Element {
+  return (
+    <a class="name" href={hrefOf('destination', { name, ...filter })}>
+      <Text of={name} />
+    </a>
+  );
+}
+
+/** Zeros are faint, so that the eye goes to the rest. */
+export function Figure({ of, as = whole }: { of: number | null; as?: (value: number) => string }): JSX.Element {
+  return <span class={of ? undefined : 'faint'}>{of === null ? '–' : as(of)}</span>;
+}
+
+export function When({ at }: { at: number }): JSX.Element {
+  const ahead = at - Date.now() - clockLeadMs.value;
+  const words = Math.abs(ahead) < 1000 ? 'now' : ahead > 0 ? `in ${duration(ahead)}` : `${duration(-ahead)} ago`;
+  return at > 0 ? <time title={dateTime(at)}>{words}</time> : <Text of={null} />;
+}
+
+export function Badge({ tone, children }: { tone: Tone; children: string }): JSX.Element {
+  return <span class={`badge ${tone}`}>{children}</span>;
+}
+
+/** Takes the focus when its page opens, so that Tab and a screen reader go on from there. */
+export function Heading({ title, children }: { title: string; children?: ComponentChildren }): JSX.Element {
+  const heading = useRef<HTMLHeadingElement>(null);
+  useEffect(() => {
+    document.title = `${visible(title)} · Hoofbeat`;
+    heading.current?.focus();
+  }, [title]);
+  return (
+    <header class="heading">
+      <h1 ref={heading} tabIndex={-1}>
+        <Text of={title} />
+      </h1>
+      <div class="controls">{children}</div>
+    </header>
+  );
+}
+
+/** What stands in for an answer that is not here yet, or warns that the one on show is old. */
+export function Pending({ of: { data, error } }: { of: Polled<unknown> }): JSX.Element | null {
+  // The frame already says when the broker is out of reach.
+  if (error && !(data && error.status === 0)) return <Problem text={error.message} />;
+  return data ? null : <p class="empty loading">Loading…</p>;
+}
+
+export function Problem({ text }: { text: string | undefined }): JSX.Element | null {
+  return text ? (
+    <p class="callout bad" role="alert">
+      <Text of={text} />
+    </p>
+  ) : null;
+}
