@@ -14,7 +14,7 @@ const CREDENTIALS_KEY = 'hoofbeat-credentials';
 /** A frozen broker must not leave old figures on show as if they were live. */
 const READ_TIMEOUT_MS = 10_000;
 
-/** Counts the answers of 401. Each means that whoever is signed in must be checked again. */
+/** Counts refused logins. Each means that whoever is signed in must be checked again. */
 export const refusals = new Store(0);
 
 export class ApiError extends Error {
@@ -51,7 +51,9 @@ export async function request(method: string, path: string, query: Query = {}, o
     throw new ApiError(0, 'The broker does not answer.');
   });
   if (response.ok) return response;
-  if (response.status === 401 && path !== '/whoami') refusals.set(refusals.value + 1);
+  // Signing in is itself a request for /whoami, and an action may be refused for reasons of its own.
+  const shutOut = response.status === 401 || (response.status === 403 && path === '/overview');
+  if (shutOut && path !== '/whoami') refusals.set(refusals.value + 1);
   throw new ApiError(response.status, await problemIn(response));
 }
 

@@ -61,10 +61,12 @@ export function DestinationPage({ params: { name = '', selector, origin, cause }
       {destination && (
         <>
           {isQueue && <Facts kind="tiles" of={tilesOf(destination)} />}
-          <div class="pair">
-            <Chart title="Flow" samples={history} lines={FLOW} format={rate} />
-            {isQueue && <Chart title="Depth" samples={history} lines={DEPTH} format={whole} />}
-          </div>
+          {destination.kind !== 'dead-letter' && (
+            <div class="pair">
+              <Chart title="Flow" samples={history} lines={FLOW} format={rate} />
+              {isQueue && <Chart title="Depth" samples={history} lines={DEPTH} format={whole} />}
+            </div>
+          )}
           {isQueue && <MessageList queue={destination} filter={{ selector, origin, cause }} />}
           <h2>Consumers</h2>
           <Table

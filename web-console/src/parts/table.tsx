@@ -59,9 +59,9 @@ export function PagedTable<Row>({ pages, ...layout }: Layout<Row> & { pages: Pag
 }
 
 export function Pager({ label, pages }: { label: string; pages: Pages<unknown> }): JSX.Element | null {
-  const { data, number, back, forward } = pages;
-  if (data && !back && !forward) return null;
-  // A disabled button would drop the focus.
+  const { data, error, number, back, forward } = pages;
+  if ((data || error) && !back && !forward) return null;
+  // A button that was disabled, or taken away while a page loads, would drop the focus.
   return (
     <nav class={data || back ? 'pager' : 'pager unseen'} aria-label={`Pages of ${label.toLowerCase()}`}>
       <span>
