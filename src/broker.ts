@@ -163,6 +163,6 @@ export class RunningBroker implements AdminContext {
 }
 
 async function storeOf({ store, data }: Settings, log: Log): Promise<OpenStore> {
-  if (!store) return levelStore(data);
+  if (!store) return levelStore(data, log);
   return (await import('./journal/postgres/postgres-store.ts')).postgresStore(store, log);
 }

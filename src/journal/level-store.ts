@@ -1,12 +1,19 @@
 import { statfs } from 'node:fs/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Level } from 'level';
-import { OperatorError } from '../runtime/errors.ts';
+import type { Log } from '../runtime/log.ts';
+import { type Damage, damagedStore } from './damage.ts';
+import { addNote, whyUnopened } from './level/folder.ts';
+import { type Inspection, inspect, scrub } from './level/inspection.ts';
+import { fileName, type Table } from './level/manifest.ts';
+import { Marks } from './level/marks.ts';
 import type { Entry, KeyRange, OpenStore, ReadLimit, Store, Write } from './store.ts';
 
 /** What `level` has on Node beyond the types that it shares with browsers. */
 type Database = Level<Buffer, Buffer> & {
   approximateSize(from: Buffer, to: Buffer): Promise<number>;
   compactRange(from: Buffer, to: Buffer): Promise<void>;
+  getProperty(name: string): string;
 };
 
 const OPTIONS = {
@@ -23,34 +30,44 @@ const OPTIONS = {
 const SNAPSHOT_PAGE = { count: 2048, bytes: 2 << 20 };
 // Reclaiming rewrites what still lives in the range, so it waits until this share of the range is dead.
 const WORTHWHILE_SHARE = 1 / 3;
+const SCRUB_EVERY_MS = 24 * 3_600_000;
 
 const bytesOf = (key: string): Buffer => Buffer.from(key, 'latin1');
 const entryOf = ([key, value]: [Buffer, Buffer]): Entry => [key.toString('latin1'), value];
 
-export function levelStore(folder: string): OpenStore {
+export function levelStore(folder: string, log: Log): OpenStore {
   return async () => {
-    const db = new Level<Buffer, Buffer>(folder, OPTIONS) as Database;
+    let db: Database | undefined;
     try {
+      const inspection = await inspect(folder);
+      db = new Level<Buffer, Buffer>(folder, OPTIONS) as Database;
       await db.open();
+      for (const damage of inspection.toNote) await addNote(folder, damage);
+      return new LevelStore(db, folder, log, inspection);
     } catch (error) {
-      const cause = ((error as Error).cause ?? error) as Error & { code?: string };
-      throw new OperatorError(
-        cause.code === 'LEVEL_LOCKED'
-          ? `The data folder ${folder} is locked: another broker is using it. Stop that one, or choose another with --data.`
-          : `The data folder ${folder} cannot be opened: ${cause.message}`,
-      );
+      await db?.close();
+      throw whyUnopened(folder, error);
     }
-    return new LevelStore(db, folder);
   };
 }
 
 class LevelStore implements Store {
-  readonly lost = new Promise<Error>(() => {});
+  readonly lost: Promise<Error>;
+  private readonly marks: Marks;
+  private readonly closing = new AbortController();
 
   constructor(
     private readonly db: Database,
     private readonly folder: string,
-  ) {}
+    private readonly log: Log,
+    { damage, unchecked, lastSequence }: Inspection,
+  ) {
+    this.marks = new Marks(folder, lastSequence);
+    for (const each of damage) this.report(each);
+    this.lost = new Promise((resolve) => {
+      this.scrubUntilFatal(unchecked).then(resolve, (error: Error) => this.closing.signal.aborted || resolve(error));
+    });
+  }
 
   isHeld(): boolean {
     return true;
@@ -64,6 +81,7 @@ class LevelStore implements Store {
       else batch.del(bytesOf(key));
     }
     await batch.write({ sync: true });
+    this.marks.add(writes.length);
   }
 
   async read({ from, to }: KeyRange, limit: ReadLimit): Promise<Entry[]> {
@@ -103,7 +121,31 @@ class LevelStore implements Store {
     return { usedBytes: await this.db.approximateSize(bytesOf('\0'), bytesOf('\xff')), freeBytes: bavail * bsize };
   }
 
-  close(): Promise<void> {
-    return this.db.close();
+  async close(): Promise<void> {
+    this.closing.abort();
+    await this.db.close();
+    this.marks.close();
+  }
+
+  private async scrubUntilFatal(first: Table[]): Promise<Error> {
+    const { signal } = this.closing;
+    for (let tables = first; ; tables = this.tables()) {
+      for await (const damage of scrub(this.folder, tables, signal)) {
+        this.report(damage);
+        if (!damage.isFatal) continue;
+        await addNote(this.folder, damage);
+        return damagedStore(damage.what);
+      }
+      await sleep(SCRUB_EVERY_MS, undefined, { signal, ref: false });
+    }
+  }
+
+  private tables(): Table[] {
+    const lines = this.db.getProperty('leveldb.sstables').matchAll(/^ (\d+):(\d+)\[/gm);
+    return [...lines].map(([, number, bytes]) => ({ name: fileName(Number(number), 'ldb'), bytes: Number(bytes) }));
+  }
+
+  private report({ what }: Damage): void {
+    this.log.error({ damage: what }, 'The store is damaged. Run "hoofbeat verify" to see what is affected.');
   }
 }

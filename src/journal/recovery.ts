@@ -1,7 +1,9 @@
 import { OperatorError } from '../runtime/errors.ts';
 import { unsealed } from './checksum.ts';
+import { damagedStore } from './damage.ts';
 import { END, FORMAT_KEY, FORMAT_VERSION, numberAt, SHELF_BYTES, Shelf, STATE_KEY } from './keys.ts';
 import { Operation, readLogRecord } from './log-record.ts';
+import { pagesOf } from './pages.ts';
 import { Recent } from './recent.ts';
 import type { Store } from './store.ts';
 
@@ -21,25 +23,23 @@ export interface Recovered {
   recent: Recent;
 }
 
-const LOG_PAGE = { count: 4096, bytes: 8 << 20 };
+/** Is there from the first write of a restore to its last. */
+export const RESTORING_KEY = `${Shelf.state}restoring`;
 
 /** Reads the last checkpoint and plays the log after it. */
 export async function recover(store: Store): Promise<Recovered> {
   const state = await readState(store);
   const recent = new Recent();
   let lastWrite = state.checkpoint;
-  for (let from: string = Shelf.log; ; ) {
-    const entries = await store.read({ from, to: Shelf.log + END }, LOG_PAGE);
-    if (entries.length === 0) break;
+  for await (const entries of pagesOf(store, Shelf.log, Shelf.log + END)) {
     for (const [key, stored] of entries) {
       const number = numberAt(key, SHELF_BYTES);
-      if (number <= state.checkpoint) throw damage(`a checkpoint that followed write ${number} is missing`);
-      if (number > lastWrite + 1) throw damage(`writes ${lastWrite + 1} to ${number - 1} are missing`);
+      if (number <= state.checkpoint) throw damagedStore(`a checkpoint that followed write ${number} is missing`);
+      if (number > lastWrite + 1) throw damagedStore(`writes ${lastWrite + 1} to ${number - 1} are missing`);
       const record = unsealed(key, stored);
-      if (!record) throw damage(`write ${number} fails its checksum`);
+      if (!record) throw damagedStore(`write ${number} fails its checksum`);
       state.lastId = replay(record, recent);
       lastWrite = number;
-      from = `${key}\0`;
     }
   }
   if (!state.closedCleanly) state.crashedAtId = state.lastId;
@@ -56,7 +56,8 @@ function replay(record: Buffer, recent: Recent): number {
 }
 
 async function readState(store: Store): Promise<State> {
-  const [format, stored] = await store.get([FORMAT_KEY, STATE_KEY]);
+  const [format, stored, restoring] = await store.get([FORMAT_KEY, STATE_KEY, RESTORING_KEY]);
+  checkUsable(format, restoring);
   if (!format) {
     const others = await store.read({ from: '', to: END }, { count: 1, bytes: 1 });
     if (others.length === 0) return { checkpoint: 0, lastId: 0, crashedAtId: 0, closedCleanly: true };
@@ -64,17 +65,18 @@ async function readState(store: Store): Promise<State> {
       "The store has data but no format version, so it is damaged or not Hoofbeat's. Use another.",
     );
   }
-  const version = Number(format.toString());
+  const state = format.toString() === String(FORMAT_VERSION) && stored && unsealed(STATE_KEY, stored);
+  if (!state) throw damagedStore('its format version or last checkpoint cannot be read');
+  return JSON.parse(state.toString()) as State;
+}
+
+/** Given the values of FORMAT_KEY and RESTORING_KEY, refuses a store that is not damaged and yet cannot be used. */
+export function checkUsable(format: Buffer | undefined, restoring?: Buffer): void {
+  if (restoring) throw new OperatorError('A restore into this store did not finish. Run "hoofbeat restore" again.');
+  const version = Number(format?.toString());
   if (version > FORMAT_VERSION) {
     throw new OperatorError(
       `The store has format ${version}, and this Hoofbeat reads up to ${FORMAT_VERSION}. Upgrade it.`,
     );
   }
-  const state = version === FORMAT_VERSION && stored && unsealed(STATE_KEY, stored);
-  if (!state) throw damage('its format version or last checkpoint cannot be read');
-  return JSON.parse(state.toString()) as State;
-}
-
-function damage(what: string): OperatorError {
-  return new OperatorError(`The store is damaged: ${what}. Run "hoofbeat verify" to see what can be saved.`);
 }

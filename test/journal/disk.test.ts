@@ -1,0 +1,98 @@
+import { readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test, vi } from 'vitest';
+import { Disk } from '../../src/journal/disk.ts';
+import { Journal } from '../../src/journal/journal.ts';
+import { END, numberSlot, Shelf } from '../../src/journal/keys.ts';
+import { TestClock } from '../support/clock.ts';
+import { MemoryDisk } from '../support/memory-store.ts';
+import { openLevel, recordingLog, SHELF, scratchFolder } from './support.ts';
+
+const MIB = 1 << 20;
+const keyOf = (queue: number, slot: number) => Shelf.messagesOf(queue) + numberSlot(slot);
+
+async function watched() {
+  const clock = new TestClock();
+  const memory = new MemoryDisk();
+  const store = memory.open();
+  const [reclaim, fail] = [vi.spyOn(store, 'reclaim'), vi.fn()];
+  const disk = new Disk(store, clock, fail);
+  await disk.watch();
+  return { clock, memory, disk, reclaim, fail };
+}
+
+test('free space is measured twice a second', async () => {
+  const { clock, memory, disk } = await watched();
+  memory.freeBytes = 5;
+  await clock.advance(500);
+  expect(disk.freeBytes).toBe(5);
+});
+
+test('the range of what was deleted is reclaimed, once', async () => {
+  const { clock, disk, reclaim } = await watched();
+  for (const slot of [5, 3, 9]) disk.deleted(keyOf(1, slot), 4 * MIB);
+  await clock.advance(60_000);
+  expect(reclaim.mock.calls).toMatchObject([[{ from: keyOf(1, 3), to: `${keyOf(1, 9)}\0` }, expect.any(Number)]]);
+});
+
+test('a little garbage is left alone, until that of many queues adds up', async () => {
+  const { clock, disk, reclaim } = await watched();
+  disk.deleted(keyOf(1, 1), MIB);
+  await clock.advance(20_000);
+  expect(reclaim).not.toHaveBeenCalled();
+  for (let queue = 2; queue <= 10; queue++) disk.deleted(keyOf(queue, 1), MIB);
+  await clock.advance(20_000);
+  expect(reclaim.mock.calls).toMatchObject([[{ from: keyOf(1, 1), to: `${keyOf(10, 1)}\0` }, expect.any(Number)]]);
+});
+
+test('garbage that is not yet worth the work is offered again, with what has joined it', async () => {
+  const { clock, disk, reclaim } = await watched();
+  reclaim.mockResolvedValueOnce(false);
+  disk.deleted(keyOf(1, 1), 10 * MIB);
+  await clock.advance(5000);
+  disk.deleted(keyOf(1, 2), 10 * MIB);
+  await clock.advance(20_000);
+  expect(reclaim.mock.calls.map(([, bytes]) => Math.round(bytes / MIB))).toEqual([10, 20]);
+});
+
+test('garbage from before a restart is found from the size of the store', async () => {
+  const { clock, memory, disk, reclaim } = await watched();
+  memory.entries.set('dead', Buffer.alloc(20 * MIB));
+  await clock.advance(500);
+  disk.expectAbout(15 * MIB);
+  await clock.advance(10_000);
+  expect(reclaim).not.toHaveBeenCalled();
+  disk.expectAbout(MIB);
+  await clock.advance(10_000);
+  expect(reclaim.mock.calls).toMatchObject([[{ from: '', to: END }, expect.any(Number)]]);
+});
+
+test('a failure to reclaim is a failure of the store', async () => {
+  const { clock, disk, reclaim, fail } = await watched();
+  reclaim.mockRejectedValue(new Error('IO error'));
+  disk.deleted(keyOf(1, 1), 10 * MIB);
+  await clock.advance(5000);
+  expect(fail).toHaveBeenCalledWith(new Error('IO error'));
+});
+
+test('a drained backlog gives its disk back on LevelDB', async () => {
+  const folder = scratchFolder();
+  const sizeOf = (name: string) => statSync(join(folder, name), { throwIfNoEntry: false })?.size ?? 0;
+  const usedBytes = () => readdirSync(folder).reduce((sum, name) => sum + sizeOf(name), 0);
+  const clock = new TestClock();
+  const ticking = <Result>(work: Promise<Result>) => {
+    const ticks = setInterval(() => void clock.step(), 1);
+    return work.finally(() => clearInterval(ticks));
+  };
+  const journal = await ticking(Journal.open(await openLevel(folder), clock, recordingLog()));
+  const value = Buffer.alloc(64 << 10, 1);
+  for (let slot = 0; slot < 1000; slot++) {
+    journal.add(SHELF, numberSlot(slot), value, 'log');
+    if (slot % 50 === 49) await ticking(journal.flushed());
+  }
+  expect(usedBytes()).toBeGreaterThan(60 * MIB);
+
+  for (let slot = 0; slot < 1000; slot++) journal.delete(SHELF, numberSlot(slot), value.length);
+  await vi.waitUntil(() => clock.advance(500).then(() => usedBytes() < 10 * MIB), { timeout: 30_000, interval: 10 });
+  await ticking(journal.close());
+});

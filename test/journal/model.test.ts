@@ -1,0 +1,84 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { END, numberAt, numberSlot } from '../../src/journal/keys.ts';
+import { Bench, SHELF } from './support.ts';
+
+const slot = fc.nat(11);
+const step = fc.oneof(
+  { weight: 6, arbitrary: fc.record({ kind: fc.constant('set'), slot }) },
+  { weight: 4, arbitrary: fc.record({ kind: fc.constant('delete'), slot }) },
+  { weight: 2, arbitrary: fc.record({ kind: fc.constant('page'), slot, count: fc.integer({ min: 1, max: 5 }) }) },
+  { weight: 2, arbitrary: fc.record({ kind: fc.constant('lookUp'), slot }) },
+  { weight: 3, arbitrary: fc.record({ kind: fc.constant('flush') }) },
+  { weight: 5, arbitrary: fc.record({ kind: fc.constant('wait'), ms: fc.constantFrom(0, 1, 5, 40, 3000) }) },
+  { weight: 1, arbitrary: fc.record({ kind: fc.constant('crash'), unflushed: fc.constantFrom('forget', 'keep') }) },
+);
+const delay = fc.constantFrom(0, 3, 50, 4000);
+
+const inOrder = (model: Map<number, string>) => [...model].sort(([a], [b]) => a - b);
+
+test('reads agree with a map however slow the disk, and a crash leaves a moment no older than the last receipt', async () => {
+  const steps = fc.array(step, { minLength: 20, maxLength: 80 });
+  const property = fc.asyncProperty(steps, delay, delay, async (script, readMs, writeMs) => {
+    const bench = await Bench.open();
+    const slowDown = (isSlow: boolean) => {
+      bench.disk.reads.delayMs = () => (isSlow ? readMs : 0);
+      bench.disk.writes.delayMs = () => (isSlow ? writeMs : 0);
+    };
+    let model = new Map<number, string>();
+    let moments = [inOrder(model)];
+    let confirmed = 0;
+    let answers: (() => void)[] = [];
+    slowDown(true);
+
+    for (const [index, next] of script.entries()) {
+      const { journal } = bench;
+      if (next.kind === 'set') {
+        if (model.has(next.slot) || index % 3 === 0) bench.put(next.slot, `text ${index}`);
+        else bench.add(next.slot, `text ${index}`);
+        moments.push(inOrder(model.set(next.slot, `text ${index}`)));
+      } else if (next.kind === 'delete') {
+        bench.delete(next.slot);
+        model.delete(next.slot);
+        moments.push(inOrder(model));
+      } else if (next.kind === 'page') {
+        const from = numberSlot(next.slot);
+        void journal.reader.page(SHELF, from, END, { count: next.count, bytes: 1000 }).then((take) =>
+          answers.push(() => {
+            const { entries, next: to = END } = take();
+            const expected = inOrder(model).filter(([at]) => numberSlot(at) >= from && numberSlot(at) < to);
+            expect(entries.map(([at, value]) => [numberAt(at), String(value)])).toEqual(expected);
+            expect(entries.length).toBeLessThanOrEqual(next.count);
+            expect(to > from).toBe(true);
+          }),
+        );
+      } else if (next.kind === 'lookUp') {
+        const key = [SHELF, numberSlot(next.slot)] as const;
+        void journal.reader.lookUp([key]).then((lookUp) => {
+          answers.push(() => expect(lookUp(...key)?.toString()).toBe(model.get(next.slot)));
+        });
+      } else if (next.kind === 'flush') {
+        const moment = moments.length - 1;
+        journal.afterFlush(() => {
+          confirmed = moment;
+        });
+      } else if (next.kind === 'wait') {
+        await bench.clock.advance(next.ms);
+      } else if (next.kind === 'crash') {
+        slowDown(false);
+        await bench.crash(next.unflushed);
+        const texts = await bench.texts({ count: 3, bytes: 1000 });
+        const found = moments
+          .slice(confirmed)
+          .find((moment) => String(moment.map(([, text]) => text)) === String(texts));
+        expect(found).toBeDefined();
+        model = new Map(found);
+        [moments, confirmed, answers] = [[inOrder(model)], 0, []];
+        slowDown(true);
+      }
+      // An answer holds however much later it is taken.
+      for (const check of answers) check();
+    }
+  });
+  await fc.assert(property, { seed: 6, numRuns: 200 });
+});
