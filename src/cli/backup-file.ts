@@ -1,0 +1,120 @@
+import { createReadStream, rmSync } from 'node:fs';
+import { lstat, open, rename, rm, stat } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { whyUnreadable } from '../config/text-file.ts';
+import { backupPages } from '../journal/backup/format.ts';
+import { isSound } from '../journal/damage.ts';
+import { FORMAT_KEY } from '../journal/keys.ts';
+import { checkUsable } from '../journal/recovery.ts';
+import type { Entry } from '../journal/store.ts';
+import { OperatorError } from '../runtime/errors.ts';
+import type { Progress } from './progress.ts';
+import { counted, remark } from './terminal.ts';
+
+const READ_BYTES = 1 << 20;
+const INTERRUPTIONS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+
+export interface BackupSummary {
+  file: string;
+  bytes: number;
+  records: number;
+  /** Those that were already damaged in the store. */
+  damagedRecords: number;
+}
+
+/** Writes a backup under another name, and gives it its own only once it is whole, checked and on disk. */
+export async function saveBackup(file: string, bytes: AsyncIterable<Buffer>): Promise<BackupSummary> {
+  const partial = `${file}.${process.pid}.partial`;
+  const interrupted = (signal: NodeJS.Signals): void => {
+    rmSync(partial, { force: true });
+    process.kill(process.pid, signal);
+  };
+  for (const signal of INTERRUPTIONS) process.once(signal, interrupted);
+  try {
+    const existing = await lstat(file).catch(() => undefined);
+    if (existing && !existing.isFile()) throw new OperatorError(`${file} is not a plain file. Give a file's name.`);
+    // It holds every message, so it is for its owner alone.
+    const handle = await open(partial, 'wx', 0o600);
+    let summary: BackupSummary;
+    try {
+      summary = await summarize(file, 'The copy', bytes, (chunk) => handle.writeFile(chunk));
+      await handle.sync();
+    } finally {
+      await handle.close();
+    }
+    await renameDurably(partial, file);
+    return summary;
+  } catch (error) {
+    await rm(partial, { force: true }).catch(() => {});
+    throw explained(error, `Cannot write ${file}`);
+  } finally {
+    for (const signal of INTERRUPTIONS) process.off(signal, interrupted);
+  }
+}
+
+/** Reads a backup through, and rejects unless this version can restore all of it. */
+export function checkBackup(file: string, progress: Progress): Promise<BackupSummary> {
+  return summarize(file, file, bytesOf(file, progress));
+}
+
+export function readBackup(file: string, progress: Progress): AsyncIterable<Entry[]> {
+  return backupPages(bytesOf(file, progress), file);
+}
+
+export function warnOfDamage({ damagedRecords }: BackupSummary): void {
+  if (damagedRecords === 0) return;
+  remark(`The backup holds ${counted(damagedRecords, 'damaged record')}. Run "hoofbeat verify" on the store.`);
+  process.exitCode = 1;
+}
+
+export async function renameDurably(from: string, to: string): Promise<void> {
+  await rename(from, to);
+  // Windows cannot flush a folder.
+  if (process.platform === 'win32') return;
+  const folder = await open(dirname(to));
+  await folder.sync().finally(() => folder.close());
+}
+
+/** A failure of the system or the store as the operator should see it. Any other error is a fault of ours. */
+export function explained(error: unknown, what: string): unknown {
+  const { code, message } = error as NodeJS.ErrnoException;
+  return code && !code.startsWith('ERR_') ? new OperatorError(`${what}: ${message}`) : error;
+}
+
+async function* bytesOf(file: string, progress: Progress): AsyncGenerator<Buffer> {
+  try {
+    const stats = await stat(file);
+    if (!stats.isFile()) throw new OperatorError(`${file} is not a plain file. A backup is read twice, so it must be.`);
+    const stream = createReadStream(file, { highWaterMark: READ_BYTES });
+    for await (const chunk of stream) {
+      progress.update(stream.bytesRead, stats.size);
+      yield chunk;
+    }
+  } catch (error) {
+    throw error instanceof OperatorError ? error : new OperatorError(`Cannot read ${file}: ${whyUnreadable(error)}.`);
+  }
+}
+
+async function summarize(
+  file: string,
+  name: string,
+  bytes: AsyncIterable<Buffer>,
+  copy?: (chunk: Buffer) => Promise<void>,
+): Promise<BackupSummary> {
+  const summary = { file, bytes: 0, records: 0, damagedRecords: 0 };
+  async function* passing(): AsyncGenerator<Buffer> {
+    for await (const chunk of bytes) {
+      summary.bytes += chunk.length;
+      await copy?.(chunk);
+      yield chunk;
+    }
+  }
+  for await (const entries of backupPages(passing(), name)) {
+    summary.records += entries.length;
+    for (const [key, value] of entries) {
+      if (!isSound(key, value)) summary.damagedRecords++;
+      else if (key === FORMAT_KEY) checkUsable(value);
+    }
+  }
+  return summary;
+}
