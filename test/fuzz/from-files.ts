@@ -1,0 +1,69 @@
+import assert from 'node:assert/strict';
+import { crc32 } from 'node:zlib';
+import { backupBytes, backupPages } from '../../src/journal/backup/format.ts';
+import { numberSlot, Shelf } from '../../src/journal/keys.ts';
+import { LogRecord, Operation, readLogRecord } from '../../src/journal/log-record.ts';
+import type { Entry } from '../../src/journal/store.ts';
+import { OperatorError } from '../../src/runtime/errors.ts';
+import type { Target } from './fuzz.ts';
+
+async function* each<Item>(items: Item[]) {
+  yield* items;
+}
+
+async function all<Item>(source: AsyncIterable<Item>) {
+  const items: Item[] = [];
+  for await (const item of source) items.push(item);
+  return items;
+}
+
+function packed({ lastId, changes }: ReturnType<typeof readLogRecord>) {
+  const record = new LogRecord();
+  for (const { operation, shelf, slot, value } of changes) record.append(operation, shelf, slot, value);
+  return record.seal('', lastId).subarray(0, record.length);
+}
+
+const CHANGES = Object.values(Operation).map((operation) => ({
+  operation,
+  shelf: Shelf.messagesOf(operation),
+  slot: numberSlot(7),
+  value: Buffer.from('value'.repeat(3 - operation)),
+}));
+
+/** What is read is exactly what would be written for it. */
+export const logRecords: Target = {
+  samples: [packed({ lastId: 9, changes: CHANGES })],
+  refusal: RangeError,
+  read: (input) => assert(packed(readLogRecord(input)).equals(input)),
+};
+
+const PAGE: Entry[] = ['a', 'bb\xff', ''].map((key) => [key, Buffer.from(key.repeat(5))]);
+const backupOf = async (pages: Entry[][]) => Buffer.concat(await all(backupBytes(each(pages))));
+const BACKUP = await backupOf([PAGE, PAGE.slice(1)]);
+
+/** No spoiled file is taken. */
+export const backups: Target = {
+  samples: [BACKUP],
+  refusal: OperatorError,
+  async read(input, random) {
+    const at = random.between(0, input.length);
+    await all(backupPages(each([input.subarray(0, at), input.subarray(at)]), 'The file'));
+    assert(input.equals(BACKUP));
+  },
+};
+
+/** Spoiled entries under right checksums, which is how a forged file would get past those. */
+export const forgedBackups: Target = {
+  samples: [(await all(backupBytes(each([PAGE]))))[1].subarray(8, -4)],
+  refusal: OperatorError,
+  async read(input) {
+    const number = (value: number) => Buffer.from(Uint32Array.of(value).buffer);
+    let checksum = 0;
+    const parts = [number(input.length), input, number(0), Buffer.of()].flatMap((part) => {
+      if (part.length > 0) checksum = crc32(part, checksum);
+      return [part, number(checksum)];
+    });
+    const file = Buffer.concat([Buffer.from('Hoofbeat backup 1\n'), ...parts]);
+    assert((await backupOf(await all(backupPages(each([file]), 'The file')))).equals(file));
+  },
+};

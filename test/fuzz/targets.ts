@@ -1,0 +1,5 @@
+import * as fromClients from './from-clients.ts';
+import * as fromFiles from './from-files.ts';
+import type { Target } from './fuzz.ts';
+
+export const TARGETS: Record<string, Target> = { ...fromClients, ...fromFiles };
