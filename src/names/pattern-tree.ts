@@ -31,6 +31,29 @@ export class PatternTree<Value> {
     collect(this.root.children?.get(address.prefix), address.segments, 0, found);
     return found;
   }
+
+  /** The values of every name that `pattern` covers. */
+  within(pattern: Address): Value[] {
+    const found: Value[] = [];
+    gather(this.root.children?.get(pattern.prefix), pattern.segments, 0, found);
+    return found;
+  }
+}
+
+function gather<Value>(
+  branch: Branch<Value> | undefined,
+  segments: readonly string[],
+  at: number,
+  found: Value[],
+): void {
+  if (!branch) return;
+  const segment = segments[at];
+  if (branch.values && (segment === undefined || segment === '>')) for (const value of branch.values) found.push(value);
+  if (segment === '>' || segment === '*') {
+    for (const child of branch.children?.values() ?? []) gather(child, segments, segment === '>' ? at : at + 1, found);
+  } else if (segment !== undefined) {
+    gather(branch.children?.get(segment), segments, at + 1, found);
+  }
 }
 
 function collect<Value>(

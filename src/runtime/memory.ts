@@ -1,5 +1,7 @@
 // Buffers that can do without keep below this share, and leave the rest to frames, transactions and sockets.
 const OPTIONAL_SHARE = 0.75;
+// Copies of what is on disk keep below this one, and leave room for deliveries in flight.
+const CACHE_SHARE = 0.5;
 
 /** The account behind `limits.memoryBytes`. */
 export class Memory {
@@ -13,6 +15,11 @@ export class Memory {
   /** What is left for optional buffers. Each may hold a share of it, so that no number of them can take it all. */
   get spareBytes(): number {
     return Math.max(0, this.limitBytes * OPTIONAL_SHARE - this.usedBytes);
+  }
+
+  /** What one cache may hold. */
+  get cacheShareBytes(): number {
+    return Math.max(0, this.limitBytes * CACHE_SHARE - this.usedBytes) / 8;
   }
 
   /** A negative amount gives memory back. */

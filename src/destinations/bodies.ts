@@ -1,0 +1,93 @@
+import { NO_BYTES } from '../frames/frame.ts';
+import type { Journal } from '../journal/journal.ts';
+import { END, numberSlot, Shelf } from '../journal/keys.ts';
+import type { Lookup } from '../journal/reader.ts';
+import type { Clock } from '../runtime/clock.ts';
+import type { Message } from './message.ts';
+import type { Timers } from './timers.ts';
+
+// Anything larger would be written twice for little gain: once in the log, and again at a checkpoint.
+const MOST_LOGGED_BYTES = 64 * 1024;
+const SWEEP_EVERY_MS = 1000;
+const ONE = { count: 1, bytes: 1 };
+
+/**
+ * Large bodies, each stored once. One that several queues share has a key for each holder, since a count could not be
+ * lowered without a read. A timer deletes it soon after the last holder has gone.
+ */
+export class Bodies {
+  constructor(
+    private readonly journal: Journal,
+    private readonly timers: Timers,
+    private readonly clock: Clock,
+  ) {
+    timers.on('body', {
+      find: (keys) => this.findHolders(keys.map(([, slot]) => slot)),
+      fire: ([, slot], holder) => {
+        if (!holder) journal.delete(Shelf.bodies, slot, MOST_LOGGED_BYTES);
+      },
+    });
+  }
+
+  /** Gives the id that the body is stored under. */
+  store(body: Buffer, isDurable: boolean): number {
+    const id = this.journal.nextId();
+    const keep = body.length > MOST_LOGGED_BYTES ? 'store' : 'log';
+    this.journal.add(Shelf.bodies, numberSlot(id), body, isDurable ? keep : 'memory');
+    return id;
+  }
+
+  makeDurable({ bodyId }: Message): void {
+    if (bodyId > 0) this.journal.makeDurable(Shelf.bodies, numberSlot(bodyId));
+  }
+
+  hold(message: Message, holderId: number, isDurable: boolean): void {
+    if (!message.sharesBody) return;
+    this.journal.add(Shelf.holders, holderSlot(message, holderId), NO_BYTES, isDurable ? 'log' : 'memory');
+  }
+
+  /** `isHandedOn` says that the message lives on in another queue. */
+  release(message: Message, holderId: number, isHandedOn: boolean): void {
+    const { bodyId } = message;
+    if (bodyId === 0) return;
+    if (message.sharesBody) {
+      this.journal.delete(Shelf.holders, holderSlot(message, holderId));
+      this.sweepSoon(message);
+    } else if (!isHandedOn) {
+      this.journal.delete(Shelf.bodies, numberSlot(bodyId), message.bodyBytes);
+    }
+  }
+
+  /** Deletes a shared body in a second or two, if it has no holder then. */
+  sweepSoon({ bodyId }: Message): void {
+    const dueAt = (Math.floor(this.clock.now() / SWEEP_EVERY_MS) + 2) * SWEEP_EVERY_MS;
+    this.timers.put(dueAt, 'body', Shelf.bodies + numberSlot(bodyId));
+  }
+
+  /** Gives each message with its body, or undefined where that is damaged or has been deleted. */
+  async load(messages: readonly Message[]): Promise<(Message | undefined)[]> {
+    const lacking = messages.filter((message) => message.lacksBody);
+    const find = await this.journal.reader.lookUp(lacking.map(({ bodyId }) => [Shelf.bodies, numberSlot(bodyId)]));
+    return messages.map((message) => {
+      if (!message.lacksBody) return message;
+      const body = find(Shelf.bodies, numberSlot(message.bodyId));
+      return body && message.withBody(body);
+    });
+  }
+
+  private async findHolders(slots: string[]): Promise<Lookup> {
+    const held = new Set<string>();
+    for (const slot of slots) {
+      for await (const take of this.journal.reader.pages(Shelf.holders, ONE, slot, slot + END)) {
+        if (take().entries.length === 0) continue;
+        held.add(slot);
+        break;
+      }
+    }
+    return (_, slot) => (held.has(slot) ? NO_BYTES : undefined);
+  }
+}
+
+function holderSlot({ bodyId }: Message, holderId: number): string {
+  return numberSlot(bodyId) + numberSlot(holderId);
+}

@@ -1,0 +1,25 @@
+import type { DiscardCause } from '../policy/verdict.ts';
+
+export type DropCause =
+  | DiscardCause
+  | 'duplicate'
+  | 'late-reply'
+  | 'topic-nack'
+  | 'slow-consumer'
+  | 'restart'
+  | 'deleted'
+  | 'damaged';
+
+/** What has happened since the broker began serving. */
+export class Counters {
+  published = 0;
+  delivered = 0;
+  acknowledged = 0;
+  redelivered = 0;
+  deadLettered = 0;
+  readonly dropped = new Map<DropCause, number>();
+
+  drop(cause: DropCause, count = 1): void {
+    if (count > 0) this.dropped.set(cause, (this.dropped.get(cause) ?? 0) + count);
+  }
+}

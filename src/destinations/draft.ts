@@ -1,0 +1,107 @@
+import { isUtf8 } from 'node:buffer';
+import { headerLine } from '../frames/escapes.ts';
+import { type Headers, truth, wholeNumber } from '../frames/frame.ts';
+import type { Address } from '../names/address.ts';
+import { Message } from './message.ts';
+import { readTiming, TIMING_HEADERS, type Timing } from './timing.ts';
+
+/** What a SEND asks for, checked. It becomes a message when it is committed. */
+export interface Draft {
+  addresses: readonly Address[];
+  /** The header lines that pass through. */
+  lines: string;
+  body: Buffer;
+  priority: number;
+  expires: number;
+  isPersistent: boolean;
+  isGrouped: boolean;
+  idempotencyKey: string | undefined;
+  timing: Timing | undefined;
+  sender: Sender;
+}
+
+export interface Sender {
+  /** Starts the id of each message that it sends, which is how `noLocal` knows them. */
+  readonly id: string;
+  readonly user: string | undefined;
+}
+
+const DEFAULT_PRIORITY = 4;
+
+export const DEAD_LETTER_HEADERS = [
+  'original-destination',
+  'original-subscription',
+  'originalExpiration',
+  'dlqDeliveryFailureCause',
+] as const;
+
+/** Those that the broker sets or uses up. */
+const RESERVED = new Set<string>([
+  ...['destination', 'receipt', 'transaction', 'content-length', 'persistent', 'priority', 'expires', 'expiration'],
+  ...['message-id', 'subscription', 'ack', 'timestamp', 'redelivered', 'browser', 'JMSXDeliveryCount', 'JMSXUserID'],
+  ...DEAD_LETTER_HEADERS,
+  ...TIMING_HEADERS,
+]);
+
+export function readDraft(
+  addresses: readonly Address[],
+  headers: Headers,
+  body: Buffer,
+  sender: Sender,
+  now: () => number,
+): Draft {
+  const draft: Draft = {
+    addresses,
+    lines: sender.user === undefined ? '' : headerLine('JMSXUserID', sender.user, '1.2'),
+    body,
+    priority: DEFAULT_PRIORITY,
+    expires: 0,
+    isPersistent: true,
+    isGrouped: false,
+    idempotencyKey: undefined,
+    timing: undefined,
+    sender,
+  };
+  headers.forEach((value, name) => {
+    switch (name) {
+      case 'destination':
+      case 'receipt':
+      case 'content-length':
+        return;
+      case 'persistent':
+        draft.isPersistent = truth(name, value);
+        return;
+      case 'priority':
+        draft.priority = Math.max(0, Math.min(9, wholeNumber(name, value, -Infinity)));
+        return;
+      case 'expires':
+      case 'expiration': {
+        const time = wholeNumber(name, value);
+        if (time > 0) draft.expires = Math.min(draft.expires || Infinity, name === 'expires' ? time : now() + time);
+        return;
+      }
+      case 'JMSXGroupID':
+        draft.isGrouped = value !== '';
+        break;
+      case 'idempotency-key':
+      case '_AMQ_DUPL_ID':
+        draft.idempotencyKey = idempotencyKeyIn(headers);
+    }
+    // A STOMP 1.0 receiver trims names, so padding must not smuggle a reserved one through.
+    if (!RESERVED.has(name.trim())) draft.lines += headerLine(name, value, '1.2');
+    else if (name.startsWith('AMQ_SCHEDULED_')) draft.timing ??= readTiming(headers, now());
+  });
+  return draft;
+}
+
+export function idempotencyKeyIn(headers: Headers): string | undefined {
+  return headers.get('idempotency-key') || headers.get('_AMQ_DUPL_ID') || undefined;
+}
+
+export function messageOf(draft: Draft, destination: string, id: string, now: number): Message {
+  const { lines, body, priority, expires, isPersistent, isGrouped } = draft;
+  const head =
+    `${headerLine('destination', destination, '1.2')}message-id:${id}\ntimestamp:${now}\nexpires:${expires}\n` +
+    `priority:${priority}\ncontent-length:${body.length}\n${isPersistent ? 'persistent:true\n' : ''}${lines}\n`;
+  return Message.of({ head, body, priority, expires, isPersistent, isGrouped, isText: isUtf8(body) });
+}

@@ -1,0 +1,224 @@
+import { headerLine, unescaped } from '../frames/escapes.ts';
+import { type Headers, NO_BYTES } from '../frames/frame.ts';
+import { readHeaders, writeHeaders } from '../frames/headers.ts';
+import { Payload } from '../frames/payload.ts';
+import { LARGEST_NUMBER, NUMBER_BYTES } from '../journal/keys.ts';
+
+// A record is these fields, the origin, the header lines as STOMP 1.2 sends them, and then the body if it is small.
+const AT = { flags: 0, priority: 1, inCompany: 2, failures: 3, headBytes: 7, bodyBytes: 11, originBytes: 15 } as const;
+const TIME_AT = { expires: 17, retryAt: 23 } as const;
+const BODY_ID_AT = 29;
+const FIXED_BYTES = 35;
+const FLAG = { persistent: 1, text: 2, grouped: 4, redelivered: 8, sharedBody: 16 } as const;
+
+const MOST_INLINE_BYTES = 4096;
+const OBJECT_BYTES = 256;
+
+export interface Content {
+  /** STOMP 1.2 header lines and the blank line. */
+  head: string;
+  body: Buffer;
+  priority: number;
+  expires: number;
+  isPersistent: boolean;
+  isText: boolean;
+  isGrouped: boolean;
+}
+
+/** How a message has fared in one queue. */
+export interface Attempts {
+  failures: number;
+  failuresInCompany: number;
+  /** Epoch time at which its wait ends, or 0 if it is not waiting. */
+  retryAt: number;
+}
+
+/** A message, in the one form in which it is held, stored and sent. Once in a queue it never changes. */
+export class Message {
+  private text: string | undefined = undefined;
+  private encoded: Payload | undefined = undefined;
+
+  /** `largeBody` is the body that is too large for the record, while it is in memory. */
+  constructor(
+    readonly record: Buffer,
+    readonly largeBody: Buffer | undefined = undefined,
+  ) {}
+
+  static of({ head, body, priority, expires, isPersistent, isText, isGrouped }: Content): Message {
+    const isSmall = body.length <= MOST_INLINE_BYTES;
+    const record = newRecord('', head, isSmall ? body : NO_BYTES);
+    record[AT.flags] = (isPersistent ? FLAG.persistent : 0) | (isText ? FLAG.text : 0) | (isGrouped ? FLAG.grouped : 0);
+    record[AT.priority] = priority;
+    record.writeUInt32LE(body.length, AT.bodyBytes);
+    if (expires > 0) writeTime(record, TIME_AT.expires, expires);
+    return new Message(record, isSmall ? undefined : body);
+  }
+
+  get isPersistent(): boolean {
+    return this.has(FLAG.persistent);
+  }
+
+  get isGrouped(): boolean {
+    return this.has(FLAG.grouped);
+  }
+
+  get isRedelivered(): boolean {
+    return this.has(FLAG.redelivered);
+  }
+
+  get priority(): number {
+    return this.record[AT.priority] as number;
+  }
+
+  get failures(): number {
+    return this.record.readUInt32LE(AT.failures);
+  }
+
+  get failuresInCompany(): number {
+    return this.record[AT.inCompany] as number;
+  }
+
+  get expires(): number {
+    return this.record.readUIntLE(TIME_AT.expires, NUMBER_BYTES);
+  }
+
+  get retryAt(): number {
+    return this.record.readUIntLE(TIME_AT.retryAt, NUMBER_BYTES);
+  }
+
+  /** The name of the queue that a dead letter came from, or ''. */
+  get origin(): string {
+    return this.record.toString(undefined, FIXED_BYTES, this.headAt);
+  }
+
+  get id(): string {
+    return this.header('message-id') as string;
+  }
+
+  get bodyBytes(): number {
+    return this.record.readUInt32LE(AT.bodyBytes);
+  }
+
+  /** Where a large body is stored, or 0. */
+  get bodyId(): number {
+    return this.record.readUIntLE(BODY_ID_AT, NUMBER_BYTES);
+  }
+
+  get sharesBody(): boolean {
+    return this.has(FLAG.sharedBody);
+  }
+
+  /** Whether the body must be read from the store before `payload` is whole. */
+  get lacksBody(): boolean {
+    return this.largeBody === undefined && this.bodyBytes > MOST_INLINE_BYTES;
+  }
+
+  /** Headers and body. */
+  get size(): number {
+    return this.headBytes + this.bodyBytes;
+  }
+
+  get memoryBytes(): number {
+    return OBJECT_BYTES + this.record.length + (this.largeBody?.length ?? 0);
+  }
+
+  get payload(): Payload {
+    this.encoded ??= new Payload(
+      this.record.subarray(this.headAt),
+      this.headBytes,
+      this.largeBody ?? NO_BYTES,
+      this.has(FLAG.text),
+    );
+    return this.encoded;
+  }
+
+  hasExpired(now: () => number): boolean {
+    const { expires } = this;
+    return expires > 0 && expires <= now();
+  }
+
+  header(name: string): string | undefined {
+    if (name === 'JMSXDeliveryCount') return String(this.failures + 1);
+    if (name === 'redelivered') return this.isRedelivered ? 'true' : undefined;
+    const { head } = this;
+    const start = headerLine(name, '', '1.2').slice(0, -1);
+    const line = head.startsWith(start) ? 0 : head.indexOf(`\n${start}`) + 1 || -1;
+    return line < 0 ? undefined : unescaped(head.slice(line + start.length, head.indexOf('\n', line)), '1.2');
+  }
+
+  headers(): Headers {
+    return readHeaders(this.head, 0, '1.2');
+  }
+
+  /** Only for a message that is not yet in a queue. */
+  storeBodyAs(bodyId: number, isShared: boolean): void {
+    this.record.writeUIntLE(bodyId, BODY_ID_AT, NUMBER_BYTES);
+    if (isShared) this.record[AT.flags] = this.flags | FLAG.sharedBody;
+  }
+
+  withBody(largeBody: Buffer | undefined): Message {
+    return largeBody === this.largeBody ? this : new Message(this.record, largeBody);
+  }
+
+  /** The message as it returns to its queue. */
+  redelivered({ failures, failuresInCompany, retryAt }: Attempts): Message {
+    const record = Buffer.from(this.record);
+    record[AT.flags] = this.flags | FLAG.redelivered;
+    record[AT.inCompany] = Math.min(failuresInCompany, 255);
+    record.writeUInt32LE(Math.min(failures, 2 ** 32 - 1), AT.failures);
+    writeTime(record, TIME_AT.retryAt, retryAt);
+    return new Message(record, this.largeBody);
+  }
+
+  /** The message for another queue, with no attempts yet. A change with no value removes that header. */
+  restarted(changes: Record<string, string | undefined>, origin = this.origin): Message {
+    const headers: Map<string, string | undefined> = this.headers();
+    for (const name in changes) headers.set(name, changes[name]);
+    const smallBody = this.record.subarray(this.headAt + this.headBytes);
+    const record = newRecord(origin, `${writeHeaders(headers, '1.2')}\n`, smallBody);
+    const persistent = headers.get('persistent') ? FLAG.persistent : 0;
+    record[AT.flags] = (this.flags & ~FLAG.redelivered) | persistent;
+    record[AT.priority] = this.priority;
+    record.writeUInt32LE(this.bodyBytes, AT.bodyBytes);
+    record.writeUIntLE(this.bodyId, BODY_ID_AT, NUMBER_BYTES);
+    writeTime(record, TIME_AT.expires, Number(headers.get('expires')));
+    return new Message(record, this.largeBody);
+  }
+
+  private get flags(): number {
+    return this.record[AT.flags] as number;
+  }
+
+  private get headAt(): number {
+    return FIXED_BYTES + this.record.readUInt16LE(AT.originBytes);
+  }
+
+  private get headBytes(): number {
+    return this.record.readUInt32LE(AT.headBytes);
+  }
+
+  private get head(): string {
+    this.text ??= this.record.toString(undefined, this.headAt, this.headAt + this.headBytes);
+    return this.text;
+  }
+
+  private has(flag: number): boolean {
+    return (this.flags & flag) !== 0;
+  }
+}
+
+function newRecord(origin: string, head: string, body: Buffer): Buffer {
+  const originBytes = origin === '' ? 0 : Buffer.byteLength(origin);
+  const headBytes = Buffer.byteLength(head);
+  const record = Buffer.allocUnsafe(FIXED_BYTES + originBytes + headBytes + body.length);
+  for (let at = 0; at < FIXED_BYTES; at++) record[at] = 0;
+  record.writeUInt16LE(originBytes, AT.originBytes);
+  record.writeUInt32LE(headBytes, AT.headBytes);
+  record.write(origin + head, FIXED_BYTES);
+  record.set(body, record.length - body.length);
+  return record;
+}
+
+function writeTime(record: Buffer, at: number, time: number): void {
+  record.writeUIntLE(Math.min(time, LARGEST_NUMBER), at, NUMBER_BYTES);
+}

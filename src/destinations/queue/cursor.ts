@@ -1,0 +1,66 @@
+import Denque from 'denque';
+import type { Selection } from '../selection.ts';
+import type { Seat } from './dispatcher.ts';
+import type { Lane } from './queue.ts';
+import type { Queued } from './queued.ts';
+import type { Window } from './window.ts';
+
+/** How far the consumers that share one selector have got through a queue, and whose turn it is. */
+export class Cursor {
+  seatCount = 0;
+  /** Those that were ready when last asked. The others come back by themselves. */
+  private readonly inTurn = new Denque<Seat>();
+  private windows: Window[] = [];
+
+  constructor(
+    readonly selection: Selection,
+    private readonly lanes: readonly Lane[],
+    private readonly newWindow: (lane: Lane) => Window,
+  ) {}
+
+  windowOn(lane: Lane): Window {
+    this.windows[lane.priority] ??= this.newWindow(lane);
+    return this.windows[lane.priority] as Window;
+  }
+
+  /** The message to deliver next, if that is known yet. */
+  peek(): Queued | undefined {
+    for (const lane of this.lanes) {
+      const window = this.windowOn(lane);
+      const entry = window.first();
+      if (entry) return entry.state === 'waiting' ? entry : undefined;
+      if (window.isSearching) return undefined;
+    }
+    return undefined;
+  }
+
+  /** Starts again from the oldest message. */
+  rewind(): void {
+    for (const window of this.windows) window?.close();
+    this.windows = [];
+  }
+
+  enter(seat: Seat): void {
+    if (!seat.isInTurn) this.inTurn.push(seat);
+    seat.isInTurn = true;
+  }
+
+  exit(seat: Seat): void {
+    if (seat.isInTurn) this.inTurn.removeOne(this.inTurn.toArray().indexOf(seat));
+  }
+
+  /** The first in turn that is ready. */
+  nextSeat(): Seat | undefined {
+    for (let seat = this.inTurn.peekFront(); seat; seat = this.inTurn.peekFront()) {
+      if (seat.consumer.isReady) return seat;
+      this.inTurn.shift();
+      seat.isInTurn = false;
+      seat.consumer.whenReady(seat);
+    }
+    return undefined;
+  }
+
+  endTurn(): void {
+    if (this.inTurn.length > 1) this.inTurn.push(this.inTurn.shift() as Seat);
+  }
+}

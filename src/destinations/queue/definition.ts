@@ -1,0 +1,27 @@
+/** Whose durable subscription a queue is, and what feeds it. */
+export interface Durable {
+  user: string | undefined;
+  clientId: string | undefined;
+  name: string;
+  /** Full names or patterns. */
+  topics: string[];
+  selector: string;
+}
+
+/** What is stored of a queue, besides its messages and their tally. */
+export interface Definition {
+  name: string;
+  durable?: Durable;
+  /** It has been subscribed to, and so takes copies from its virtual topic. */
+  isVirtual?: boolean;
+  isPaused?: boolean;
+  /** Since when it has had no consumer, if it has an `idleExpiry`. */
+  idleSince?: number | undefined;
+  /** Its messages are still being removed. */
+  isDeleted?: boolean;
+}
+
+/** No client can write such a name, because it starts with no prefix that a full name can have. */
+export function durableName({ user = '', clientId = '', name }: Pick<Durable, 'user' | 'clientId' | 'name'>): string {
+  return `/durable/${[user, clientId, name].map((part) => part.replace(/[%/]/g, encodeURIComponent)).join('/')}`;
+}

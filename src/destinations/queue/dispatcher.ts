@@ -1,0 +1,157 @@
+import { once } from '../../runtime/once.ts';
+import type { Selection } from '../selection.ts';
+import type { Services } from '../services.ts';
+import { Cursor } from './cursor.ts';
+import { Groups } from './groups.ts';
+import type { Lane, Queue } from './queue.ts';
+import type { Queued } from './queued.ts';
+import { Window } from './window.ts';
+
+/** A subscription, as a queue sees it. */
+export interface Consumer {
+  readonly selection: Selection;
+  readonly isExclusive: boolean;
+  /** It can be sent a message now. */
+  readonly isReady: boolean;
+  /** It can keep a message of one of its groups until it is ready. */
+  readonly hasRoom: boolean;
+  take(entry: Queued): void;
+  /** Asks it to call `seat.resume` once it is ready. */
+  whenReady(seat: Seat): void;
+  queueDeleted(seat: Seat): void;
+}
+
+/** One consumer's place at one queue. */
+export class Seat {
+  isInTurn = false;
+
+  constructor(
+    readonly consumer: Consumer,
+    readonly queue: Queue,
+    readonly cursor: Cursor,
+  ) {}
+
+  resume(): void {
+    this.cursor.enter(this);
+    this.queue.dispatcher?.dispatch();
+  }
+}
+
+/** Hands a queue's messages to its consumers. A queue has one only while it has consumers. */
+export class Dispatcher {
+  readonly seats = new Set<Seat>();
+  groups: Groups;
+  /** Dispatches once the present run of changes is over, so that what returns together goes out in order. */
+  readonly wake = once(queueMicrotask, () => this.dispatch());
+  /** By selector, the one served longest ago first. */
+  private readonly cursors = new Map<string, Cursor>();
+  private exclusive: Seat[] = [];
+
+  constructor(
+    private readonly queue: Queue,
+    private readonly services: Services,
+  ) {
+    this.groups = new Groups(queue, this, services);
+  }
+
+  seat(consumer: Consumer): Seat {
+    const { queue, services } = this;
+    const { selection } = consumer;
+    const cursor =
+      this.cursors.get(selection.text) ??
+      new Cursor(selection, queue.lanes, (lane) => new Window(queue, lane, selection, this, services));
+    const seat = new Seat(consumer, queue, cursor);
+    this.cursors.set(selection.text, cursor);
+    this.seats.add(seat);
+    if (consumer.isExclusive) this.exclusive.push(seat);
+    cursor.seatCount++;
+    cursor.enter(seat);
+    this.wake();
+    return seat;
+  }
+
+  /** Returns whether it was seated here. */
+  unseat(seat: Seat): boolean {
+    if (!this.seats.delete(seat)) return false;
+    const { cursor } = seat;
+    cursor.exit(seat);
+    if (seat.consumer.isExclusive) this.exclusive = this.exclusive.filter((other) => other !== seat);
+    if (--cursor.seatCount === 0) {
+      cursor.rewind();
+      this.cursors.delete(cursor.selection.text);
+    }
+    this.wake();
+    return true;
+  }
+
+  close(): void {
+    this.groups.close();
+  }
+
+  /** For when what makes a group has changed. */
+  regroup(): void {
+    this.groups.close();
+    this.groups = new Groups(this.queue, this, this.services);
+    for (const cursor of this.cursors.values()) cursor.rewind();
+    this.wake();
+  }
+
+  arrived(entry: Queued, lane: Lane): void {
+    for (const cursor of this.cursors.values()) cursor.windowOn(lane).arrived(entry);
+    this.wake();
+  }
+
+  /** For an entry that was passed over, and may go now. */
+  offer(entry: Queued): void {
+    const lane = this.queue.laneOf(entry.message.priority);
+    for (const cursor of this.cursors.values()) cursor.windowOn(lane).offer(entry);
+    this.wake();
+  }
+
+  dispatch(): void {
+    if (this.queue.definition.isPaused) return;
+    let cursors = [...this.cursors.values()];
+    while (cursors.length > 1) cursors = cursors.filter((cursor) => this.serve(cursor));
+    const [last] = cursors;
+    if (last) while (this.serve(last));
+  }
+
+  /** Deals with the cursor's next message, and returns whether it could. */
+  private serve(cursor: Cursor): boolean {
+    const entry = cursor.peek();
+    if (!entry) return false;
+    if (entry.message.hasExpired(this.services.now)) {
+      this.queue.owner.expire(entry);
+      return true;
+    }
+    const seat = this.exclusive.length > 0 ? this.exclusiveSeat(cursor) : this.seatFor(entry, cursor);
+    if (!seat) return false;
+    if (this.cursors.size > 1) {
+      this.cursors.delete(cursor.selection.text);
+      this.cursors.set(cursor.selection.text, cursor);
+    }
+    this.queue.take(entry);
+    seat.consumer.take(entry);
+    return true;
+  }
+
+  private exclusiveSeat(cursor: Cursor): Seat | undefined {
+    const seat = this.exclusive[0] as Seat;
+    if (seat.cursor !== cursor) return undefined;
+    return seat.consumer.isReady ? seat : waitFor(seat);
+  }
+
+  private seatFor(entry: Queued, cursor: Cursor): Seat | undefined {
+    const inTurn = cursor.nextSeat();
+    if (!inTurn) return undefined;
+    const seat = this.groups.ownerOf(entry, inTurn);
+    // A busy owner takes the message for later, so that its group does not hold up the others.
+    if (seat !== inTurn) return seat.consumer.hasRoom ? seat : waitFor(seat);
+    cursor.endTurn();
+    return seat;
+  }
+}
+
+function waitFor(seat: Seat): undefined {
+  seat.consumer.whenReady(seat);
+}

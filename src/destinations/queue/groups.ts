@@ -1,0 +1,150 @@
+import Denque from 'denque';
+import type { Services } from '../services.ts';
+import type { Dispatcher, Seat } from './dispatcher.ts';
+import type { Queue } from './queue.ts';
+import type { Queued } from './queued.ts';
+
+const MOST_OWNERS = 100_000;
+const LINE_BYTES = 200;
+const SLOT_BYTES = 48;
+const LEAST_BYTES = 128 << 10;
+
+/**
+ * Keeps each `JMSXGroupID` in order and with one consumer. Every grouped message that a window passes joins its group's
+ * line, as a slot only, and just the first of a line may be delivered.
+ */
+export class Groups {
+  private readonly isOneGroup: boolean;
+  private lines: Map<string, Denque<string>> | undefined;
+  /** Slots that have left from the middle of a line, and are skipped when they reach its front. */
+  private left: Set<string> | undefined;
+  private owners: Map<string, Seat> | undefined;
+  /** By priority, the number of the newest message that has joined. */
+  private readonly notedThrough: number[] = [];
+  private toFetch: string[] = [];
+  private bytes = 0;
+
+  constructor(
+    private readonly queue: Queue,
+    private readonly dispatcher: Dispatcher,
+    private readonly services: Services,
+  ) {
+    this.isOneGroup = !queue.policy.redelivery.nonBlockingRedelivery;
+  }
+
+  /** Returns false if there is no room to note it. */
+  note(entry: Queued): boolean {
+    if (!this.isGrouped(entry) || this.isNoted(entry)) return true;
+    if (this.bytes > this.mostBytes) return false;
+    this.notedThrough[entry.message.priority] = entry.number;
+    if (entry.state !== 'acknowledged') this.lineToJoin(entry).push(entry.slot);
+    return true;
+  }
+
+  mayReadPast(priority: number, number: number): boolean {
+    return this.bytes <= this.mostBytes / 2 || number < (this.notedThrough[priority] ?? 0);
+  }
+
+  isNext(entry: Queued): boolean {
+    return !this.isGrouped(entry) || this.lines?.get(this.groupOf(entry))?.peekFront() === entry.slot;
+  }
+
+  leave(entry: Queued): void {
+    if (!this.isGrouped(entry) || !this.isNoted(entry)) return;
+    const group = this.groupOf(entry);
+    const line = this.lines?.get(group) as Denque<string>;
+    this.left ??= new Set();
+    this.left.add(entry.slot);
+    if (line.peekFront() !== entry.slot) return;
+    while (this.left.delete(line.peekFront() as string)) {
+      line.shift();
+      this.charge(-SLOT_BYTES);
+    }
+    const next = line.peekFront();
+    if (next === undefined) {
+      this.lines?.delete(group);
+      this.charge(-LINE_BYTES - group.length);
+    } else if (this.toFetch.push(next) === 1) {
+      this.services.journal.background(this.fetch());
+    }
+    this.dispatcher.wake();
+  }
+
+  /** For an entry whose acknowledgement was aborted. */
+  rejoin(entry: Queued): void {
+    if (!this.isGrouped(entry) || !this.isNoted(entry) || this.left?.delete(entry.slot)) return;
+    const line = this.lineToJoin(entry);
+    let at = 0;
+    while (at < line.length && isOlder(line.peekAt(at) as string, entry.slot)) at++;
+    line.splice(at, 0, entry.slot);
+  }
+
+  /** The seat that the entry's group stays with, which is `inTurn` if it has none that can take it. */
+  ownerOf(entry: Queued, inTurn: Seat): Seat {
+    if (!this.isGrouped(entry)) return inTurn;
+    const group = this.groupOf(entry);
+    const owner = this.owners?.get(group);
+    if (owner && this.dispatcher.seats.has(owner) && owner.cursor.selection.selects(entry.message)) return owner;
+    this.owners ??= new Map();
+    if (this.owners.size >= MOST_OWNERS) this.owners = new Map([...this.owners].slice(MOST_OWNERS / 2));
+    // A copy, since a slice would keep all the headers alive.
+    this.owners.set(Buffer.from(group).toString(), inTurn);
+    return inTurn;
+  }
+
+  close(): void {
+    this.charge(-this.bytes);
+  }
+
+  // With one group there is nothing to find by looking further ahead.
+  private get mostBytes(): number {
+    return this.isOneGroup ? LEAST_BYTES : Math.max(LEAST_BYTES, 2 * this.services.memory.cacheShareBytes);
+  }
+
+  private isGrouped({ message }: Queued): boolean {
+    return this.isOneGroup || message.isGrouped;
+  }
+
+  private isNoted({ message, number }: Queued): boolean {
+    return number <= (this.notedThrough[message.priority] ?? 0);
+  }
+
+  private groupOf({ message }: Queued): string {
+    return this.isOneGroup ? '' : (message.header('JMSXGroupID') as string);
+  }
+
+  private lineToJoin(entry: Queued): Denque<string> {
+    const group = this.groupOf(entry);
+    this.lines ??= new Map();
+    let line = this.lines.get(group);
+    if (!line) {
+      line = new Denque();
+      this.lines.set(group, line);
+      this.charge(LINE_BYTES + group.length);
+    }
+    this.charge(SLOT_BYTES);
+    return line;
+  }
+
+  /** Reads the messages that have come to the front of their lines, all in one go. */
+  private async fetch(): Promise<void> {
+    await undefined;
+    const { queue } = this;
+    const slots = this.toFetch.splice(0);
+    const find = await this.services.journal.reader.lookUp(slots.map((slot) => [queue.shelf, slot]));
+    for (const slot of slots) {
+      const record = find(queue.shelf, slot);
+      const entry = record && queue.entryAt(slot, record);
+      if (entry) this.dispatcher.offer(entry);
+    }
+  }
+
+  private charge(bytes: number): void {
+    this.bytes += bytes;
+    this.services.memory.charge(bytes);
+  }
+}
+
+function isOlder(slot: string, other: string): boolean {
+  return slot.slice(1) < other.slice(1);
+}

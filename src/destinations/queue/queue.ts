@@ -1,0 +1,243 @@
+import type { DestinationPolicy } from '../../config/settings.ts';
+import { END, numberAt, Shelf } from '../../journal/keys.ts';
+import type { ReadLimit } from '../../journal/store.ts';
+import type { Address } from '../../names/address.ts';
+import { Message } from '../message.ts';
+import type { Services } from '../services.ts';
+import type { Definition } from './definition.ts';
+import { type Consumer, Dispatcher, type Seat } from './dispatcher.ts';
+import { Queued, slotOf } from './queued.ts';
+import { Tally } from './tally.ts';
+
+// What joins a queue this deep will outlast the log, so it goes straight to its own key.
+const DEEP = 16_384;
+
+/** The messages of one priority. */
+export interface Lane {
+  readonly priority: number;
+  /** The number of the newest that consumers may see. */
+  shownThrough: number;
+  /** The number of the newest that went straight to the store, which a read under way would miss. */
+  lastDirect: number;
+}
+
+export interface QueueOwner {
+  readonly services: Services;
+  /** Its tally has changed. */
+  counted(queue: Queue): void;
+  /** It has its first consumer, or has lost its last. */
+  attendanceChanged(queue: Queue): void;
+  expire(entry: Queued): void;
+}
+
+export interface QueuePage {
+  entries: Queued[];
+  /** The slot to read on from, or undefined at the end. */
+  next: string | undefined;
+}
+
+/** The one kind of queue, which is also a durable subscription, an inbox and a dead-letter queue. It lives on disk. */
+export class Queue {
+  readonly shelf: string;
+  /** Highest priority first. */
+  readonly lanes: Lane[] = [];
+  tally = new Tally();
+  /** The part of the tally that a restart forgets. */
+  readonly volatile = new Tally();
+  inFlight = 0;
+  enqueued = 0;
+  dequeued = 0;
+  policy: DestinationPolicy;
+  dispatcher: Dispatcher | undefined = undefined;
+  /** The entries in memory, so that all who read a message get the same one. */
+  private resident: Map<string, Queued> | undefined = undefined;
+  private readonly services: Services;
+
+  /** A durable subscription's `address` is that of its topic. */
+  constructor(
+    readonly id: number,
+    public address: Address,
+    readonly definition: Definition,
+    readonly owner: QueueOwner,
+  ) {
+    this.shelf = Shelf.messagesOf(id);
+    this.services = owner.services;
+    this.policy = this.services.policies.for(address);
+  }
+
+  get name(): string {
+    return this.definition.name;
+  }
+
+  get ready(): number {
+    return this.tally.messages - this.inFlight - this.tally.delayed;
+  }
+
+  get isDeep(): boolean {
+    return this.tally.messages >= DEEP;
+  }
+
+  isDurable(message: Message): boolean {
+    return message.isPersistent && this.address.scope !== 'temporary';
+  }
+
+  join(consumer: Consumer): Seat {
+    if (!this.dispatcher) {
+      this.dispatcher = new Dispatcher(this, this.services);
+      this.owner.attendanceChanged(this);
+    }
+    return this.dispatcher.seat(consumer);
+  }
+
+  leave(seat: Seat): void {
+    if (!this.dispatcher?.unseat(seat) || this.dispatcher.seats.size > 0) return;
+    this.dispatcher.close();
+    this.dispatcher = undefined;
+    this.owner.attendanceChanged(this);
+  }
+
+  /** Stores a message. Consumers see it after `show`, which must wait for the flush if it `isDurable` or `isDeep`. */
+  add(message: Message): Queued {
+    const { journal, timers, bodies } = this.services;
+    const number = journal.nextId();
+    const lane = this.laneOf(message.priority);
+    const entry = new Queued(this, number, slotOf(lane.priority, number), message);
+    const isDurable = this.isDurable(message);
+    const keep = isDurable ? 'log' : 'memory';
+    if (this.isDeep) lane.lastDirect = number;
+    journal.add(this.shelf, entry.slot, message.record, this.isDeep ? 'store' : keep);
+    bodies.hold(message, number, isDurable);
+    if (message.expires > 0) timers.add(message.expires, 'expiry', this.shelf + entry.slot, keep);
+    this.count(message, 1);
+    this.enqueued++;
+    return entry;
+  }
+
+  show(entry: Queued): void {
+    const lane = this.laneOf(entry.message.priority);
+    this.dispatcher?.arrived(entry, lane);
+    lane.shownThrough = entry.number;
+  }
+
+  take(entry: Queued): void {
+    entry.state = 'taken';
+    this.pin(entry);
+    this.inFlight++;
+  }
+
+  /** An open transaction has acknowledged it, which lets its group go on. */
+  acknowledgeForNow(entry: Queued): void {
+    if (entry.state !== 'taken') return;
+    this.dispatcher?.groups.leave(entry);
+    entry.state = 'acknowledged';
+  }
+
+  /** `isHandedOn` says that the message lives on in another queue. */
+  remove(entry: Queued, isHandedOn = false): void {
+    if (entry.state === 'gone') return;
+    const { message, slot } = entry;
+    const { journal, timers, bodies } = this.services;
+    journal.delete(this.shelf, slot, message.record.length);
+    bodies.release(message, entry.number, isHandedOn);
+    if (message.expires > 0) timers.delete(message.expires, 'expiry', this.shelf + slot);
+    if (message.retryAt > 0) timers.delete(message.retryAt, 'retry', this.shelf + slot);
+    if (entry.state !== 'acknowledged') this.dispatcher?.groups.leave(entry);
+    this.retire(entry);
+    this.count(message, -1);
+    this.dequeued++;
+  }
+
+  /** Makes an entry wait again in its old place, as `message`. */
+  putBack(old: Queued, message = old.message): void {
+    if (old.state === 'gone') return;
+    const { journal, timers } = this.services;
+    const entry = new Queued(this, old.number, old.slot, message);
+    if (old.state === 'acknowledged') this.dispatcher?.groups.rejoin(entry);
+    this.retire(old);
+    if (message.record !== old.message.record) {
+      journal.put(this.shelf, entry.slot, message.record);
+      this.count(old.message, -1);
+      this.count(message, 1);
+    }
+    if (message.retryAt > 0) {
+      timers.put(message.retryAt, 'retry', this.shelf + entry.slot);
+      return;
+    }
+    if (message.failures > old.message.failures) this.holdUntilFlushed(entry);
+    this.dispatcher?.offer(entry);
+  }
+
+  /** What has been shown, in the order of delivery, whatever its state. Act on a page as soon as it is taken. */
+  async page(from: string, limit: ReadLimit, to = END): Promise<() => QueuePage> {
+    const take = await this.services.journal.reader.page(this.shelf, from, to, limit);
+    return () => {
+      const { entries, next } = take();
+      const shown: Queued[] = [];
+      for (const [slot, record] of entries) {
+        const entry = this.entryAt(slot, record);
+        if (entry && entry.number <= this.laneOf(entry.message.priority).shownThrough) shown.push(entry);
+      }
+      return { entries: shown, next };
+    };
+  }
+
+  /** The entry for a record just read. If it should not have survived the last stop, it is deleted instead. */
+  entryAt(slot: string, record: Buffer): Queued | undefined {
+    const known = this.resident?.get(slot);
+    if (known) return known;
+    const entry = new Queued(this, numberAt(slot, 1), slot, new Message(record));
+    if (entry.number > this.services.journal.startId || this.isDurable(entry.message)) return entry;
+    // The tally was restored without it.
+    this.count(entry.message, 1);
+    this.remove(entry);
+    this.dequeued--;
+    this.services.counters.drop('restart');
+    return undefined;
+  }
+
+  /** Whether it may have been sent before. A crash forgets which were. */
+  isRedelivery({ message, number }: Queued): boolean {
+    return message.isRedelivered || number <= this.services.journal.crashedAtId;
+  }
+
+  laneOf(priority: number): Lane {
+    for (const lane of this.lanes) if (lane.priority === priority) return lane;
+    const lane = { priority, shownThrough: 0, lastDirect: 0 };
+    this.lanes.push(lane);
+    this.lanes.sort((a, b) => b.priority - a.priority);
+    return lane;
+  }
+
+  pin(entry: Queued): void {
+    if (entry.pins++ > 0) return;
+    this.resident ??= new Map();
+    this.resident.set(entry.slot, entry);
+  }
+
+  unpin(entry: Queued): void {
+    if (--entry.pins === 0 && entry.state !== 'gone') this.resident?.delete(entry.slot);
+  }
+
+  private retire(entry: Queued): void {
+    if (entry.isInFlight) this.inFlight--;
+    if (entry.pins > 0) this.resident?.delete(entry.slot);
+    entry.state = 'gone';
+  }
+
+  // Or a crash could make a consumer see the same JMSXDeliveryCount twice.
+  private holdUntilFlushed(entry: Queued): void {
+    entry.state = 'returning';
+    this.pin(entry);
+    this.services.journal.afterFlush(() => {
+      if (entry.state === 'returning') entry.state = 'waiting';
+      this.unpin(entry);
+      this.dispatcher?.wake();
+    });
+  }
+
+  private count(message: Message, sign: 1 | -1): void {
+    this.tally.count(message, sign);
+    if (!this.isDurable(message)) this.volatile.count(message, sign);
+    this.owner.counted(this);
+  }
+}

@@ -1,0 +1,48 @@
+import { NUMBER_BYTES, numberAt, numberSlot } from '../../journal/keys.ts';
+import type { Message } from '../message.ts';
+import type { Queue } from './queue.ts';
+
+/**
+ * - `returning`: back after a failure, and held until its new count is on disk.
+ * - `taken`: with a consumer.
+ * - `acknowledged`: in a transaction that is still open.
+ * - `gone`: removed, or replaced by a new entry when it returned.
+ */
+export type QueuedState = 'waiting' | 'returning' | 'taken' | 'acknowledged' | 'gone';
+
+/** A message in one queue. */
+export class Queued {
+  state: QueuedState = 'waiting';
+  /** How many windows and consumers have it in memory. */
+  pins = 0;
+  /** What it took in memory when it was made, so that those who hold it give back what they charged. */
+  readonly memoryBytes: number;
+
+  constructor(
+    readonly queue: Queue,
+    /** Rises with each message that the store takes. */
+    readonly number: number,
+    readonly slot: string,
+    public message: Message,
+  ) {
+    this.memoryBytes = message.memoryBytes;
+  }
+
+  get isWaiting(): boolean {
+    return this.state === 'waiting' || this.state === 'returning';
+  }
+
+  get isInFlight(): boolean {
+    return this.state === 'taken' || this.state === 'acknowledged';
+  }
+}
+
+/** Slots sort as messages are delivered: by priority, then by age. */
+export function slotOf(priority: number, number: number): string {
+  return String.fromCharCode(9 - priority) + numberSlot(number);
+}
+
+/** The highest number that sorts before the place at which a page ended, which may be just after a slot. */
+export function numberBefore(next: string): number {
+  return numberAt(next, 1) - (next.length > 1 + NUMBER_BYTES ? 0 : 1);
+}

@@ -1,0 +1,158 @@
+import { LARGEST_NUMBER } from '../../journal/keys.ts';
+import type { Selection } from '../selection.ts';
+import type { Services } from '../services.ts';
+import type { Dispatcher } from './dispatcher.ts';
+import type { Lane, Queue, QueuePage } from './queue.ts';
+import { numberBefore, type Queued, slotOf } from './queued.ts';
+
+const MOST_BYTES = 8 << 20;
+const PAGE = { count: 1024, leastBytes: 64 << 10, mostBytes: 1 << 20 };
+const SCAN_BUDGET_MS = 10;
+
+/** The oldest messages of one lane that one selector wants, in memory. It follows arrivals, or else reads the store. */
+export class Window {
+  private entries: Queued[] = [];
+  private start = 0;
+  private bytes = 0;
+  /** It has seen every message up to this number. */
+  private through = 0;
+  private isReading = false;
+  private hasJustReadToEnd = false;
+  private isClosed = false;
+
+  constructor(
+    private readonly queue: Queue,
+    private readonly lane: Lane,
+    private readonly selection: Selection,
+    private readonly dispatcher: Dispatcher,
+    private readonly services: Services,
+  ) {}
+
+  /** Whether an empty window may yet find something, so that lower priorities must wait. */
+  get isSearching(): boolean {
+    return this.isReading && !this.hasJustReadToEnd;
+  }
+
+  first(): Queued | undefined {
+    let entry = this.entries[this.start];
+    while (entry && !(entry.isWaiting && this.dispatcher.groups.isNext(entry))) {
+      this.drop(entry);
+      if (++this.start * 2 >= this.entries.length) {
+        this.entries = this.entries.slice(this.start);
+        this.start = 0;
+      }
+      entry = this.entries[this.start];
+    }
+    if (this.through < this.lane.shownThrough && !this.isReading) this.readOnIfLow();
+    return entry;
+  }
+
+  /** Call this before the lane counts the entry as shown. */
+  arrived(entry: Queued): void {
+    if (this.through >= this.lane.shownThrough) this.pass(entry);
+  }
+
+  /** Takes in an entry that it has passed before, and that may now be wanted. */
+  offer(entry: Queued): void {
+    if (entry.number > this.through || !this.wants(entry)) return;
+    const at = this.placeFor(entry.number);
+    if (this.entries[at] === entry) return;
+    this.entries.splice(at, 0, entry);
+    this.keep(entry);
+    if (this.bytes > 2 * this.mostBytes) this.shrink();
+  }
+
+  close(): void {
+    this.isClosed = true;
+    for (const entry of this.entries.splice(0).slice(this.start)) this.drop(entry);
+  }
+
+  private get mostBytes(): number {
+    return Math.min(MOST_BYTES, this.services.memory.cacheShareBytes);
+  }
+
+  private wants(entry: Queued): boolean {
+    const { message } = entry;
+    return (
+      entry.isWaiting && message.retryAt === 0 && this.dispatcher.groups.isNext(entry) && this.selection.selects(message)
+    );
+  }
+
+  /** Moves on past the next message of the lane, unless there is no room for it. */
+  private pass(entry: Queued): boolean {
+    if (!this.dispatcher.groups.note(entry)) return false;
+    if (this.wants(entry)) {
+      if (this.bytes > this.mostBytes) return false;
+      this.entries.push(entry);
+      this.keep(entry);
+    }
+    this.through = entry.number;
+    return true;
+  }
+
+  private readOnIfLow(): void {
+    const { queue, lane, through } = this;
+    if (queue.tally.messages === 0) this.through = lane.shownThrough;
+    else if (this.bytes <= this.mostBytes / 2 && this.dispatcher.groups.mayReadPast(lane.priority, through)) {
+      this.services.journal.background(this.read());
+    }
+  }
+
+  private async read(): Promise<void> {
+    const { lane, through } = this;
+    const shownBefore = lane.shownThrough;
+    const bytes = Math.max(PAGE.leastBytes, Math.min(PAGE.mostBytes, this.mostBytes / 2));
+    const to = slotOf(lane.priority, LARGEST_NUMBER);
+    this.isReading = true;
+    const take = await this.queue.page(slotOf(lane.priority, through + 1), { count: PAGE.count, bytes }, to);
+    this.isReading = false;
+    if (this.isClosed) return;
+    // If it shrank meanwhile, the page starts in the wrong place.
+    if (this.through === through) this.passPage(take(), lane.lastDirect > shownBefore ? shownBefore : lane.shownThrough);
+    this.dispatcher.dispatch();
+    this.hasJustReadToEnd = false;
+  }
+
+  /** The page may lack messages with numbers above `completeThrough`. */
+  private passPage({ entries, next }: QueuePage, completeThrough: number): void {
+    const { clock } = this.services;
+    const stopAt = clock.uptime() + SCAN_BUDGET_MS;
+    for (const [index, entry] of entries.entries()) {
+      if (entry.number > completeThrough) break;
+      if (!this.pass(entry) || (index % 64 === 63 && clock.uptime() > stopAt)) return;
+    }
+    const readThrough = next === undefined ? Infinity : numberBefore(next);
+    this.through = Math.min(readThrough, completeThrough);
+    this.hasJustReadToEnd = readThrough >= completeThrough;
+  }
+
+  private placeFor(number: number): number {
+    let [low, high] = [this.start, this.entries.length];
+    while (low < high) {
+      const middle = (low + high) >>> 1;
+      if ((this.entries[middle] as Queued).number < number) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+
+  private shrink(): void {
+    while (this.bytes > this.mostBytes && this.entries.length > this.start + 1) {
+      const last = this.entries.pop() as Queued;
+      this.drop(last);
+      this.through = last.number - 1;
+    }
+  }
+
+  private keep(entry: Queued): void {
+    this.queue.pin(entry);
+    this.bytes += entry.memoryBytes;
+    this.services.memory.charge(entry.memoryBytes);
+  }
+
+  private drop(entry: Queued): void {
+    this.queue.unpin(entry);
+    this.bytes -= entry.memoryBytes;
+    this.services.memory.charge(-entry.memoryBytes);
+  }
+}

@@ -1,0 +1,19 @@
+import { quote, StompError } from '../runtime/errors.ts';
+import { compileSelector, type Selector } from '../selectors/selector.ts';
+
+/** A selector with its text, by which consumers that select the same share their reading. */
+export interface Selection {
+  readonly text: string;
+  readonly selects: Selector;
+}
+
+export const EVERYTHING: Selection = { text: '', selects: () => true };
+
+export function readSelection(text: string | undefined, maxSelectorBytes = Infinity): Selection {
+  if (!text?.trim()) return EVERYTHING;
+  if (Buffer.byteLength(text) > maxSelectorBytes) {
+    const limit = `limits.maxSelectorBytes is ${maxSelectorBytes}`;
+    throw new StompError('selector-too-large', `The selector ${quote(text)} is too long: ${limit}. Shorten it.`);
+  }
+  return { text, selects: compileSelector(text) };
+}

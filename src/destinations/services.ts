@@ -1,0 +1,24 @@
+import type { Limits } from '../config/settings.ts';
+import type { Journal } from '../journal/journal.ts';
+import type { Policies } from '../policy/policies.ts';
+import type { Clock } from '../runtime/clock.ts';
+import type { Log } from '../runtime/log.ts';
+import type { Memory } from '../runtime/memory.ts';
+import type { Bodies } from './bodies.ts';
+import type { Counters } from './counters.ts';
+import type { Timers } from './timers.ts';
+
+/** What all destinations share. A reload replaces `policies` and `limits`. */
+export interface Services {
+  readonly journal: Journal;
+  readonly clock: Clock;
+  readonly now: () => number;
+  readonly random: () => number;
+  readonly log: Log;
+  readonly memory: Memory;
+  readonly timers: Timers;
+  readonly bodies: Bodies;
+  readonly counters: Counters;
+  policies: Policies;
+  limits: Limits;
+}

@@ -1,0 +1,135 @@
+import { NO_BYTES } from '../frames/frame.ts';
+import type { Journal, Keep } from '../journal/journal.ts';
+import { END, LARGEST_NUMBER, NUMBER_BYTES, numberAt, numberSlot, SHELF_BYTES, Shelf } from '../journal/keys.ts';
+import type { Lookup } from '../journal/reader.ts';
+import type { Entry } from '../journal/store.ts';
+import type { Alarm, Clock } from '../runtime/clock.ts';
+
+const KINDS = { expiry: 'e', retry: 'r', schedule: 's', idempotencyKey: 'i', body: 'b' } as const;
+export type TimerKind = keyof typeof KINDS;
+
+const BATCH = { count: 1024, bytes: 1 << 20 };
+const BATCH_SUBJECT_BYTES = 8 << 20;
+// The wall clock may jump, so no sleep is longer than this.
+const LONGEST_SLEEP_MS = 1000;
+
+type Key = readonly [shelf: string, slot: string];
+
+export interface TimerHandler {
+  /** `value` is what the timer's key holds now. All that this changes is atomic with the end of the timer. */
+  fire(key: Key, value: Buffer | undefined): void;
+  /** Stands in for reading the keys. */
+  find?(keys: Key[]): Promise<Lookup>;
+}
+
+/** The one index of all that is due at some time. It is on disk, and memory holds only the time of the next. */
+export class Timers {
+  private readonly handlers = new Map<string, TimerHandler>();
+  /** No timer is due before this. */
+  private nextDue = 0;
+  private alarm: Alarm | undefined;
+  private state: 'stopped' | 'sleeping' | 'firing' = 'stopped';
+
+  constructor(
+    private readonly journal: Journal,
+    private readonly clock: Clock,
+  ) {}
+
+  on(kind: TimerKind, handler: TimerHandler): void {
+    this.handlers.set(KINDS[kind], handler);
+  }
+
+  start(): void {
+    this.sleep();
+  }
+
+  stop(): void {
+    this.state = 'stopped';
+    this.alarm?.cancel();
+  }
+
+  /** For a timer that is not set yet. `subjectBytes` keeps many large values from being read at once. */
+  add(dueAt: number, kind: TimerKind, key: string, keep: Keep, subjectBytes = 0): void {
+    const value = subjectBytes > 0 ? Buffer.from(String(subjectBytes)) : NO_BYTES;
+    this.journal.add(Shelf.timers, slotOf(dueAt, kind, key), value, keep);
+    this.expect(dueAt);
+  }
+
+  /** For a timer that may be set already. */
+  put(dueAt: number, kind: TimerKind, key: string): void {
+    this.journal.put(Shelf.timers, slotOf(dueAt, kind, key), NO_BYTES);
+    this.expect(dueAt);
+  }
+
+  delete(dueAt: number, kind: TimerKind, key: string): void {
+    this.journal.delete(Shelf.timers, slotOf(dueAt, kind, key));
+  }
+
+  private expect(dueAt: number): void {
+    if (dueAt >= this.nextDue) return;
+    this.nextDue = dueAt;
+    if (this.state === 'sleeping') this.sleep();
+  }
+
+  private sleep(): void {
+    this.state = 'sleeping';
+    this.alarm?.cancel();
+    if (this.nextDue === Infinity) return;
+    const ms = Math.max(0, Math.min(this.nextDue - this.clock.now(), LONGEST_SLEEP_MS));
+    this.alarm = this.clock.after(ms, () => this.journal.background(this.fireAllDue()));
+  }
+
+  private async fireAllDue(): Promise<void> {
+    this.state = 'firing';
+    while (this.state === 'firing' && this.nextDue <= this.clock.now()) {
+      const due = await this.takeDue();
+      // What a timer is about can be read, and is shown to consumers, only once it is flushed.
+      if (due.length > 0) await this.journal.flushed();
+      for (const [kind, handler] of this.handlers) {
+        const slots = due.filter((slot) => slot[NUMBER_BYTES] === kind);
+        if (slots.length > 0) await this.fire(slots, handler);
+      }
+    }
+    if (this.state === 'firing') this.sleep();
+  }
+
+  private async takeDue(): Promise<string[]> {
+    const from = numberSlot(Math.min(this.nextDue, LARGEST_NUMBER));
+    this.nextDue = Infinity;
+    const { entries, next } = (await this.journal.reader.page(Shelf.timers, from, END, BATCH))();
+    const due = dueAmong(entries, this.clock.now());
+    const following = entries[due.length]?.[0] ?? next;
+    if (following !== undefined) this.expect(numberAt(following));
+    return due;
+  }
+
+  private async fire(slots: string[], handler: TimerHandler): Promise<void> {
+    const keys = slots.map(keyIn);
+    const find = await (handler.find?.(keys) ?? this.journal.reader.lookUp(keys));
+    if (this.state === 'stopped') return;
+    keys.forEach((key, index) => {
+      this.journal.delete(Shelf.timers, slots[index] as string);
+      handler.fire(key, find(...key));
+    });
+  }
+}
+
+function slotOf(dueAt: number, kind: TimerKind, key: string): string {
+  return numberSlot(Math.min(dueAt, LARGEST_NUMBER)) + KINDS[kind] + key;
+}
+
+function keyIn(slot: string): Key {
+  const keyAt = NUMBER_BYTES + 1;
+  return [slot.slice(keyAt, keyAt + SHELF_BYTES), slot.slice(keyAt + SHELF_BYTES)];
+}
+
+function dueAmong(timers: Entry[], now: number): string[] {
+  const due: string[] = [];
+  let subjectBytes = 0;
+  for (const [slot, value] of timers) {
+    if (numberAt(slot) > now || subjectBytes > BATCH_SUBJECT_BYTES) break;
+    due.push(slot);
+    if (value.length > 0) subjectBytes += Number(value.toString());
+  }
+  return due;
+}
