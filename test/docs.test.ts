@@ -1,0 +1,76 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { createProgram } from '../src/cli/program.ts';
+import { ERROR_CODES } from '../src/runtime/errors.ts';
+import { loadYaml } from './config/files.ts';
+
+// test/config/published.test.ts holds docs/configuration.md to the config's keys and defaults.
+
+const markdownIn = (folder: string) =>
+  readdirSync(folder)
+    .filter((name) => name.endsWith('.md'))
+    .map((name) => join(folder, name));
+const PAGES = ['.', 'docs', 'examples'].flatMap(markdownIn);
+
+const read = (page: string) => readFileSync(page, 'utf8');
+const found = (pattern: RegExp, text: string) => Array.from(text.matchAll(pattern), ([, part]) => part);
+const proseOf = (page: string) => read(page).replace(/^```.*?^```/gms, '');
+const blocksOf = (page: string, language: string) =>
+  found(new RegExp(`^\`{3}${language}\n(.*?)^\`{3}`, 'gms'), read(page));
+const linksOf = (page: string) => found(/\]\(([^)\s]+)\)/g, proseOf(page)).filter((link) => !/^https?:/.test(link));
+
+/** As GitHub makes them from headings. */
+const anchorsOf = (page: string) =>
+  found(/^#+ (.*)$/gm, proseOf(page)).map((heading) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\p{L}\d _-]/gu, '')
+      .replaceAll(' ', '-'),
+  );
+
+describe.each(PAGES)('%s', (page) => {
+  test('links only to files and headings that exist', () => {
+    const isBroken = (link: string) => {
+      const [path, anchor] = link.split('#');
+      const target = path ? join(dirname(page), path) : page;
+      return !existsSync(target) || (anchor !== undefined && !anchorsOf(target).includes(anchor));
+    };
+    expect(linksOf(page).filter(isBroken)).toEqual([]);
+  });
+
+  test('names only scripts that exist', () => {
+    const { scripts } = JSON.parse(read('package.json'));
+    expect(found(/npm run (?:-s )?([\w:-]+)/g, read(page)).filter((name) => !scripts[name])).toEqual([]);
+  });
+
+  test('uses only commands and flags that exist', () => {
+    const { commands } = createProgram();
+    const isWrong = (line: string) => {
+      const [name, ...words] = line.split(' ');
+      const known = commands.find((command) => command.name() === name)?.options.map(({ long }) => long);
+      return !known || words.some((word) => /^--[a-z-]+$/.test(word) && ![...known, '--help'].includes(word));
+    };
+    expect(found(/(?:^|`|\$ |npx )hoofbeat ([a-z][^`|#\n]*)/gm, read(page)).filter(isWrong)).toEqual([]);
+  });
+});
+
+test('the README leads to every page of the manual', () => {
+  const linked = linksOf('README.md').map((link) => link.split('#')[0]);
+  expect(markdownIn('docs').filter((page) => !linked.includes(page))).toEqual([]);
+});
+
+test('docs/errors.md has a row for each error code, and for no other', () => {
+  const [, tables] = read('docs/errors.md').split(/^## (.*)/ms);
+  expect(found(/^\| `([a-z-]+)` \|/gm, tables).sort()).toEqual(ERROR_CODES.toSorted());
+});
+
+test('docs/cli.md has each command', () => {
+  const names = createProgram().commands.map((command) => command.name());
+  const documented = found(/(?:`|hoofbeat )([a-z-]+)/g, read('docs/cli.md'));
+  expect(names.filter((name) => !documented.includes(name))).toEqual([]);
+});
+
+test("docs/redelivery.md's policy loads", async () => {
+  expect((await loadYaml(blocksOf('docs/redelivery.md', 'yaml')[0])).destinations).toHaveLength(1);
+});
