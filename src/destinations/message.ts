@@ -1,5 +1,5 @@
 import { headerLine, unescaped } from '../frames/escapes.ts';
-import { type Headers, NO_BYTES } from '../frames/frame.ts';
+import { detached, type Headers, NO_BYTES } from '../frames/frame.ts';
 import { readHeaders, writeHeaders } from '../frames/headers.ts';
 import { Payload } from '../frames/payload.ts';
 import { LARGEST_NUMBER, NUMBER_BYTES } from '../journal/keys.ts';
@@ -25,14 +25,6 @@ export interface Content {
   isGrouped: boolean;
 }
 
-/** How a message has fared in one queue. */
-export interface Attempts {
-  failures: number;
-  failuresInCompany: number;
-  /** Epoch time at which its wait ends, or 0 if it is not waiting. */
-  retryAt: number;
-}
-
 /** A message, in the one form in which it is held, stored and sent. Once in a queue it never changes. */
 export class Message {
   private text: string | undefined = undefined;
@@ -51,7 +43,7 @@ export class Message {
     record[AT.priority] = priority;
     record.writeUInt32LE(body.length, AT.bodyBytes);
     if (expires > 0) writeTime(record, TIME_AT.expires, expires);
-    return new Message(record, isSmall ? undefined : body);
+    return new Message(record, isSmall ? undefined : detached(body));
   }
 
   get isPersistent(): boolean {
@@ -82,6 +74,7 @@ export class Message {
     return this.record.readUIntLE(TIME_AT.expires, NUMBER_BYTES);
   }
 
+  /** Epoch time at which its wait for a retry ends, or 0 if it is not waiting. */
   get retryAt(): number {
     return this.record.readUIntLE(TIME_AT.retryAt, NUMBER_BYTES);
   }
@@ -161,7 +154,7 @@ export class Message {
   }
 
   /** The message as it returns to its queue. */
-  redelivered({ failures, failuresInCompany, retryAt }: Attempts): Message {
+  redelivered(failures: number, failuresInCompany: number, retryAt: number): Message {
     const record = Buffer.from(this.record);
     record[AT.flags] = this.flags | FLAG.redelivered;
     record[AT.inCompany] = Math.min(failuresInCompany, 255);

@@ -29,11 +29,14 @@ export class Seat {
     readonly consumer: Consumer,
     readonly queue: Queue,
     readonly cursor: Cursor,
+    readonly isByWildcard: boolean,
   ) {}
 
   resume(): void {
+    const { dispatcher } = this.queue;
+    if (!dispatcher?.seats.has(this)) return;
     this.cursor.enter(this);
-    this.queue.dispatcher?.dispatch();
+    dispatcher.dispatch();
   }
 }
 
@@ -54,13 +57,13 @@ export class Dispatcher {
     this.groups = new Groups(queue, this, services);
   }
 
-  seat(consumer: Consumer): Seat {
+  seat(consumer: Consumer, isByWildcard: boolean): Seat {
     const { queue, services } = this;
     const { selection } = consumer;
     const cursor =
       this.cursors.get(selection.text) ??
       new Cursor(selection, queue.lanes, (lane) => new Window(queue, lane, selection, this, services));
-    const seat = new Seat(consumer, queue, cursor);
+    const seat = new Seat(consumer, queue, cursor, isByWildcard);
     this.cursors.set(selection.text, cursor);
     this.seats.add(seat);
     if (consumer.isExclusive) this.exclusive.push(seat);

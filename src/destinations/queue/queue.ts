@@ -11,6 +11,7 @@ import { Tally } from './tally.ts';
 
 // What joins a queue this deep will outlast the log, so it goes straight to its own key.
 const DEEP = 16_384;
+const SCAN_PAGE = { count: 1024, bytes: 2 << 20 };
 
 /** The messages of one priority. */
 export interface Lane {
@@ -25,7 +26,7 @@ export interface QueueOwner {
   readonly services: Services;
   /** Its tally has changed. */
   counted(queue: Queue): void;
-  /** It has its first consumer, or has lost its last. */
+  /** A consumer has joined or left. */
   attendanceChanged(queue: Queue): void;
   expire(entry: Queued): void;
 }
@@ -81,18 +82,18 @@ export class Queue {
     return message.isPersistent && this.address.scope !== 'temporary';
   }
 
-  join(consumer: Consumer): Seat {
-    if (!this.dispatcher) {
-      this.dispatcher = new Dispatcher(this, this.services);
-      this.owner.attendanceChanged(this);
-    }
-    return this.dispatcher.seat(consumer);
+  join(consumer: Consumer, isByWildcard: boolean): Seat {
+    this.dispatcher ??= new Dispatcher(this, this.services);
+    this.owner.attendanceChanged(this);
+    return this.dispatcher.seat(consumer, isByWildcard);
   }
 
   leave(seat: Seat): void {
-    if (!this.dispatcher?.unseat(seat) || this.dispatcher.seats.size > 0) return;
-    this.dispatcher.close();
-    this.dispatcher = undefined;
+    if (!this.dispatcher?.unseat(seat)) return;
+    if (this.dispatcher.seats.size === 0) {
+      this.dispatcher.close();
+      this.dispatcher = undefined;
+    }
     this.owner.attendanceChanged(this);
   }
 
@@ -179,6 +180,17 @@ export class Queue {
       }
       return { entries: shown, next };
     };
+  }
+
+  /** Visits each message, a page to a turn, at a pace that the disk can follow. */
+  async scan(visit: (entry: Queued) => void): Promise<void> {
+    const { journal } = this.services;
+    for (let from: string | undefined = ''; from !== undefined; ) {
+      await journal.flushed();
+      const { entries, next }: QueuePage = (await this.page(from, SCAN_PAGE))();
+      for (const entry of entries) visit(entry);
+      from = next;
+    }
   }
 
   /** The entry for a record just read. If it should not have survived the last stop, it is deleted instead. */

@@ -74,7 +74,10 @@ export class Window {
   private wants(entry: Queued): boolean {
     const { message } = entry;
     return (
-      entry.isWaiting && message.retryAt === 0 && this.dispatcher.groups.isNext(entry) && this.selection.selects(message)
+      entry.isWaiting &&
+      message.retryAt === 0 &&
+      this.dispatcher.groups.isNext(entry) &&
+      this.selection.selects(message)
     );
   }
 
@@ -108,7 +111,8 @@ export class Window {
     this.isReading = false;
     if (this.isClosed) return;
     // If it shrank meanwhile, the page starts in the wrong place.
-    if (this.through === through) this.passPage(take(), lane.lastDirect > shownBefore ? shownBefore : lane.shownThrough);
+    if (this.through === through)
+      this.passPage(take(), lane.lastDirect > shownBefore ? shownBefore : lane.shownThrough);
     this.dispatcher.dispatch();
     this.hasJustReadToEnd = false;
   }

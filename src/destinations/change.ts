@@ -1,0 +1,103 @@
+import type { Address } from '../names/address.ts';
+import type { Sender } from './draft.ts';
+import type { Message } from './message.ts';
+import type { Queue } from './queue/queue.ts';
+import type { Queued } from './queue/queued.ts';
+import type { Services } from './services.ts';
+import type { Publication, Topics } from './topics/topics.ts';
+
+const MOST_UNSHOWN_BYTES = 16 << 20;
+
+/** Sees each message as it is shown, and takes nothing. */
+export type Tap = (address: Address, message: Message) => void;
+
+/** Where changes wait for the disk. They are shown in the order in which they were made. */
+export class Stage {
+  readonly taps = new Set<Tap>();
+  private unshownBytes = 0;
+  private lastNumber = 0;
+
+  constructor(
+    readonly services: Services,
+    private readonly topics: Topics,
+  ) {}
+
+  get isCrowded(): boolean {
+    return this.unshownBytes > Math.min(MOST_UNSHOWN_BYTES, this.services.memory.limitBytes / 8);
+  }
+
+  /** For a message's id, which is thereby also its place in any topic's history. */
+  nextNumber(): number {
+    return ++this.lastNumber;
+  }
+
+  show(arrivals: (Queued | Publication)[], bytes: number, needsFlush: boolean): void {
+    const { journal } = this.services;
+    this.charge(bytes);
+    const show = (): void => {
+      this.charge(-bytes);
+      for (const arrival of arrivals) this.showOne(arrival);
+    };
+    if (needsFlush) journal.afterFlush(show);
+    else journal.inTurn(show);
+  }
+
+  private showOne(arrival: Queued | Publication): void {
+    const isQueued = 'queue' in arrival;
+    if (isQueued) arrival.queue.show(arrival);
+    else this.topics.publish(arrival);
+    if (this.taps.size === 0 || (isQueued && arrival.queue.definition.durable)) return;
+    for (const tap of this.taps) tap(isQueued ? arrival.queue.address : arrival.address, arrival.message);
+  }
+
+  private charge(bytes: number): void {
+    this.unshownBytes += bytes;
+    this.services.memory.charge(bytes);
+  }
+}
+
+/**
+ * The one unit of change: a SEND, a COMMIT, a dead-letter move or a replay. Build it and `show` it with no `await`
+ * between, and it is atomic. It takes effect in the journal at once, and consumers see it only after the flush.
+ */
+export class Change {
+  private readonly arrivals: (Queued | Publication)[] = [];
+  private needsFlush = false;
+  private bytes = 0;
+  private lastCounted: Message | undefined = undefined;
+
+  constructor(private readonly stage: Stage) {}
+
+  /** `isHandedOn` says that this change also adds the message somewhere else. */
+  remove(entry: Queued, isHandedOn = false): void {
+    this.needsFlush ||= entry.queue.isDurable(entry.message);
+    entry.queue.remove(entry, isHandedOn);
+  }
+
+  add(queue: Queue, message: Message): void {
+    this.needsFlush ||= queue.isDurable(message) || queue.isDeep;
+    this.arrivals.push(queue.add(message));
+    this.count(message);
+  }
+
+  publish(address: Address, message: Message, number: number, sender?: Sender): void {
+    this.arrivals.push({ address, message, number, sender });
+    this.count(message);
+  }
+
+  /** For a change that stores something other than a message in a queue. */
+  showOnlyAfterFlush(): void {
+    this.needsFlush = true;
+  }
+
+  show(): void {
+    if (this.arrivals.length > 0) this.stage.show(this.arrivals, this.bytes, this.needsFlush);
+  }
+
+  // Copies of one message share its body.
+  private count(message: Message): void {
+    const isCopy = message.largeBody !== undefined && message.largeBody === this.lastCounted?.largeBody;
+    this.bytes += isCopy ? message.record.length : message.memoryBytes;
+    this.lastCounted = message;
+  }
+}

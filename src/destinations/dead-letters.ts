@@ -1,0 +1,107 @@
+import { type Address, parseAddress, parseSubscribed } from '../names/address.ts';
+import { Change } from './change.ts';
+import type { Destinations } from './destinations.ts';
+import { DEAD_LETTER_HEADERS } from './draft.ts';
+import type { Message } from './message.ts';
+import type { Queue } from './queue/queue.ts';
+import type { Queued } from './queue/queued.ts';
+import { copyFor } from './router.ts';
+import type { Services } from './services.ts';
+
+const MOST_CAUSE_BYTES = 500;
+const NO_DEAD_LETTER_HEADERS = Object.fromEntries(DEAD_LETTER_HEADERS.map((name) => [name, undefined]));
+
+export type Replayed = 'replayed' | 'no-origin' | 'origin-gone';
+
+/** Moves messages to their dead-letter queues, and back or onward. Each move is one atomic change. */
+export class DeadLetters {
+  constructor(
+    private readonly destinations: Destinations,
+    private readonly services: Services,
+  ) {}
+
+  bury(entry: Queued, to: Address, livesMs: number, cause: string): void {
+    const { message, queue } = entry;
+    const { durable } = queue.definition;
+    const headers = {
+      destination: to.full,
+      persistent: 'true',
+      expires: String(livesMs > 0 ? this.services.now() + livesMs : 0),
+      'original-destination': sourceOf(entry).full,
+      'original-subscription': durable && `${durable.clientId ?? ''}/${durable.name}`,
+      originalExpiration: message.expires > 0 ? String(message.expires) : undefined,
+      dlqDeliveryFailureCause: shortened(cause),
+    };
+    const letter = message.restarted(headers, queue.name);
+    this.services.counters.deadLettered++;
+    if (to.kind === 'queue') this.transfer(entry, this.destinations.queues.open(to), letter);
+    else this.publish(entry, to, letter);
+  }
+
+  /** For an entry that is waiting. */
+  replay(entry: Queued): Replayed {
+    const { message } = entry;
+    const { origin } = message;
+    const sentTo = message.header('original-destination');
+    if (origin === '' || sentTo === undefined) return 'no-origin';
+    const { queues } = this.destinations;
+    const address = parseAddress(sentTo);
+    const destination = this.destinations.nameForReceivers(address);
+    if (destination === undefined) return 'origin-gone';
+    const queue = address.kind === 'queue' ? queues.open(address) : queues.byName.get(origin);
+    if (!queue) return 'origin-gone';
+    this.transfer(entry, queue, message.restarted({ ...NO_DEAD_LETTER_HEADERS, destination, expires: '0' }, ''));
+    return 'replayed';
+  }
+
+  /** Moves an entry that is waiting to another queue, as it is but for a fresh count. */
+  move(entry: Queued, to: Address): void {
+    this.transfer(entry, this.destinations.queues.open(to), entry.message.restarted({ destination: to.generic.full }));
+  }
+
+  private transfer(entry: Queued, to: Queue, message: Message): void {
+    const change = new Change(this.destinations.stage);
+    if (to.isDurable(message)) this.services.bodies.makeDurable(message);
+    change.remove(entry, true);
+    change.add(to, message);
+    change.show();
+  }
+
+  private publish(entry: Queued, topic: Address, letter: Message): void {
+    const { stage, queues } = this.destinations;
+    const { bodies, journal } = this.services;
+    const change = new Change(stage);
+    // As a shared body it outlives the entry for long enough to be read, even if no queue takes it.
+    if (letter.bodyId > 0) {
+      letter.storeBodyAs(letter.bodyId, true);
+      bodies.makeDurable(letter);
+      bodies.sweepSoon(letter);
+    }
+    change.remove(entry, true);
+    for (const queue of queues.feeds.queuesFor(topic, letter)) change.add(queue, copyFor(queue, topic, letter));
+    if (letter.lacksBody) journal.background(this.publishOnceLoaded(topic, letter));
+    else change.publish(topic, letter, stage.nextNumber());
+    change.show();
+  }
+
+  private async publishOnceLoaded(topic: Address, letter: Message): Promise<void> {
+    const [whole] = await this.services.bodies.load([letter]);
+    if (!whole) return;
+    const { stage } = this.destinations;
+    const change = new Change(stage);
+    change.publish(topic, whole, stage.nextNumber());
+    change.showOnlyAfterFlush();
+    change.show();
+  }
+}
+
+/** The destination whose policy an entry falls under. For a durable subscription that is the message's own topic. */
+export function sourceOf({ queue, message }: Queued): Address {
+  const { durable } = queue.definition;
+  return durable ? parseSubscribed(message.header('destination') as string, durable.user) : queue.address;
+}
+
+function shortened(text: string): string {
+  const room = new Uint8Array(MOST_CAUSE_BYTES);
+  return text.length * 3 <= room.length ? text : text.slice(0, new TextEncoder().encodeInto(text, room).read);
+}

@@ -1,0 +1,144 @@
+import type { Journal } from '../journal/journal.ts';
+import { END, numberAt, numberSlot, Shelf } from '../journal/keys.ts';
+import type { ReadLimit } from '../journal/store.ts';
+import { parseAddress } from '../names/address.ts';
+import type { Change } from './change.ts';
+import type { Draft, Sender } from './draft.ts';
+import type { Services } from './services.ts';
+import { firstTurn, nextTurn, type Timing, type Turn } from './timing.ts';
+
+const COUNT_SLOT = 'scheduled';
+const LENGTH_BYTES = 4;
+
+/** A draft that waits for its time. */
+export interface Schedule {
+  id: number;
+  draft: Draft;
+  sentAt: number;
+  turn: Turn;
+  /** It has been delivered before. */
+  isRepeat: boolean;
+}
+
+type Saved = Omit<Schedule, 'id' | 'draft'> &
+  Pick<Draft, 'lines' | 'priority' | 'expires' | 'isPersistent' | 'isGrouped' | 'timing'> & { to: string[] };
+
+/** Delayed, repeated and cron deliveries. They wait on disk. */
+export class Schedules {
+  count = 0;
+  private savedCount = 0;
+  private readonly journal: Journal;
+
+  constructor(
+    private readonly services: Services,
+    private readonly sender: Sender,
+    private readonly release: (draft: Draft) => void,
+  ) {
+    this.journal = services.journal;
+    services.timers.on('schedule', {
+      fire: ([, slot], value) => value && this.fire(this.decode(slot, value)),
+    });
+  }
+
+  async load(): Promise<void> {
+    const find = await this.journal.reader.lookUp([[Shelf.state, COUNT_SLOT]]);
+    this.count = Number(find(Shelf.state, COUNT_SLOT)?.toString() ?? 0);
+    this.savedCount = this.count;
+  }
+
+  /** Call this before each write. */
+  saveCount(): void {
+    if (this.count === this.savedCount) return;
+    this.savedCount = this.count;
+    if (this.count > 0) this.journal.put(Shelf.state, COUNT_SLOT, Buffer.from(String(this.count)));
+    else this.journal.delete(Shelf.state, COUNT_SLOT);
+  }
+
+  add(draft: Draft, change: Change): void {
+    const sentAt = this.services.now();
+    const turn = firstTurn(draft.timing as Timing, sentAt);
+    if (!turn) return;
+    const schedule = { id: this.journal.nextId(), draft, sentAt, turn, isRepeat: false };
+    this.journal.add(Shelf.schedules, numberSlot(schedule.id), encode(schedule), 'log');
+    this.setTimer(schedule);
+    this.count++;
+    change.showOnlyAfterFlush();
+  }
+
+  /** In the order in which they were sent, from the id `from` on. */
+  async page(from: number, limit: ReadLimit): Promise<{ schedules: Schedule[]; next: number | undefined }> {
+    const { entries, next } = (await this.journal.reader.page(Shelf.schedules, numberSlot(from), END, limit))();
+    const schedules = entries.map(([slot, value]) => this.decode(slot, value));
+    return { schedules, next: next === undefined ? undefined : (schedules.at(-1)?.id ?? numberAt(next)) + 1 };
+  }
+
+  /** Resolves with whether there was one to cancel. */
+  async cancel(id: number): Promise<boolean> {
+    const slot = numberSlot(id);
+    const value = (await this.journal.reader.lookUp([[Shelf.schedules, slot]]))(Shelf.schedules, slot);
+    if (!value) return false;
+    const schedule = this.decode(slot, value);
+    this.services.timers.delete(schedule.turn.dueAt, 'schedule', Shelf.schedules + slot);
+    this.delete(schedule);
+    return true;
+  }
+
+  private fire(schedule: Schedule): void {
+    const { id, draft, sentAt, isRepeat } = schedule;
+    if (!draft.isPersistent && id <= this.journal.startId) {
+      this.services.counters.drop('restart');
+      this.delete(schedule);
+      return;
+    }
+    const now = this.services.now();
+    const timing = draft.timing as Timing;
+    // Each repeat gets the time to live that the first had, or all but the first few would be born expired.
+    const isRenewed = draft.expires > 0 && (isRepeat || timing.cron);
+    this.release(isRenewed ? { ...draft, expires: draft.expires + Math.max(0, now - sentAt) } : draft);
+    const turn = nextTurn(timing, schedule.turn, now);
+    if (!turn) {
+      this.delete(schedule);
+      return;
+    }
+    const next = { ...schedule, turn, isRepeat: true };
+    this.journal.put(Shelf.schedules, numberSlot(id), encode(next));
+    this.setTimer(next);
+  }
+
+  private setTimer({ id, draft, turn }: Schedule): void {
+    const key = Shelf.schedules + numberSlot(id);
+    this.services.timers.add(turn.dueAt, 'schedule', key, 'log', draft.body.length + draft.lines.length);
+  }
+
+  private delete({ id, draft }: Schedule): void {
+    this.journal.delete(Shelf.schedules, numberSlot(id), draft.body.length + draft.lines.length);
+    this.count--;
+  }
+
+  private decode(slot: string, value: Buffer): Schedule {
+    const bodyAt = LENGTH_BYTES + value.readUInt32LE(0);
+    const { to, sentAt, turn, isRepeat, ...content } = JSON.parse(
+      value.toString(undefined, LENGTH_BYTES, bodyAt),
+    ) as Saved;
+    const addresses = to.map(parseAddress);
+    const draft = {
+      ...content,
+      addresses,
+      body: value.subarray(bodyAt),
+      idempotencyKey: undefined,
+      sender: this.sender,
+    };
+    return { id: numberAt(slot), draft, sentAt, turn, isRepeat };
+  }
+}
+
+function encode({ draft, sentAt, turn, isRepeat }: Schedule): Buffer {
+  const { addresses, lines, priority, expires, isPersistent, isGrouped, timing, body } = draft;
+  const to = addresses.map(({ full }) => full);
+  const saved: Saved = { to, sentAt, turn, isRepeat, lines, priority, expires, isPersistent, isGrouped, timing };
+  const text = JSON.stringify(saved);
+  const value = Buffer.allocUnsafe(LENGTH_BYTES + Buffer.byteLength(text) + body.length);
+  value.writeUInt32LE(value.write(text, LENGTH_BYTES), 0);
+  value.set(body, value.length - body.length);
+  return value;
+}

@@ -1,0 +1,56 @@
+import { type Address, parseAddress, virtualTopicOf } from '../../names/address.ts';
+import { PatternTree } from '../../names/pattern-tree.ts';
+import type { Sender } from '../draft.ts';
+import type { Message } from '../message.ts';
+import type { Queue } from '../queue/queue.ts';
+import { readSelection, type Selection } from '../selection.ts';
+
+interface Feed {
+  queue: Queue;
+  topics: Address[];
+  selection: Selection;
+  /** The connections that hold it with `noLocal`. */
+  unheard?: Set<Sender>;
+}
+
+/** Which queues take copies from which topics: durable subscriptions, and the queues of virtual topics. */
+export class Feeds {
+  private readonly tree = new PatternTree<Feed>();
+  private readonly byQueue = new Map<Queue, Feed>();
+
+  /** Feeds a queue as its definition says. */
+  connect(queue: Queue): void {
+    const unheard = this.byQueue.get(queue)?.unheard;
+    this.disconnect(queue);
+    const { durable, isVirtual } = queue.definition;
+    const topics = isVirtual ? [virtualTopicOf(queue.address) as Address] : durable?.topics.map(parseAddress);
+    if (!topics) return;
+    const feed = { queue, topics, selection: readSelection(durable?.selector), unheard };
+    this.byQueue.set(queue, feed);
+    for (const topic of topics) this.tree.add(topic, feed);
+  }
+
+  disconnect(queue: Queue): void {
+    const feed = this.byQueue.get(queue);
+    if (!feed) return;
+    this.byQueue.delete(queue);
+    for (const topic of feed.topics) this.tree.delete(topic, feed);
+  }
+
+  /** Keeps what `sender` sends out of a durable subscription. Returns the way to stop that. */
+  ignore(queue: Queue, sender: Sender): () => void {
+    const feed = this.byQueue.get(queue) as Feed;
+    feed.unheard ??= new Set();
+    const unheard = feed.unheard.add(sender);
+    return () => unheard.delete(sender);
+  }
+
+  queuesFor(topic: Address, message: Message, sender?: Sender): Queue[] {
+    const found = this.tree.find(topic);
+    const queues: Queue[] = [];
+    for (const { queue, selection, unheard } of found.length > 1 ? new Set(found) : found) {
+      if (selection.selects(message) && !(sender && unheard?.has(sender))) queues.push(queue);
+    }
+    return queues;
+  }
+}

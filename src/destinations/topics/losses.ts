@@ -1,0 +1,63 @@
+import type { Address } from '../../names/address.ts';
+import { PatternTree } from '../../names/pattern-tree.ts';
+
+const MOST_TOPICS = 50_000;
+const MOST_FAMILIES = 10_000;
+
+interface Loss {
+  readonly address: Address;
+  number: number;
+}
+
+/**
+ * The newest message that history does not have, for each topic. Where this has to forget, it errs on the side of
+ * reporting a gap.
+ */
+export class Losses {
+  private readonly byName = new Map<string, Loss>();
+  private readonly names = new PatternTree<Loss>();
+  private forgotten = 0;
+  /** Topics with no history are many, so they are known only by their first segment. */
+  private readonly families = new Map<string, number>();
+  private forgottenOfFamilies = 0;
+  private latestOfFamilies = 0;
+
+  dropped(address: Address, number: number): void {
+    const loss = this.byName.get(address.full);
+    if (loss) {
+      loss.number = number;
+      return;
+    }
+    if (this.byName.size >= MOST_TOPICS) this.forgetOlderHalf();
+    const added = { address, number };
+    this.byName.set(address.full, added);
+    this.names.add(address, added);
+  }
+
+  neverKept({ segments }: Address, number: number): void {
+    if (this.families.size >= MOST_FAMILIES) {
+      this.families.clear();
+      this.forgottenOfFamilies = this.latestOfFamilies;
+    }
+    this.families.set(segments[0] as string, number);
+    this.latestOfFamilies = number;
+  }
+
+  /** `isKept` says that `address` is one topic, with history. */
+  latest(address: Address, isKept: boolean): number {
+    const dropped = this.names.within(address).reduce((most, { number }) => Math.max(most, number), this.forgotten);
+    if (isKept) return dropped;
+    const family = address.segments[0] as string;
+    if (family === '*' || family === '>') return Math.max(dropped, this.latestOfFamilies);
+    return Math.max(dropped, this.families.get(family) ?? this.forgottenOfFamilies);
+  }
+
+  private forgetOlderHalf(): void {
+    const losses = [...this.byName.values()].sort((a, b) => a.number - b.number);
+    for (const loss of losses.slice(0, MOST_TOPICS / 2)) {
+      this.byName.delete(loss.address.full);
+      this.names.delete(loss.address, loss);
+      this.forgotten = Math.max(this.forgotten, loss.number);
+    }
+  }
+}

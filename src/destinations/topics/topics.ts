@@ -1,0 +1,66 @@
+import type { Address } from '../../names/address.ts';
+import { PatternTree } from '../../names/pattern-tree.ts';
+import type { Sender } from '../draft.ts';
+import type { Message } from '../message.ts';
+import type { Services } from '../services.ts';
+import { History } from './history.ts';
+
+/** A message on its way to a topic's present subscribers. */
+export interface Publication {
+  address: Address;
+  message: Message;
+  /** Rises in the order in which messages are shown. */
+  number: number;
+  sender: Sender | undefined;
+}
+
+/** A plain subscription, as a topic sees it. */
+export interface Listener {
+  hear(publication: Publication): void;
+}
+
+/** A name or a pattern, for as long as someone listens to it. */
+export interface Topic {
+  readonly address: Address;
+  readonly listeners: Set<Listener>;
+  published: number;
+}
+
+export class Topics {
+  readonly byName = new Map<string, Topic>();
+  readonly history: History;
+  private readonly patterns = new PatternTree<Topic>();
+
+  constructor(services: Services) {
+    this.history = new History(services);
+  }
+
+  listen(address: Address, listener: Listener): void {
+    let topic = this.byName.get(address.full);
+    if (!topic) {
+      topic = { address, listeners: new Set(), published: 0 };
+      this.byName.set(address.full, topic);
+      if (address.isPattern) this.patterns.add(address, topic);
+    }
+    topic.listeners.add(listener);
+  }
+
+  leave(address: Address, listener: Listener): void {
+    const topic = this.byName.get(address.full);
+    if (!topic?.listeners.delete(listener) || topic.listeners.size > 0) return;
+    this.byName.delete(address.full);
+    if (address.isPattern) this.patterns.delete(address, topic);
+  }
+
+  publish(publication: Publication): void {
+    this.history.record(publication);
+    const named = this.byName.get(publication.address.full);
+    if (named) tell(named, publication);
+    for (const topic of this.patterns.find(publication.address)) tell(topic, publication);
+  }
+}
+
+function tell(topic: Topic, publication: Publication): void {
+  topic.published++;
+  for (const listener of topic.listeners) listener.hear(publication);
+}
