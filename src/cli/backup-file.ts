@@ -8,6 +8,7 @@ import { FORMAT_KEY } from '../journal/keys.ts';
 import { checkUsable } from '../journal/recovery.ts';
 import type { Entry } from '../journal/store.ts';
 import { OperatorError } from '../runtime/errors.ts';
+import { EXIT } from './failure.ts';
 import type { Progress } from './progress.ts';
 import { counted, remark } from './terminal.ts';
 
@@ -64,7 +65,7 @@ export function readBackup(file: string, progress: Progress): AsyncIterable<Entr
 export function warnOfDamage({ damagedRecords }: BackupSummary): void {
   if (damagedRecords === 0) return;
   remark(`The backup holds ${counted(damagedRecords, 'damaged record')}. Run "hoofbeat verify" on the store.`);
-  process.exitCode = 1;
+  process.exitCode = EXIT.partial;
 }
 
 export async function renameDurably(from: string, to: string): Promise<void> {

@@ -8,8 +8,6 @@ export interface Damage {
   what: string;
   /** Whether what is left can no longer be trusted: records may be hidden, out of order, or back from deletion. */
   isFatal: boolean;
-  /** The first and last key that may be affected, where that is known. */
-  keys?: [first: string, last: string];
 }
 
 export function damagedStore(what: string): OperatorError {

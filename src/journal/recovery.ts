@@ -34,8 +34,8 @@ export async function recover(store: Store): Promise<Recovered> {
   for await (const entries of pagesOf(store, Shelf.log, Shelf.log + END)) {
     for (const [key, stored] of entries) {
       const number = numberAt(key, SHELF_BYTES);
-      if (number <= state.checkpoint) throw damagedStore(`a checkpoint that followed write ${number} is missing`);
-      if (number > lastWrite + 1) throw damagedStore(`writes ${lastWrite + 1} to ${number - 1} are missing`);
+      const gap = gapBetween(lastWrite, number);
+      if (gap) throw damagedStore(gap);
       const record = unsealed(key, stored);
       if (!record) throw damagedStore(`write ${number} fails its checksum`);
       state.lastId = replay(record, recent);
@@ -46,7 +46,14 @@ export async function recover(store: Store): Promise<Recovered> {
   return { state, lastWrite, recent };
 }
 
-function replay(record: Buffer, recent: Recent): number {
+/** What is wrong if the log record numbered `next` follows write `last`. */
+export function gapBetween(last: number, next: number): string | undefined {
+  if (next <= last) return `a checkpoint that followed write ${next} is missing`;
+  return next > last + 1 ? `writes ${last + 1} to ${next - 1} are missing` : undefined;
+}
+
+/** Adds the changes of a log record to `recent`, and gives the last id that it knew of. */
+export function replay(record: Buffer, recent: Recent): number {
   const { lastId, changes } = readLogRecord(record);
   for (const { operation, shelf, slot, value } of changes) {
     if (operation === Operation.delete) recent.delete(shelf, slot, 0);

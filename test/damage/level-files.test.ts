@@ -147,7 +147,7 @@ describe('a table', () => {
     const { keys, damage } = await readStopped(folder);
     expect(keys.length).toBeGreaterThan(700);
     expect(keys).toEqual(upTo(keys.length).map(keyOf));
-    expect(damage).toMatchObject([{ keys: [keyOf(0), keyOf(999)] }]);
+    expect(damage).toMatchObject([{ isFatal: true }]);
   });
 
   test('too large to check at the start is checked while serving, and then refused', async () => {

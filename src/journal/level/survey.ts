@@ -82,11 +82,9 @@ async function manifestOf(folder: string, names: string[], damage: Damage[]): Pr
   }
 
   // A manifest that has lost its end names files that were deleted since, and misses those that replaced them.
-  const log = manifest.firstLog > 0 ? [{ name: fileName(manifest.firstLog, 'log'), keys: undefined }] : [];
+  const log = manifest.firstLog > 0 ? [fileName(manifest.firstLog, 'log')] : [];
   const there = new Set(names);
-  const missing = [...manifest.tables, ...log].filter(({ name }) => !there.has(name));
-  for (const { name, keys } of missing) {
-    damage.push({ what: `${name} is missing, or ${current} is cut off`, isFatal: true, keys });
-  }
+  const missing = [...manifest.tables.map(({ name }) => name), ...log].filter((name) => !there.has(name));
+  for (const name of missing) damage.push({ what: `${name} is missing, or ${current} is cut off`, isFatal: true });
   return missing.length > 0 ? { ...everything, lastSequence: manifest.lastSequence } : manifest;
 }

@@ -36,7 +36,7 @@ export function* tableBlocks(file: Buffer, { name, keys = ['', END] }: Table): G
   const index = ifWellFormed(() => readIndex(file));
   if (!index) {
     const what = file.length === 0 ? `${name} is missing or empty` : `${name} is cut off, or its index is damaged`;
-    yield { bytes: 0, items: () => [], damage: { what, isFatal: true, keys } };
+    yield { bytes: 0, items: () => [], damage: { what, isFatal: true } };
     return yield* blocksWithoutIndex(file);
   }
   let first = keys[0];
@@ -51,7 +51,7 @@ export function* tableBlocks(file: Buffer, { name, keys = ['', END] }: Table): G
     } else {
       const { items, isInValues } = damagedBlockItems(content, range);
       const what = `bytes ${place.at} to ${place.at + place.length} of ${name} fail their checksum`;
-      yield { bytes: place.length, items: () => items, damage: { what, isFatal: !isInValues, keys: range } };
+      yield { bytes: place.length, items: () => items, damage: { what, isFatal: !isInValues } };
     }
     first = last;
   }

@@ -1,0 +1,93 @@
+import { sealed, unsealed } from './checksum.ts';
+import { FORMAT_KEY, FORMAT_VERSION, numberAt, SHELF_BYTES, Shelf, STATE_KEY } from './keys.ts';
+import { Recent } from './recent.ts';
+import { checkUsable, gapBetween, RESTORING_KEY, replay, type State } from './recovery.ts';
+import type { Entry, Write } from './store.ts';
+
+/** A store's entries from a key on, in order. */
+export type Pages = (from: string) => AsyncIterable<Entry[]>;
+
+// No broker gives out ids faster, so a count made from the time is past every id in use, even those of lost writes.
+const MOST_IDS_PER_MS = 10_000;
+
+/** Reads a store as a start would recover it, but changes nothing, and goes on past damage. */
+export class StoppedJournal {
+  /** What is wrong with the checkpoint and the log. */
+  readonly damage: string[] = [];
+  private readonly recent = new Recent();
+  private lastId = 0;
+
+  private constructor(private readonly pages: Pages) {}
+
+  static async open(pages: Pages): Promise<StoppedJournal> {
+    const journal = new StoppedJournal(pages);
+    await journal.playLog(await journal.readCheckpoint());
+    return journal;
+  }
+
+  /** Every record in key order, without its checksum. One that fails that has no value. */
+  async *records(): AsyncGenerator<Write[]> {
+    const changes = [...this.recent.shelves].flatMap(([shelf, slots]) =>
+      [...slots].map(([slot, { value }]): Write => [shelf + slot, value]),
+    );
+    const changed = new Set(changes.map(([key]) => key));
+    const added = changes.filter(([, value]) => value).sort(byKey);
+    for await (const entries of this.pages('')) {
+      const [last] = entries.at(-1) as Entry;
+      const later = added.findIndex(([key]) => key > last);
+      yield entries
+        .filter(([key]) => !changed.has(key) && !isJournals(key))
+        .map(([key, stored]): Write => [key, unsealed(key, stored)])
+        .concat(added.splice(0, later < 0 ? added.length : later))
+        .sort(byKey);
+    }
+    yield added;
+  }
+
+  /** What makes a store of those records, as if its broker had crashed at `now`. */
+  freshState(now: number): Entry[] {
+    const lastId = Math.max(this.lastId, now * MOST_IDS_PER_MS);
+    const state: State = { checkpoint: 1, lastId, crashedAtId: lastId, closedCleanly: false };
+    return [
+      [FORMAT_KEY, Buffer.from(String(FORMAT_VERSION))],
+      [STATE_KEY, sealed(STATE_KEY, Buffer.from(JSON.stringify(state)))],
+    ];
+  }
+
+  private async readCheckpoint(): Promise<number | undefined> {
+    const own = new Map<string, Buffer>();
+    for await (const entries of this.pages(Shelf.state)) for (const entry of entries) own.set(...entry);
+    const [format, stored] = [own.get(FORMAT_KEY), own.get(STATE_KEY)];
+    checkUsable(format, own.get(RESTORING_KEY));
+    if (String(format) !== String(FORMAT_VERSION)) this.damage.push('the format version cannot be read');
+    const text = stored && unsealed(STATE_KEY, stored);
+    if (!text) return void this.damage.push('the last checkpoint cannot be read');
+    const { checkpoint, lastId } = JSON.parse(text.toString()) as State;
+    this.lastId = lastId;
+    return checkpoint;
+  }
+
+  private async playLog(checkpoint: number | undefined): Promise<void> {
+    let last = checkpoint;
+    for await (const entries of this.pages(Shelf.log)) {
+      for (const [key, stored] of entries.filter(([key]) => key.startsWith(Shelf.log))) {
+        const number = numberAt(key, SHELF_BYTES);
+        const record = unsealed(key, stored);
+        if (!record) {
+          this.damage.push(`write ${number} fails its checksum`);
+          // Its number may be what is damaged.
+          if (last !== undefined) last++;
+          continue;
+        }
+        const gap = last !== undefined && gapBetween(last, number);
+        if (gap) this.damage.push(gap);
+        if (number <= (checkpoint ?? 0)) continue;
+        this.lastId = replay(record, this.recent);
+        last = number;
+      }
+    }
+  }
+}
+
+const byKey = ([a]: Write, [b]: Write): number => (a < b ? -1 : 1);
+const isJournals = (key: string): boolean => key.startsWith(Shelf.log) || key === FORMAT_KEY || key === STATE_KEY;
