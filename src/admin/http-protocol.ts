@@ -1,10 +1,10 @@
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
+import { RefusalLog } from '../runtime/refusal-log.ts';
 import type { Certificate } from '../transports/certificates.ts';
 import { clientAddress } from '../transports/guards.ts';
 import type { Handshakes } from '../transports/handshakes.ts';
 import type { Protocol } from '../transports/listener.ts';
 import { answerHealth, answerText } from '../transports/plain-http.ts';
-import { RefusalLog } from '../transports/refusal-log.ts';
 import { createWebServer } from '../transports/web-server.ts';
 import type { AdminContext } from './context.ts';
 import { httpRefusal } from './guard.ts';

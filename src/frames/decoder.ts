@@ -170,11 +170,13 @@ export class Decoder {
     this.at = end;
   }
 
-  /** Throws if a frame of `size` bytes is over the limit. */
-  checkSize(size: number): void {
+  private checkSize(size: number): void {
+    if (size > this.limits.maxFrameBytes) throw this.tooLarge(size);
+  }
+
+  tooLarge(size: number): StompError {
     const max = this.limits.maxFrameBytes;
-    if (size <= max) return;
     const message = `The frame is ${size} bytes or more, and limits.maxFrameBytes allows ${max} here. Send less or raise it.`;
-    throw new StompError('frame-too-large', message);
+    return new StompError('frame-too-large', message);
   }
 }

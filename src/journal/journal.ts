@@ -137,9 +137,12 @@ export class Journal {
 
   /** Runs `task` once all changes so far are on disk, and after every task given before it. */
   afterFlush(task: () => void): void {
-    if (!this.hasUnwritten) return this.turns.afterWriteInFlight(task);
-    this.turns.afterNextWrite(task);
-    this.writeSoon();
+    if (this.hasUnwritten) {
+      this.turns.afterNextWrite(task);
+      this.writeSoon();
+    } else {
+      this.turns.afterWriteInFlight(task);
+    }
   }
 
   /** Runs `task` after every task given before it, which may be at once. */

@@ -22,6 +22,12 @@ export class Memory {
     return Math.max(0, this.limitBytes * CACHE_SHARE - this.usedBytes) / 8;
   }
 
+  /** Counts one holder more or fewer of something that is charged once, however many hold it. */
+  share(shared: { holders: number; readonly size: number }, sign: 1 | -1): void {
+    shared.holders += sign;
+    if (shared.holders === (sign > 0 ? 1 : 0)) this.charge(sign * shared.size);
+  }
+
   /** A negative amount gives memory back. */
   charge(bytes: number): void {
     this.usedBytes += bytes;

@@ -1,10 +1,10 @@
 import { isIPv6, type Server } from 'node:net';
 import { Server as TlsServer } from 'node:tls';
+import { RefusalLog } from '../runtime/refusal-log.ts';
 import { bind, portOf } from './bind.ts';
 import type { BrokerView } from './broker-view.ts';
 import type { Certificate, ListenerName } from './certificates.ts';
 import { Handshakes } from './handshakes.ts';
-import { RefusalLog } from './refusal-log.ts';
 
 /** What is spoken on a port. */
 export interface Protocol {

@@ -1,15 +1,12 @@
 import { type IncomingMessage, STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
 import { WebSocketServer } from 'ws';
+import { RefusalLog } from '../runtime/refusal-log.ts';
 import type { BrokerView } from './broker-view.ts';
 import { clientAddress, webSocketRefusal } from './guards.ts';
-import { RefusalLog } from './refusal-log.ts';
 import { acceptWebSocket } from './websocket-link.ts';
 
 const SUBPROTOCOLS = ['v12.stomp', 'v11.stomp', 'v10.stomp', 'stomp'];
-const PAYLOAD_MARGIN_BYTES = 16 * 1024 * 1024;
-// ws keeps its limit in 32 bits.
-const MAX_PAYLOAD_BYTES = 2 ** 31 - 1;
 
 /** Turns the HTTP upgrade requests that may connect into the core's connections. */
 export class Upgrades {
@@ -18,6 +15,8 @@ export class Upgrades {
     noServer: true,
     clientTracking: false,
     perMessageDeflate: false,
+    // At its own limit ws would close without a word. The link watches the size instead, and sends an ERROR.
+    maxPayload: 0,
     // A text message is only a piece of the byte stream, and may end in the middle of a character.
     skipUTF8Validation: true,
     handleProtocols: (offered) => SUBPROTOCOLS.find((name) => offered.has(name)) ?? false,
@@ -36,9 +35,6 @@ export class Upgrades {
     } else if (!core) {
       refuseUpgrade(socket, 503, `The broker is not serving (${state}). Try again shortly.`);
     } else {
-      // ws closes without a word at its limit, so that stays above ours, which is refused with an ERROR.
-      const maxPayload = 2 * settings.limits.maxFrameBytes + PAYLOAD_MARGIN_BYTES;
-      this.webSockets.options.maxPayload = Math.min(maxPayload, MAX_PAYLOAD_BYTES);
       this.webSockets.handleUpgrade(request, socket, head, (ws) => acceptWebSocket(core, ws, socket, request));
     }
   }

@@ -126,6 +126,11 @@ export class Queue {
     this.inFlight++;
   }
 
+  /** Whether an entry that was taken a while ago may still be sent. */
+  maySend(entry: Queued): boolean {
+    return entry.state === 'taken' && !this.definition.isDeleted && this.dispatcher?.groups.isNext(entry) !== false;
+  }
+
   /** An open transaction has acknowledged it, which lets its group go on. */
   acknowledgeForNow(entry: Queued): void {
     if (entry.state !== 'taken') return;

@@ -31,7 +31,7 @@ export class Topics {
   readonly history: History;
   private readonly patterns = new PatternTree<Topic>();
 
-  constructor(services: Services) {
+  constructor(private readonly services: Services) {
     this.history = new History(services);
   }
 
@@ -54,6 +54,10 @@ export class Topics {
 
   publish(publication: Publication): void {
     this.history.record(publication);
+    if (publication.message.hasExpired(this.services.now)) {
+      this.services.counters.drop('expired');
+      return;
+    }
     const named = this.byName.get(publication.address.full);
     if (named) tell(named, publication);
     for (const topic of this.patterns.find(publication.address)) tell(topic, publication);

@@ -1,4 +1,5 @@
-import type { BrokerView } from './broker-view.ts';
+import type { Clock } from './clock.ts';
+import type { Log } from './log.ts';
 
 const PERIOD_MS = 60_000;
 const MAX_LINES_A_PERIOD = 20;
@@ -9,9 +10,9 @@ export class RefusalLog {
   private periodEndsAt = 0;
   private unlogged = 0;
 
-  constructor(private readonly broker: Pick<BrokerView, 'log' | 'clock'>) {}
+  constructor(private readonly broker: { log: Log; clock: Clock }) {}
 
-  note(reason: string, remoteAddress: string | undefined): void {
+  note(reason: string, remoteAddress: string | undefined, details?: object): void {
     const now = this.broker.clock.uptime();
     if (now >= this.periodEndsAt) {
       this.said.clear();
@@ -22,7 +23,7 @@ export class RefusalLog {
       return;
     }
     this.said.add(reason);
-    this.broker.log.warn({ reason, remoteAddress, unlogged: this.unlogged || undefined }, 'refused');
+    this.broker.log.warn({ reason, remoteAddress, ...details, unlogged: this.unlogged || undefined }, 'refused');
     this.unlogged = 0;
   }
 }

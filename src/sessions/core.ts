@@ -1,0 +1,133 @@
+import type { Access, Identity } from '../access/access.ts';
+import type { Settings } from '../config/settings.ts';
+import { Destinations } from '../destinations/destinations.ts';
+import { readDraft } from '../destinations/draft.ts';
+import type { Headers } from '../frames/frame.ts';
+import { Journal } from '../journal/journal.ts';
+import type { Store } from '../journal/store.ts';
+import type { Clock } from '../runtime/clock.ts';
+import { StompError } from '../runtime/errors.ts';
+import type { Log } from '../runtime/log.ts';
+import { Memory } from '../runtime/memory.ts';
+import { RefusalLog } from '../runtime/refusal-log.ts';
+import { writable } from './addressing.ts';
+import type { Link } from './link.ts';
+import { Output } from './output.ts';
+import { relief } from './relief.ts';
+import { Session } from './session.ts';
+
+export interface CoreOptions {
+  store: Store;
+  settings: Settings;
+  access: Access;
+  clock: Clock;
+  random: () => number;
+  log: Log;
+}
+
+/** The broker without its ports: all that runs on one opening of the store. */
+export class Core {
+  readonly sessions = new Set<Session>();
+  readonly store: Store;
+  readonly clock: Clock;
+  readonly log: Log;
+  readonly refusals = new RefusalLog(this);
+  readonly memory: Memory;
+  readonly output: Output;
+  readonly destinations: Destinations;
+  /** Resolves when the store fails. By then every connection has been told and closed. */
+  readonly failed: Promise<Error>;
+  /** Differs from start to start, and begins every id. */
+  readonly bootId: string;
+  settings: Settings;
+  access: Access;
+  private lastSession = 0;
+  private refusal: StompError | undefined;
+
+  /** Closes the store if it rejects. */
+  static async open(options: CoreOptions): Promise<Core> {
+    let core: Core | undefined;
+    try {
+      core = new Core(options, await Journal.open(options.store, options.clock, options.log));
+      await core.destinations.start();
+      return core;
+    } catch (error) {
+      await (core ?? options.store).close();
+      throw error;
+    }
+  }
+
+  private constructor(
+    { store, settings, access, clock, random, log }: CoreOptions,
+    readonly journal: Journal,
+  ) {
+    this.store = store;
+    this.settings = settings;
+    this.access = access;
+    this.clock = clock;
+    this.log = log;
+    this.bootId = journal.nextId().toString(36) + Math.floor((1 + random()) * 36 ** 7).toString(36);
+    this.memory = new Memory(settings.limits.memoryBytes, relief(this));
+    this.output = new Output(clock, () => store.isHeld());
+    const { memory } = this;
+    this.destinations = new Destinations({ journal, clock, random, log, memory, settings, brokerId: this.idOf(0) });
+    this.failed = journal.failed.then((error) => {
+      const refusal = new StompError('store-unavailable', 'The store is not available. Connect again shortly.');
+      this.stop(refusal);
+      for (const session of this.sessions) session.closeAtOnce(refusal);
+      return error;
+    });
+  }
+
+  accept(link: Link): Session {
+    const session = new Session(this, link, this.idOf(++this.lastSession));
+    const max = this.settings.limits.maxConnections;
+    this.sessions.add(session);
+    if (this.refusal) {
+      session.closeAtOnce(this.refusal);
+    } else if (this.sessions.size > max) {
+      const message = `The broker has all the connections that limits.maxConnections allows, ${max}. Try later or raise it.`;
+      session.closeAtOnce(new StompError('too-many-connections', message));
+    }
+    return session;
+  }
+
+  /** A SEND from someone with no connection. Resolves once it is on disk. */
+  async publish(identity: Identity, destination: string, headers: Headers, body: Buffer): Promise<void> {
+    const { destinations } = this;
+    const sender = { id: this.idOf(0), user: identity.user };
+    const addresses = writable(destination, identity, this.access);
+    const drafts = [readDraft(addresses, headers, body, sender, destinations.services.now)];
+    if (destinations.isBehind) await this.journal.flushed();
+    const keys = await destinations.idempotencyKeys.read(drafts);
+    if (this.refusal) throw this.refusal;
+    destinations.router.commit(drafts, [], keys);
+    await this.journal.flushed();
+  }
+
+  reload(settings: Settings, access: Access): void {
+    this.settings = settings;
+    this.access = access;
+    this.memory.limitBytes = settings.limits.memoryBytes;
+    this.destinations.reload(settings);
+    for (const session of this.sessions) session.login?.recheck();
+  }
+
+  /** Finishes pending writes, sends their receipts, and closes every connection and the store. */
+  async close(): Promise<void> {
+    const refusal = new StompError('shutting-down', 'The broker is shutting down. Connect again shortly.');
+    this.stop(refusal);
+    for (const session of this.sessions) session.refuse(refusal);
+    await this.journal.close();
+    this.output.stop();
+  }
+
+  private stop(refusal: StompError): void {
+    this.refusal ??= refusal;
+    this.destinations.stop();
+  }
+
+  private idOf(session: number): string {
+    return `${this.bootId}-${session.toString(36)}`;
+  }
+}

@@ -1,0 +1,87 @@
+import type { Queued } from '../destinations/queue/queued.ts';
+import type { Setback } from '../policy/verdict.ts';
+import type { Session } from './session.ts';
+import type { Delivery } from './subscriptions/delivery.ts';
+
+/** The deliveries that one connection has yet to settle, by the names that an ACK may give them. */
+export class Deliveries {
+  heldBytes = 0;
+  private lastNumber = 0;
+  private byNumber: Map<number, Delivery> | undefined = undefined;
+  /** Built only for a client that acknowledges by `message-id`. */
+  private byMessageId: Map<string, Delivery[]> | undefined = undefined;
+
+  constructor(private readonly session: Session) {}
+
+  get size(): number {
+    return this.byNumber?.size ?? 0;
+  }
+
+  nextNumber(): number {
+    return ++this.lastNumber;
+  }
+
+  /** It names the connection, so that an ACK left over from an earlier one settles nothing. */
+  ackIdOf({ number }: Delivery): string {
+    return `${this.session.id}.${number}`;
+  }
+
+  add(delivery: Delivery): void {
+    this.byNumber ??= new Map();
+    this.byNumber.set(delivery.number, delivery);
+    this.index(delivery);
+    this.charge(delivery.memoryBytes);
+  }
+
+  /** `id` is an `ack` value or a `message-id`. */
+  find(id: string, subscriptionId: string | undefined): Delivery | undefined {
+    const own = this.session.id;
+    if (id[own.length] === '.' && id.startsWith(own)) return this.byNumber?.get(Number(id.slice(own.length + 1)));
+    if (!this.byMessageId) {
+      this.byMessageId = new Map();
+      for (const delivery of this.byNumber?.values() ?? []) this.index(delivery);
+    }
+    const fitting = this.byMessageId
+      .get(id)
+      ?.filter(({ subscription }) => subscriptionId === undefined || subscription.id === subscriptionId);
+    return fitting?.find(({ transaction }) => !transaction) ?? fitting?.[0];
+  }
+
+  acknowledge(delivery: Delivery): void {
+    const entry = this.release(delivery);
+    if (!entry) return;
+    entry.queue.remove(entry);
+    this.session.core.destinations.services.counters.acknowledged++;
+  }
+
+  fail(delivery: Delivery, setback: Setback): void {
+    const { destinations } = this.session.core;
+    const entry = this.release(delivery);
+    if (entry) destinations.setbacks.suffer(entry, setback, delivery.subscription.terms.declared);
+    else if (setback.kind !== 'returned') destinations.services.counters.drop('topic-nack');
+  }
+
+  /** Ends the connection's part in a delivery, and gives its entry if it is from a queue. */
+  release(delivery: Delivery): Queued | undefined {
+    this.byNumber?.delete(delivery.number);
+    if (this.byMessageId) {
+      const others = this.byMessageId.get(delivery.messageId)?.filter((other) => other !== delivery);
+      if (others?.length) this.byMessageId.set(delivery.messageId, others);
+      else this.byMessageId.delete(delivery.messageId);
+    }
+    this.charge(-delivery.memoryBytes);
+    delivery.subscription.unsettled.remove(delivery);
+    return delivery.entry;
+  }
+
+  private index(delivery: Delivery): void {
+    if (!this.byMessageId) return;
+    const { messageId } = delivery;
+    this.byMessageId.set(messageId, [...(this.byMessageId.get(messageId) ?? []), delivery]);
+  }
+
+  private charge(bytes: number): void {
+    this.heldBytes += bytes;
+    this.session.core.memory.charge(bytes);
+  }
+}

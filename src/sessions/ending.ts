@@ -1,0 +1,25 @@
+import type { Setback } from '../policy/verdict.ts';
+import type { ErrorCode, StompError } from '../runtime/errors.ts';
+
+/** How a subscription or a connection ended, which decides which of its deliveries have failed. */
+export type Ending = 'orderly' | 'by-broker' | 'lost';
+
+export const RETURNED: Setback = { kind: 'returned', cause: '' };
+export const LOST: Setback = { kind: 'failed', cause: "The consumer's connection was lost.", inCompany: true };
+
+const NOT_THE_CLIENTS_FAULT = new Set<ErrorCode>([
+  'login-unavailable',
+  'token-expired',
+  'too-many-destinations',
+  'memory-full',
+  'disk-full',
+  'destination-full',
+  'destination-deleted',
+  'closed-by-operator',
+  'shutting-down',
+  'store-unavailable',
+]);
+
+export function endingFor({ code }: StompError): Ending {
+  return NOT_THE_CLIENTS_FAULT.has(code) ? 'by-broker' : 'lost';
+}

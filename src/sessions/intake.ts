@@ -1,0 +1,155 @@
+import { Decoder } from '../frames/decoder.ts';
+import type { Frame, Version } from '../frames/frame.ts';
+import { StompError } from '../runtime/errors.ts';
+import { obey } from './commands/commands.ts';
+import type { Ending } from './ending.ts';
+import { Lookahead } from './lookahead.ts';
+import type { Session } from './session.ts';
+
+const FRAME_BYTES_BEFORE_LOGIN = 64 * 1024;
+// A WebSocket message may hold several frames, so it may be this much larger than one.
+const MESSAGE_MARGIN_BYTES = { beforeLogin: 1 << 20, after: 8 << 20 };
+const MOST_UNREAD_BYTES = 256 * 1024;
+const MOST_OWED_RECEIPTS = 16_384;
+// Work is counted in deliveries. A connection that has caused this much lets the others have a turn.
+const WORK = { perFrame: 64, perTurn: 100_000 };
+
+/** Obeys a connection's frames in order, and stops reading while they have to wait. */
+export class Intake {
+  heldBytes = 0;
+  lookahead: Lookahead | undefined = undefined;
+  private decoder: Decoder;
+  /** A frame that has been read, and must wait for the disk. */
+  private postponed: Frame | undefined = undefined;
+  private arrivingBytes = 0;
+  private work = 0;
+  private isWaiting = false;
+  private isPaused = false;
+  private ending: Ending | undefined = undefined;
+
+  constructor(private readonly session: Session) {
+    const { maxFrameBytes, maxHeaderBytes } = session.core.settings.limits;
+    this.decoder = new Decoder({ maxFrameBytes: Math.min(maxFrameBytes, FRAME_BYTES_BEFORE_LOGIN), maxHeaderBytes });
+  }
+
+  receive(bytes: Buffer): void {
+    if (!this.session.isOpen) return;
+    this.arrivingBytes = 0;
+    this.decoder.push(bytes);
+    this.run();
+  }
+
+  /** The link has this much of a WebSocket message that is not whole yet. */
+  arriving(bytes: number): void {
+    const { session, decoder } = this;
+    if (!session.isOpen) return;
+    this.arrivingBytes = bytes;
+    const margin = session.version ? MESSAGE_MARGIN_BYTES.after : MESSAGE_MARGIN_BYTES.beforeLogin;
+    if (!this.isWaiting && bytes > decoder.limits.maxFrameBytes + margin) session.refuse(decoder.tooLarge(bytes));
+    else this.account();
+  }
+
+  /** No more will come. */
+  finish(how: Ending): void {
+    this.ending ??= how;
+    this.run();
+  }
+
+  stop(): void {
+    this.decoder = new Decoder(this.decoder.limits);
+    this.postponed = undefined;
+    this.lookahead = undefined;
+    this.arrivingBytes = 0;
+    this.account();
+  }
+
+  speak(version: Version): void {
+    this.decoder.version = version;
+  }
+
+  applyLimits(): void {
+    this.decoder.limits = this.session.core.settings.limits;
+  }
+
+  /** Decodes some of the frames to come, without obeying them yet. */
+  readAhead(): Lookahead {
+    this.lookahead ??= new Lookahead();
+    this.lookahead.fill(this.decoder);
+    return this.lookahead;
+  }
+
+  private run(): void {
+    const { session } = this;
+    let frame: Frame | undefined;
+    try {
+      while (!this.isWaiting && session.isOpen) {
+        frame = undefined;
+        frame = this.next();
+        if (!frame) break;
+        this.handle(frame);
+      }
+    } catch (error) {
+      this.refuse(error, frame);
+    }
+    if (this.ending && !this.isWaiting) session.end(this.ending);
+    this.account();
+  }
+
+  private next(): Frame | undefined {
+    const frame = this.postponed ?? this.lookahead?.next();
+    this.postponed = undefined;
+    if (frame) return frame;
+    this.lookahead = undefined;
+    return this.decoder.next();
+  }
+
+  private handle(frame: Frame): void {
+    const { session } = this;
+    const { destinations, journal, clock } = session.core;
+    if (destinations.isBehind && (frame.command === 'SEND' || frame.command === 'COMMIT')) {
+      this.postponed = frame;
+      destinations.whenRoom(this.wait());
+      return;
+    }
+    const { counters } = destinations.services;
+    const deliveredBefore = counters.delivered;
+    const unfinished = obey(session, frame);
+    this.work += WORK.perFrame + counters.delivered - deliveredBefore;
+    if (unfinished) {
+      unfinished.then(this.wait(), (error: unknown) => this.refuse(error, frame));
+    } else if (session.owedReceipts >= MOST_OWED_RECEIPTS) {
+      journal.inTurn(this.wait());
+    } else if (this.work >= WORK.perTurn) {
+      this.work = 0;
+      clock.nextTurn(this.wait());
+    }
+  }
+
+  /** Gives the function that ends the wait. */
+  private wait(): () => void {
+    this.isWaiting = true;
+    return () =>
+      queueMicrotask(() => {
+        this.isWaiting = false;
+        this.run();
+      });
+  }
+
+  private refuse(error: unknown, frame: Frame | undefined): void {
+    if (!(error instanceof StompError)) throw error;
+    this.session.refuse(error, frame?.headers ?? this.decoder.headers);
+  }
+
+  private account(): void {
+    const { session } = this;
+    const bytes = this.decoder.heldBytes + this.arrivingBytes + (this.postponed?.body.length ?? 0);
+    session.core.memory.charge(bytes - this.heldBytes);
+    this.heldBytes = bytes;
+    const shouldPause = this.isWaiting && bytes > MOST_UNREAD_BYTES;
+    if (shouldPause === this.isPaused) return;
+    this.isPaused = shouldPause;
+    session.pulse.setReading(!shouldPause);
+    if (shouldPause) session.link.pause();
+    else session.link.resume();
+  }
+}

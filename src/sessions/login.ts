@@ -1,0 +1,65 @@
+import type { Identity } from '../access/access.ts';
+import type { Sender } from '../destinations/draft.ts';
+import type { Declared } from '../policy/declared.ts';
+import type { Alarm } from '../runtime/clock.ts';
+import { StompError } from '../runtime/errors.ts';
+import type { Session } from './session.ts';
+
+// The wall clock may jump, so a token's end is looked at this often.
+const LONGEST_SLEEP_MS = 60_000;
+
+/** Who a connection is, for as long as its token and the config allow. */
+export class Login {
+  readonly sender: Sender;
+  readonly connectedAt: number;
+  private alarm: Alarm | undefined = undefined;
+
+  constructor(
+    private readonly session: Session,
+    public identity: Identity,
+    readonly clientId: string | undefined,
+    readonly declared: Declared | undefined,
+  ) {
+    this.sender = { id: session.id, user: identity.user };
+    this.connectedAt = session.core.clock.now();
+    this.watchExpiry();
+  }
+
+  async renew(token: string): Promise<void> {
+    const identity = await this.session.core.access.renew(this.identity, token);
+    if (!this.session.isOpen) return;
+    this.identity = identity;
+    this.watchExpiry();
+    this.recheck();
+  }
+
+  /** Applies the config and the token as they are now. */
+  recheck(): void {
+    const { session } = this;
+    if (!session.isOpen) return;
+    const identity = session.core.access.recheck(this.identity);
+    this.identity = identity ?? this.identity;
+    session.intake.applyLimits();
+    session.addressing.forgetRights();
+    const refusal = identity
+      ? session.subscriptions.refusal()
+      : new StompError('login-failed', 'This login is no longer valid. Connect again with current credentials.');
+    if (refusal) session.refuse(refusal, undefined, 'by-broker');
+  }
+
+  stop(): void {
+    this.alarm?.cancel();
+  }
+
+  private watchExpiry(): void {
+    const { clock } = this.session.core;
+    const { expiresAt } = this.identity;
+    this.stop();
+    if (expiresAt === undefined) return;
+    this.alarm = clock.after(Math.max(0, Math.min(expiresAt - clock.now(), LONGEST_SLEEP_MS)), () => {
+      if (clock.now() < expiresAt) return this.watchExpiry();
+      const message = 'The token has expired. Connect with a new one, or next time send one to /auth/renew first.';
+      this.session.refuse(new StompError('token-expired', message));
+    });
+  }
+}

@@ -1,0 +1,35 @@
+import { messageOf, readDraft } from '../../destinations/draft.ts';
+import type { Queue, QueuePage } from '../../destinations/queue/queue.ts';
+import { NO_BYTES } from '../../frames/frame.ts';
+import type { Address } from '../../names/address.ts';
+import type { Subscription } from './subscription.ts';
+
+const PAGE = { count: 512, bytes: 256 << 10 };
+
+/** Sends copies of what waits now, as fast as the client reads them, and then a MESSAGE that says `browser:end`. */
+export async function browse(subscription: Subscription, durable: Queue | undefined): Promise<void> {
+  const { session, addresses, terms } = subscription;
+  const { destinations, journal } = session.core;
+  const { now } = destinations.services;
+  const startedAt = journal.nextId();
+  const queues = durable ? [durable] : new Set(addresses.flatMap((address) => destinations.queues.matching(address)));
+
+  for (const queue of queues) {
+    if (!durable && !subscription.sources.mayRead(queue.address)) continue;
+    for (let from: string | undefined = ''; from !== undefined; ) {
+      const { entries, next }: QueuePage = (await queue.page(from, PAGE))();
+      if (subscription.hasEnded) return;
+      for (const { message, number, isWaiting } of entries) {
+        if (isWaiting && number < startedAt && terms.selection.selects(message))
+          subscription.backlog.addCopy(message, true);
+      }
+      await subscription.backlog.emptied();
+      from = next;
+    }
+  }
+  if (subscription.hasEnded) return;
+  const draft = readDraft(addresses, new Map(), NO_BYTES, { id: session.id, user: undefined }, now);
+  const name = destinations.nameForReceivers(addresses[0] as Address) as string;
+  const end = { ...draft, lines: 'browser:end\n', isPersistent: false };
+  subscription.backlog.addCopy(messageOf(end, name, `${session.id}-end${startedAt}`, now()), true);
+}

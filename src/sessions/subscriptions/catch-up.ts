@@ -1,0 +1,34 @@
+import type { Publication } from '../../destinations/topics/topics.ts';
+import { flagHeader, type Headers } from '../../frames/frame.ts';
+import type { Address } from '../../names/address.ts';
+import type { Core } from '../core.ts';
+
+const ID = /^(\w+)-\w+-(\d{1,15})$/;
+
+export interface CatchUp {
+  /** For the RECEIPT. */
+  fields: { position: string; recovered?: string };
+  publications: Publication[];
+}
+
+/** Reads what a SUBSCRIBE asks of history. Call the result at the moment that the subscription starts to listen. */
+export function catchUp(core: Core, addresses: Address[], headers: Headers): (() => CatchUp) | undefined {
+  const topics = addresses.filter(({ kind }) => kind === 'topic');
+  if (topics.length === 0) return undefined;
+  const { history } = core.destinations.topics;
+  const lastId = headers.get('last-message-id');
+  const isRetroactive = flagHeader(headers, 'activemq.retroactive');
+  const [, bootId, number] = ID.exec(lastId ?? '') ?? [];
+  const after = bootId === core.bootId ? Number(number) : undefined;
+
+  return () => {
+    const replay = lastId !== undefined || isRetroactive ? history.replay(topics, after) : undefined;
+    const publications = replay?.publications ?? [];
+    // A client that is cut off in the middle of the replay must not skip the rest when it comes back.
+    const position = `${core.bootId}-0-${publications[0] ? publications[0].number - 1 : history.position}`;
+    return {
+      fields: { position, recovered: lastId === undefined ? undefined : String(replay?.isComplete) },
+      publications,
+    };
+  };
+}

@@ -1,0 +1,65 @@
+import type { Message } from '../../destinations/message.ts';
+import type { Queued } from '../../destinations/queue/queued.ts';
+import type { Transaction } from '../transactions.ts';
+import type { Subscription } from './subscription.ts';
+
+const DELIVERY_BYTES = 200;
+
+/** A message that has been sent, and is not yet settled. */
+export class Delivery {
+  transaction: Transaction | undefined = undefined;
+  older: Delivery | undefined = undefined;
+  newer: Delivery | undefined = undefined;
+  readonly memoryBytes: number;
+  /** A topic's message is not kept. */
+  private readonly copyId: string | undefined;
+
+  constructor(
+    readonly number: number,
+    readonly subscription: Subscription,
+    readonly entry: Queued | undefined,
+    message: Message,
+  ) {
+    this.copyId = entry ? undefined : message.id;
+    this.memoryBytes = DELIVERY_BYTES + (entry ? message.record.length : 0);
+  }
+
+  get messageId(): string {
+    return this.copyId ?? (this.entry as Queued).message.id;
+  }
+}
+
+/** Deliveries in order, any of which can leave at no cost. A Set is slow to give its first after many deletions. */
+export class DeliveryList {
+  size = 0;
+  bytes = 0;
+  oldest: Delivery | undefined = undefined;
+  private newest: Delivery | undefined = undefined;
+
+  push(delivery: Delivery): void {
+    delivery.older = this.newest;
+    if (this.newest) this.newest.newer = delivery;
+    else this.oldest = delivery;
+    this.newest = delivery;
+    this.size++;
+    this.bytes += delivery.memoryBytes;
+  }
+
+  remove(delivery: Delivery): void {
+    const { older, newer } = delivery;
+    if (older) older.newer = newer;
+    else this.oldest = newer;
+    if (newer) newer.older = older;
+    else this.newest = older;
+    delivery.older = undefined;
+    delivery.newer = undefined;
+    this.size--;
+    this.bytes -= delivery.memoryBytes;
+  }
+
+  through(number: number): Delivery[] {
+    const deliveries: Delivery[] = [];
+    for (let at = this.oldest; at && at.number <= number; at = at.newer) deliveries.push(at);
+    return deliveries;
+  }
+}

@@ -1,0 +1,188 @@
+import type { Message } from '../../destinations/message.ts';
+import type { Consumer, Seat } from '../../destinations/queue/dispatcher.ts';
+import type { Queued } from '../../destinations/queue/queued.ts';
+import type { Selection } from '../../destinations/selection.ts';
+import type { Services } from '../../destinations/services.ts';
+import type { Listener, Publication } from '../../destinations/topics/topics.ts';
+import { headerLine } from '../../frames/escapes.ts';
+import type { Version } from '../../frames/frame.ts';
+import type { Address } from '../../names/address.ts';
+import { StompError } from '../../runtime/errors.ts';
+import type { Ending } from '../ending.ts';
+import type { Session } from '../session.ts';
+import { Backlog, LOAD_BYTES } from './backlog.ts';
+import { Delivery } from './delivery.ts';
+import { mustGoAlone, Solitude } from './solitude.ts';
+import { Sources } from './sources.ts';
+import type { Terms } from './terms.ts';
+import { Unsettled } from './unsettled.ts';
+
+/** Takes messages from queues and topics, and sends them as fast as its client's acknowledgements and socket allow. */
+export class Subscription implements Consumer, Listener {
+  hasEnded = false;
+  readonly sources = new Sources(this);
+  readonly unsettled = new Unsettled(this);
+  private readonly services: Services;
+  private readonly version: Version;
+  private readonly headStart: string;
+  /** The whole head of a first delivery that needs no ACK. */
+  private plainHead: Buffer | undefined = undefined;
+  private waiting: Backlog | undefined = undefined;
+  private solitude: Solitude | undefined = undefined;
+  /** The queues that had a message when it was not ready. */
+  private eager: Set<Seat> | undefined = undefined;
+  private isWaking = false;
+  private lastHeard = 0;
+
+  constructor(
+    readonly session: Session,
+    readonly id: string,
+    readonly addresses: Address[],
+    readonly terms: Terms,
+  ) {
+    this.services = session.core.destinations.services;
+    this.version = session.version as Version;
+    this.headStart = `MESSAGE\n${headerLine('subscription', id, this.version)}`;
+  }
+
+  get selection(): Selection {
+    return this.terms.selection;
+  }
+
+  get isExclusive(): boolean {
+    return this.terms.isExclusive;
+  }
+
+  get backlog(): Backlog {
+    this.waiting ??= new Backlog(this);
+    return this.waiting;
+  }
+
+  get isReady(): boolean {
+    const { waiting } = this;
+    if (!waiting?.length) return this.hasPlace(0);
+    return this.hasPlace(waiting.length) && waiting.suspects === 0 && waiting.bytes < LOAD_BYTES;
+  }
+
+  get hasRoom(): boolean {
+    return (this.waiting?.bytes ?? 0) <= this.services.memory.cacheShareBytes;
+  }
+
+  take(entry: Queued): void {
+    const { message } = entry;
+    if (this.waiting?.length || message.lacksBody || !this.maySend(entry)) this.backlog.addEntry(entry);
+    else this.send(message, entry);
+  }
+
+  /** `isFromHistory` messages go at the client's pace, and live ones wait behind them. */
+  hear({ message, number, sender }: Publication, isFromHistory = false): void {
+    const { session, terms } = this;
+    // Two parts of a composite may match one message.
+    if (number === this.lastHeard) return;
+    this.lastHeard = number;
+    if ((terms.isNoLocal && sender?.id === session.id) || !terms.selection.selects(message)) return;
+    const max = this.services.limits.maxPendingBytes;
+    if (session.pendingBytes > max) {
+      const cause = `More than limits.maxPendingBytes, ${max}, is waiting to be sent to this connection. Read faster, or use a durable subscription.`;
+      session.shed(new StompError('slow-consumer', cause));
+    } else if (isFromHistory || this.waiting?.length || (terms.ack !== 'auto' && !this.maySend(undefined))) {
+      this.backlog.addCopy(message, isFromHistory);
+    } else {
+      this.send(message, undefined);
+    }
+  }
+
+  whenReady(seat: Seat): void {
+    this.eager ??= new Set();
+    this.eager.add(seat);
+    this.session.subscriptions.whenDrained(this);
+  }
+
+  queueDeleted(seat: Seat): void {
+    this.eager?.delete(seat);
+    this.sources.queueDeleted(seat);
+  }
+
+  isSuspect({ message }: Queued): boolean {
+    return mustGoAlone(message) && this.terms.ack !== 'auto';
+  }
+
+  maySend(entry: Queued | undefined): boolean {
+    if (!this.hasPlace(0)) return false;
+    if (!entry || !this.isSuspect(entry)) return true;
+    this.solitude ??= new Solitude(this);
+    return this.solitude.isQuiet();
+  }
+
+  send(message: Message, entry: Queued | undefined): void {
+    const { session, version } = this;
+    const { counters } = this.services;
+    const isRedelivery = entry ? entry.queue.isRedelivery(entry) : message.isRedelivered;
+    counters.delivered++;
+    if (isRedelivery && entry) counters.redelivered++;
+    if (this.terms.ack === 'auto') {
+      this.plainHead ??= Buffer.from(this.headOf(0, false));
+      session.link.send(
+        isRedelivery ? this.headOf(message.failures, true) : this.plainHead,
+        message.payload.in(version),
+      );
+      if (entry) counters.acknowledged++;
+      entry?.queue.remove(entry);
+      return;
+    }
+    const delivery = new Delivery(session.deliveries.nextNumber(), this, entry, message);
+    session.deliveries.add(delivery);
+    this.unsettled.add(delivery);
+    // Before 1.2 some clients would send it back as the message-id.
+    const ack = version === '1.2' ? `ack:${session.deliveries.ackIdOf(delivery)}\n` : '';
+    session.link.send(this.headOf(message.failures, isRedelivery) + ack, message.payload.in(version));
+    if (!entry) return;
+    entry.message = message.withBody(undefined);
+    if (this.isSuspect(entry)) this.solitude?.begin(delivery);
+  }
+
+  settled(delivery: Delivery): void {
+    if (delivery === this.solitude?.lone) this.solitude.end();
+    this.wake();
+  }
+
+  /** Sends what it can, once the present run of frames has been obeyed. */
+  wake(): void {
+    if (this.isWaking || !(this.waiting?.length || this.eager?.size)) return;
+    this.isWaking = true;
+    queueMicrotask(() => {
+      this.isWaking = false;
+      this.resume();
+    });
+  }
+
+  end(how: Ending): void {
+    this.hasEnded = true;
+    this.eager = undefined;
+    this.sources.leaveAll();
+    this.solitude?.end();
+    this.unsettled.end(how);
+    this.waiting?.clear();
+  }
+
+  private resume(): void {
+    this.waiting?.pump();
+    for (const seat of this.eager ?? []) {
+      if (!this.isReady) break;
+      this.eager?.delete(seat);
+      seat.resume();
+    }
+    if (this.waiting?.length || this.eager?.size) this.session.subscriptions.whenDrained(this);
+  }
+
+  /** Whether one more message could be sent after `ahead` others. */
+  private hasPlace(ahead: number): boolean {
+    if (!this.session.link.isDraining || this.solitude?.lone) return false;
+    const { size, bytes } = this.unsettled.unacknowledged;
+    return size + ahead < this.terms.prefetch && bytes <= this.services.memory.spareBytes / 2;
+  }
+
+  private headOf(failures: number, isRedelivery: boolean): string {
+    return `${this.headStart}JMSXDeliveryCount:${failures + 1}\n${isRedelivery ? 'redelivered:true\n' : ''}`;
+  }
+}

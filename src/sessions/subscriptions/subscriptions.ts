@@ -1,0 +1,92 @@
+import type { Queue } from '../../destinations/queue/queue.ts';
+import type { Address } from '../../names/address.ts';
+import { quote, StompError } from '../../runtime/errors.ts';
+import { forbidden } from '../addressing.ts';
+import type { Ending } from '../ending.ts';
+import type { Login } from '../login.ts';
+import type { Session } from '../session.ts';
+import { Subscription } from './subscription.ts';
+import type { Terms } from './terms.ts';
+
+/** The subscriptions of one connection. */
+export class Subscriptions {
+  readonly byId = new Map<string, Subscription>();
+  /** Topics' messages that wait for a free place. */
+  backlogBytes = 0;
+  private blocked: Set<Subscription> | undefined = undefined;
+  /** The temporary destinations that have had a subscription, with the latest. */
+  private toTemporaries: Map<string, Subscription> | undefined = undefined;
+
+  constructor(private readonly session: Session) {}
+
+  /** Throws unless a subscription with this id may be added. It takes over from any that the broker made for replies. */
+  makeRoomFor(id: string, addresses: Address[]): void {
+    for (const { full } of addresses) {
+      const other = this.toTemporaries?.get(full);
+      if (other?.terms.isImplicit && !other.hasEnded) this.end(other.id);
+    }
+    if (this.byId.has(id)) {
+      throw new StompError('duplicate-subscription', `The subscription id ${quote(id)} is in use. Choose another.`);
+    }
+    const max = this.session.core.settings.limits.maxSubscriptions;
+    if (this.byId.size < max) return;
+    const message = `This connection has all the subscriptions that limits.maxSubscriptions allows, ${max}. Use a wildcard or raise it.`;
+    throw new StompError('too-many-subscriptions', message);
+  }
+
+  add(id: string, addresses: Address[], terms: Terms): Subscription {
+    const subscription = new Subscription(this.session, id, addresses, terms);
+    this.byId.set(id, subscription);
+    for (const { scope, full } of addresses) {
+      if (scope !== 'temporary') continue;
+      this.toTemporaries ??= new Map();
+      this.toTemporaries.set(full, subscription);
+    }
+    return subscription;
+  }
+
+  /** Whether a temporary destination has been subscribed to, or its alias is taken as an id. */
+  hasHad({ full }: Address, alias: string): boolean {
+    return this.toTemporaries?.has(full) === true || this.byId.has(alias);
+  }
+
+  end(id: string, how: Ending = 'orderly'): void {
+    const subscription = this.byId.get(id);
+    if (!subscription) return;
+    this.byId.delete(id);
+    this.blocked?.delete(subscription);
+    subscription.end(how);
+  }
+
+  endThoseAt(queue: Queue): void {
+    for (const { id, sources } of this.byId.values()) if (sources.has(queue)) this.end(id);
+  }
+
+  endAll(how: Ending): void {
+    for (const id of this.byId.keys()) this.end(id, how);
+  }
+
+  /** Why one of them is no longer allowed, if that is so. */
+  refusal(): StompError | undefined {
+    for (const { sources } of this.byId.values()) {
+      const barred = sources.findBarred();
+      if (barred) return forbidden('go on reading', barred.full, (this.session.login as Login).identity);
+    }
+    return undefined;
+  }
+
+  /** Wakes a subscription when the link drains, if that is what it may be waiting for. */
+  whenDrained(subscription: Subscription): void {
+    this.blocked ??= new Set();
+    this.blocked.add(subscription);
+  }
+
+  drained(): void {
+    const { blocked } = this;
+    this.blocked = undefined;
+    // The one that filled the link was the first to wait for it, and goes last.
+    const [first, ...others] = blocked ?? [];
+    for (const subscription of others) subscription.wake();
+    first?.wake();
+  }
+}

@@ -1,0 +1,121 @@
+import type { Draft } from '../destinations/draft.ts';
+import type { KnownKeys } from '../destinations/idempotency.ts';
+import type { Queued } from '../destinations/queue/queued.ts';
+import { detached } from '../frames/frame.ts';
+import type { Setback } from '../policy/verdict.ts';
+import { quote, StompError } from '../runtime/errors.ts';
+import { type Ending, LOST, RETURNED } from './ending.ts';
+import type { Session } from './session.ts';
+import type { Delivery } from './subscriptions/delivery.ts';
+
+const DRAFT_BYTES = 200;
+
+export class Transaction {
+  readonly drafts: Draft[] = [];
+  /** What it has acknowledged, or NACKed with a setback. */
+  readonly deliveries = new Map<Delivery, Setback | undefined>();
+  bytes = 0;
+  /** It named a delivery that the connection does not hold, or no longer does, so it cannot commit. */
+  isDoomed = false;
+
+  constructor(readonly id: string) {}
+}
+
+/** The open transactions of one connection. */
+export class Transactions {
+  heldBytes = 0;
+  private sentBytes = 0;
+  private open: Map<string, Transaction> | undefined = undefined;
+
+  constructor(private readonly session: Session) {}
+
+  get size(): number {
+    return this.open?.size ?? 0;
+  }
+
+  begin(id: string): void {
+    const max = this.session.core.settings.limits.maxTransactions;
+    this.open ??= new Map();
+    if (this.open.has(id)) {
+      throw new StompError('duplicate-transaction', `The transaction ${quote(id)} is open already. Use another name.`);
+    }
+    if (this.open.size >= max) {
+      const message = `This connection has all the open transactions that limits.maxTransactions allows, ${max}. Commit some or raise it.`;
+      throw new StompError('too-many-transactions', message);
+    }
+    this.open.set(id, new Transaction(id));
+  }
+
+  named(id: string): Transaction {
+    const transaction = this.open?.get(id);
+    if (transaction) return transaction;
+    throw new StompError('unknown-transaction', `No transaction ${quote(id)} is open. Send BEGIN first.`);
+  }
+
+  send(transaction: Transaction, draft: Draft): void {
+    const max = this.session.core.settings.limits.maxTransactionBytes;
+    const bytes = draft.body.length + draft.lines.length;
+    if (this.sentBytes + bytes > max) {
+      const message = `This connection's open transactions hold more than limits.maxTransactionBytes, ${max}. Commit sooner or raise it.`;
+      throw new StompError('transaction-too-large', message);
+    }
+    draft.body = detached(draft.body);
+    transaction.drafts.push(draft);
+    transaction.bytes += bytes;
+    this.charge(bytes, 1);
+  }
+
+  hold(transaction: Transaction, delivery: Delivery, setback: Setback | undefined): void {
+    transaction.deliveries.set(delivery, setback);
+    delivery.subscription.unsettled.handTo(transaction, delivery);
+    if (!setback) delivery.entry?.queue.acknowledgeForNow(delivery.entry);
+  }
+
+  /** If it throws, nothing has changed, and the transaction is still open. */
+  commit(transaction: Transaction, keys: KnownKeys | undefined): void {
+    const { core, deliveries } = this.session;
+    if (transaction.isDoomed) {
+      const message = `The transaction ${quote(transaction.id)} acknowledged a message that this connection does not hold, perhaps after its ackTimeout, so nothing of it applies. Connect again and retry.`;
+      throw new StompError('delivery-not-held', message);
+    }
+    const acknowledged: Queued[] = [];
+    transaction.deliveries.forEach((setback, { entry }) => {
+      if (entry && !setback) acknowledged.push(entry);
+    });
+    core.destinations.router.commit(transaction.drafts, acknowledged, keys);
+    transaction.deliveries.forEach((setback, delivery) => {
+      if (setback) deliveries.fail(delivery, setback);
+      else deliveries.release(delivery);
+    });
+    this.close(transaction);
+  }
+
+  abort(transaction: Transaction, cause = 'The transaction was aborted.'): void {
+    const inCompany = transaction.deliveries.size > 1;
+    this.drop(transaction, (nack) => ({ kind: 'failed', cause: nack?.cause ?? cause, inCompany }));
+  }
+
+  dropAll(how: Ending): void {
+    for (const transaction of this.open?.values() ?? []) {
+      if (how === 'orderly') this.abort(transaction, 'The connection closed with its transaction open.');
+      else this.drop(transaction, () => (how === 'lost' ? LOST : RETURNED));
+    }
+  }
+
+  private drop(transaction: Transaction, setbackFor: (nack: Setback | undefined) => Setback): void {
+    for (const [delivery, nack] of transaction.deliveries) this.session.deliveries.fail(delivery, setbackFor(nack));
+    this.close(transaction);
+  }
+
+  private close(transaction: Transaction): void {
+    this.open?.delete(transaction.id);
+    this.charge(-transaction.bytes, -transaction.drafts.length);
+  }
+
+  private charge(sentBytes: number, drafts: number): void {
+    const bytes = sentBytes + drafts * DRAFT_BYTES;
+    this.sentBytes += sentBytes;
+    this.heldBytes += bytes;
+    this.session.core.memory.charge(bytes);
+  }
+}

@@ -1,0 +1,110 @@
+import type { Duplex } from 'node:stream';
+import type { Payload } from '../frames/payload.ts';
+import type { Alarm } from '../runtime/clock.ts';
+import type { Core } from '../sessions/core.ts';
+import type { Ending } from '../sessions/ending.ts';
+import type { Link } from '../sessions/link.ts';
+import type { Flushable } from '../sessions/output.ts';
+import type { Session } from '../sessions/session.ts';
+import { type Framing, Outbox } from './outbox.ts';
+
+const DRAINING_BELOW_BYTES = 256 * 1024;
+// Closing with input unread would reset the connection, and could cost the client its last frames.
+const LINGER_MS = 5000;
+
+/** What TCP and WebSocket links have in common: sending, and closing. */
+export abstract class SocketLink implements Link, Flushable {
+  abstract readonly transport: Link['transport'];
+  abstract readonly remoteAddress: string;
+  abstract readonly isBrowser: boolean;
+  abstract readonly query: string;
+  lastSentAt: number;
+  protected session!: Session;
+  protected isClosed = false;
+  private readonly outbox: Outbox;
+  private isScheduled = false;
+  private hasFilled = false;
+  private linger: Alarm | undefined = undefined;
+
+  constructor(
+    private readonly core: Core,
+    protected readonly socket: Duplex,
+    framing: Framing,
+  ) {
+    this.outbox = new Outbox(socket, core.memory, framing, () => this.written());
+    this.lastSentAt = core.clock.uptime();
+  }
+
+  get pendingBytes(): number {
+    return this.outbox.pendingBytes;
+  }
+
+  get isDraining(): boolean {
+    return !this.hasFilled && this.isWritable;
+  }
+
+  send(head: string | Buffer, payload?: Payload): void {
+    if (this.isClosed) return;
+    this.outbox.add(head, payload);
+    this.hasFilled ||= this.pendingBytes >= this.fullBytes;
+    if (!this.isScheduled) this.schedule();
+  }
+
+  flush(uptime: number): void {
+    this.isScheduled = false;
+    if (this.outbox.isWriting || !this.outbox.hasFrames || !this.isWritable) return;
+    this.lastSentAt = uptime;
+    this.outbox.write();
+  }
+
+  beat(): void {
+    this.lastSentAt = this.core.clock.uptime();
+    if (!this.outbox.isWriting && this.isWritable) this.writeBeat();
+  }
+
+  dropMessages(): number {
+    return this.outbox.drop('messages');
+  }
+
+  close(lastFrame?: string): void {
+    if (this.isClosed) return;
+    this.isClosed = true;
+    if (!this.core.output.isAllowed()) this.outbox.drop('all');
+    if (lastFrame) this.outbox.add(lastFrame, undefined);
+    if (this.isWritable) this.outbox.write(true);
+    this.outbox.drop('all');
+    this.hangUp();
+    this.linger = this.core.clock.after(LINGER_MS, () => this.socket.destroy());
+  }
+
+  abstract pause(): void;
+  abstract resume(): void;
+  protected abstract get isWritable(): boolean;
+  protected abstract writeBeat(): void;
+  protected abstract hangUp(): void;
+
+  protected closed(how: Ending): void {
+    this.isClosed = true;
+    this.linger?.cancel();
+    this.outbox.drop('all');
+    this.session.linkClosed(how);
+  }
+
+  // Queues must pause well before the limit at which a topic would close the connection.
+  private get fullBytes(): number {
+    return Math.min(DRAINING_BELOW_BYTES, this.core.settings.limits.maxPendingBytes / 2);
+  }
+
+  private schedule(): void {
+    this.isScheduled = true;
+    this.core.output.schedule(this);
+  }
+
+  private written(): void {
+    if (this.outbox.isWriting || this.isClosed) return;
+    if (this.outbox.hasFrames && !this.isScheduled) this.schedule();
+    if (!this.hasFilled || this.pendingBytes >= this.fullBytes) return;
+    this.hasFilled = false;
+    this.session.subscriptions.drained();
+  }
+}

@@ -1,0 +1,60 @@
+import type { Duplex } from 'node:stream';
+import type { Core } from '../sessions/core.ts';
+import { SocketLink } from './socket-link.ts';
+
+type ClientSocket = Duplex & { remoteAddress?: string | undefined };
+
+export function acceptTcp(core: Core, socket: ClientSocket): void {
+  new TcpLink(core, socket).open(core);
+}
+
+class TcpLink extends SocketLink {
+  readonly transport = 'tcp';
+  readonly isBrowser = false;
+  readonly query = '';
+  readonly remoteAddress: string;
+
+  constructor(core: Core, socket: ClientSocket) {
+    super(core, socket, noFraming);
+    this.remoteAddress = socket.remoteAddress ?? '';
+  }
+
+  open(core: Core): void {
+    this.socket
+      .on('data', (bytes: Buffer) => {
+        this.session.pulse.heard();
+        this.session.intake.receive(bytes);
+      })
+      .on('end', () => this.session.intake.finish('lost'))
+      .on('close', () => this.closed('lost'))
+      .on('error', ignore);
+    this.session = core.accept(this);
+  }
+
+  pause(): void {
+    this.socket.pause();
+  }
+
+  resume(): void {
+    this.socket.resume();
+  }
+
+  protected get isWritable(): boolean {
+    return this.socket.writable;
+  }
+
+  protected writeBeat(): void {
+    this.socket.write('\n');
+  }
+
+  protected hangUp(): void {
+    this.socket.end();
+  }
+}
+
+function noFraming(_: Buffer, at: number): number {
+  return at;
+}
+
+// A close follows each error.
+function ignore(): void {}
