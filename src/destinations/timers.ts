@@ -25,8 +25,8 @@ export interface TimerHandler {
 /** The one index of all that is due at some time. It is on disk, and memory holds only the time of the next. */
 export class Timers {
   private readonly handlers = new Map<string, TimerHandler>();
-  /** No timer is due before this. */
-  private nextDue = 0;
+  /** No timer sorts before this slot. */
+  private from = numberSlot(0);
   private alarm: Alarm | undefined;
   private state: 'stopped' | 'sleeping' | 'firing' = 'stopped';
 
@@ -51,23 +51,29 @@ export class Timers {
   /** For a timer that is not set yet. `subjectBytes` keeps many large values from being read at once. */
   add(dueAt: number, kind: TimerKind, key: string, keep: Keep, subjectBytes = 0): void {
     const value = subjectBytes > 0 ? Buffer.from(String(subjectBytes)) : NO_BYTES;
-    this.journal.add(Shelf.timers, slotOf(dueAt, kind, key), value, keep);
-    this.expect(dueAt);
+    const slot = slotOf(dueAt, kind, key);
+    this.journal.add(Shelf.timers, slot, value, keep);
+    this.expect(slot);
   }
 
   /** For a timer that may be set already. */
   put(dueAt: number, kind: TimerKind, key: string): void {
-    this.journal.put(Shelf.timers, slotOf(dueAt, kind, key), NO_BYTES);
-    this.expect(dueAt);
+    const slot = slotOf(dueAt, kind, key);
+    this.journal.put(Shelf.timers, slot, NO_BYTES);
+    this.expect(slot);
   }
 
   delete(dueAt: number, kind: TimerKind, key: string): void {
     this.journal.delete(Shelf.timers, slotOf(dueAt, kind, key));
   }
 
-  private expect(dueAt: number): void {
-    if (dueAt >= this.nextDue) return;
-    this.nextDue = dueAt;
+  private get nextDue(): number {
+    return this.from === END ? Infinity : numberAt(this.from);
+  }
+
+  private expect(slot: string): void {
+    if (slot >= this.from) return;
+    this.from = slot;
     if (this.state === 'sleeping') this.sleep();
   }
 
@@ -94,12 +100,12 @@ export class Timers {
   }
 
   private async takeDue(): Promise<string[]> {
-    const from = numberSlot(Math.min(this.nextDue, LARGEST_NUMBER));
-    this.nextDue = Infinity;
+    const { from } = this;
+    this.from = END;
     const { entries, next } = (await this.journal.reader.page(Shelf.timers, from, END, BATCH))();
     const due = dueAmong(entries, this.clock.now());
     const following = entries[due.length]?.[0] ?? next;
-    if (following !== undefined) this.expect(numberAt(following));
+    if (following !== undefined) this.expect(following);
     return due;
   }
 

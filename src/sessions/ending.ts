@@ -5,7 +5,18 @@ import type { ErrorCode, StompError } from '../runtime/errors.ts';
 export type Ending = 'orderly' | 'by-broker' | 'lost';
 
 export const RETURNED: Setback = { kind: 'returned', cause: '' };
-export const LOST: Setback = { kind: 'failed', cause: "The consumer's connection was lost.", inCompany: true };
+// What an ending gives back returns at once and in order, whether or not it has failed.
+export const LOST: Setback = {
+  kind: 'failed',
+  cause: "The consumer's connection was lost.",
+  waitMs: 0,
+  inCompany: true,
+};
+export const ABANDONED: Setback = {
+  kind: 'failed',
+  cause: 'The connection closed with its transaction open.',
+  waitMs: 0,
+};
 
 const NOT_THE_CLIENTS_FAULT = new Set<ErrorCode>([
   'login-unavailable',

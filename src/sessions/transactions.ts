@@ -4,11 +4,12 @@ import type { Queued } from '../destinations/queue/queued.ts';
 import { detached } from '../frames/frame.ts';
 import type { Setback } from '../policy/verdict.ts';
 import { quote, StompError } from '../runtime/errors.ts';
-import { type Ending, LOST, RETURNED } from './ending.ts';
+import { ABANDONED, type Ending, LOST, RETURNED } from './ending.ts';
 import type { Session } from './session.ts';
 import type { Delivery } from './subscriptions/delivery.ts';
 
 const DRAFT_BYTES = 200;
+const ABORTED: Setback = { kind: 'failed', cause: 'The transaction was aborted.' };
 
 export class Transaction {
   readonly drafts: Draft[] = [];
@@ -90,14 +91,14 @@ export class Transactions {
     this.close(transaction);
   }
 
-  abort(transaction: Transaction, cause = 'The transaction was aborted.'): void {
+  abort(transaction: Transaction, setback = ABORTED): void {
     const inCompany = transaction.deliveries.size > 1;
-    this.drop(transaction, (nack) => ({ kind: 'failed', cause: nack?.cause ?? cause, inCompany }));
+    this.drop(transaction, (nack) => ({ ...setback, cause: nack?.cause ?? setback.cause, inCompany }));
   }
 
   dropAll(how: Ending): void {
     for (const transaction of this.open?.values() ?? []) {
-      if (how === 'orderly') this.abort(transaction, 'The connection closed with its transaction open.');
+      if (how === 'orderly') this.abort(transaction, ABANDONED);
       else this.drop(transaction, () => (how === 'lost' ? LOST : RETURNED));
     }
   }
