@@ -141,10 +141,14 @@ function addStore(program: Command): void {
     .addHelpText('after', examples('hoofbeat restore monday.backup --data ./new-data'))
     .action(async (file, options) => (await import('./restore.ts')).restore(file, options));
 
-  storeCommand('verify')
-    .description('check a stopped store for damage')
-    .option('--salvage <file>', 'write all that is sound to a backup, with its counts put right')
-    .action(async (options) => (await import('./verify.ts')).verify(options));
+  storeCommand('verify [backup]')
+    .description('check a stopped store, or a backup, for damage')
+    .option('--salvage <file>', 'write all that is sound in the store to a backup')
+    .addHelpText(
+      'after',
+      examples('hoofbeat verify --data ./data --salvage rest.backup', 'hoofbeat verify monday.backup'),
+    )
+    .action(async (file, options) => (await import('./verify.ts')).verify(file, options));
 }
 
 function addConfig(program: Command): void {

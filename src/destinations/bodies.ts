@@ -88,6 +88,6 @@ export class Bodies {
   }
 }
 
-function holderSlot({ bodyId }: Message, holderId: number): string {
+export function holderSlot({ bodyId }: Message, holderId: number): string {
   return numberSlot(bodyId) + numberSlot(holderId);
 }

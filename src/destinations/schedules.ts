@@ -7,7 +7,7 @@ import type { Draft, Sender } from './draft.ts';
 import type { Services } from './services.ts';
 import { firstTurn, nextTurn, type Timing, type Turn } from './timing.ts';
 
-const COUNT_SLOT = 'scheduled';
+export const COUNT_SLOT = 'scheduled';
 const LENGTH_BYTES = 4;
 
 /** A draft that waits for its time. */
@@ -116,20 +116,15 @@ export class Schedules {
   }
 
   private decode(slot: string, value: Buffer): Schedule {
-    const bodyAt = LENGTH_BYTES + value.readUInt32LE(0);
-    const { to, sentAt, turn, isRepeat, ...content } = JSON.parse(
-      value.toString(undefined, LENGTH_BYTES, bodyAt),
-    ) as Saved;
-    const addresses = to.map(parseAddress);
-    const draft = {
-      ...content,
-      addresses,
-      body: value.subarray(bodyAt),
-      idempotencyKey: undefined,
-      sender: this.sender,
-    };
+    const { to, sentAt, turn, isRepeat, ...content } = readSaved(value);
+    const draft = { ...content, addresses: to.map(parseAddress), idempotencyKey: undefined, sender: this.sender };
     return { id: numberAt(slot), draft, sentAt, turn, isRepeat };
   }
+}
+
+export function readSaved(value: Buffer): Saved & { body: Buffer } {
+  const bodyAt = LENGTH_BYTES + value.readUInt32LE(0);
+  return { ...(JSON.parse(value.toString(undefined, LENGTH_BYTES, bodyAt)) as Saved), body: value.subarray(bodyAt) };
 }
 
 function encode({ draft, sentAt, turn, isRepeat }: Schedule): Buffer {

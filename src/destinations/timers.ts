@@ -120,7 +120,7 @@ export class Timers {
   }
 }
 
-function slotOf(dueAt: number, kind: TimerKind, key: string): string {
+export function slotOf(dueAt: number, kind: TimerKind, key: string): string {
   return numberSlot(Math.min(dueAt, LARGEST_NUMBER)) + KINDS[kind] + key;
 }
 

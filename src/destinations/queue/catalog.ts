@@ -6,7 +6,13 @@ import { Tally } from './tally.ts';
 
 const PAGE = { count: 4096, bytes: 4 << 20 };
 
-type SavedTally = [messages: number, bytes: number, delayed: number, volatileMessages: number, priorities: number[]];
+export type SavedTally = [
+  messages: number,
+  bytes: number,
+  delayed: number,
+  volatileMessages: number,
+  priorities: number[],
+];
 
 export interface SavedQueue {
   id: number;

@@ -1,0 +1,89 @@
+import { Audit } from '../destinations/audit.ts';
+import { backupBytes } from '../journal/backup/format.ts';
+import { sealed } from '../journal/checksum.ts';
+import { namesIn, withLock } from '../journal/level/folder.ts';
+import { StoppedFolder } from '../journal/level/stopped-folder.ts';
+import { pagesOf } from '../journal/pages.ts';
+import { type Pages, StoppedJournal } from '../journal/stopped-journal.ts';
+import type { Entry } from '../journal/store.ts';
+import { OperatorError } from '../runtime/errors.ts';
+import { checkBackup, explained, saveBackup, warnOfDamage } from './backup-file.ts';
+import { EXIT, Failure } from './failure.ts';
+import { withProgress } from './progress.ts';
+import { POSTGRES_NAME, placeOf, type StoreOptions, withPostgres } from './stopped-store.ts';
+import { counted, print, printJson } from './terminal.ts';
+
+interface VerifyOptions extends StoreOptions {
+  salvage?: string;
+}
+
+type Findings = Audit['totals'] & { damage: string[] };
+
+/** Reads the whole of a stopped store, changing nothing, and says what is damaged. */
+export async function verify(backup: string | undefined, options: VerifyOptions): Promise<void> {
+  if (backup !== undefined) return verifyBackup(backup, options);
+  const { salvage, json } = options;
+  const place = await placeOf(options);
+  const findings = await (typeof place === 'string'
+    ? checkFolder(place, salvage)
+    : withPostgres(place, async (store) => {
+        if ((await pagesOf(store).next()).done) throw noStore(POSTGRES_NAME);
+        return check((from) => pagesOf(store, from), salvage);
+      }));
+  if (findings.damage.length > 0) process.exitCode = salvage ? EXIT.partial : EXIT.failed;
+  if (json) printJson({ ...findings, salvage });
+  else report(findings, salvage);
+}
+
+async function verifyBackup(file: string, { data, salvage, json }: VerifyOptions): Promise<void> {
+  if (data || salvage)
+    throw new Failure('usage', '--data and --salvage are for a store. Leave out the backup, or them.');
+  const summary = await withProgress('Checking', 'bytes', (progress) => checkBackup(file, progress));
+  if (json) printJson(summary);
+  else print(`${file} is whole, with ${counted(summary.records, 'record')}.`);
+  warnOfDamage(summary);
+}
+
+async function checkFolder(folder: string, salvage: string | undefined): Promise<Findings> {
+  try {
+    if (!(await namesIn(folder)).some((name) => /^\d+\.(ldb|log)$|^CURRENT$/.test(name))) throw noStore(folder);
+    return await withLock(folder, async () => {
+      const stopped = await StoppedFolder.open(folder);
+      const findings = await check((from) => stopped.pages(from), salvage);
+      return { ...findings, damage: [...stopped.damage.map(({ what }) => what), ...findings.damage] };
+    });
+  } catch (error) {
+    throw explained(error, `Cannot read ${folder}`);
+  }
+}
+
+async function check(pages: Pages, salvage: string | undefined): Promise<Findings> {
+  const journal = await StoppedJournal.open(pages);
+  const audit = new Audit();
+  await withProgress('Checking records', 'count', async (progress) => {
+    async function* mended(): AsyncGenerator<Entry[]> {
+      let records = 0;
+      for await (const entries of audit.mend(journal.records())) {
+        records += entries.length;
+        progress.update(records);
+        if (salvage) yield entries.map(([key, value]) => [key, sealed(key, value)]);
+      }
+      yield journal.freshState(Date.now());
+    }
+    if (salvage) await saveBackup(salvage, backupBytes(mended()));
+    else for await (const _ of mended());
+  });
+  return { ...audit.totals, damage: [...journal.damage, ...audit.damage] };
+}
+
+function report({ queues, messages, scheduled, damage }: Findings, salvage: string | undefined): void {
+  const sound = `${counted(messages, 'message')} in ${counted(queues, 'queue')}, and ${scheduled} scheduled`;
+  print(damage.length === 0 ? `The store is sound: ${sound}.` : 'The store is damaged:');
+  for (const what of damage) print(`  - ${what}`);
+  if (salvage) print(`Saved ${sound}, to ${salvage}. Restore it into a new store.`);
+  else if (damage.length > 0) print(`Still sound: ${sound}. Add --salvage FILE to save them.`);
+}
+
+function noStore(name: string): OperatorError {
+  return new OperatorError(`${name} holds nothing to verify. Check --data and --config.`);
+}

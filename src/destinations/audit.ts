@@ -1,0 +1,150 @@
+import { NO_BYTES } from '../frames/frame.ts';
+import { numberAt, numberSlot, SHELF_BYTES, Shelf } from '../journal/keys.ts';
+import type { Entry, Write } from '../journal/store.ts';
+import { parseAddress } from '../names/address.ts';
+import { holderSlot } from './bodies.ts';
+import { Message } from './message.ts';
+import type { SavedTally } from './queue/catalog.ts';
+import type { Definition } from './queue/definition.ts';
+import { Tally } from './queue/tally.ts';
+import { COUNT_SLOT, readSaved } from './schedules.ts';
+import { slotOf, type TimerKind } from './timers.ts';
+
+const MESSAGES = Shelf.messagesOf(0).charAt(0);
+const KINDS: Record<string, string> = {
+  [Shelf.bodies]: 'large bodies',
+  [Shelf.schedules]: 'scheduled messages',
+  [Shelf.idempotencyKeys]: 'idempotency keys',
+  [Shelf.queues]: 'queue names',
+};
+
+/** What has been found of one queue. */
+class Stock {
+  definition: Definition | undefined;
+  readonly tally = new Tally();
+  readonly priorities = new Set<number>();
+  /** How many messages its saved tally has. */
+  recorded: number | undefined;
+  unreadable = 0;
+}
+
+/**
+ * Checks a store's records against each other, and gives those of a store that is whole again. Messages, bodies,
+ * schedules, idempotency keys and definitions are kept. Tallies, timers and holders follow from them, and are made anew.
+ */
+export class Audit {
+  readonly totals = { queues: 0, messages: 0, scheduled: 0 };
+  /** Complete once `mend` has ended. */
+  readonly damage: string[] = [];
+  private readonly stocks = new Map<number, Stock>();
+  /** Whether a message has each. */
+  private readonly bodies = new Map<number, boolean>();
+  private readonly unreadable = new Map<string, number>();
+  private recordedSchedules = 0;
+
+  /** `pages` are in key order, and a record with no value is damaged. */
+  async *mend(pages: AsyncIterable<Write[]>): AsyncGenerator<Entry[]> {
+    for await (const records of pages) {
+      yield records.flatMap(([key, value]) => (value ? this.take(key, value) : this.lose(key)));
+    }
+    const names = new Set<string>();
+    const newestFirst = [...this.stocks].sort(([a], [b]) => b - a);
+    yield newestFirst.flatMap(([id, stock]) => this.closeStock(id, stock, names));
+    yield [...this.bodies].flatMap(([id, isUsed]) => (isUsed ? [] : [timer(0, 'body', Shelf.bodies + numberSlot(id))]));
+
+    const { scheduled } = this.totals;
+    if (scheduled > 0) yield [[Shelf.state + COUNT_SLOT, Buffer.from(String(scheduled))]];
+    this.compare('the schedule', scheduled, this.recordedSchedules);
+    for (const [kind, count] of this.unreadable) this.damage.push(`${count} of the ${kind} cannot be read`);
+  }
+
+  private take(key: string, value: Buffer): Entry[] {
+    if (key.startsWith(MESSAGES)) return this.takeMessage(key, new Message(value));
+    const id = numberAt(key, SHELF_BYTES);
+    switch (key.slice(0, SHELF_BYTES)) {
+      case Shelf.bodies:
+        this.bodies.set(id, false);
+        return [[key, value]];
+      case Shelf.schedules:
+        this.totals.scheduled++;
+        return [[key, value], timer(readSaved(value).turn.dueAt, 'schedule', key, Buffer.from(String(value.length)))];
+      case Shelf.idempotencyKeys:
+        return [[key, value], timer(Number(value), 'idempotencyKey', key)];
+      case Shelf.queues:
+        this.stockOf(id).definition = JSON.parse(value.toString()) as Definition;
+        return [];
+      case Shelf.tallies:
+        [this.stockOf(id).recorded] = JSON.parse(value.toString()) as SavedTally;
+        return [];
+      default:
+        if (key === Shelf.state + COUNT_SLOT) this.recordedSchedules = Number(value);
+        return [];
+    }
+  }
+
+  private takeMessage(key: string, message: Message): Entry[] {
+    if (!message.isPersistent) return [];
+    const { bodyId, expires, retryAt } = message;
+    const stock = this.stockOf(numberAt(key, MESSAGES.length));
+    if (bodyId > 0 && !this.bodies.has(bodyId)) {
+      stock.unreadable++;
+      return [];
+    }
+    stock.tally.count(message, 1);
+    stock.priorities.add(message.priority);
+    const entries: Entry[] = [[key, message.record]];
+    if (bodyId > 0) this.bodies.set(bodyId, true);
+    if (message.sharesBody)
+      entries.push([Shelf.holders + holderSlot(message, numberAt(key, SHELF_BYTES + 1)), NO_BYTES]);
+    if (expires > 0) entries.push(timer(expires, 'expiry', key));
+    if (retryAt > 0) entries.push(timer(retryAt, 'retry', key));
+    return entries;
+  }
+
+  private lose(key: string): Entry[] {
+    const kind = KINDS[key.slice(0, SHELF_BYTES)] ?? 'counts and timers';
+    if (key.startsWith(MESSAGES)) this.stockOf(numberAt(key, MESSAGES.length)).unreadable++;
+    else this.unreadable.set(kind, (this.unreadable.get(kind) ?? 0) + 1);
+    return [];
+  }
+
+  private closeStock(id: number, stock: Stock, names: Set<string>): Entry[] {
+    const { tally, priorities, recorded, unreadable } = stock;
+    let { definition } = stock;
+    const isEnding = definition && (definition.isDeleted || parseAddress(definition.name).scope === 'temporary');
+    if (!isEnding) {
+      const name = definition?.name ?? `the queue numbered ${id}`;
+      const found = tally.messages + unreadable;
+      if (unreadable > 0) this.damage.push(`${name} has ${unreadable} of its ${found} messages damaged`);
+      if (definition || recorded !== undefined) this.compare(name, found, recorded ?? 0);
+      if (!definition || names.has(name)) {
+        if (tally.messages === 0) return [];
+        definition = { name: `/queue/Salvaged.${id}` };
+        this.damage.push(`${name} has lost its name, and a salvage puts its messages in ${definition.name}`);
+      }
+      names.add(name);
+      this.totals.queues++;
+      this.totals.messages += tally.messages;
+    }
+    const saved: SavedTally = [tally.messages, tally.bytes, tally.delayed, 0, [...priorities]];
+    return [
+      [Shelf.queues + numberSlot(id), Buffer.from(JSON.stringify(definition))],
+      [Shelf.tallies + numberSlot(id), Buffer.from(JSON.stringify(saved))],
+    ];
+  }
+
+  private compare(name: string, found: number, recorded: number): void {
+    if (found < recorded) this.damage.push(`${name} has lost ${recorded - found} of its ${recorded} messages`);
+    if (found > recorded) this.damage.push(`${name} has ${found} messages and counts ${recorded}, so some may repeat`);
+  }
+
+  private stockOf(id: number): Stock {
+    const stock = this.stocks.get(id) ?? new Stock();
+    this.stocks.set(id, stock);
+    return stock;
+  }
+}
+
+function timer(dueAt: number, kind: TimerKind, key: string, value = NO_BYTES): Entry {
+  return [Shelf.timers + slotOf(dueAt, kind, key), value];
+}
