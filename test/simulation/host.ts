@@ -1,0 +1,121 @@
+import { createAccess } from '../../src/access/create-access.ts';
+import type { Clock } from '../../src/runtime/clock.ts';
+import { Core } from '../../src/sessions/core.ts';
+import { acceptTcp } from '../../src/transports/tcp-link.ts';
+import { MemoryDisk } from '../support/memory-store.ts';
+import type { MemorySocket } from '../support/socket-pair.ts';
+import { type Term, Violation } from './history.ts';
+import type { World } from './world.ts';
+
+/** The machine that the broker runs on: its disk, its power, and what starts the broker again. */
+export class Host {
+  readonly disk: MemoryDisk;
+  /** The ERROR codes that any client may get, given what has been done to the machine. */
+  readonly refusals = new Set<string>();
+  term: Term = {};
+  core!: Core;
+  hasFailed = false;
+  private sockets: MemorySocket[] = [];
+  private readonly dead = new Set<Term>();
+
+  constructor(private readonly world: World) {
+    const { clock, random, plan } = world;
+    this.disk = new MemoryDisk(clock);
+    this.disk.writes.delayMs = () => random.between(0, plan.slowestDiskMs);
+    this.disk.reads.delayMs = () => random.between(0, plan.slowestDiskMs);
+    if (plan.settings.limits.memoryBytes < 2 ** 28) this.refusals.add('memory-full').add('slow-consumer');
+  }
+
+  isDead(term: Term): boolean {
+    return this.dead.has(term);
+  }
+
+  accept(socket: MemorySocket): void {
+    this.sockets.push(socket);
+    acceptTcp(this.core, socket);
+  }
+
+  async start(): Promise<void> {
+    const { world } = this;
+    while (world.plan.uses('crash while starting', 0.15)) {
+      void this.open();
+      await world.pass(world.random.between(0, 8 * world.plan.slowestDiskMs));
+      this.cutPower();
+    }
+    this.core = await world.until('starting', this.open());
+    const { term } = this;
+    void this.core.failed.then(() => {
+      if (this.isDead(term)) return;
+      world.history.note('broker', 'has lost its store');
+      term.end ??= { at: world.history.now() };
+      this.hasFailed = true;
+    });
+  }
+
+  cutPower(): void {
+    const unflushed = this.world.random.pick(['forget', 'keep'] as const);
+    this.world.history.note('broker', `crashes, and the disk will ${unflushed} the write in flight`);
+    this.term.end ??= { at: this.world.history.now() };
+    this.disk.crash(unflushed);
+    this.exit();
+  }
+
+  async stop(): Promise<void> {
+    const { history } = this.world;
+    history.note('broker', 'stops');
+    this.refusals.add('shutting-down');
+    this.term.end ??= { at: history.now() };
+    await this.world.until('stopping', this.core.close());
+    this.exit();
+  }
+
+  breakDisk(): void {
+    const { random, history } = this.world;
+    const lane = random.pick(['writes', 'writes', 'reads'] as const);
+    history.note('disk', `fails its ${lane}`);
+    this.disk[lane].failure = new Error('EIO');
+    this.disk.keepsFailedWrites = random.chance(0.5);
+    this.refusals.add('store-unavailable');
+  }
+
+  fillDisk(): void {
+    this.world.history.note('disk', 'is nearly full');
+    this.disk.freeBytes = 1000;
+    this.refusals.add('disk-full');
+  }
+
+  mendDisk(): void {
+    this.disk.writes.failure = undefined;
+    this.disk.reads.failure = undefined;
+    this.disk.freeBytes = 2 ** 40;
+  }
+
+  private exit(): void {
+    this.dead.add(this.term);
+    for (const socket of this.sockets.splice(0)) socket.destroy();
+  }
+
+  private async open(): Promise<Core> {
+    const { world } = this;
+    const term = {};
+    this.term = term;
+    this.hasFailed = false;
+    this.mendDisk();
+    world.history.note('broker', 'starts');
+    const whileAlive = (task: () => void) => () => this.isDead(term) || task();
+    const clock: Clock = {
+      now: () => world.clock.now(),
+      uptime: () => world.clock.uptime(),
+      after: (ms, task) => world.clock.after(ms, whileAlive(task)),
+      nextTurn: (task) => world.clock.nextTurn(whileAlive(task)),
+    };
+    const error = (fields: object, message: string) =>
+      world.guard(() => {
+        throw new Violation('needless error', `the broker logged "${message}" with ${JSON.stringify(fields)}`);
+      });
+    const log = { debug() {}, info() {}, warn() {}, error };
+    const { settings } = world.plan;
+    const access = await createAccess(settings, clock);
+    return Core.open({ store: this.disk.open(), settings, access, clock, random: world.random.next, log });
+  }
+}

@@ -1,0 +1,181 @@
+import type { Fields } from '../support/wire.ts';
+import type { Peer } from './peer.ts';
+import {
+  DURABLES,
+  INBOX,
+  LONGEST_WAIT_MS,
+  NEWS_TOPICS,
+  SELECTORS,
+  SHARED_DEAD_LETTERS,
+  TEMPORARY_QUEUE,
+  VIRTUAL_QUEUES,
+  VIRTUAL_TOPIC,
+  WORK_QUEUES,
+} from './plan.ts';
+import { bodyOf } from './stream.ts';
+import type { World } from './world.ts';
+
+// What a client can do. Each move writes frames, and waits for nothing.
+
+type Move = (peer: Peer, world: World) => void;
+
+const TARGETS = [...WORK_QUEUES, ...NEWS_TOPICS, VIRTUAL_TOPIC, INBOX.sentTo];
+const WIDE = ['/queue/work.*', '/queue/work.>', '/queue/work.a,/queue/work.b', '/topic/news.*'];
+const SOURCES = [...WORK_QUEUES, ...VIRTUAL_QUEUES, ...Object.keys(DURABLES), ...WIDE, NEWS_TOPICS[0]];
+const MOST_SUBSCRIPTIONS = 3;
+
+function write(peer: Peer, { random }: World, command: string, fields: Fields, body?: Buffer): void {
+  if (random.chance(0.7)) peer.confirm(command, fields, body);
+  else peer.write(command, fields, body);
+}
+
+function someTransaction({ witness }: Peer, { random }: World): string | undefined {
+  return random.chance(0.7) ? random.pick([...witness.transactions.keys()]) : undefined;
+}
+
+function destinationOf({ plan, random, history }: World): string {
+  if (history.replyAddresses.size > 0 && random.chance(0.1)) return random.pick([...history.replyAddresses.keys()]);
+  const parts = plan.uses('composite', 0.15) ? random.between(2, 3) : 1;
+  return [...new Set(Array.from({ length: parts }, () => plan.among(TARGETS)))].join();
+}
+
+function sendOptions({ plan, random, clock }: World, destination: string): Fields {
+  const some = (name: string, chance: number, fields: Fields) => (plan.uses(name, chance) ? fields : {});
+  const lifeMs = random.between(1, LONGEST_WAIT_MS);
+  const delayMs = random.between(1, LONGEST_WAIT_MS);
+  const ordinary = {
+    ...some('priority', 0.25, { priority: random.pick([0, 4, 7, 9]) }),
+    ...some('group', 0.2, { JMSXGroupID: random.pick(['x', 'y', 'z']) }),
+    ...some('reply', 0.15, { 'reply-to': TEMPORARY_QUEUE }),
+  };
+  // Of two sends with one key, the checker can tell which was kept only if neither can vanish for another reason.
+  if (destination.split(',').every((part) => WORK_QUEUES.includes(part)) && plan.uses('key', 0.2)) {
+    return { ...ordinary, [random.pick(['idempotency-key', '_AMQ_DUPL_ID'])]: `k${random.between(1, 8)}` };
+  }
+  const schedules = [
+    { AMQ_SCHEDULED_DELAY: delayMs },
+    { AMQ_SCHEDULED_TIME: clock.now() + delayMs },
+    { AMQ_SCHEDULED_DELAY: delayMs, AMQ_SCHEDULED_PERIOD: 400, AMQ_SCHEDULED_REPEAT: random.between(1, 2) },
+  ];
+  return {
+    ...ordinary,
+    ...some('transient', 0.2, { persistent: false }),
+    ...some('expiry', 0.15, random.pick([{ expiration: lifeMs }, { expires: clock.now() + lifeMs }])),
+    ...some('schedule', 0.1, random.pick(schedules)),
+  };
+}
+
+function sendMany(peer: Peer, world: World, count: number): void {
+  const { plan, random, history } = world;
+  const destination = destinationOf(world);
+  const transaction = someTransaction(peer, world);
+  for (let sent = 0; sent < count; sent++) {
+    const label = history.sends.length;
+    const bytes = plan.uses('large', 0.06) ? random.between(2000, 24_000) : random.between(0, 400);
+    const fields = { destination, transaction, label, n: random.between(0, 9), ...sendOptions(world, destination) };
+    write(peer, world, 'SEND', fields, bodyOf(label, bytes));
+  }
+}
+
+/** The headers that name a queue, a topic or one of the durable subscriptions. */
+export function sourceFields(source: string): Fields {
+  if (!(source in DURABLES)) return { destination: source };
+  const { destination, selector } = DURABLES[source];
+  return { destination, selector, 'activemq.subscriptionName': source };
+}
+
+const subscribe: Move = (peer, world) => {
+  const { plan, random } = world;
+  const open = [...peer.witness.subscriptions.values()].filter(({ unsubscribe }) => !unsubscribe);
+  if (open.length >= MOST_SUBSCRIPTIONS) return;
+  const source = plan.among([...SOURCES, INBOX.readAs, SHARED_DEAD_LETTERS, TEMPORARY_QUEUE]);
+  const isQueue = source.startsWith('/queue/');
+  peer.confirm('SUBSCRIBE', {
+    id: world.name('s'),
+    ack: plan.among(['auto', 'client', 'client-individual', 'client-individual']),
+    'activemq.prefetchSize': random.pick([1, 2, 5, undefined]),
+    selector: plan.uses('selector', 0.25) ? random.pick(Object.keys(SELECTORS)) : undefined,
+    browser: (WORK_QUEUES.includes(source) && plan.uses('browser', 0.1)) || undefined,
+    'activemq.exclusive': (isQueue && plan.uses('exclusive', 0.08)) || undefined,
+    'activemq.retroactive': (source.startsWith('/topic/') && plan.uses('retroactive', 0.3)) || undefined,
+    'jms.redeliveryPolicy.maximumRedeliveries': plan.uses('declared', 0.1) ? random.between(0, 2) : undefined,
+    ...sourceFields(source),
+  });
+};
+
+const unsubscribe: Move = (peer, world) => {
+  const subscription = world.random.pick([...peer.witness.subscriptions.values()]);
+  if (subscription) write(peer, world, 'UNSUBSCRIBE', { id: subscription.id });
+};
+
+const deleteDurable: Move = (peer, world) => {
+  const name = world.random.pick(Object.keys(DURABLES));
+  write(peer, world, 'UNSUBSCRIBE', { id: 'none', 'activemq.subscriptionName': name });
+};
+
+function settle(peer: Peer, world: World, verb: 'ACK' | 'NACK', options: Fields = {}): void {
+  const { random, plan } = world;
+  const { unsettled } = peer.witness;
+  const { headers } = (random.chance(0.6) ? unsettled[0] : random.pick(unsettled)) ?? {};
+  if (!headers) return;
+  // After a time-out, a message's id could name a delivery that is still on its way to the client.
+  const name =
+    plan.ackTimeout === 0 && random.chance(0.2)
+      ? { 'message-id': headers['message-id'], subscription: headers.subscription }
+      : { id: headers.ack };
+  const transaction = someTransaction(peer, world);
+  if (transaction && plan.ackTimeout > 0) peer.deserves.add('delivery-not-held');
+  write(peer, world, verb, { ...name, transaction, ...options });
+}
+
+const nack: Move = (peer, world) => {
+  const { random } = world;
+  const options = [{}, {}, { reason: 'no: good' }, { delay: random.between(0, 900) }, { requeue: false }];
+  settle(peer, world, 'NACK', random.pick(options));
+};
+
+const ackAgain: Move = (peer, world) => {
+  const delivered = [...peer.witness.subscriptions.values()].flatMap(({ deliveries }) => deliveries);
+  const done = world.random.pick(delivered.filter(({ settlement }) => settlement?.unit.commit));
+  if (done) write(peer, world, world.random.pick(['ACK', 'NACK']), { id: done.headers.ack });
+};
+
+const begin: Move = (peer, world) => {
+  if (peer.witness.transactions.size < 2) write(peer, world, 'BEGIN', { transaction: world.name('t') });
+};
+
+const finish =
+  (verb: string): Move =>
+  (peer, world) => {
+    const transaction = someTransaction(peer, world);
+    if (transaction) write(peer, world, verb, { transaction });
+  };
+
+const blunder: Move = (peer) => {
+  peer.deserves.add('unknown-command');
+  peer.leaving = peer.write('SHOUT');
+};
+
+/** Moves that every seed has. */
+export const STAPLES: [weight: number, Move][] = [
+  [20, (peer, world) => sendMany(peer, world, 1)],
+  [9, subscribe],
+  [14, (peer, world) => settle(peer, world, 'ACK')],
+];
+
+export const EXTRAS: [name: string, weight: number, Move][] = [
+  ['burst', 0.8, (peer, world) => sendMany(peer, world, world.random.between(5, 40))],
+  ['nack', 7, nack],
+  ['ack again', 1, ackAgain],
+  ['begin', 5, begin],
+  ['begin', 6, finish('COMMIT')],
+  ['abort', 2, finish('ABORT')],
+  ['unsubscribe', 2, unsubscribe],
+  ['delete', 0.3, deleteDurable],
+  ['stall', 0.7, (peer) => peer.socket.stall()],
+  ['stall', 1.5, (peer) => peer.socket.unstall()],
+  ['drop', 1.2, (peer) => peer.drop()],
+  ['goodbye', 0.7, (peer) => peer.sayGoodbye()],
+  ['half-close', 0.4, (peer) => peer.halfClose()],
+  ['blunder', 0.3, blunder],
+];

@@ -1,0 +1,108 @@
+import { type MemorySocket, socketPair } from '../support/socket-pair.ts';
+import { encode, type Fields, type Received } from '../support/wire.ts';
+import { type Connection, type Ending, type Request, Violation } from './history.ts';
+import type { Host } from './host.ts';
+import { CLIENT_ID, USER } from './plan.ts';
+import { frameReader } from './stream.ts';
+import { Witness } from './witness.ts';
+import type { World } from './world.ts';
+
+/** One client's connection. What it writes waits in `unsent` until the network moves it. */
+export class Peer {
+  readonly witness: Witness;
+  readonly socket: MemorySocket;
+  /** The ERROR codes that this client has given cause for. */
+  readonly deserves = new Set<string>();
+  /** Set once the client has done what ends its connection. It writes nothing more. */
+  leaving: Request | undefined;
+  private disconnect: Request | undefined;
+  private unsent: Buffer = Buffer.alloc(0);
+
+  constructor(
+    private readonly world: World,
+    private readonly host: Host,
+    fields: Fields = {},
+  ) {
+    const { client, server } = socketPair(world.random.pick([512, 65_536]));
+    const connection = { name: world.name('c'), term: host.term };
+    const hear = frameReader((frame) => this.hear(frame));
+    const write = server.write.bind(server) as (...given: unknown[]) => boolean;
+    // The witness stands at the broker's end, since what the broker has written counts whether or not it arrives.
+    server.write = (chunk, ...rest: unknown[]) => {
+      if (!host.isDead(connection.term) && server.writable) world.guard(() => hear(Buffer.from(chunk)));
+      return write(chunk, ...rest);
+    };
+    server.on('close', () => world.guard(() => this.closed()));
+    client.on('error', () => {}).on('end', () => client.end());
+    this.socket = client.resume();
+    this.witness = new Witness(connection, world.history);
+    host.accept(server);
+    this.write('CONNECT', { 'accept-version': '1.2', login: USER, 'client-id': CLIENT_ID, ...fields });
+  }
+
+  get connection(): Connection {
+    return this.witness.connection;
+  }
+
+  get isActive(): boolean {
+    return !this.leaving && !this.connection.end;
+  }
+
+  write(command: string, fields: Fields = {}, body?: Buffer): Request {
+    this.unsent = Buffer.concat([this.unsent, encode(command, fields, body)]);
+    return this.witness.clientWrote(command, fields, body?.length ?? 0);
+  }
+
+  confirm(command: string, fields: Fields = {}, body?: Buffer): Request {
+    return this.write(command, { ...fields, receipt: this.world.name('r') }, body);
+  }
+
+  /** Hands the broker this share of what is unsent, which may end in the middle of a frame. */
+  transmit(share = 1): void {
+    const length = Math.ceil(this.unsent.length * share);
+    if (length > 0 && this.socket.writable) this.socket.write(this.unsent.subarray(0, length));
+    this.unsent = this.unsent.subarray(length);
+  }
+
+  sayGoodbye(): void {
+    this.disconnect = this.confirm('DISCONNECT');
+    this.leaving = this.disconnect;
+  }
+
+  halfClose(): void {
+    this.leaving = this.confirm('UNSUBSCRIBE', { id: 'none' });
+    this.transmit();
+    this.socket.end();
+  }
+
+  drop(): void {
+    this.world.history.note(this.connection.name, 'drops');
+    this.end('lost', !this.leaving);
+    this.socket.drop();
+  }
+
+  private hear(frame: Received): void {
+    this.witness.brokerWrote(frame);
+    if (this.disconnect?.confirmedAt) this.end('in good order');
+    if (frame.command !== 'ERROR') return;
+    const { code, message } = frame.headers;
+    if (this.deserves.has(code)) this.end('lost', code !== 'destination-deleted');
+    else if (this.host.refusals.has(code)) this.end(/memory|slow/.test(code) ? 'lost' : 'by the broker');
+    else throw new Violation('needless error', `${this.connection.name} was told "${message}"`);
+  }
+
+  private closed(): void {
+    if (this.connection.end) return;
+    this.world.history.note(this.connection.name, 'is closed');
+    const isCutShort = this.connection.term.end !== undefined || this.host.refusals.has('memory-full');
+    if (!isCutShort && !this.leaving?.confirmedAt && this.deserves.size === 0) {
+      throw new Violation('needless error', `${this.connection.name} was closed without a word`);
+    }
+    this.end(this.connection.term.end && !this.leaving ? 'by the broker' : 'lost');
+  }
+
+  private end(how: Ending, isClientsDoing = false): void {
+    const at = this.world.history.now();
+    this.connection.end ??= { from: this.leaving?.at ?? at, at, how, isClientsDoing };
+  }
+}

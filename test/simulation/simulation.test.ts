@@ -1,0 +1,16 @@
+import { expect, test } from 'vitest';
+import { simulate } from './simulation.ts';
+
+const SEEDS = Array.from({ length: 150 }, (_, index) => index + 1);
+
+// To see what a seed does: npm run simulate -- --seed N
+test.each(SEEDS)('seed %i breaks no rule', async (seed) => {
+  await expect(simulate(seed)).resolves.toBeDefined();
+});
+
+test('a seed does the same each time', async () => {
+  const traces: string[][] = [[], []];
+  for (const trace of traces) await simulate(3, (line) => trace.push(line));
+  expect(traces[0].length).toBeGreaterThan(100);
+  expect(traces[1]).toEqual(traces[0]);
+});
