@@ -2,6 +2,9 @@ import { Duplex } from 'node:stream';
 
 type Done = (error?: Error | null) => void;
 
+// Node reads no more from a real socket at a time.
+const READ_BYTES = 64 * 1024;
+
 /** One end of a TCP connection that lives in memory. `end()` half-closes it. */
 export class MemorySocket extends Duplex {
   remoteAddress = '127.0.0.1';
@@ -69,7 +72,9 @@ export class MemorySocket extends Duplex {
   private hand(): void {
     while (this.arrived.length > 0 && !this.isStalled && !this.destroyed) {
       if (this.readableLength >= this.readableHighWaterMark) break;
-      const bytes = this.arrived.shift() as Buffer | null;
+      const first = this.arrived.shift() as Buffer | null;
+      if (first && first.length > READ_BYTES) this.arrived.unshift(first.subarray(READ_BYTES));
+      const bytes = first && first.length > READ_BYTES ? Buffer.from(first.subarray(0, READ_BYTES)) : first;
       this.arrivedBytes -= bytes?.length ?? 0;
       this.push(bytes);
     }
