@@ -68,7 +68,7 @@ async function check(pages: Pages, salvage: string | undefined): Promise<Finding
         progress.update(records);
         if (salvage) yield entries.map(([key, value]) => [key, sealed(key, value)]);
       }
-      yield journal.freshState(Date.now());
+      yield journal.freshState(audit.highestId);
     }
     if (salvage) await saveBackup(salvage, backupBytes(mended()));
     else for await (const _ of mended());

@@ -36,6 +36,7 @@ export class Audit {
   readonly totals = { queues: 0, messages: 0, scheduled: 0 };
   /** Complete once `mend` has ended. */
   readonly damage: string[] = [];
+  highestId = 0;
   private readonly stocks = new Map<number, Stock>();
   /** Whether a message has each. */
   private readonly bodies = new Map<number, boolean>();
@@ -60,21 +61,21 @@ export class Audit {
 
   private take(key: string, value: Buffer): Entry[] {
     if (key.startsWith(MESSAGES)) return this.takeMessage(key, new Message(value));
-    const id = numberAt(key, SHELF_BYTES);
     switch (key.slice(0, SHELF_BYTES)) {
       case Shelf.bodies:
-        this.bodies.set(id, false);
+        this.bodies.set(this.idAt(key), false);
         return [[key, value]];
       case Shelf.schedules:
+        this.idAt(key);
         this.totals.scheduled++;
         return [[key, value], timer(readSaved(value).turn.dueAt, 'schedule', key, Buffer.from(String(value.length)))];
       case Shelf.idempotencyKeys:
         return [[key, value], timer(Number(value), 'idempotencyKey', key)];
       case Shelf.queues:
-        this.stockOf(id).definition = JSON.parse(value.toString()) as Definition;
+        this.stockOf(this.idAt(key)).definition = JSON.parse(value.toString()) as Definition;
         return [];
       case Shelf.tallies:
-        [this.stockOf(id).recorded] = JSON.parse(value.toString()) as SavedTally;
+        [this.stockOf(this.idAt(key)).recorded] = JSON.parse(value.toString()) as SavedTally;
         return [];
       default:
         if (key === Shelf.state + COUNT_SLOT) this.recordedSchedules = Number(value);
@@ -85,7 +86,8 @@ export class Audit {
   private takeMessage(key: string, message: Message): Entry[] {
     if (!message.isPersistent) return [];
     const { bodyId, expires, retryAt } = message;
-    const stock = this.stockOf(numberAt(key, MESSAGES.length));
+    const stock = this.stockOf(this.idAt(key, MESSAGES.length));
+    const number = this.idAt(key, SHELF_BYTES + 1);
     if (bodyId > 0 && !this.bodies.has(bodyId)) {
       stock.unreadable++;
       return [];
@@ -94,8 +96,7 @@ export class Audit {
     stock.priorities.add(message.priority);
     const entries: Entry[] = [[key, message.record]];
     if (bodyId > 0) this.bodies.set(bodyId, true);
-    if (message.sharesBody)
-      entries.push([Shelf.holders + holderSlot(message, numberAt(key, SHELF_BYTES + 1)), NO_BYTES]);
+    if (message.sharesBody) entries.push([Shelf.holders + holderSlot(message, number), NO_BYTES]);
     if (expires > 0) entries.push(timer(expires, 'expiry', key));
     if (retryAt > 0) entries.push(timer(retryAt, 'retry', key));
     return entries;
@@ -136,6 +137,13 @@ export class Audit {
   private compare(name: string, found: number, recorded: number): void {
     if (found < recorded) this.damage.push(`${name} has lost ${recorded - found} of its ${recorded} messages`);
     if (found > recorded) this.damage.push(`${name} has ${found} messages and counts ${recorded}, so some may repeat`);
+  }
+
+  /** Reads an id, and keeps it from being given out again. */
+  private idAt(key: string, start = SHELF_BYTES): number {
+    const id = numberAt(key, start);
+    this.highestId = Math.max(this.highestId, id);
+    return id;
   }
 
   private stockOf(id: number): Stock {

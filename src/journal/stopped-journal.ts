@@ -7,9 +7,6 @@ import type { Entry, Write } from './store.ts';
 /** A store's entries from a key on, in order. */
 export type Pages = (from: string) => AsyncIterable<Entry[]>;
 
-// No broker gives out ids faster, so a count made from the time is past every id in use, even those of lost writes.
-const MOST_IDS_PER_MS = 10_000;
-
 /** Reads a store as a start would recover it, but changes nothing, and goes on past damage. */
 export class StoppedJournal {
   /** What is wrong with the checkpoint and the log. */
@@ -44,9 +41,9 @@ export class StoppedJournal {
     yield added;
   }
 
-  /** What makes a store of those records, as if its broker had crashed at `now`. */
-  freshState(now: number): Entry[] {
-    const lastId = Math.max(this.lastId, now * MOST_IDS_PER_MS);
+  /** What makes a store of those records, as if its broker had crashed. The last id may be in a lost write. */
+  freshState(highestId: number): Entry[] {
+    const lastId = Math.max(this.lastId, highestId);
     const state: State = { checkpoint: 1, lastId, crashedAtId: lastId, closedCleanly: false };
     return [
       [FORMAT_KEY, Buffer.from(String(FORMAT_VERSION))],
