@@ -38,7 +38,7 @@ export const frames: Target = {
     'SEND\nnote\\c:one\\ntwo\\\\\nnote: again \n\nbody\0\n\nACK\nid:7\n\n\0',
   ),
   words: ['\n', '\r\n', '\0', ':', '\\', '\\n', '\\r', 'content-length:', '9', '-1', '1e3', ' ', '\xc3', 'a:b\n'],
-  refusal: StompError,
+  refusals: [StompError],
   read(input, random) {
     const version = random.pick(VERSIONS);
     const at = random.between(0, input.length);
@@ -83,7 +83,7 @@ export const selectors: Target = {
     ' LIKE ',
     '\xf0\x9f\x90\x8e',
   ],
-  refusal: StompError,
+  refusals: [StompError],
   read(input, random) {
     const selects = compileSelector(input.toString());
     const values = [undefined, '', '0', '-1', '1e999', '9223372036854775808', 'true', 'eu', 'a'.repeat(2000)];
@@ -101,7 +101,7 @@ export const names: Target = {
     '/temp-queue/1',
   ),
   words: ['.', '*', '>', ',', '/', '%', '%2F', '%ff', '/user/', '/queue/', '/topic/', '/remote-temp-topic/', ' ', '.a'],
-  refusal: StompError,
+  refusals: [StompError],
   read(input, random) {
     const isSubscribing = random.chance(0.5);
     for (const part of splitComposite(input.toString())) {

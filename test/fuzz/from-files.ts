@@ -1,10 +1,11 @@
 import assert from 'node:assert/strict';
 import { crc32 } from 'node:zlib';
+import { Message } from '../../src/destinations/message.ts';
 import { backupBytes, backupPages } from '../../src/journal/backup/format.ts';
 import { numberSlot, Shelf } from '../../src/journal/keys.ts';
 import { LogRecord, Operation, readLogRecord } from '../../src/journal/log-record.ts';
 import type { Entry } from '../../src/journal/store.ts';
-import { OperatorError } from '../../src/runtime/errors.ts';
+import { OperatorError, StompError } from '../../src/runtime/errors.ts';
 import type { Target } from './fuzz.ts';
 
 async function* each<Item>(items: Item[]) {
@@ -33,8 +34,30 @@ const CHANGES = Object.values(Operation).map((operation) => ({
 /** What is read is exactly what would be written for it. */
 export const logRecords: Target = {
   samples: [packed({ lastId: 9, changes: CHANGES })],
-  refusal: RangeError,
+  refusals: [RangeError],
   read: (input) => assert(packed(readLogRecord(input)).equals(input)),
+};
+
+const MESSAGE = Message.of({
+  head: 'message-id:7\nexpires:9\nnote:a\\cb\n\n',
+  body: Buffer.from('body'),
+  priority: 4,
+  expires: 9,
+  isPersistent: true,
+  isText: true,
+  isGrouped: false,
+});
+
+/** A checksum keeps these from the broker. Even so, no length in one may make it loop, or take memory. */
+export const messageRecords: Target = {
+  samples: [MESSAGE.record, MESSAGE.restarted({}, '/queue/origin').record],
+  refusals: [RangeError, StompError],
+  read(input) {
+    const message = new Message(input);
+    assert(message.payload.in('1.0').size <= 3 * input.length + 1);
+    assert((message.header('note') ?? '').length + message.origin.length <= input.length);
+    assert(message.headers().size <= input.length);
+  },
 };
 
 const PAGE: Entry[] = ['a', 'bb\xff', ''].map((key) => [key, Buffer.from(key.repeat(5))]);
@@ -44,7 +67,7 @@ const BACKUP = await backupOf([PAGE, PAGE.slice(1)]);
 /** No spoiled file is taken. */
 export const backups: Target = {
   samples: [BACKUP],
-  refusal: OperatorError,
+  refusals: [OperatorError],
   async read(input, random) {
     const at = random.between(0, input.length);
     await all(backupPages(each([input.subarray(0, at), input.subarray(at)]), 'The file'));
@@ -55,7 +78,7 @@ export const backups: Target = {
 /** Spoiled entries under right checksums, which is how a forged file would get past those. */
 export const forgedBackups: Target = {
   samples: [(await all(backupBytes(each([PAGE]))))[1].subarray(8, -4)],
-  refusal: OperatorError,
+  refusals: [OperatorError],
   async read(input) {
     const number = (value: number) => Buffer.from(Uint32Array.of(value).buffer);
     let checksum = 0;

@@ -5,10 +5,10 @@ export interface Target {
   samples: Buffer[];
   /** Pieces that mean something to the reader. */
   words?: string[];
-  /** The one kind of error with which it may refuse an input. */
-  refusal: new (
+  /** The kinds of error with which it may refuse an input. */
+  refusals: (new (
     ...args: never[]
-  ) => Error;
+  ) => Error)[];
   /** Reads an input, and asserts what must hold of the result. */
   read(input: Buffer, random: Random): unknown;
 }
@@ -54,7 +54,7 @@ export async function fuzz(target: Target, count: number, from = 0) {
       await target.read(input, random);
       outcome.read++;
     } catch (cause) {
-      if (!(cause instanceof target.refusal)) {
+      if (!target.refusals.some((kind) => cause instanceof kind)) {
         throw new Error(`Input ${number} fails: ${JSON.stringify(input.toString('latin1', 0, 400))}`, { cause });
       }
       outcome.refused++;

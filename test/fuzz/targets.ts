@@ -1,5 +1,6 @@
 import * as fromClients from './from-clients.ts';
 import * as fromFiles from './from-files.ts';
+import * as fromLevel from './from-leveldb.ts';
 import type { Target } from './fuzz.ts';
 
-export const TARGETS: Record<string, Target> = { ...fromClients, ...fromFiles };
+export const TARGETS: Record<string, Target> = { ...fromClients, ...fromFiles, ...fromLevel };
