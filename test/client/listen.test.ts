@@ -1,0 +1,92 @@
+import { expect, test } from 'vitest';
+import type { ListenOptions } from '../../src/client/index.ts';
+import { numbered, startScene, until } from './support.ts';
+
+async function listening(topic: string, kept: number, options: ListenOptions = {}) {
+  const scene = await startScene({ destinations: [{ match: '/topic/feed.>', history: { messages: kept } }] });
+  const heard: string[] = [];
+  const onGap = () => heard.push('gap');
+  const listener = await scene.client.listen(topic, ({ body }) => heard.push(body), { onGap, ...options });
+  const publish = (texts: Iterable<string>, to = '/topic/feed.a') =>
+    Promise.all([...texts].map((text) => scene.other.send(to, text)));
+  const heardUpTo = (last: string) => until(() => heard.includes(last)).then(() => heard);
+  return { ...scene, listener, publish, heardUpTo };
+}
+
+test('a listener that has heard nothing yet still catches up', async () => {
+  const { publish, heardUpTo, goOffline, goOnline } = await listening('/topic/feed.a', 10);
+  await goOffline();
+  await publish('ab');
+  await goOnline();
+  expect(await heardUpTo('b')).toEqual([...'ab']);
+});
+
+test('none comes twice and none is skipped, however the connection is cut', async () => {
+  const { client, other, network } = await listening('/topic/feed.other', 5000);
+  const heard: string[] = [];
+  await client.listen('/topic/feed.a', ({ body }) => heard.push(body) % 400 === 0 && network.cut());
+  await Promise.all(numbered(3000).map((n) => other.send('/topic/feed.a', n.padEnd(500))));
+  await until(() => heard.length >= 3000);
+  expect([heard.map((body) => body.trim()), client.errors]).toEqual([numbered(3000), []]);
+  expect(client.losses.length).toBeGreaterThan(1);
+});
+
+test('onGap comes once, before what is still kept', async () => {
+  const { publish, heardUpTo, goOffline, goOnline } = await listening('/topic/feed.a', 2);
+  await goOffline();
+  await publish('abcd');
+  await goOnline();
+  await heardUpTo('d');
+  await goOffline();
+  await publish('e');
+  await goOnline();
+  expect(await heardUpTo('e')).toEqual(['gap', ...'cde']);
+});
+
+test('after a gap under a wildcard, what was heard before is not heard again', async () => {
+  const { publish, heardUpTo, goOffline, goOnline } = await listening('/topic/feed.*', 2);
+  await publish('xy', '/topic/feed.quiet');
+  await heardUpTo('y');
+  await goOffline();
+  await publish('abcd');
+  await goOnline();
+  expect(await heardUpTo('d')).toEqual([...'xy', 'gap', ...'cd']);
+});
+
+test('on a topic with no history and with no onGap, a reconnect is reported as a gap', async () => {
+  const { client, other, goOffline, goOnline } = await listening('/topic/plain', 1, { onGap: undefined });
+  await goOffline();
+  await other.send('/topic/plain', 'missed');
+  await goOnline();
+  await until(() => client.errors.length > 0);
+  expect(client.errors).toMatchObject([{ code: 'gap' }]);
+});
+
+test("a later listener goes on from a stopped one's position", async () => {
+  const { other, listener, publish, heardUpTo } = await listening('/topic/feed.a', 10);
+  await publish('a');
+  const heard = await heardUpTo('a');
+  await listener.stop();
+  await publish('bc');
+  await other.listen('/topic/feed.a', ({ body }) => heard.push(`later ${body}`), { after: listener.position });
+  expect(await heardUpTo('later c')).toEqual(['a', 'later b', 'later c']);
+});
+
+test('a handler that throws is reported, and hears the next message', async () => {
+  const { client } = await startScene();
+  await client.listen('/topic/t', (message) => message.json());
+  await Promise.all([client.send('/topic/t', 'not JSON'), client.send('/topic/t', 'nor this')]);
+  await until(() => client.errors.length === 2);
+  expect(client.errors[1]).toMatchObject({ code: 'handler-failed', cause: expect.any(SyntaxError) });
+});
+
+test("a user's inbox loses nothing to a connection that was dead when the message went out", async () => {
+  const { client, other, network } = await startScene({}, { login: 'ann' });
+  const heard: string[] = [];
+  await client.listen('/user/queue/inbox', ({ body }) => heard.push(body));
+  network.losesToClient = true;
+  await other.send('/user/ann/queue/inbox', 'hello');
+  network.cut();
+  await until(() => heard.length > 0);
+  expect(heard).toEqual(['hello']);
+});

@@ -1,0 +1,112 @@
+import { expect, test } from 'vitest';
+import { bodies, drain, numbered, startScene } from './support.ts';
+
+test('text, JSON and bytes arrive as they were sent', async () => {
+  const { client } = await startScene();
+  const bytes = Uint8Array.from({ length: 300_000 }, (_, index) => index % 256);
+  await Promise.all(['\ufeff八折\0🐎', { id: 7 }, bytes.subarray(1), undefined].map((body) => client.send('q', body)));
+  const [text, json, binary, empty] = await drain(client, 'q');
+  expect([text.body, text.headers['content-type']]).toEqual(['\ufeff八折\0🐎', 'text/plain;charset=utf-8']);
+  expect([json.json(), json.headers['content-type']]).toEqual([{ id: 7 }, 'application/json']);
+  expect(Buffer.compare(binary.bytes, bytes.subarray(1))).toBe(0);
+  expect(empty.body).toBe('');
+});
+
+test('header text that stomp.js would mangle arrives whole', async () => {
+  const { client } = await startScene();
+  const headers = { path: 'C:\\new\\cart\\readme', padded: '  a  ', 'a:b\nc\\n': 'x\r\ny', 名: '值', empty: '' };
+  await client.send('q', '', headers);
+  expect((await drain(client, 'q'))[0].headers).toMatchObject(headers);
+});
+
+test('a header that STOMP cannot carry is rejected without costing the connection', async () => {
+  const { client } = await startScene();
+  await expect(client.send('q', '', { note: 'a\0b' })).rejects.toMatchObject({ code: 'bad-header' });
+  await expect(client.send('q', '', { '': 'a' })).rejects.toMatchObject({ code: 'bad-header' });
+  expect([await drain(client, 'q'), client.losses]).toEqual([[], []]);
+});
+
+test('the headers of a received message can be passed on with another body', async () => {
+  const { client } = await startScene();
+  await client.send('first', 'a long body', { trace: 't' });
+  const [{ headers }] = await drain(client, 'first');
+  await client.send('second', 'short', { ...headers, transaction: 'none', receipt: 'mine' });
+  expect(await drain(client, 'second')).toMatchObject([{ body: 'short', headers: { trace: 't' } }]);
+});
+
+test('a send whose receipt is lost is sent again and stored once', async () => {
+  const { client, other, network } = await startScene();
+  network.losesToClient = true;
+  const sent = client.send('/queue/q', 'once');
+  const seen = await new Promise((resolve) => other.work('/queue/q', (job) => resolve(job.body)));
+  await other.close();
+  network.cut();
+  await sent;
+  expect([seen, await drain(client, '/queue/q'), client.losses]).toEqual(['once', [], ['connection-lost']]);
+});
+
+test("the caller's own idempotency key is kept", async () => {
+  const { client } = await startScene();
+  for (const name of ['idempotency-key', '_AMQ_DUPL_ID']) {
+    for (const body of ['first', 'repeat']) await client.send('q', body, { [name]: name });
+  }
+  expect(bodies(await drain(client, 'q'))).toEqual(['first', 'first']);
+});
+
+test('pipelined sends keep their order through cuts, none lost and none twice', async () => {
+  const { client, other, network } = await startScene();
+  const sends = numbered(6000).map((body) => client.send('q', body));
+  for (const index of [10, 2500]) await sends[index].then(() => network.cut());
+  await Promise.all(sends);
+  expect(client.losses.length).toBeGreaterThan(0);
+  expect(bodies(await drain(other, 'q'))).toEqual(numbered(6000));
+});
+
+test.each([
+  ['bad-destination', ['/queue/a.*', 'x']],
+  ['bad-header', ['q', 'x', { priority: 'high' }]],
+  ['frame-too-large', ['q', 'x'.repeat(5_000_000)]],
+  ['headers-too-large', ['q', 'x', { long: 'x'.repeat(70_000) }]],
+] as const)('a send refused with %s rejects, and those around it go on', async (code, [destination, body, headers]) => {
+  const { client } = await startScene({ limits: { maxFrameBytes: 100_000 } });
+  const sends = [client.send('q', 'before'), client.send(destination, body, headers), client.send('q', 'after')];
+  expect(await Promise.allSettled(sends)).toMatchObject([
+    { status: 'fulfilled' },
+    { reason: { code } },
+    { status: 'fulfilled' },
+  ]);
+  expect([bodies(await drain(client, 'q')), client.losses]).toEqual([['before', 'after'], [code]]);
+});
+
+test('each send to a full queue rejects, while sends to another go on', async () => {
+  const { client } = await startScene({ destinations: [{ match: '/queue/small', maxMessages: 2 }] });
+  const outcomes = await Promise.allSettled(
+    numbered(20).flatMap((n) => [client.send('small', n), client.send('q', n)]),
+  );
+  const codes = outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason.code] : []));
+  expect(codes).toEqual(Array(18).fill('destination-full'));
+  expect(bodies(await drain(client, 'q'))).toEqual(numbered(20));
+});
+
+test('what is buffered while offline has a limit, and goes out on return', async () => {
+  const { client, goOffline, goOnline } = await startScene({}, { maxPendingBytes: 2500 });
+  await goOffline();
+  const [a, b, c] = [...'abc'].map((letter) => client.send('q', letter.repeat(1000)));
+  await expect(c).rejects.toMatchObject({ code: 'outbox-full' });
+  await goOnline();
+  await Promise.all([a, b]);
+  await client.send('q', 'd'.repeat(5000));
+  expect((await drain(client, 'q')).map(({ body }) => body[0])).toEqual([...'abd']);
+});
+
+test('a send that times out while offline is never sent', async () => {
+  const { client, other, goOffline, goOnline } = await startScene({}, { sendTimeout: 1000 });
+  await goOffline();
+  await expect(client.send('q', 'stale')).rejects.toMatchObject({
+    code: 'timeout',
+    message: expect.stringContaining('was not sent'),
+  });
+  await goOnline();
+  await client.send('q', 'fresh');
+  expect(bodies(await drain(other, 'q'))).toEqual(['fresh']);
+});
