@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { headerLine } from '../frames/escapes.ts';
 import { type Headers, truth, wholeNumber } from '../frames/frame.ts';
 import type { Address } from '../names/address.ts';
-import { Message } from './message.ts';
+import { Message, MOST_INLINE_BYTES } from './message.ts';
 import { readTiming, TIMING_HEADERS, type Timing } from './timing.ts';
 
 /** What a SEND asks for, checked. It becomes a message when it is committed. */
@@ -27,6 +27,7 @@ export interface Sender {
 }
 
 const DEFAULT_PRIORITY = 4;
+const OVERHEAD_BYTES = 200;
 
 export const DEAD_LETTER_HEADERS = [
   'original-destination',
@@ -92,6 +93,12 @@ export function readDraft(
     else if (name.startsWith('AMQ_SCHEDULED_')) draft.timing ??= readTiming(headers, now());
   });
   return draft;
+}
+
+/** About what its messages will take. Each part of a composite gets a copy of all but a large body. */
+export function bytesOf({ addresses, lines, body }: Draft): number {
+  const bodies = body.length <= MOST_INLINE_BYTES ? addresses.length : 1;
+  return addresses.length * (OVERHEAD_BYTES + lines.length) + bodies * body.length;
 }
 
 export function idempotencyKeyIn(headers: Headers): string | undefined {

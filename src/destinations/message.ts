@@ -11,7 +11,7 @@ const BODY_ID_AT = 29;
 const FIXED_BYTES = 35;
 const FLAG = { persistent: 1, text: 2, grouped: 4, redelivered: 8, sharedBody: 16 } as const;
 
-const MOST_INLINE_BYTES = 4096;
+export const MOST_INLINE_BYTES = 4096;
 const OBJECT_BYTES = 256;
 
 export interface Content {

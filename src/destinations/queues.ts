@@ -152,7 +152,8 @@ export class Queues implements QueueOwner {
     this.feeds.connect(queue);
   }
 
-  private mayMatch({ segments: [first] }: Address, { address }: Queue): boolean {
+  /** Whether a pattern that covers the queue's name may also take from it. */
+  mayMatch({ segments: [first] }: Address, { address }: Queue): boolean {
     return (first !== '*' && first !== '>') || !this.services.policies.holdsDeadLetters(address);
   }
 

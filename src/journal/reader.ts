@@ -53,7 +53,8 @@ export class Reader {
       const storedCount = entries.length;
       for (const [slot, value] of changed) if (value) entries.push([slot, value]);
       if (entries.length > storedCount) entries.sort(([a], [b]) => (a < b ? -1 : 1));
-      return { next: entries[limit.count]?.[0] ?? next, entries: entries.slice(0, limit.count) };
+      const count = countWithin(entries, limit);
+      return { next: entries[count]?.[0] ?? next, entries: entries.slice(0, count) };
     };
   }
 
@@ -105,4 +106,13 @@ export class Reader {
       else this.reading--;
     }
   }
+}
+
+/** As in the store, the entry that passes the limit on bytes is the last. */
+function countWithin(entries: Entry[], limit: ReadLimit): number {
+  let count = 0;
+  for (let bytes = 0; count < entries.length && count < limit.count && bytes <= limit.bytes; count++) {
+    bytes += (entries[count] as Entry)[1].length;
+  }
+  return count;
 }

@@ -110,7 +110,10 @@ export class Core {
     this.access = access;
     this.memory.limitBytes = settings.limits.memoryBytes;
     this.destinations.reload(settings);
-    for (const session of this.sessions) session.login?.recheck();
+    for (const session of this.sessions) {
+      session.login?.recheck();
+      for (const { sources } of session.subscriptions.byId.values()) sources.leaveUnmatched();
+    }
   }
 
   /** Finishes pending writes, sends their receipts, and closes every connection and the store. */

@@ -145,7 +145,7 @@ export class Intake {
     const bytes = this.decoder.heldBytes + this.arrivingBytes + (this.postponed?.body.length ?? 0);
     session.core.memory.charge(bytes - this.heldBytes);
     this.heldBytes = bytes;
-    const shouldPause = this.isWaiting && bytes > MOST_UNREAD_BYTES;
+    const shouldPause = this.isWaiting && bytes > Math.min(MOST_UNREAD_BYTES, session.core.memory.cacheShareBytes);
     if (shouldPause === this.isPaused) return;
     this.isPaused = shouldPause;
     session.pulse.setReading(!shouldPause);

@@ -19,6 +19,6 @@ export function relief(core: Core): () => void {
       if (memory.usedBytes <= memory.limitBytes * AIM_SHARE) return;
       session.shed(new StompError('memory-full', message));
     }
-    restUntil = clock.uptime() + REST_MS;
+    if (memory.usedBytes > memory.limitBytes) restUntil = clock.uptime() + REST_MS;
   });
 }

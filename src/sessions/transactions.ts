@@ -1,4 +1,4 @@
-import type { Draft } from '../destinations/draft.ts';
+import { bytesOf, type Draft } from '../destinations/draft.ts';
 import type { KnownKeys } from '../destinations/idempotency.ts';
 import type { Queued } from '../destinations/queue/queued.ts';
 import { detached } from '../frames/frame.ts';
@@ -8,7 +8,6 @@ import { ABANDONED, type Ending, LOST, RETURNED } from './ending.ts';
 import type { Session } from './session.ts';
 import type { Delivery } from './subscriptions/delivery.ts';
 
-const DRAFT_BYTES = 200;
 const ABORTED: Setback = { kind: 'failed', cause: 'The transaction was aborted.' };
 
 export class Transaction {
@@ -25,7 +24,6 @@ export class Transaction {
 /** The open transactions of one connection. */
 export class Transactions {
   heldBytes = 0;
-  private sentBytes = 0;
   private open: Map<string, Transaction> | undefined = undefined;
 
   constructor(private readonly session: Session) {}
@@ -55,15 +53,15 @@ export class Transactions {
 
   send(transaction: Transaction, draft: Draft): void {
     const max = this.session.core.settings.limits.maxTransactionBytes;
-    const bytes = draft.body.length + draft.lines.length;
-    if (this.sentBytes + bytes > max) {
+    const bytes = bytesOf(draft);
+    if (this.heldBytes + bytes > max) {
       const message = `This connection's open transactions hold more than limits.maxTransactionBytes, ${max}. Commit sooner or raise it.`;
       throw new StompError('transaction-too-large', message);
     }
     draft.body = detached(draft.body);
     transaction.drafts.push(draft);
     transaction.bytes += bytes;
-    this.charge(bytes, 1);
+    this.charge(bytes);
   }
 
   hold(transaction: Transaction, delivery: Delivery, setback: Setback | undefined): void {
@@ -110,12 +108,10 @@ export class Transactions {
 
   private close(transaction: Transaction): void {
     this.open?.delete(transaction.id);
-    this.charge(-transaction.bytes, -transaction.drafts.length);
+    this.charge(-transaction.bytes);
   }
 
-  private charge(sentBytes: number, drafts: number): void {
-    const bytes = sentBytes + drafts * DRAFT_BYTES;
-    this.sentBytes += sentBytes;
+  private charge(bytes: number): void {
     this.heldBytes += bytes;
     this.session.core.memory.charge(bytes);
   }

@@ -95,7 +95,8 @@ describe('a message that has twice failed in company', () => {
 
   test('is still sent alone after a crash', async () => {
     const { world } = await suspects();
-    await world.crash('forget', 1000);
+    await world.crash();
+    await world.advance(1000);
     expect(attempts((await world.consumer(JOBS)).inbox)).toEqual(['a 3*']);
   });
 

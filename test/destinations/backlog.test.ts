@@ -14,6 +14,7 @@ import {
 } from '../support/world.ts';
 
 const ALL = numbered(backlog().length);
+const LARGE = numbered(200, 64 * KIB);
 const DURABLE = { durable: true, 'auto-delete': false };
 
 describe.each([
@@ -46,15 +47,15 @@ describe.each([
   });
 
   test('can be all in flight at once, and returns in order', async () => {
-    const world = await filled(plain);
-    const greedy = await world.consumer(JOBS, { 'prefetch-count': ALL.length });
-    expect(greedy.inbox).toHaveLength(ALL.length);
+    const world = await filled((world) => world.send(JOBS, LARGE));
+    const greedy = await world.consumer(JOBS);
+    expect(greedy.inbox).toHaveLength(LARGE.length);
     await greedy.disconnect();
-    expect(await consumed(world)).toEqual(ALL);
+    expect(await consumed(world)).toEqual(numbered(LARGE.length));
   });
 
   test('can all fail in one transaction, and comes back in order', async () => {
-    const world = await filled(plain);
+    const world = await filled((world) => world.send(JOBS, LARGE));
     const worker = await world.consumer(JOBS);
     const tx = await worker.begin();
     await workThrough(worker, tx);
@@ -63,7 +64,7 @@ describe.each([
     await disturb(world);
     await world.advance(1000);
     const again = await workThrough(await world.consumer(JOBS));
-    expect(labels(again)).toEqual(ALL);
+    expect(labels(again)).toEqual(numbered(LARGE.length));
     expect(again.filter(({ headers }) => headers.JMSXDeliveryCount !== '2')).toEqual([]);
   });
 
@@ -93,7 +94,7 @@ describe.each([
 
   test('of one group does not hide another group behind it, and stays in order', async () => {
     const world = await filled(async (world) => {
-      await world.send(JOBS, backlog(), { JMSXGroupID: 'a' });
+      await world.send(JOBS, backlog().slice(0, 1000), { JMSXGroupID: 'a' });
       await world.send(JOBS, ['b1', 'b2'], { JMSXGroupID: 'b' });
     });
     const worker = await world.consumer(JOBS);
@@ -101,7 +102,7 @@ describe.each([
     await worker.ack(worker.inbox[2]);
     await worker.disconnect();
     expect(labels(worker.inbox)).toEqual(['0', 'b1', 'b2']);
-    expect(labels((await world.consumer(JOBS, { ack: 'auto' })).inbox)).toEqual(ALL);
+    expect(labels((await world.consumer(JOBS, { ack: 'auto' })).inbox)).toEqual(numbered(1000));
   });
 
   test('expires all at once, each message once', async () => {

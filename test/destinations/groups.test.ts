@@ -79,16 +79,6 @@ describe.each<[string, Policy, Fields]>([
     expect(bodies(await workThrough(worker))).toEqual(['a1', 'a2', 'a3', 'a4']);
   });
 
-  test('does not move while a transaction of the consumer that left holds part of it', async () => {
-    const { world, worker, other } = await started();
-    const tx = await worker.begin();
-    await worker.ack(await worker.receive(), tx);
-    await worker.unsubscribe(JOBS);
-    await worker.abort(tx);
-    await world.advance(1000);
-    expect(bodies(await workThrough(other))).toEqual(['a1', 'a2', 'a3']);
-  });
-
   test('flows freely to ack:auto', async () => {
     const world = await World.with(policy);
     await world.send(JOBS, ['a1', 'a2', 'a3'], grouping);

@@ -111,6 +111,7 @@ describe('a retry', () => {
     await world.advance(1);
     expect(attempts(worker.inbox)).toEqual(['job 2*']);
     await world[stop]();
+    await world.advance(1);
     expect(attempts(await world.drain(JOBS))).toEqual(['job 2*']);
   });
 
@@ -119,20 +120,23 @@ describe('a retry', () => {
     await worker.disconnect();
     await world.send(JOBS, 'newer');
     await world.crash('forget', 5000);
-    expect(await world.waiting(JOBS)).toEqual(['job', 'newer']);
+    await world.advance(1);
+    expect(attempts(await world.drain(JOBS))).toEqual(['job 2*', 'newer 1*']);
   });
 
   test('that is acknowledged is gone for good', async () => {
     const { world, worker } = await failedOnce();
     await world.advance(1000);
     await worker.ack(await worker.receive());
-    await world.crash('forget', 5000);
+    await world.crash();
+    await world.advance(5000);
     expect(await world.drain(JOBS)).toEqual([]);
   });
 
   test('of a message that is not persistent does not outlive a restart', async () => {
     const { world } = await failedOnce({}, { persistent: false });
-    await world.crash('forget', 5000);
+    await world.crash();
+    await world.advance(5000);
     expect(await world.drain(JOBS)).toEqual([]);
   });
 });

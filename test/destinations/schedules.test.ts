@@ -135,11 +135,12 @@ test('once due it is like any other: it has a priority, is retried, and may die'
   expect(await world.waiting(DLQ)).toEqual(['urgent']);
 });
 
-test('its time to live starts when it is due', async () => {
+test('expiration counts from the SEND, and each repeat gets as long again', async () => {
   const world = await World.open();
-  await world.send(JOBS, 'tick', { AMQ_SCHEDULED_DELAY: 60_000, expiration: 5000 });
-  await world.advance(64_000);
-  expect(await world.waiting(JOBS)).toEqual(['tick']);
-  await world.advance(3000);
-  expect(await world.waiting(DLQ)).toEqual(['tick']);
+  const reader = await world.consumer(JOBS, { ack: 'auto' });
+  await world.send(JOBS, 'stale', { AMQ_SCHEDULED_DELAY: 6000, expiration: 5000 });
+  await world.send(JOBS, 'tick', { AMQ_SCHEDULED_PERIOD: 60_000, AMQ_SCHEDULED_REPEAT: 1, expiration: 5000 });
+  await world.advance(60_000);
+  expect(valuesOf('expires', reader.inbox)).toEqual([START + 5000, START + 65_000].map(String));
+  expect(await world.waiting(DLQ)).toEqual(['stale']);
 });

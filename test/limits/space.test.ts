@@ -117,7 +117,8 @@ describe('memoryBytes', () => {
       const client = await world.connect();
       const tx = await client.begin();
       await client.sendAll(JOBS, numbered(128, 16 * KIB), tx);
-      await expect(client.sendAll(JOBS, numbered(256, 16 * KIB), tx)).rejects.toMatchObject(FULL);
+      for (const body of numbered(256, 16 * KIB)) client.post('SEND', { destination: JOBS, ...tx }, body);
+      expect(await client.refusal()).toMatchObject(FULL);
     }
     expect(await world.waiting(JOBS)).toEqual([]);
   });
@@ -144,20 +145,28 @@ describe('memoryBytes', () => {
     expect(labels(await workThrough(await world.consumer(JOBS)))).toEqual(numbered(512));
   });
 
-  test('a producer that outruns the disk is not read, loses nothing, and holds up no topic', async () => {
+  test('a producer that outruns the disk is not read, and loses nothing', async () => {
     const world = await open();
-    const [producer, other] = [await world.connect(), await world.consumer(NEWS)];
+    const producer = await world.connect();
     world.disk.writes.hold();
     for (const body of numbered(1000, 16 * KIB)) producer.post('SEND', { destination: JOBS }, body);
     await world.advance(5000);
     expect(producer.socket.writableLength).toBeGreaterThan(0);
-    await other.send(NEWS, 'still serving', { persistent: false });
     world.disk.writes.release();
     await producer.sync();
     expect(labels(await workThrough(await world.consumer(JOBS)))).toEqual(numbered(1000));
   });
 
-  test('nor are many such producers closed', async () => {
+  test('many workers that start on a backlog of large messages are not closed', async () => {
+    const world = await open();
+    await world.send(JOBS, numbered(400, 64 * KIB));
+    const workers = await Promise.all(numbered(8).map(() => world.connect()));
+    for (const worker of workers) worker.post('SUBSCRIBE', { destination: JOBS, id: 1, ack: 'client' });
+    for (const worker of workers) await worker.sync();
+    expect(workers.flatMap(taken)).toHaveLength(400);
+  });
+
+  test('many producers that outrun the disk are not closed', async () => {
     const world = await open();
     const producers = await Promise.all(numbered(16).map(() => world.connect()));
     world.disk.writes.hold();

@@ -49,7 +49,7 @@ export class World {
   readonly disk = new MemoryDisk(this.clock);
   readonly log = recordingLog();
   readonly state = 'serving';
-  random = () => 0.5;
+  random = evenlySpread();
   core!: Core;
   private sockets: MemorySocket[] = [];
 
@@ -185,6 +185,12 @@ export class World {
     if (!this.settings.auth?.jwt) throw new Error('The broker has nothing left to do.');
     await vi.waitUntil(isDoneOnceSettled, { timeout: 10_000, interval: 1 });
   };
+}
+
+/** Stands in for Math.random, and is the same in every run. */
+function evenlySpread(): () => number {
+  let draws = 0;
+  return () => (++draws * Math.SQRT2) % 1;
 }
 
 type WebSocketOptions = ClientOptions & { query?: string; protocols?: string[] };

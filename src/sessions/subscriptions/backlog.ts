@@ -5,7 +5,7 @@ import type { Services } from '../../destinations/services.ts';
 import type { Subscription } from './subscription.ts';
 
 const ITEM_BYTES = 100;
-export const LOAD_BYTES = 2 << 20;
+const MOST_LOAD_BYTES = 2 << 20;
 
 interface Item {
   message: Message;
@@ -33,6 +33,11 @@ export class Backlog {
 
   get length(): number {
     return this.items.length;
+  }
+
+  /** How much it may read ahead. That shrinks as memory fills, so that many consumers together cannot fill it. */
+  get loadBytes(): number {
+    return Math.min(MOST_LOAD_BYTES, this.services.memory.cacheShareBytes);
   }
 
   addEntry(entry: Queued): void {
@@ -93,13 +98,17 @@ export class Backlog {
 
   private async load(): Promise<void> {
     const items: Item[] = [];
-    for (let bytes = 0; bytes < LOAD_BYTES && items.length < this.length; ) {
+    const { loadBytes } = this;
+    let bytes = 0;
+    while (bytes <= loadBytes && items.length < this.length) {
       const item = this.items.peekAt(items.length) as Item;
       items.push(item);
       bytes += item.message.size;
     }
     this.isLoading = true;
+    this.services.memory.charge(bytes);
     const loaded = await this.services.bodies.load(items.map(({ message }) => message));
+    this.services.memory.charge(-bytes);
     this.isLoading = false;
     const stillHere = new Set(items.map((_, at) => this.items.peekAt(at)));
     items.forEach((item, at) => {

@@ -50,6 +50,16 @@ export class Sources {
     this.seats.set(queue, queue.join(this.subscription, isByWildcard));
   }
 
+  /** Leaves the queues that a reload has put out of its wildcards' reach, by making them dead-letter queues. */
+  leaveUnmatched(): void {
+    const { addresses, session } = this.subscription;
+    const { queues } = session.core.destinations;
+    for (const [queue, seat] of this.seats ?? []) {
+      const takes = (pattern: Address): boolean => pattern.covers(queue.address) && queues.mayMatch(pattern, queue);
+      if (seat.isByWildcard && !addresses.some(takes)) this.queueDeleted(seat);
+    }
+  }
+
   queueDeleted(seat: Seat): void {
     this.seats?.delete(seat.queue);
     seat.queue.leave(seat);

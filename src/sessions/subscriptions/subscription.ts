@@ -10,7 +10,7 @@ import type { Address } from '../../names/address.ts';
 import { StompError } from '../../runtime/errors.ts';
 import type { Ending } from '../ending.ts';
 import type { Session } from '../session.ts';
-import { Backlog, LOAD_BYTES } from './backlog.ts';
+import { Backlog } from './backlog.ts';
 import { Delivery } from './delivery.ts';
 import { mustGoAlone, Solitude } from './solitude.ts';
 import { Sources } from './sources.ts';
@@ -61,7 +61,7 @@ export class Subscription implements Consumer, Listener {
   get isReady(): boolean {
     const { waiting } = this;
     if (!waiting?.length) return this.hasPlace(0);
-    return this.hasPlace(waiting.length) && waiting.suspects === 0 && waiting.bytes < LOAD_BYTES;
+    return this.hasPlace(waiting.length) && waiting.suspects === 0 && waiting.bytes < waiting.loadBytes;
   }
 
   get hasRoom(): boolean {
