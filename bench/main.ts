@@ -2,6 +2,7 @@ import { Command, InvalidArgumentError } from 'commander';
 import { report } from './harness/report.ts';
 import { type Scenarios, Stage } from './harness/stage.ts';
 import { BACKLOGS } from './scenarios/backlogs.ts';
+import { BACKUPS } from './scenarios/backups.ts';
 import { CROWDS } from './scenarios/crowds.ts';
 import { FEATURES } from './scenarios/features.ts';
 import { INTERFACES } from './scenarios/interfaces.ts';
@@ -12,6 +13,7 @@ const GROUPS: Record<string, Scenarios> = {
   workloads: WORKLOADS,
   features: FEATURES,
   backlogs: BACKLOGS,
+  backups: BACKUPS,
   crowds: CROWDS,
   interfaces: INTERFACES,
 };
