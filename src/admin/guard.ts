@@ -9,6 +9,12 @@ export function httpRefusal(request: IncomingMessage, settings: Settings): strin
   return settings.auth ? crossSiteRefusal(request) : (strangerRefusal(request) ?? foreignRefusal(request));
 }
 
+/** Links, images and frames send no Origin. They may lead to our pages, but not make a visitor call the API. */
+export function isEmbeddedElsewhere({ headers }: IncomingMessage): boolean {
+  const site = headers['sec-fetch-site'];
+  return headers.origin === undefined && (site === 'cross-site' || site === 'same-site');
+}
+
 // A site can point its own name at 127.0.0.1, and is then of one origin with us. Only Host gives that away.
 function foreignRefusal({ headers: { host, origin } }: IncomingMessage): string | undefined {
   if (host !== undefined && !isLoopbackUrl(`http://${host}`)) {

@@ -8,6 +8,7 @@ import { answerHealth, answerText } from '../transports/plain-http.ts';
 import { createWebServer } from '../transports/web-server.ts';
 import type { AdminContext } from './context.ts';
 import { httpRefusal } from './guard.ts';
+import { Rates } from './rates.ts';
 
 export type Routes = (request: IncomingMessage, response: ServerResponse) => Promise<void>;
 
@@ -19,10 +20,13 @@ export class HttpProtocol implements Protocol {
   readonly scheme = { plain: 'http', secure: 'https' };
   private readonly servers: Server[] = [];
   private readonly refusals: RefusalLog;
+  private readonly rates: Rates;
+  private readonly closing = new AbortController();
   private routes: Promise<Routes> | undefined;
 
   constructor(private readonly context: AdminContext) {
     this.refusals = new RefusalLog(context);
+    this.rates = new Rates(context);
   }
 
   createServer(certificate: Certificate | undefined, handshakes: Handshakes): Server {
@@ -35,11 +39,14 @@ export class HttpProtocol implements Protocol {
     });
     server.maxConnections = MAX_HTTP_CONNECTIONS;
     this.servers.push(server);
+    this.rates.start();
     return server;
   }
 
   /** Ends the requests that would otherwise hold up a shutdown, such as streams. */
   dropConnections(): void {
+    this.rates.stop();
+    this.closing.abort();
     for (const server of this.servers) server.closeAllConnections();
   }
 
@@ -49,7 +56,9 @@ export class HttpProtocol implements Protocol {
       this.refusals.note(refusal, clientAddress(request));
       answerText(response, 403, refusal);
     } else if (!answerHealth(request, response, this.context.state)) {
-      this.routes ??= import('./app.ts').then(({ createRoutes }) => createRoutes(this.context));
+      this.routes ??= import('./app.ts').then(({ createRoutes }) =>
+        createRoutes(this.context, this.rates, this.closing.signal),
+      );
       await (await this.routes)(request, response);
     }
   }

@@ -13,7 +13,7 @@ export const Connection = z
     version: z.string(),
     connectedAt: epochMs,
     subscriptions: count,
-    destinations: z.array(z.string()).describe('What its first 20 subscriptions name.'),
+    destinations: z.array(z.string()).describe('Up to 20 that it subscribes to.'),
     inFlight: count,
     transactions: count,
     pendingBytes: count.describe('Written to it, and not yet taken by its socket.'),

@@ -16,10 +16,10 @@ export const Destination = z
     bytes: count,
     consumers: count,
     paused: z.boolean(),
-    oldestAgeMs: z.number().nullable().describe('The age of the oldest ready message.'),
-    enqueued: count.describe('Messages in, since the broker began serving.'),
-    dequeued: count.describe('Messages out, since the broker began serving.'),
-    enqueueRate: z.number().describe('Messages a second, of late.'),
+    oldestAgeMs: z.number().nullable().describe('Since the message that has been there longest was sent.'),
+    enqueued: count.describe('Messages in, since it came into being or the broker began serving.'),
+    dequeued: count.describe('Messages out, likewise.'),
+    enqueueRate: z.number().describe('Messages a second, over the last five to ten seconds.'),
     dequeueRate: z.number(),
   })
   .openapi('Destination');

@@ -1,6 +1,6 @@
 import { createRoute, z } from '@hono/zod-openapi';
 import { count, destinationParameter, epochMs, json, MAX_PAGE_ITEMS, pageOf, paging, problems } from './common.ts';
-import { filter } from './messages.ts';
+import { filter, position } from './messages.ts';
 
 const tags = ['Bulk actions'];
 
@@ -25,12 +25,12 @@ export type Job = z.infer<typeof Job>;
 
 const id = z.string().min(1);
 
+const repeatable = (one: z.ZodString) => z.union([one, z.array(one).max(MAX_PAGE_ITEMS)]).optional();
+
 const choice = z.strictObject({
   ...filter,
-  id: z
-    .union([id, z.array(id).max(MAX_PAGE_ITEMS)])
-    .optional()
-    .describe('Only this `message-id`. May be repeated.'),
+  id: repeatable(id).describe('Only this `message-id`. May be repeated.'),
+  position: repeatable(position).describe('Only the message at this `position`. May be repeated.'),
   wait: z.enum(['true', 'false']).default('true').describe('`false` answers at once, with a job to poll.'),
 });
 export type Choice = z.infer<typeof choice>;

@@ -14,7 +14,15 @@ const content = {
   truncated: z.boolean(),
 };
 
-export const Message = z.object({ ...content, state: z.enum(['ready', 'in-flight', 'delayed']) }).openapi('Message');
+export const position = z.string().regex(/^0[0-9][0-9a-f]{12}$/, 'Pass the `position` of a listed message as it is');
+
+export const Message = z
+  .object({
+    ...content,
+    position: position.describe('Its place in this queue. Unlike `id`, it is unique there, and found with no search.'),
+    state: z.enum(['ready', 'in-flight', 'delayed']),
+  })
+  .openapi('Message');
 export type Message = z.infer<typeof Message>;
 
 export const TailedMessage = z.object(content).openapi('TailedMessage');
@@ -47,7 +55,12 @@ export const filter = {
 const bodyBytes = (byDefault: number) =>
   z.coerce.number().int().min(0).max(MAX_BODY_BYTES).default(byDefault).describe('How much of each body to include.');
 
-const oneMessage = z.strictObject({ destination: destinationParameter, id: z.string().min(1) });
+const oneMessage = z.strictObject({
+  destination: destinationParameter,
+  id: z.string().min(1).describe('The first message with this `message-id`.'),
+  position: position.optional().describe('Look only there.'),
+});
+export type OneMessage = z.infer<typeof oneMessage>;
 
 export const listMessages = createRoute({
   tags,
@@ -90,7 +103,8 @@ export const publish = createRoute({
   method: 'post',
   path: '/messages',
   summary: 'Publish a message',
-  description: 'As SEND, and under the same rules. Every other query parameter becomes a header.',
+  description:
+    'As SEND, and under the same rules. Every other query parameter becomes a header, as does `Content-Type`.',
   request: { query: z.object({ destination: destinationParameter }), body: bytes('The body, of any type.', '*/*') },
   responses: done,
 });
@@ -131,7 +145,7 @@ export const listScheduled = createRoute({
   tags,
   method: 'get',
   path: '/scheduled',
-  summary: 'List scheduled messages, soonest first',
+  summary: 'List scheduled messages, in the order in which they were sent',
   request: {
     query: z.strictObject({ destination: destinationParameter.optional(), bodyBytes: bodyBytes(1024), ...paging }),
   },

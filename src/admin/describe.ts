@@ -1,0 +1,24 @@
+import type { Core } from '../sessions/core.ts';
+import type { Destination } from './api/types.ts';
+import { oldestAgeMs } from './oldest.ts';
+import { dequeuedAt, enqueuedAt, isQueue, kindOf, nameOf, type Place } from './places.ts';
+import type { Rates } from './rates.ts';
+
+/** A destination as the API and the metrics show it. */
+export async function describe(place: Place, core: Core, rates: Rates): Promise<Destination> {
+  const queue = isQueue(place) ? place : undefined;
+  return {
+    name: nameOf(place),
+    kind: kindOf(place, core),
+    ready: queue?.ready ?? 0,
+    inFlight: queue?.inFlight ?? 0,
+    delayed: queue?.tally.delayed ?? 0,
+    bytes: queue?.tally.bytes ?? 0,
+    consumers: isQueue(place) ? (place.dispatcher?.seats.size ?? 0) : place.listeners.size,
+    paused: queue?.definition.isPaused ?? false,
+    enqueued: enqueuedAt(place),
+    dequeued: dequeuedAt(place),
+    ...rates.of(place),
+    oldestAgeMs: queue ? await oldestAgeMs(queue) : null,
+  };
+}

@@ -1,0 +1,97 @@
+import type { Durable } from '../../destinations/queue/definition.ts';
+import type { Queue } from '../../destinations/queue/queue.ts';
+import type { Core } from '../../sessions/core.ts';
+import type { Subscription } from '../../sessions/subscriptions/subscription.ts';
+import * as routes from '../api/destinations.ts';
+import { describe } from '../describe.ts';
+import type { Desk } from '../desk.ts';
+import { noSuchDestination, placeNamed, queueAddress, queueNamed } from '../naming.ts';
+import { containing, firstOf, PagePicker } from '../paging.ts';
+import { eachPlace, isQueue, kindOf, nameOf, ORDERS, type Place } from '../places.ts';
+import type { Api } from './router.ts';
+
+const MOST_SUBSCRIBERS = 100;
+
+export function handleDestinations(api: Api, desk: Desk): void {
+  api.openapi(routes.listDestinations, async (c) => {
+    const { core, rates } = desk;
+    const { search, kind, sort, ...paging } = c.req.valid('query');
+    const picker = new PagePicker(ORDERS[sort], paging);
+    const matches = containing(search);
+    await eachPlace(core, (place) => {
+      if (matches(nameOf(place)) && (!kind || kindOf(place, core) === kind)) picker.offer(place);
+    });
+    const page = picker.page();
+    return c.json({ ...page, items: await Promise.all(page.items.map((place) => describe(place, core, rates))) }, 200);
+  });
+
+  api.openapi(routes.getDestination, async (c) => {
+    const { core, rates } = desk;
+    const place = placeNamed(core, c.req.valid('query').destination);
+    const policy = core.destinations.services.policies.for(
+      place.address,
+    ) as unknown as routes.DestinationDetail['policy'];
+    return c.json({ ...(await describe(place, core, rates)), policy, subscribers: subscribersOf(place) }, 200);
+  });
+
+  api.openapi(routes.deleteDestination, async (c) => {
+    const { core } = desk;
+    const { destination } = c.req.valid('query');
+    const queue = queueNamed(core, destination);
+    if (!queue) throw noSuchDestination(destination);
+    core.destinations.queues.delete(queue);
+    await core.journal.flushed();
+    return c.body(null, 204);
+  });
+
+  for (const route of [routes.pause, routes.resume]) {
+    api.openapi(route, async (c) => {
+      const { core } = desk;
+      core.destinations.queues.setPaused(opened(core, c.req.valid('query').destination), route === routes.pause);
+      await core.journal.flushed();
+      return c.body(null, 204);
+    });
+  }
+
+  api.openapi(routes.listSubscriptions, async (c) => {
+    const { core, rates } = desk;
+    const { search, ...paging } = c.req.valid('query');
+    const picker = new PagePicker<Queue>(ORDERS.name, paging);
+    const matches = containing(search);
+    await eachPlace(core, (place) => {
+      if (isQueue(place) && place.definition.durable && matches(place.name)) picker.offer(place);
+    });
+    const { items, next } = picker.page();
+    const described = items.map(async (queue) => ({ ...(await describe(queue, core, rates)), ...ownerOf(queue) }));
+    return c.json({ items: await Promise.all(described), next }, 200);
+  });
+}
+
+/** A queue can be paused before its first message, or it could be forgotten just before the request came. */
+function opened(core: Core, name: string): Queue {
+  const queue = queueNamed(core, name);
+  if (queue) return queue;
+  const address = queueAddress(name);
+  core.destinations.checkRoomFor(address.full);
+  return core.destinations.queues.open(address);
+}
+
+function ownerOf({ definition }: Queue): Omit<routes.DurableSubscription, keyof routes.Destination> {
+  const { topics, name, clientId = null, user = null, selector } = definition.durable as Durable;
+  return { topic: topics.join(), subscriptionName: name, clientId, user, selector: selector || null };
+}
+
+function subscribersOf(place: Place): routes.Consumer[] {
+  const subscriptions = isQueue(place)
+    ? firstOf(place.dispatcher?.seats ?? [], MOST_SUBSCRIBERS).map(({ consumer }) => consumer)
+    : firstOf(place.listeners, MOST_SUBSCRIBERS);
+  return (subscriptions as Subscription[]).map(({ session, id, terms, unsettled }) => ({
+    connection: session.id,
+    user: session.login?.identity.user ?? null,
+    subscription: id,
+    ack: terms.ack,
+    selector: terms.selection.text || null,
+    prefetch: terms.prefetch,
+    inFlight: unsettled.size,
+  }));
+}

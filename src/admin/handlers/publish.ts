@@ -1,0 +1,77 @@
+import type { IncomingMessage } from 'node:http';
+import type { Headers } from '../../frames/frame.ts';
+import { StompError } from '../../runtime/errors.ts';
+import { writable } from '../../sessions/addressing.ts';
+import type { Core } from '../../sessions/core.ts';
+import * as routes from '../api/messages.ts';
+import type { Desk } from '../desk.ts';
+import { HttpError } from '../refusal.ts';
+import type { Api } from './router.ts';
+
+// What curl calls any body, unless it is told otherwise.
+const UNSTATED_TYPE = 'application/x-www-form-urlencoded';
+
+export function handlePublish(api: Api, desk: Desk): void {
+  api.openapi(routes.publish, async (c) => {
+    const { core } = desk;
+    const { identity } = c.var;
+    const { destination } = c.req.valid('query');
+    // Someone who may not send is refused before their body takes any memory.
+    writable(destination, identity, core.access);
+    const headers = headersOf(c.env.incoming, core);
+    await withBody(c.env.incoming, core, (body) => core.publish(identity, destination, headers, body));
+    return c.body(null, 204);
+  });
+}
+
+function headersOf({ url = '', headers: { 'content-type': type } }: IncomingMessage, { settings }: Core): Headers {
+  const headers: Headers = new Map();
+  let bytes = 0;
+  for (const [name, value] of new URLSearchParams(url.slice(url.indexOf('?')))) {
+    if (name.trim() === '') throw new StompError('bad-header', 'A query parameter has no name. Write name=value.');
+    if (!headers.has(name)) headers.set(name, value);
+    bytes += Buffer.byteLength(`${name}:${value}\n`);
+  }
+  if (type && type !== UNSTATED_TYPE && !headers.has('content-type')) headers.set('content-type', type);
+  const max = settings.limits.maxHeaderBytes;
+  if (bytes <= max) return headers;
+  throw new StompError(
+    'headers-too-large',
+    `The headers are too long: limits.maxHeaderBytes is ${max}. Send less or raise it.`,
+  );
+}
+
+/** The body counts against `limits.memoryBytes` from its first byte until `use` is done with it. */
+async function withBody(request: IncomingMessage, core: Core, use: (body: Buffer) => Promise<void>): Promise<void> {
+  const { memory } = core;
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  checkSize(Number(request.headers['content-length'] ?? 0), core);
+  try {
+    // Destroying the request would take with it the socket that the refusal must go out on.
+    for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
+      checkSize(bytes + chunk.length, core);
+      if (memory.usedBytes + chunk.length > memory.limitBytes) {
+        const message = `The broker has used all of limits.memoryBytes, ${memory.limitBytes}. Send later, or raise it.`;
+        throw new StompError('memory-full', message);
+      }
+      chunks.push(chunk);
+      bytes += chunk.length;
+      memory.charge(chunk.length);
+    }
+    await use(Buffer.concat(chunks.splice(0)));
+  } catch (error) {
+    throw error === request.errored ? new HttpError('bad-request', 'The body was cut off. Send it again.') : error;
+  } finally {
+    memory.charge(-bytes);
+  }
+}
+
+function checkSize(bytes: number, { settings }: Core): void {
+  const max = settings.limits.maxFrameBytes;
+  if (bytes <= max) return;
+  throw new StompError(
+    'frame-too-large',
+    `The body is too long: limits.maxFrameBytes is ${max}. Send less or raise it.`,
+  );
+}

@@ -1,0 +1,115 @@
+import type { ServerResponse } from 'node:http';
+import type { Identity } from '../../access/access.ts';
+import type { Tap } from '../../destinations/change.ts';
+import type { Message } from '../../destinations/message.ts';
+import { type Address, parseAddress, splitComposite } from '../../names/address.ts';
+import { quote, StompError } from '../../runtime/errors.ts';
+import type { Core } from '../../sessions/core.ts';
+import * as routes from '../api/messages.ts';
+import { chooser } from '../choice.ts';
+import { contentsOf } from '../content.ts';
+import type { Desk } from '../desk.ts';
+import { checkStillAdmin } from '../login.ts';
+import { refusalFor } from '../refusal.ts';
+import type { Api } from './router.ts';
+
+const CHECK_EVERY_MS = 250;
+const BLANK_LINE_EVERY_MS = 15_000;
+const WRITE_BYTES = 256 << 10;
+
+export function handleTail(api: Api, desk: Desk): void {
+  api.openapi(routes.tail, (c) => {
+    const { core } = desk;
+    const { destination, selector, bodyBytes } = c.req.valid('query');
+    const patterns = patternsOf(core, destination);
+    const isChosen = chooser(core, { selector });
+    const tail = new Tail(desk, core, c.var.identity, c.env.outgoing);
+    const lines = tail.lines(bodyBytes, (address, message) => {
+      if (patterns.some((pattern) => pattern.covers(address)) && isChosen(message)) tail.add(message);
+    });
+    // The route's types take lines of JSON for one JSON answer.
+    return desk.streams.send(c.env.outgoing, 'application/x-ndjson', lines) as never;
+  });
+}
+
+function patternsOf({ destinations }: Core, name: string): Address[] {
+  const topics = destinations.queues.byName.get(name)?.definition.durable?.topics;
+  if (!topics) return splitComposite(name).map(parseAddress);
+  throw new StompError('bad-destination', `That is a durable subscription. Tail its topic, ${quote(topics.join())}.`);
+}
+
+/** Copies of the messages that one reader has yet to be sent. A reader that falls behind slows no one: it is dropped. */
+class Tail {
+  private unsent: Message[] = [];
+  private unsentBytes = 0;
+  private isBehind = false;
+  private wake = (): void => {};
+
+  constructor(
+    private readonly desk: Desk,
+    private readonly core: Core,
+    private readonly identity: Identity,
+    private readonly response: ServerResponse,
+  ) {}
+
+  add(message: Message): void {
+    this.isBehind ||= this.unsentBytes > this.core.settings.limits.maxPendingBytes;
+    if (this.isBehind) return void this.unsent.splice(0);
+    this.unsent.push(message);
+    this.unsentBytes += message.memoryBytes;
+    this.wake();
+  }
+
+  async *lines(bodyBytes: number, tap: Tap): AsyncGenerator<string> {
+    const { core } = this;
+    const { taps } = core.destinations.stage;
+    taps.add(tap);
+    try {
+      for (let blankAt = core.clock.uptime() + BLANK_LINE_EVERY_MS; !this.response.destroyed; await this.arrival()) {
+        this.check();
+        const contents = await contentsOf(core, this.take(), bodyBytes);
+        const text = contents.map((content) => (content ? `${JSON.stringify(content)}\n` : '')).join('');
+        if (text === '' && core.clock.uptime() < blankAt) continue;
+        blankAt = core.clock.uptime() + BLANK_LINE_EVERY_MS;
+        yield text || '\n';
+      }
+    } catch (error) {
+      const { code, message } = refusalFor(error, core.log);
+      yield `${JSON.stringify({ code, message })}\n`;
+    } finally {
+      taps.delete(tap);
+    }
+  }
+
+  private check(): void {
+    this.desk.checkServing(this.core);
+    checkStillAdmin(this.desk.broker, this.identity);
+    if (!this.isBehind) return;
+    const limit = `limits.maxPendingBytes, ${this.core.settings.limits.maxPendingBytes}`;
+    throw new StompError(
+      'slow-consumer',
+      `The tail fell behind by more than ${limit}. Read faster, or use a selector.`,
+    );
+  }
+
+  private take(): Message[] {
+    let [count, bytes] = [0, 0];
+    for (; count < this.unsent.length && bytes < WRITE_BYTES; count++) bytes += (this.unsent[count] as Message).size;
+    const taken = this.unsent.splice(0, count);
+    for (const { memoryBytes } of taken) this.unsentBytes -= memoryBytes;
+    return taken;
+  }
+
+  private arrival(): Promise<void> {
+    const { clock } = this.core;
+    return new Promise((resolve) => {
+      if (this.unsent.length > 0) return clock.nextTurn(resolve);
+      const alarm = clock.after(CHECK_EVERY_MS, resolve);
+      this.wake = () => {
+        this.wake = () => {};
+        alarm.cancel();
+        resolve();
+      };
+    });
+  }
+}

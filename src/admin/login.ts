@@ -1,0 +1,34 @@
+import type { IncomingMessage } from 'node:http';
+import type { Access, Credentials, Identity } from '../access/access.ts';
+import { quote, StompError } from '../runtime/errors.ts';
+import { clientAddress } from '../transports/guards.ts';
+import type { AdminContext } from './context.ts';
+
+const BASIC = /^Basic +(\S*)$/i;
+
+export function logIn(access: Access, request: IncomingMessage): Identity | Promise<Identity> {
+  return access.logIn(credentialsOf(request));
+}
+
+export function requireAdmin(access: Access, identity: Identity): void {
+  if (access.isAdmin(identity)) return;
+  if (identity.user === undefined) throw new StompError('login-failed', 'This needs a login. Send credentials.');
+  throw new StompError('forbidden', `${quote(identity.user)} is not in the group admins. Log in as a user who is.`);
+}
+
+/** For a request that outlasts its token, or a reload. */
+export function checkStillAdmin({ access, clock }: AdminContext, identity: Identity): void {
+  const current = (identity.expiresAt ?? Infinity) > clock.now() && access.recheck(identity);
+  if (!current)
+    throw new StompError('login-failed', 'This login is no longer valid. Ask again with current credentials.');
+  requireAdmin(access, current);
+}
+
+function credentialsOf(request: IncomingMessage): Credentials {
+  const { authorization = '' } = request.headers;
+  const remoteAddress = clientAddress(request);
+  const basic = BASIC.exec(authorization)?.[1];
+  if (basic === undefined) return { authorization, remoteAddress };
+  const [login, ...passcode] = Buffer.from(basic, 'base64').toString().split(':');
+  return { login, passcode: passcode.join(':'), remoteAddress };
+}

@@ -1,0 +1,151 @@
+import { monitorEventLoopDelay } from 'node:perf_hooks';
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import type { DropCause } from '../destinations/counters.ts';
+import { VERSION } from '../runtime/version.ts';
+import type { Core } from '../sessions/core.ts';
+import type { BrokerState } from '../transports/broker-view.ts';
+import type { Destination } from './api/types.ts';
+import { describe } from './describe.ts';
+import type { Desk } from './desk.ts';
+import { PagePicker } from './paging.ts';
+import { isQueue, ORDERS } from './places.ts';
+import { totalsOf } from './totals.ts';
+
+const MOST_NAMED_QUEUES = 100;
+const LOOP_RESOLUTION_MS = 10;
+const FLUSH_BUCKETS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
+
+// Each is always there, even at 0, since a rate or an alert misses a series' first appearance.
+const STATES: Record<BrokerState, 0> = { starting: 0, serving: 0, standby: 0, recovering: 0, stopping: 0, stopped: 0 };
+const DROPS: Record<DropCause, 0> = {
+  expired: 0,
+  'non-persistent': 0,
+  strategy: 0,
+  'discard-rule': 0,
+  'rejected-dead-letter': 0,
+  duplicate: 0,
+  'late-reply': 0,
+  'topic-nack': 0,
+  'slow-consumer': 0,
+  restart: 0,
+  deleted: 0,
+  damaged: 0,
+};
+
+/** One number, or one for each value of a label. */
+type Reading = number | [label: string, values: Record<string, number>];
+
+/** The answer to one scrape. A name that ends in `_total` is a counter. */
+class Scrape {
+  readonly registry = new Registry();
+
+  add(name: string, help: string, reading: Reading): void {
+    const [label, values] = typeof reading === 'number' ? [undefined, { '': reading }] : reading;
+    const options = { name, help, labelNames: label ? [label] : [], registers: [this.registry] };
+    const metric = name.endsWith('_total') ? new Counter(options) : new Gauge(options);
+    for (const [key, value] of Object.entries(values)) metric.inc(label ? { [label]: key } : {}, value);
+  }
+}
+
+/** What Prometheus scrapes. Flushes and the event loop are timed from the first scrape on. */
+export class Metrics {
+  private readonly loopDelay = monitorEventLoopDelay({ resolution: LOOP_RESOLUTION_MS });
+  private readonly flushes = new Histogram({
+    name: 'hoofbeat_flush_seconds',
+    help: 'How long each durable write took.',
+    buckets: FLUSH_BUCKETS,
+    registers: [],
+  });
+
+  constructor(
+    private readonly desk: Desk,
+    closed: AbortSignal,
+  ) {
+    if (!closed.aborted) this.loopDelay.enable();
+    closed.addEventListener('abort', () => this.loopDelay.disable());
+  }
+
+  async answer(): Promise<Response> {
+    const { core } = this.desk.broker;
+    const scrape = new Scrape();
+    this.addProcess(scrape);
+    if (core) {
+      core.journal.afterWrite = (tookMs) => this.flushes.observe(tookMs / 1000);
+      addFlow(scrape, core);
+      addSpace(scrape, core);
+      await addBacklog(scrape, core, this.desk);
+    }
+    const { registry } = scrape;
+    registry.registerMetric(this.flushes);
+    return new Response(await registry.metrics(), { headers: { 'Content-Type': registry.contentType } });
+  }
+
+  private addProcess(scrape: Scrape): void {
+    const { loopDelay } = this;
+    const { user, system } = process.cpuUsage();
+    // The monitor measures from one of its ticks to the next.
+    const late = (percent: number): number =>
+      Math.max(0, loopDelay.percentile(percent) / 1e6 - LOOP_RESOLUTION_MS) / 1000;
+    const delays = { '0.5': late(50), '0.99': late(99), '1': late(100) };
+    loopDelay.reset();
+    scrape.add('hoofbeat_info', 'Always 1.', ['version', { [VERSION]: 1 }]);
+    scrape.add('hoofbeat_state', '1 for the state that the broker is in.', [
+      'state',
+      { ...STATES, [this.desk.broker.state]: 1 },
+    ]);
+    scrape.add('hoofbeat_event_loop_delay_seconds', 'How late timers ran since the last scrape.', ['quantile', delays]);
+    scrape.add('process_cpu_seconds_total', 'User and system time.', (user + system) / 1e6);
+    scrape.add('process_resident_memory_bytes', 'The whole process.', process.memoryUsage.rss());
+    scrape.add('process_start_time_seconds', 'Epoch time.', Math.round(performance.timeOrigin / 1000));
+  }
+}
+
+function addFlow(scrape: Scrape, { destinations }: Core): void {
+  const { published, delivered, acknowledged, redelivered, deadLettered, dropped } = destinations.services.counters;
+  scrape.add('hoofbeat_published_total', 'Messages taken in.', published);
+  scrape.add('hoofbeat_delivered_total', 'Messages sent to subscribers.', delivered);
+  scrape.add('hoofbeat_acknowledged_total', 'Messages that consumers have finished, from queues.', acknowledged);
+  scrape.add('hoofbeat_redelivered_total', 'Deliveries marked as redelivered.', redelivered);
+  scrape.add('hoofbeat_dead_lettered_total', 'Messages moved to dead-letter queues.', deadLettered);
+  scrape.add('hoofbeat_dropped_total', 'Messages dropped.', ['cause', { ...DROPS, ...Object.fromEntries(dropped) }]);
+}
+
+function addSpace(scrape: Scrape, { memory, journal: { disk, damagedRecords }, settings }: Core): void {
+  scrape.add('hoofbeat_memory_used_bytes', 'What counts against limits.memoryBytes.', memory.usedBytes);
+  scrape.add('hoofbeat_memory_limit_bytes', 'limits.memoryBytes.', memory.limitBytes);
+  scrape.add('hoofbeat_damaged_records_total', 'Reads of stored records that failed their checksum.', damagedRecords);
+  scrape.add('hoofbeat_disk_used_bytes', 'The size of the store.', disk.usedBytes);
+  if (!Number.isFinite(disk.freeBytes)) return;
+  scrape.add('hoofbeat_disk_free_bytes', "What is free on the store's disk.", disk.freeBytes);
+  scrape.add('hoofbeat_disk_min_free_bytes', 'limits.minFreeDiskBytes.', settings.limits.minFreeDiskBytes);
+}
+
+async function addBacklog(scrape: Scrape, core: Core, { rates }: Desk): Promise<void> {
+  const deepest = new PagePicker(ORDERS.depth, { limit: MOST_NAMED_QUEUES });
+  const totals = await totalsOf(core, (place) => {
+    // A scrape needs no login, so it gets no name that holds a user's or that is a secret.
+    if (isQueue(place) && place.address.scope === 'public' && !place.definition.durable) deepest.offer(place);
+  });
+  const { queues, topics, durableSubscriptions, ready, inFlight, delayed, scheduled } = totals;
+  const kinds = { queue: queues, topic: topics, subscription: durableSubscriptions };
+  scrape.add('hoofbeat_connections', 'Clients that have logged in.', totals.connections);
+  scrape.add('hoofbeat_destinations', 'Destinations in use.', ['kind', kinds]);
+  scrape.add('hoofbeat_messages', 'Messages held.', ['state', { ready, 'in-flight': inFlight, delayed, scheduled }]);
+  scrape.add('hoofbeat_dead_letters', 'Messages now in dead-letter queues.', totals.deadLetters);
+
+  const named = await Promise.all(deepest.page().items.map((queue) => describe(queue, core, rates)));
+  const addEach = (name: string, help: string, read: (queue: Destination) => number): void =>
+    scrape.add(`hoofbeat_queue_${name}`, help, [
+      'queue',
+      Object.fromEntries(named.map((one) => [one.name, read(one)])),
+    ]);
+  addEach('ready', 'Messages waiting for a consumer.', (queue) => queue.ready);
+  addEach('in_flight', 'Messages sent, and not yet acknowledged.', (queue) => queue.inFlight);
+  addEach('delayed', 'Messages waiting for a retry.', (queue) => queue.delayed);
+  addEach('bytes', 'The size of its messages.', (queue) => queue.bytes);
+  addEach('consumers', 'Its subscriptions.', (queue) => queue.consumers);
+  addEach('paused', '1 if it is paused.', (queue) => Number(queue.paused));
+  addEach('oldest_age_seconds', 'The age of its oldest message.', (queue) => (queue.oldestAgeMs ?? 0) / 1000);
+  addEach('enqueued_total', 'Messages in.', (queue) => queue.enqueued);
+  addEach('dequeued_total', 'Messages out.', (queue) => queue.dequeued);
+}
