@@ -1,7 +1,7 @@
 import type { TestClock } from '../support/clock.ts';
 import type { Fields } from '../support/wire.ts';
 
-// All that passed on the wire in one run, as the checker gets it. Nothing here comes from inside the broker.
+// The frames of one run, as the checker gets them. None of the broker's state is here.
 
 export interface Moment {
   /** Orders all that happens. */
@@ -33,6 +33,8 @@ export interface Request {
   connection: Connection;
   at: Moment;
   confirmedAt?: Moment;
+  /** It got an ERROR, or followed a frame that did. */
+  isRefused?: boolean;
 }
 
 /** What is to happen whole or not at all: a transaction, or a frame outside one. */

@@ -1,6 +1,7 @@
 import { createAccess } from '../../src/access/create-access.ts';
 import type { Clock } from '../../src/runtime/clock.ts';
 import { Core } from '../../src/sessions/core.ts';
+import type { Link } from '../../src/sessions/link.ts';
 import { acceptTcp } from '../../src/transports/tcp-link.ts';
 import { MemoryDisk } from '../support/memory-store.ts';
 import type { MemorySocket } from '../support/socket-pair.ts';
@@ -24,15 +25,17 @@ export class Host {
     this.disk.writes.delayMs = () => random.between(0, plan.slowestDiskMs);
     this.disk.reads.delayMs = () => random.between(0, plan.slowestDiskMs);
     if (plan.settings.limits.memoryBytes < 2 ** 28) this.refusals.add('memory-full').add('slow-consumer');
+    if (plan.maxMessages > 0) this.refusals.add('destination-full');
   }
 
   isDead(term: Term): boolean {
     return this.dead.has(term);
   }
 
-  accept(socket: MemorySocket): void {
+  accept(socket: MemorySocket): Link {
     this.sockets.push(socket);
     acceptTcp(this.core, socket);
+    return [...this.core.sessions].at(-1)?.link as Link;
   }
 
   async start(): Promise<void> {

@@ -3,7 +3,7 @@ import { encode, type Fields, type Received } from '../support/wire.ts';
 import { type Connection, type Ending, type Request, Violation } from './history.ts';
 import type { Host } from './host.ts';
 import { CLIENT_ID, USER } from './plan.ts';
-import { frameReader } from './stream.ts';
+import { tap } from './tap.ts';
 import { Witness } from './witness.ts';
 import type { World } from './world.ts';
 
@@ -25,18 +25,12 @@ export class Peer {
   ) {
     const { client, server } = socketPair(world.random.pick([512, 65_536]));
     const connection = { name: world.name('c'), term: host.term };
-    const hear = frameReader((frame) => this.hear(frame));
-    const write = server.write.bind(server) as (...given: unknown[]) => boolean;
-    // The witness stands at the broker's end, since what the broker has written counts whether or not it arrives.
-    server.write = (chunk, ...rest: unknown[]) => {
-      if (!host.isDead(connection.term) && server.writable) world.guard(() => hear(Buffer.from(chunk)));
-      return write(chunk, ...rest);
-    };
     server.on('close', () => world.guard(() => this.closed()));
     client.on('error', () => {}).on('end', () => client.end());
     this.socket = client.resume();
     this.witness = new Witness(connection, world.history);
-    host.accept(server);
+    const guard = (check: () => void) => host.isDead(connection.term) || world.guard(check);
+    tap(host.accept(server), server, guard, (frame) => this.hear(frame));
     this.write('CONNECT', { 'accept-version': '1.2', login: USER, 'client-id': CLIENT_ID, ...fields });
   }
 
@@ -86,8 +80,11 @@ export class Peer {
     if (this.disconnect?.confirmedAt) this.end('in good order');
     if (frame.command !== 'ERROR') return;
     const { code, message } = frame.headers;
+    // The broker may have ended a connection just before its client dropped it.
+    if (this.connection.end) this.connection.end.isClientsDoing = false;
     if (this.deserves.has(code)) this.end('lost', code !== 'destination-deleted');
-    else if (this.host.refusals.has(code)) this.end(/memory|slow/.test(code) ? 'lost' : 'by the broker');
+    else if (this.host.refusals.has(code))
+      this.end(this.leaving || code === 'slow-consumer' ? 'lost' : 'by the broker');
     else throw new Violation('needless error', `${this.connection.name} was told "${message}"`);
   }
 

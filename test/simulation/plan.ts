@@ -11,6 +11,7 @@ export const INBOX = { sentTo: `/user/${USER}/queue/inbox`, readAs: '/user/queue
 export const TEMPORARY_QUEUE = '/temp-queue/replies';
 export const SHARED_DEAD_LETTERS = '/queue/ActiveMQ.DLQ';
 export const DEDUP_WINDOW_MS = 3_600_000;
+export const HISTORY_MS = 10_000;
 export const LONGEST_WAIT_MS = 2000;
 
 /** Each selector with its meaning, over the header `n`. */
@@ -40,6 +41,7 @@ export interface Rules {
 export class Plan {
   readonly settings: Settings;
   readonly ackTimeout: number;
+  readonly maxMessages: number;
   readonly steps: number;
   readonly clients: number;
   readonly slowestDiskMs: number;
@@ -51,13 +53,14 @@ export class Plan {
     this.clients = random.between(2, 5);
     this.slowestDiskMs = random.pick([0, 2, 10, 10, 60]);
     this.ackTimeout = random.pick([0, 0, 0, 0, 700]);
-    const everywhere = { ackTimeout: this.ackTimeout, dedupWindow: DEDUP_WINDOW_MS };
+    this.maxMessages = random.chance(0.1) ? 25 : 0;
+    const everywhere = { ackTimeout: this.ackTimeout, maxMessages: this.maxMessages, dedupWindow: DEDUP_WINDOW_MS };
     const matches = [...WORK_QUEUES, ...VIRTUAL_QUEUES, '/topic/news.>', INBOX.readAs];
     this.settings = {
       ...DEFAULT_SETTINGS,
       destinations: [
         ...['/queue/>', '/topic/>', '/user/queue/>'].map((match) => ({ match, ...everywhere })),
-        { match: '/topic/news.*', history: { messages: random.pick([0, 5]), maxAge: 60_000 } },
+        { match: '/topic/news.*', history: { messages: random.pick([0, 5]), maxAge: HISTORY_MS } },
         ...matches.map((match) => this.entryFor(match)),
       ],
       limits: { ...DEFAULT_SETTINGS.limits, memoryBytes: random.pick([2 ** 17, 2 ** 18, 2 ** 20, 2 ** 28]) },

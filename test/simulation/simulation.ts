@@ -1,15 +1,25 @@
 import { check } from './checks/check.ts';
-import { checkNothingIsLeft } from './checks/leftovers.ts';
+import { checkNothingIsLeft, checkStoreIsWhole } from './checks/leftovers.ts';
 import { type History, Violation } from './history.ts';
 import { Host } from './host.ts';
 import { EXTRAS, STAPLES, sourceFields } from './moves.ts';
 import { Peer } from './peer.ts';
-import { DEDUP_WINDOW_MS, DURABLES, INBOX, LONGEST_WAIT_MS, NEWS_TOPICS, VIRTUAL_QUEUES, WORK_QUEUES } from './plan.ts';
+import {
+  DEDUP_WINDOW_MS,
+  DURABLES,
+  HISTORY_MS,
+  INBOX,
+  LONGEST_WAIT_MS,
+  NEWS_TOPICS,
+  VIRTUAL_QUEUES,
+  WORK_QUEUES,
+} from './plan.ts';
 import { World } from './world.ts';
 
 // Longer than any retry, schedule or expiry, with a second for the broker to notice.
 const QUIET_MS = LONGEST_WAIT_MS + 1500;
 const ROUND_MS = 500;
+const MOST_DRAINS = 10;
 const MOST_ROUNDS = 2000;
 
 /** Runs one seed, and rejects at the first rule that is broken. The same seed always does the same. */
@@ -72,7 +82,8 @@ class Run {
   }
 
   /** A new client takes everything from every queue. */
-  async drain(): Promise<void> {
+  async drain(triesLeft = MOST_DRAINS): Promise<void> {
+    if (triesLeft === 0) throw new Violation('stuck', 'a client that acknowledges at once is closed again and again');
     const { plan, random } = this.world;
     for (const peer of this.peers) if (peer.isActive) peer.sayGoodbye();
     await this.acknowledgeUntilQuiet(0);
@@ -81,14 +92,14 @@ class Run {
     const dead = queues.flatMap((queue) => NEWS_TOPICS.map((topic) => plan.deadLetterQueueOf(queue, topic)));
     const peer = this.subscriberOf([...queues, ...new Set(dead)]);
     await this.acknowledgeUntilQuiet();
-    if (!peer.isActive) await this.drain();
+    if (!peer.isActive) await this.drain(triesLeft - 1);
   }
 
   async leave(): Promise<void> {
     for (const peer of this.peers) if (peer.isActive) peer.sayGoodbye();
     await this.acknowledgeUntilQuiet(0);
     this.world.history.jump(2 * DEDUP_WINDOW_MS);
-    await this.world.pass(QUIET_MS);
+    await this.world.pass(2 * HISTORY_MS + QUIET_MS);
     await checkNothingIsLeft(this.host);
   }
 
@@ -129,6 +140,7 @@ class Run {
     this.world.history.restarts++;
     if (how === 'crash') this.host.cutPower();
     else await this.host.stop();
+    await checkStoreIsWhole(this.host.disk);
     await this.world.pass(this.world.random.pick([0, 0, 100, 1500]));
     await this.host.start();
   }

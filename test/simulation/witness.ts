@@ -58,6 +58,7 @@ export class Witness {
     const { command, headers } = frame;
     this.history.note(this.connection.name, `< ${command}`, headers);
     if (command === 'RECEIPT') this.confirm(headers['receipt-id']);
+    if (command === 'ERROR' && headers['receipt-id']) this.refuse(headers['receipt-id']);
     if (command === 'MESSAGE') this.deliver(frame);
   }
 
@@ -115,14 +116,24 @@ export class Witness {
     const subscription = this.subscriptions.get(String(fields.id));
     if (subscription) subscription.unsubscribe ??= request;
     const name = String(fields['activemq.subscriptionName']);
-    if (name in DURABLES) this.history.deletions.push({ name, request });
+    if (!(name in DURABLES)) return;
+    this.history.deletions.push({ name, request });
+    for (const own of this.subscriptions.values()) if (own.sources[0] === name) own.unsubscribe ??= request;
   }
 
   private confirm(id: string): void {
+    const at = this.history.now();
+    for (const { request } of this.unconfirmed.splice(0, this.turnOf(id) + 1)) request.confirmedAt = at;
+  }
+
+  private refuse(id: string): void {
+    for (const { request } of this.unconfirmed.splice(this.turnOf(id))) request.isRefused = true;
+  }
+
+  private turnOf(id: string): number {
     const index = this.unconfirmed.findIndex(({ receipt }) => receipt);
     if (this.unconfirmed[index]?.receipt !== id) throw new Violation('receipt order', `${id} came out of turn`);
-    const at = this.history.now();
-    for (const { request } of this.unconfirmed.splice(0, index + 1)) request.confirmedAt = at;
+    return index;
   }
 
   private deliver({ headers, bytes }: Received): void {

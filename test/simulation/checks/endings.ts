@@ -1,7 +1,7 @@
 import { type Delivery, Violation } from '../history.ts';
 import { DURABLES, VIRTUAL_QUEUES } from '../plan.ts';
-import { type Copy, expires, isPersistent, isScheduled, keyOf, nameOf, type Stay, selects } from './copies.ts';
-import { countOf, type Evidence, isBefore } from './evidence.ts';
+import { type Copy, expires, isPersistent, isScheduled, keyOf, nameOf, type Stay } from './copies.ts';
+import { countOf, type Evidence, isBefore, mayApply } from './evidence.ts';
 
 /** Each copy of each message that was taken in ends once: acknowledged, as a dead letter, or dropped by a rule. */
 export function checkEndings(evidence: Evidence): void {
@@ -10,7 +10,7 @@ export function checkEndings(evidence: Evidence): void {
   // An ACK that alone explains why its message is gone has applied, and so must all else in its transaction.
   for (const { deliveries } of unexplained) {
     const settlement = deliveries.at(-1)?.settlement;
-    if (settlement?.verb === 'ACK' && settlement.unit.commit) applied.add(settlement.unit);
+    if (settlement?.verb === 'ACK' && mayApply(settlement.unit)) applied.add(settlement.unit);
   }
   for (const copy of unexplained) {
     const { unit } = copy.send;
@@ -33,14 +33,8 @@ const isRejected = (delivery: Delivery | undefined) => delivery?.settlement?.fie
 
 function mayBeSpent(copy: Copy, evidence: Evidence): boolean {
   const last = copy.deliveries.at(-1);
-  if (isRejected(last) || evidence.lostOnTheWay(copy, last?.at).length > 0) return true;
+  if (isRejected(last)) return true;
   return last !== undefined && evidence.mayHaveFailed(last) && countOf(last) > evidence.retriesFor(copy, last);
-}
-
-/** Under `ack:auto`, what is on its way when the connection breaks is gone. */
-function mayHaveGoneUnseen(stay: Stay, evidence: Evidence): boolean {
-  const lost = evidence.lostOnTheWay(stay, stay.deliveries.at(-1)?.at);
-  return lost.some(({ fields }) => fields.ack === 'auto' && selects(fields.selector, stay.send));
 }
 
 function keepsDeadLetter({ queue, send }: Copy, { plan }: Evidence): boolean {
@@ -52,12 +46,8 @@ function mayBeDropped(copy: Copy, evidence: Evidence): boolean {
   const { send, queue, sentTo } = copy;
   const { history, plan } = evidence;
   if (!isPersistent(send) && send.request.connection.term.end) return true;
-  if (mayHaveGoneUnseen(copy, evidence)) return true;
   if (expires(send) && !plan.rulesOf(queue).processExpired) return true;
-  if (expires(send) || mayBeSpent(copy, evidence)) {
-    const dead = { send, queue: plan.deadLetterQueueOf(queue, sentTo), deliveries: [] };
-    if (!keepsDeadLetter(copy, evidence) || mayHaveGoneUnseen(dead, evidence)) return true;
-  }
+  if ((expires(send) || mayBeSpent(copy, evidence)) && !keepsDeadLetter(copy, evidence)) return true;
   if (history.replyAddresses.has(sentTo)) {
     const readers = history.subscriptions.filter(({ sources, fields }) => sources[0] === queue && !fields.selector);
     return !readers.some((reader) => evidence.outlastsCalm(reader));
@@ -113,10 +103,7 @@ function checkDeadLetter(copy: Copy, dead: Stay, evidence: Evidence): void {
   const [{ headers, at }] = dead.deliveries;
   const last = copy.deliveries.at(-1);
   const name = nameOf(copy);
-  if (
-    last &&
-    (evidence.isAcknowledged(last) || evidence.isHeld(last, at) || last.at.uptime > at.uptime + evidence.lagMs)
-  ) {
+  if (last && (evidence.isAcknowledged(last) || evidence.isHeld(last, at) || isBefore(at, last.at))) {
     throw new Violation('duplicate', `${name} is a dead letter as well`);
   }
   const hasExpired = Number(headers.originalExpiration) <= at.highestWall && plan.rulesOf(copy.queue).processExpired;
@@ -126,7 +113,7 @@ function checkDeadLetter(copy: Copy, dead: Stay, evidence: Evidence): void {
   if (dead.queue !== plan.deadLetterQueueOf(copy.queue, copy.sentTo) || headers.persistent !== 'true') {
     throw new Violation('misrouted', `${name} went to ${dead.queue}, with persistent:${headers.persistent}`);
   }
-  if (!endsInAck(dead, evidence) && !isRejected(dead.deliveries.at(-1)) && !mayHaveGoneUnseen(dead, evidence)) {
+  if (!endsInAck(dead, evidence) && !isRejected(dead.deliveries.at(-1))) {
     throw new Violation('lost', `${nameOf(dead)} is gone`);
   }
 }

@@ -5,6 +5,8 @@ import { type Copy, copiesIn, isPersistent, type Stay } from './copies.ts';
 export const isBefore = (one: Moment | undefined, other: Moment | undefined) =>
   (one?.order ?? Infinity) < (other?.order ?? Infinity);
 
+export const mayApply = ({ commit }: Unit) => commit !== undefined && !commit.isRefused;
+
 export const countOf = ({ headers }: Delivery) => Number(headers.JMSXDeliveryCount);
 
 /**
@@ -31,7 +33,7 @@ export class Evidence {
   }
 
   mayBeAcknowledged({ subscription, settlement }: Delivery): boolean {
-    return subscription.fields.ack === 'auto' || (settlement?.verb === 'ACK' && settlement.unit.commit !== undefined);
+    return subscription.fields.ack === 'auto' || (settlement?.verb === 'ACK' && mayApply(settlement.unit));
   }
 
   isAcknowledged(delivery: Delivery): boolean {
@@ -82,18 +84,6 @@ export class Evidence {
     return declared === undefined || queue.includes('DLQ') ? maximumRedeliveries : Number(declared);
   }
 
-  /**
-   * Subscriptions whose connection was lost while this message waited, between two moments.
-   * It may have been on its way to any of them, and so have been delivered without being seen.
-   */
-  lostOnTheWay({ queue, send }: Stay, from = send.request.at, to?: Moment): Subscription[] {
-    return this.history.subscriptions.filter(({ kind, sources, request, unsubscribe }) => {
-      const { end } = request.connection;
-      if (kind !== 'queue' || end?.how !== 'lost' || unsubscribe?.confirmedAt || !sources.includes(queue)) return false;
-      return end.at.uptime + this.lagMs >= from.uptime && isBefore(request.at, to) && isBefore(end.from, to);
-    });
-  }
-
   /** Whether a subscription was still there, and being served, at the end of the calm. */
   outlastsCalm({ request, unsubscribe }: Subscription): boolean {
     const { calmAt } = this.history;
@@ -106,7 +96,7 @@ export class Evidence {
   }
 
   /** Whether the broker lived long enough after a moment to have written down what no receipt waited for. */
-  private isSaved({ connection: { term } }: Request, at: Moment): boolean {
+  isSaved({ connection: { term } }: Request, at: Moment): boolean {
     return !term.end || term.end.at.uptime > at.uptime + this.lagMs;
   }
 

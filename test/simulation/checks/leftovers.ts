@@ -1,15 +1,31 @@
-import { printableKey, Shelf } from '../../../src/journal/keys.ts';
+import { Audit } from '../../../src/destinations/audit.ts';
+import { END, printableKey, Shelf } from '../../../src/journal/keys.ts';
+import { StoppedJournal } from '../../../src/journal/stopped-journal.ts';
+import type { MemoryDisk } from '../../support/memory-store.ts';
 import { Violation } from '../history.ts';
 import type { Host } from '../host.ts';
 
 /** Subscriptions outlast their messages, and the store always has its own state. */
-const LASTING = [Shelf.queues, Shelf.state];
+const LASTING = [Shelf.queues, Shelf.tallies, Shelf.state];
+
+/** However the broker ended, `hoofbeat verify` must find no damage. */
+export async function checkStoreIsWhole(disk: MemoryDisk): Promise<void> {
+  const journal = await StoppedJournal.open(async function* (from) {
+    const entries = disk.between({ from, to: END });
+    if (entries.length > 0) yield entries;
+  });
+  const audit = new Audit();
+  for await (const _ of audit.mend(journal.records()));
+  const [damage] = [...journal.damage, ...audit.damage];
+  if (damage) throw new Violation('damage', damage);
+}
 
 /** For when every message has been consumed, every client has gone and every window of time has passed. */
 export async function checkNothingIsLeft(host: Host): Promise<void> {
   const { usedBytes } = host.core.memory;
   if (usedBytes !== 0) throw new Violation('leftover', `the memory account stands at ${usedBytes} bytes`);
   await host.stop();
+  await checkStoreIsWhole(host.disk);
   const left = [...host.disk.entries.keys()].filter((key) => !LASTING.some((shelf) => key.startsWith(shelf)));
   if (left.length > 0) throw new Violation('leftover', `the store has ${left.slice(0, 5).map(printableKey).join(' ')}`);
 }

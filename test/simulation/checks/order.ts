@@ -1,5 +1,5 @@
 import { type Delivery, type Send, Violation } from '../history.ts';
-import { type Copy, isScheduled, nameOf } from './copies.ts';
+import { type Copy, expires, isScheduled, nameOf } from './copies.ts';
 import { type Evidence, isBefore } from './evidence.ts';
 
 const priorityOf = ({ fields }: Send) => Number(fields.priority ?? 4);
@@ -22,19 +22,16 @@ export function checkOrder(evidence: Evidence): void {
       for (const second of copies) {
         if (first === second || (!isStrict && second.send.fields.JMSXGroupID !== group)) continue;
         if (isStrict || group) checkGroup(first, second, evidence);
-        else checkFirstDeliveries(first, second, evidence);
+        else checkFirstDeliveries(first, second);
       }
     }
   }
 }
 
-function checkFirstDeliveries(first: Copy, second: Copy, evidence: Evidence): void {
+function checkFirstDeliveries(first: Copy, second: Copy): void {
   const [late] = first.deliveries;
   const [early] = second.deliveries;
   if (late.subscription !== early.subscription || isBefore(late.at, early.at)) return;
-  // One that has been out before, even unseen, comes back by other rules.
-  if ([late, early].some(({ headers }) => headers.JMSXDeliveryCount !== '1')) return;
-  if (evidence.lostOnTheWay(first, undefined, late.at).length > 0) return;
   const lead = priorityOf(first.send) - priorityOf(second.send);
   const wasWaiting = isBefore(first.send.unit.commit?.confirmedAt, early.subscription.request.at);
   if ((lead >= 0 && isOlder(first.send, second.send)) || (lead > 0 && wasWaiting)) {
@@ -48,7 +45,11 @@ function checkGroup(first: Copy, second: Copy, evidence: Evidence): void {
   for (const delivery of second.deliveries) {
     const latest = first.deliveries.findLast(({ at }) => isBefore(at, delivery.at));
     if (latest && isAckedBefore(latest, delivery)) continue;
-    if (latest !== first.deliveries.at(-1) || (latest && evidence.isHeld(latest, delivery.at))) {
+    // As with an ACK, the group goes on before a dead letter is on disk, and a crash may then undo the move.
+    const mayBeUndone =
+      !evidence.isSaved(delivery.subscription.request, delivery.at) &&
+      (expires(first.send) || (latest && evidence.mayHaveFailed(latest)));
+    if ((latest !== first.deliveries.at(-1) && !mayBeUndone) || (latest && evidence.isHeld(latest, delivery.at))) {
       throw new Violation('order', `${nameOf(second)} did not wait for message ${first.send.label} of its group`);
     }
   }

@@ -38,8 +38,7 @@ function checkReturn(stay: Stay, previous: Delivery, { at, headers }: Delivery, 
 function checkCount(stay: Stay, previous: Delivery | undefined, delivery: Delivery, evidence: Evidence): void {
   const before = previous ? countOf(previous) : 1;
   const least = before + Number(previous !== undefined && evidence.hasFailed(previous));
-  const unseen = evidence.lostOnTheWay(stay, previous?.at, delivery.at).length;
-  const most = before + Number(previous !== undefined && evidence.mayHaveFailed(previous)) + unseen;
+  const most = before + Number(previous !== undefined && evidence.mayHaveFailed(previous));
   const count = countOf(delivery);
   if (!(count >= least && count <= most)) {
     throw new Violation('count', `${nameOf(stay)} has JMSXDeliveryCount:${count}, and not ${least} to ${most}`);

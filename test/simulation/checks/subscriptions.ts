@@ -5,7 +5,7 @@ import { isOlder } from './order.ts';
 
 /** Each subscription gets only what it may, and nothing that it could take is left waiting. */
 export function checkSubscriptions(evidence: Evidence): void {
-  for (const delivery of evidence.history.deliveries) checkDelivery(delivery, evidence);
+  for (const delivery of evidence.history.deliveries) checkDelivery(delivery);
   for (const subscription of evidence.history.subscriptions) {
     if (subscription.kind === 'queue') checkPrefetch(subscription, evidence);
     if (subscription.kind === 'topic') checkTopic(subscription, evidence);
@@ -13,15 +13,16 @@ export function checkSubscriptions(evidence: Evidence): void {
   checkNothingWasStuck(evidence);
 }
 
-function checkDelivery({ send, subscription, headers, at }: Delivery, { lagMs }: Evidence): void {
+function checkDelivery({ send, subscription, headers, at }: Delivery): void {
   const name = `message ${send.label} on ${subscription.id}`;
   const { fields, request, unit } = send;
-  if (!isBefore(unit.commit?.at, at)) throw new Violation('torn', `${name} was not committed`);
+  if (!isBefore(unit.commit?.at, at) || unit.commit?.isRefused)
+    throw new Violation('torn', `${name} was not committed`);
   if (!selects(subscription.fields.selector, send)) throw new Violation('misrouted', `${name} is not selected`);
   if (at.jumps !== request.at.jumps || headers['original-destination']) return;
   const dueAt = Number(fields.AMQ_SCHEDULED_TIME ?? request.at.wall + Number(fields.AMQ_SCHEDULED_DELAY ?? 0));
   if (at.wall < dueAt) throw new Violation('early', `${name} was not due`);
-  if (expires(send) && !(Number(headers.expires) + lagMs > at.wall)) throw new Violation('expired', name);
+  if (expires(send) && !(Number(headers.expires) > at.wall)) throw new Violation('expired', name);
 }
 
 function checkPrefetch({ id, fields, deliveries }: Subscription, evidence: Evidence): void {
