@@ -9,6 +9,7 @@ import type { Session } from '../sessions/session.ts';
 import { type Framing, Outbox } from './outbox.ts';
 
 const DRAINING_BELOW_BYTES = 256 * 1024;
+const LEAST_FULL_BYTES = 4096;
 // Closing with input unread would reset the connection, and could cost the client its last frames.
 const LINGER_MS = 5000;
 
@@ -90,9 +91,11 @@ export abstract class SocketLink implements Link, Flushable {
     this.session.linkClosed(how);
   }
 
-  // Queues must pause well before the limit at which a topic would close the connection.
+  // Queues must pause well before the connection would be closed, for its own limit or for the broker's memory.
   private get fullBytes(): number {
-    return Math.min(DRAINING_BELOW_BYTES, this.core.settings.limits.maxPendingBytes / 2);
+    const { settings, memory } = this.core;
+    const shareBytes = Math.max(LEAST_FULL_BYTES, memory.spareBytes / 8);
+    return Math.min(DRAINING_BELOW_BYTES, shareBytes, settings.limits.maxPendingBytes / 2);
   }
 
   private schedule(): void {
