@@ -71,6 +71,13 @@ test('a stopped folder reads as LevelDB reads it, through restarts and compactio
   }
 });
 
+test('a block that ends in a deletion is not damage', async () => {
+  // A key of one letter cannot be shortened, so the index has it as it is, marked as deleted.
+  const folder = await tabled([put(0), ['z', undefined]]);
+  expect(await readStopped(folder)).toEqual({ keys: [keyOf(0)], damage: [] });
+  await (await openLevel(folder)).close();
+});
+
 describe('a torn last write that was never confirmed is not damage', () => {
   test.each<[string, (log: string) => void]>([
     ['cut short', (log) => cut(log, 50)],

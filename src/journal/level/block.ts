@@ -11,11 +11,11 @@ export const TRAILER_BYTES = 8;
 
 const restartCount = (block: Buffer): number => block.readUInt32LE(block.length - OFFSET_BYTES);
 
-/** Throws a RangeError if the block is not well formed. */
-export function blockItems(block: Buffer): Item[] {
+/** Throws a RangeError if the block is not well formed. In an index, even a deleted key has a value: its block's place. */
+export function blockItems(block: Buffer, isIndex = false): Item[] {
   const end = block.length - OFFSET_BYTES * (restartCount(block) + 1);
   if (end < 0) throw new RangeError('A block has more offsets than bytes.');
-  return readItems(block.subarray(0, end), []);
+  return readItems(block.subarray(0, end), [], isIndex);
 }
 
 /** What can be believed of a block that fails its checksum, in order. Its keys should lie from `first` to `last`. */
@@ -44,7 +44,7 @@ function restartsOf(block: Buffer): number[] {
   return Array.from({ length: count }, (_, index) => block.readUInt32LE(at + index * OFFSET_BYTES));
 }
 
-function readItems(bytes: Buffer, into: Item[]): Item[] {
+function readItems(bytes: Buffer, into: Item[], isIndex = false): Item[] {
   let whole = '';
   for (const cursor = new Cursor(bytes); !cursor.isDone; ) {
     const [shared, own, length] = [cursor.varint(), cursor.varint(), cursor.varint()];
@@ -56,7 +56,7 @@ function readItems(bytes: Buffer, into: Item[]): Item[] {
     let sequence = 0;
     for (let at = whole.length - 1; at > end; at--) sequence = sequence * 256 + whole.charCodeAt(at);
     const value = cursor.bytes(length);
-    into.push({ key: whole.slice(0, end), sequence, value: kind === ItemKind.value ? value : undefined });
+    into.push({ key: whole.slice(0, end), sequence, value: isIndex || kind === ItemKind.value ? value : undefined });
   }
   return into;
 }

@@ -66,8 +66,8 @@ function readIndex(file: Buffer): { blocks: { place: Place; last: string }[]; is
   const footer = new Cursor(file.subarray(-FOOTER_BYTES));
   const [pointer, index] = [placeAt(footer), placeAt(footer)];
   if (!isSealed(file, index)) return undefined;
-  const blocks = blockItems(contentOf(file, index)).map(({ key, value }) => ({
-    place: placeAt(new Cursor(value ?? Buffer.alloc(0))),
+  const blocks = blockItems(contentOf(file, index), true).map(({ key, value }) => ({
+    place: placeAt(new Cursor(value as Buffer)),
     last: key,
   }));
   const final = blocks.at(-1)?.place;
