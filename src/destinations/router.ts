@@ -49,11 +49,13 @@ export class Router {
     change.show();
   }
 
-  /** Sends a scheduled message whose time has come. It was admitted when it was sent. */
-  release(draft: Draft): void {
+  /** Sends a scheduled message whose time has come. It was admitted when it was sent. Says if it had anywhere to go. */
+  release(draft: Draft): boolean {
     const change = new Change(this.destinations.stage);
-    this.carryOut(this.plan(draft, undefined), change);
+    const plan = this.plan(draft, undefined);
+    this.carryOut(plan, change);
     change.show();
+    return plan.routes.length > 0;
   }
 
   /** The draft without the destinations that have had its key. The rest go into `newKeys`, with their windows. */

@@ -32,7 +32,7 @@ export class Schedules {
   constructor(
     private readonly services: Services,
     private readonly sender: Sender,
-    private readonly release: (draft: Draft) => void,
+    private readonly release: (draft: Draft) => boolean,
   ) {
     this.journal = services.journal;
     services.timers.on('schedule', {
@@ -94,8 +94,8 @@ export class Schedules {
     const timing = draft.timing as Timing;
     // Each repeat gets the time to live that the first had, or all but the first few would be born expired.
     const isRenewed = draft.expires > 0 && (isRepeat || timing.cron);
-    this.release(isRenewed ? { ...draft, expires: draft.expires + Math.max(0, now - sentAt) } : draft);
-    const turn = nextTurn(timing, schedule.turn, now);
+    const isWanted = this.release(isRenewed ? { ...draft, expires: draft.expires + Math.max(0, now - sentAt) } : draft);
+    const turn = isWanted && nextTurn(timing, schedule.turn, now);
     if (!turn) {
       this.delete(schedule);
       return;

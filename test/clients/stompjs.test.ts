@@ -50,6 +50,18 @@ describe.each(['1.0', '1.1', '1.2'])('@stomp/stompjs, speaking %s,', (version) =
     expect(results.map(({ body }) => body)).toEqual(['fine']);
   });
 
+  test('learns from the receipt for an unknown UNSUBSCRIBE that its COMMIT is done', async () => {
+    const { client, collect } = await connected();
+    const tx = client.begin();
+    client.publish({ destination: '/queue/jobs', body: 'job', headers: { transaction: tx.id } });
+    tx.commit();
+    await new Promise((onCommitted) => {
+      client.watchForReceipt('committed', onCommitted);
+      client.unsubscribe('none', { receipt: 'committed' });
+    });
+    expect(await filled(collect('/queue/jobs'), 1)).toMatchObject([{ body: 'job' }]);
+  });
+
   test('is shown an ERROR', async () => {
     const errors: IFrame[] = [];
     const { client } = await connected({ onStompError: (frame) => errors.push(frame) });

@@ -81,3 +81,14 @@ test('over TCP a reply waits in a temporary queue for the SUBSCRIBE, and is retr
   await world.advance(1000);
   expect(attempts(caller.inbox)).toEqual(['answer 2*']);
 });
+
+test('a schedule ends with the temporary destination that it sends to', async () => {
+  const world = await World.open();
+  const caller = await world.consumer('/temp-queue/ticks', { ack: 'auto' });
+  await caller.send('/temp-queue/ticks', 'x'.repeat(2 * KIB), { AMQ_SCHEDULED_CRON: '* * * * *' });
+  await world.advance(120_000);
+  expect(caller.inbox).toHaveLength(2);
+  await caller.disconnect();
+  await world.advance(60_000);
+  expect(await world.storedBytes()).toBeLessThan(KIB);
+});

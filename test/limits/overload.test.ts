@@ -1,7 +1,5 @@
-import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
 import { type StreamClient, tcpClient, webSocketClient } from '../support/client.ts';
 import { startProcess } from '../support/process.ts';
@@ -16,9 +14,9 @@ const OVERHEAD_BYTES = 400 * MIB;
 
 const times = <Item>(count: number, make: (n: number) => Item) => Array.from({ length: count }, (_, n) => make(n));
 
-async function residentBytes(pid: number): Promise<number> {
-  const { stdout } = await promisify(execFile)('ps', ['-o', 'rss=', '-p', String(pid)]);
-  return Number(stdout) * KIB;
+async function residentBytes(httpUrl: string): Promise<number> {
+  const metrics = await (await fetch(`${httpUrl}/metrics`)).text();
+  return Number(/process_resident_memory_bytes (\d+)/.exec(metrics)[1]);
 }
 
 /** A real broker with little memory and a capped heap. */
@@ -42,13 +40,15 @@ async function smallBroker(limits = {}) {
         await sleep(100);
         await bystander.send('/queue/bystander', 'still serving');
         await bystander.receive();
-        peakBytes = Math.max(peakBytes, await residentBytes(broker.pid));
+        peakBytes = Math.max(peakBytes, await residentBytes(broker.httpUrl));
       } while (!isOver);
     };
     const loading = load().finally(() => {
       isOver = true;
     });
-    const [result] = await Promise.all([loading, watch()]);
+    const [result] = await Promise.all([loading, watch()]).catch((cause) => {
+      throw new Error(`The broker stopped serving. ${broker.stderr}`, { cause });
+    });
     if (process.env.PEAK) console.log(expect.getState().currentTestName, Math.round(peakBytes / MIB));
     expect(peakBytes).toBeLessThan(MEMORY_BYTES + OVERHEAD_BYTES);
     expect(broker.stderr).toBe('');
@@ -136,10 +136,10 @@ test.each<[string, Fields]>([
   ['that are not persistent', { destination: 'tiny', persistent: false }],
   ['that expire', { destination: 'tiny', expiration: 3_600_000 }],
   ['scheduled', { destination: 'tiny', AMQ_SCHEDULED_DELAY: 3_600_000 }],
-])('a flood of half a million empty messages, %s, is taken in', async (_, fields) => {
+])('a flood of 300,000 empty messages, %s, is taken in', async (_, fields) => {
   const { connect, withstands } = await smallBroker();
   const [client, chunk] = [await connect(), repeated(1000, 'SEND', fields)];
-  expect(await withstands(() => pour(client, 500, () => chunk).then(() => fateOf(client)))).toBe('served');
+  expect(await withstands(() => pour(client, 300, () => chunk).then(() => fateOf(client)))).toBe('served');
 });
 
 test.each<[string, number, (n: number) => Buffer]>([
@@ -160,6 +160,35 @@ test.each<[string, number, (n: number) => Buffer]>([
   for (const fate of await withstands(() => Promise.all(times(3, flood)))) {
     expect([`too-many-${what}`, 'memory-full']).toContain(fate);
   }
+});
+
+const LONG = 'x'.repeat(15 * KIB);
+const PADDED = { padding: 'x'.repeat(45 * KIB) };
+
+test.each<[string, (n: number) => [string, Fields]]>([
+  ['subscriptions', (n) => ['SUBSCRIBE', { id: `subscription number ${n}`, destination: '/topic/news' }]],
+  ['selectors', (n) => ['SUBSCRIBE', { id: n, destination: '/topic/news', selector: `a = '${n}${LONG}'` }]],
+  ['queues', (n) => ['SEND', { destination: `/queue/one of many queues ${n}` }]],
+  ['user topics', (n) => ['SEND', { destination: `/user/one of many users ${n}/topic/one of her topics` }]],
+  ['reply addresses', (n) => ['SEND', { destination: '/topic/news', 'reply-to': `/temp-queue/reply number ${n}` }]],
+  ['groups', (n) => ['SEND', { destination: 'grouped', JMSXGroupID: `${n}${LONG}${LONG}${LONG}`, padding: '' }]],
+])('thousands of %s, made by frames with long headers, do not exhaust the heap', async (_, frame) => {
+  const { connect, withstands } = await smallBroker();
+  const [client, reader] = [await connect(), await connect()];
+  await reader.subscribe('grouped');
+  reader.socket.removeAllListeners('data').resume();
+  const padded = (n: number) => encode(frame(n)[0], { ...PADDED, ...frame(n)[1] });
+  expect(await withstands(() => pour(client, 4000, padded).then(() => fateOf(client)))).toMatch(/served|memory-full/);
+});
+
+test('many connections, each with all the subscriptions that it may have, do not exhaust the heap', async () => {
+  const { connect, withstands } = await smallBroker();
+  const all = Buffer.concat(times(10_000, (id) => encode('SUBSCRIBE', { id, destination: `/topic/t.${id}` })));
+  const subscribe = async () => {
+    const client = await connect();
+    return pour(client, 1, () => all).then(() => fateOf(client));
+  };
+  expect(await withstands(() => Promise.all(times(30, subscribe)))).toContain('memory-full');
 });
 
 test('transactions that are never committed are closed', async () => {

@@ -86,15 +86,6 @@ describe('maxPendingBytes', () => {
     await world.settle();
     expect([await hasBeenClosed(world, browser), browser.inbox.length]).toEqual([false, 6 * 64 + 1]);
   });
-
-  test('receipts that are never read do not pile up without end', async () => {
-    const world = await open();
-    const client = await world.connect();
-    client.socket.stall();
-    for (const receipt of numbered(2000, 4 * KIB)) client.post('UNSUBSCRIBE', { id: 0, receipt });
-    await world.settle();
-    expect(client.socket.peer.writableLength).toBeLessThan(3 * MIB);
-  });
 });
 
 describe('memoryBytes', () => {
@@ -133,6 +124,25 @@ describe('memoryBytes', () => {
     expect(closed.length).toBeGreaterThanOrEqual(4);
     expect(await closed[0].refusal()).toMatchObject(FULL);
     expect(taken(bystander)).toEqual(['still serving']);
+  });
+
+  test('counts receipts that are never read', async () => {
+    const world = await open();
+    const client = await world.connect();
+    client.socket.stall();
+    for (const receipt of numbered(2000, 4 * KIB)) client.post('UNSUBSCRIBE', { id: 0, receipt });
+    await world.settle();
+    client.socket.unstall();
+    expect(await client.refusal()).toMatchObject(FULL);
+  });
+
+  test("counts a connection's subscriptions, once they are many, and gives their share back", async () => {
+    const world = await open();
+    const client = await world.connect();
+    const fields = { selector: `a = '${'x'.repeat(15 * KIB)}'` };
+    for (const _ of numbered(100)) await client.subscribe(NEWS, fields).then(() => client.unsubscribe(NEWS));
+    for (const id of numbered(100)) client.post('SUBSCRIBE', { destination: NEWS, id, ...fields });
+    expect(await client.refusal()).toMatchObject(FULL);
   });
 
   test('queues give way before anyone is closed', async () => {
