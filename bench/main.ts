@@ -4,6 +4,7 @@ import { type Scenarios, Stage } from './harness/stage.ts';
 import { BACKLOGS } from './scenarios/backlogs.ts';
 import { BACKUPS } from './scenarios/backups.ts';
 import { CROWDS } from './scenarios/crowds.ts';
+import { FAILOVER } from './scenarios/failover.ts';
 import { FEATURES } from './scenarios/features.ts';
 import { INTERFACES } from './scenarios/interfaces.ts';
 import { WORKLOADS } from './scenarios/workloads.ts';
@@ -16,6 +17,7 @@ const GROUPS: Record<string, Scenarios> = {
   backups: BACKUPS,
   crowds: CROWDS,
   interfaces: INTERFACES,
+  failover: FAILOVER,
 };
 const SCENARIOS: Scenarios = Object.assign({}, ...Object.values(GROUPS));
 
