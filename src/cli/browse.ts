@@ -1,4 +1,4 @@
-import type { DeadLetterGroup, Destination, Message } from '../admin/api/types.ts';
+import type { DeadLetterGroup, Message } from '../admin/api/types.ts';
 import { Failure } from './failure.ts';
 import { bodyLine, inFull } from './message-text.ts';
 import type { FilterOptions } from './options.ts';
@@ -60,7 +60,7 @@ async function writeBody(remote: Remote, destination: string, id: string | undef
 }
 
 async function printCauses(remote: Remote, destination: string, json: boolean | undefined): Promise<void> {
-  const { ready, inFlight, delayed } = await remote.call<Destination>('GET', 'destination', { destination });
+  const depth = await remote.depthOf(destination);
   const groups = new Map<string, DeadLetterGroup>();
   await withProgress('Counting', 'count', async (progress) => {
     let counted = 0;
@@ -70,7 +70,7 @@ async function printCauses(remote: Remote, destination: string, json: boolean | 
         groups.set(key, joined(group, groups.get(key)));
         counted += group.count;
       }
-      progress.update(counted, ready + inFlight + delayed);
+      progress.update(counted, depth);
     }
   });
   const largestFirst = [...groups.values()].sort((one, other) => other.count - one.count);

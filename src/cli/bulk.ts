@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Destination, Job } from '../admin/api/types.ts';
+import type { Job } from '../admin/api/types.ts';
 import { EXIT, Failure } from './failure.ts';
 import type { FilterOptions } from './options.ts';
 import { withProgress } from './progress.ts';
@@ -33,10 +33,10 @@ export async function purge(destination: string, options: BulkOptions): Promise<
 }
 
 async function confirmPurge(destination: string, options: BulkOptions): Promise<void> {
-  const { name, ready, delayed } = await new Remote(options).call<Destination>('GET', 'destination', { destination });
+  const depth = await new Remote(options).depthOf(destination);
   const isFiltered = [options.id, options.selector, options.origin, options.cause].some(Boolean);
-  const which = `${isFiltered ? 'those that match among ' : ''}the ${counted(ready + delayed, 'message')}`;
-  const answer = await (await import('./prompt.ts')).ask(`Delete ${which} in ${name}? [y/N] `);
+  const which = `${isFiltered ? 'those that match among ' : ''}the ${counted(depth, 'message')}`;
+  const answer = await (await import('./prompt.ts')).ask(`Delete ${which} in ${destination}? [y/N] `);
   if (!/^y(es)?$/i.test(answer.trim())) throw new Failure('failed', 'Nothing was deleted.');
 }
 

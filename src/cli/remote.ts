@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
-import { buffer, json as readJson } from 'node:stream/consumers';
-import type { Page, Problem } from '../admin/api/types.ts';
+import { buffer, json as readJson, text as readText } from 'node:stream/consumers';
+import type { Destination, Page, Problem } from '../admin/api/types.ts';
 import { quote } from '../runtime/errors.ts';
 import { Failure } from './failure.ts';
 
@@ -20,7 +20,7 @@ type Method = 'GET' | 'POST' | 'DELETE';
 const SILENCE_MS = 60_000;
 const PAGE_ITEMS = 500;
 
-export class NotFound extends Failure {}
+class NotFound extends Failure {}
 
 /** A running broker's HTTP API. It uses node:http, since fetch alone takes longer to load than a command to run. */
 export class Remote {
@@ -82,6 +82,17 @@ export class Remote {
     onMore?.();
   }
 
+  async depthOf(destination: string): Promise<number> {
+    try {
+      const { ready, inFlight, delayed } = await this.call<Destination>('GET', 'destination', { destination });
+      return ready + inFlight + delayed;
+    } catch (error) {
+      // An empty queue that no one uses is forgotten.
+      if (error instanceof NotFound) return 0;
+      throw error;
+    }
+  }
+
   /** What to throw when the connection fails, before or during a response. */
   lost({ code, message }: NodeJS.ErrnoException): Failure {
     const cause = code === 'ECONNREFUSED' ? 'nothing is listening there' : message.trim() || code;
@@ -101,6 +112,10 @@ export class Remote {
 
   private async refusalOf(response: IncomingMessage): Promise<Failure> {
     const { statusCode: status } = response;
+    // The port's guard answers in plain text.
+    if (status === 403 && response.headers['content-type']?.startsWith('text/plain')) {
+      return new Failure('denied', (await readText(response).catch(() => 'The request was refused.')).trim());
+    }
     const problem = (await readJson(response).catch(() => undefined)) as Partial<Problem> | undefined;
     if (!problem?.code || typeof problem.message !== 'string') return this.notHoofbeat(response);
     if (status === 401 && !this.authorization) {

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Message, Problem, TailedMessage } from '../admin/api/types.ts';
 import { Failure } from './failure.ts';
 import { bodyLine, inFull } from './message-text.ts';
-import { NotFound, Remote, type RemoteOptions } from './remote.ts';
+import { Remote, type RemoteOptions } from './remote.ts';
 import { printable, remark, written } from './terminal.ts';
 
 interface TailOptions extends RemoteOptions {
@@ -20,11 +20,11 @@ const POLL_MS = 250;
 const BODY_BYTES = 1 << 20;
 const CONSUMED_AT_ONCE = 200;
 const TOPIC = /^\/(user\/[^/]+\/)?topic\//;
-const WILDCARD = /[./][*>](\.|$)|^[*>](\.|$)/;
+const SEVERAL = /(^|[./])[*>](\.|$)|,/;
 
 export async function tail(destination: string, options: TailOptions): Promise<void> {
   const remote = new Remote(options);
-  const isOneQueue = !TOPIC.test(destination) && !WILDCARD.test(destination);
+  const isOneQueue = !TOPIC.test(destination) && !SEVERAL.test(destination);
   if (!options.consume) return follow(remote, destination, isOneQueue ? options.waiting : 0, options);
   if (!isOneQueue) throw new Failure('usage', '--consume takes from one queue. Name one, or leave --consume out.');
   return consume(remote, destination, options);
@@ -80,7 +80,7 @@ async function consume(remote: Remote, destination: string, options: TailOptions
       while (ready.length > 0) {
         const taken = ready.splice(0, Math.min(left, CONSUMED_AT_ONCE));
         for (const message of taken) await show([await whole(remote, destination, message)], options);
-        await remote.call('POST', 'purge', { destination, id: taken.map(({ id }) => id) });
+        await remote.call('POST', 'purge', { destination, position: taken.map(({ position }) => position) });
         left -= taken.length;
         if (left === 0) return;
       }
@@ -88,23 +88,19 @@ async function consume(remote: Remote, destination: string, options: TailOptions
   }
 }
 
-async function* waitingIn(
+function waitingIn(
   remote: Remote,
   destination: string,
   selector: string | undefined,
   most: number,
 ): AsyncGenerator<Message[]> {
-  try {
-    yield* remote.pages<Message>('messages', { destination, selector, bodyBytes: BODY_BYTES }, most);
-  } catch (error) {
-    // A queue comes into being with its first message.
-    if (!(error instanceof NotFound)) throw error;
-  }
+  return remote.pages<Message>('messages', { destination, selector, bodyBytes: BODY_BYTES }, most);
 }
 
 async function whole(remote: Remote, destination: string, message: Message): Promise<Message> {
   if (!message.truncated) return message;
-  const bytes = await remote.download('message/body', { destination, id: message.id });
+  const { id, position } = message;
+  const bytes = await remote.download('message/body', { destination, id, position });
   const encoding = isUtf8(bytes) ? 'utf8' : 'base64';
   return { ...message, body: bytes.toString(encoding), encoding, truncated: false };
 }

@@ -6,7 +6,14 @@ import { confirmed, type Question } from './parts/confirm.tsx';
 import { dismiss, notify } from './parts/notices.tsx';
 
 /** Some of a queue's messages or, with only `destination`, all. */
-export type Choice = { destination: string; id?: string; selector?: string; origin?: string; cause?: string };
+export type Choice = {
+  destination: string;
+  id?: string;
+  position?: string;
+  selector?: string;
+  origin?: string;
+  cause?: string;
+};
 
 const JOB_POLL_MS = 250;
 const FOR_GOOD = 'This cannot be undone.';

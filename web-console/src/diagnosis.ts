@@ -23,7 +23,7 @@ export function diagnose(destination: Destination): Diagnosis | undefined {
     if (kind === 'inbox' || kind === 'subscription') return is('Offline', 'plain', 'They are kept until it returns.');
     return is('No consumer', 'warn', 'Nothing is subscribed. Check that its workers are running, and use this name.');
   }
-  if ((oldestAgeMs ?? 0) > LONG_WAIT_MS) {
+  if (ready > 0 && (oldestAgeMs ?? 0) > LONG_WAIT_MS) {
     if (dequeueRate > 0 && enqueueRate > dequeueRate) {
       return is('Falling behind', 'warn', 'Messages arrive faster than they are finished. Add consumers.');
     }

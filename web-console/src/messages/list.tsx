@@ -75,7 +75,7 @@ export function MessageList({
         label="Messages"
         pages={pages}
         columns={columns}
-        keyOf={({ id, headers }) => `${id} ${headers['original-destination']} ${headers['original-subscription']}`}
+        keyOf={({ position }) => position}
         empty={isFiltered ? 'No message matches.' : 'It is empty.'}
       />
       {opened && <MessageView message={opened} queue={queue} onClose={() => setOpened(undefined)} />}

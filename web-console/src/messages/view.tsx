@@ -24,15 +24,16 @@ export function Preview({ of, onOpen }: { of: TailedMessage; onOpen(): void }): 
 
 interface Props {
   /** As a list gave it, with perhaps only the start of its body. */
-  message: TailedMessage;
+  message: TailedMessage & { position?: string };
   /** Absent for a scheduled message, which is in no queue yet. */
   queue?: Destination;
   onClose(): void;
 }
 
 export function MessageView({ message, queue, onClose }: Props): JSX.Element {
-  const { id, headers } = message;
-  const where = queue && { destination: queue.name, id };
+  const { id, position, headers } = message;
+  // A message sent to several queues can die in each, and its dead letters share one id.
+  const where = queue && { destination: queue.name, id, position };
   const fuller = usePoll(
     id,
     async (signal) =>
@@ -40,11 +41,6 @@ export function MessageView({ message, queue, onClose }: Props): JSX.Element {
     () => false,
   );
   const cause = headers.dlqDeliveryFailureCause;
-  // A message sent to several queues can die in each, and its dead letters share one id.
-  const choice = where && {
-    ...where,
-    origin: queue.kind === 'dead-letter' ? headers['original-destination'] : undefined,
-  };
 
   // The drawer goes either way, since it would cover a notice of failure.
   function leaveAnd(act: () => unknown): () => void {
@@ -65,13 +61,13 @@ export function MessageView({ message, queue, onClose }: Props): JSX.Element {
             Download
           </button>
         )}
-        {choice && (
-          <button type="button" class="danger" onClick={leaveAnd(() => purge(choice, 1))}>
+        {where && (
+          <button type="button" class="danger" onClick={leaveAnd(() => purge(where, 1))}>
             Delete
           </button>
         )}
-        {choice && queue?.kind === 'dead-letter' && (
-          <button type="button" class="primary" onClick={leaveAnd(() => replay(choice, 1))}>
+        {where && queue?.kind === 'dead-letter' && (
+          <button type="button" class="primary" onClick={leaveAnd(() => replay(where, 1))}>
             Replay
           </button>
         )}

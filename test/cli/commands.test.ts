@@ -1,0 +1,171 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { tempFolder } from '../broker/support.ts';
+import { DLQ, JOBS, MIB, NEWS, numbered } from '../support/world.ts';
+import { withBroker } from './support.ts';
+
+const cells = (table: string) =>
+  table
+    .trimEnd()
+    .split('\n')
+    .map((line) => line.trim().split(/ {2,}/));
+
+describe('send', () => {
+  test('takes a body and headers from its arguments', async () => {
+    const { run, connect } = await withBroker();
+    const sent = await run(['send', JOBS, '{"马":1}', '-H', 'priority:9', '-H', 'link:https://a/?b=1&c']);
+    expect(sent).toMatchObject({ code: 0, stdout: 'Sent 1 message to /queue/jobs.\n', stderr: '' });
+    const client = await connect();
+    await client.subscribe(JOBS);
+    expect(await client.receive()).toMatchObject({
+      body: '{"马":1}',
+      headers: { priority: '9', link: 'https://a/?b=1&c' },
+    });
+  });
+
+  test('sends a file byte for byte, and browse --raw gives it back', async () => {
+    const { run, json } = await withBroker();
+    const [file, bytes] = [join(tempFolder(), 'body'), Buffer.alloc(2 * MIB, Buffer.from([0, 0xff, 10]))];
+    writeFileSync(file, bytes);
+    await run(['send', JOBS, '--file', file]);
+    const [{ id }] = await json('browse', JOBS);
+    expect((await run(['browse', JOBS, '--id', id, '--raw'])).bytes.equals(bytes)).toBe(true);
+  });
+
+  test('with --lines, keeps their order and says how far it got', async () => {
+    const { run, waiting } = await withBroker({ destinations: [{ match: JOBS, maxMessages: 3 }] });
+    const { code, stderr } = await run(['send', JOBS, '--lines'], { input: 'a\r\n\nb\nc\nd' });
+    expect([code, stderr]).toEqual([5, expect.stringMatching(/Stopped after 3 messages.*maxMessages/)]);
+    expect(await waiting(JOBS)).toEqual(['a', 'b', 'c']);
+  });
+});
+
+test('status and ls show what is there, and a pause', async () => {
+  const { run, json, connect } = await withBroker();
+  const client = await connect();
+  await client.sendAll(JOBS, numbered(1200));
+  await client.send('/queue/a', 'x');
+  await run(['pause', JOBS]);
+  expect((await run(['status'])).stdout).toMatch(/^state +serving.*\nconnections +1\n.*2 queues.*\n.*1,201 ready/);
+  const [titles, ...rows] = cells((await run(['ls', '--sort', 'depth'])).stdout);
+  expect([titles, ...rows].map((row) => row.slice(0, 3))).toEqual([
+    ['NAME', 'KIND', 'READY'],
+    [JOBS, 'queue, paused', '1,200'],
+    ['/queue/a', 'queue', '1'],
+  ]);
+  await run(['resume', JOBS]);
+  expect(await json('ls', 'JOB')).toMatchObject([{ name: JOBS, paused: false }]);
+  expect(await json('ls', 'nothing')).toEqual([]);
+});
+
+test('browse stops at its limit and says so, or gives all as one JSON array', async () => {
+  const { run, json, connect } = await withBroker();
+  await (await connect()).sendAll(JOBS, numbered(1200));
+  const { stdout, stderr } = await run(['browse', JOBS, '-n', '2']);
+  expect([cells(stdout).map((row) => row.at(-1)), stderr]).toEqual([
+    ['BODY', '0', '1'],
+    expect.stringContaining('--all'),
+  ]);
+  expect((await json('browse', JOBS, '--all')).map(({ body }) => body)).toEqual(numbered(1200));
+});
+
+test('dead letters are counted by cause, replayed, moved and purged', async () => {
+  const { run, json, connect, waiting } = await withBroker();
+  const client = await connect();
+  await client.subscribe(JOBS, { id: 'work', ack: 'client-individual' });
+  for (const reason of ['slow', 'slow', 'broken', 'odd']) {
+    await client.send(JOBS, reason, { reason });
+    await client.nack(await client.receive(), { requeue: false, reason });
+  }
+  await client.unsubscribe('work');
+  const [largest] = await json('browse', DLQ, '--causes');
+  expect(largest).toMatchObject({ origin: JOBS, count: 2 });
+  expect((await run(['replay', DLQ, '--cause', largest.cause])).stdout).toBe(`Replayed 2 messages from ${DLQ}.\n`);
+  expect(await json('move', DLQ, 'parked', '-s', "reason = 'odd'")).toMatchObject({ state: 'done', affected: 1 });
+  expect((await run(['purge', DLQ])).stdout).toBe(`Deleted 1 message from ${DLQ}.\n`);
+  expect(await Promise.all([JOBS, 'parked', DLQ].map(waiting))).toEqual([['slow', 'slow'], ['odd'], []]);
+  expect((await run(['replay', DLQ])).code).toBe(0);
+});
+
+test('a purge that must leave some exits with 5, and says why', async () => {
+  const { run, connect } = await withBroker();
+  const client = await connect();
+  await client.sendAll(JOBS, ['held', 'ready']);
+  await client.subscribe(JOBS, { ack: 'client', 'prefetch-count': 1 });
+  await client.receive();
+  expect(await run(['purge', JOBS])).toMatchObject({
+    code: 5,
+    stderr: expect.stringMatching(/^Skipped 1 message: A consumer/),
+  });
+});
+
+describe('tail', () => {
+  test('shows what waits and then what arrives, and consumes neither', async () => {
+    const { start, connect, waiting } = await withBroker();
+    const client = await connect();
+    await client.send(JOBS, 'old');
+    const tail = start(['tail', JOBS, '-n', '2']);
+    await tail.said('old');
+    await client.send(JOBS, 'new');
+    expect(await tail.ended).toMatchObject({ code: 0, stdout: 'old\nnew\n' });
+    expect(await waiting(JOBS)).toEqual(['old', 'new']);
+  });
+
+  test('with --consume, deletes just what it has printed, and prints it whole', async () => {
+    const { run, connect, waiting } = await withBroker();
+    const large = 'x'.repeat(2 * MIB);
+    await (await connect()).sendAll(JOBS, ['a', large, 'c']);
+    expect((await run(['tail', JOBS, '--consume', '-n', '2'])).stdout === `a\n${large}\n`).toBe(true);
+    expect(await waiting(JOBS)).toEqual(['c']);
+  });
+
+  test('follows a wildcard until the broker stops', async () => {
+    const { broker, start, connect } = await withBroker();
+    const tail = start(['tail', '/topic/>', '--json']);
+    await tail.said('Following');
+    await (await connect()).send(NEWS, 'story');
+    await tail.said('story');
+    await broker.close();
+    const { code, stdout } = await tail.ended;
+    expect([code, JSON.parse(stdout)]).toMatchObject([3, { body: 'story', headers: { destination: NEWS } }]);
+  });
+
+  test('ends quietly when its reader leaves', async () => {
+    const { start, connect } = await withBroker();
+    const tail = start(['tail', NEWS]);
+    await tail.said('Following');
+    tail.child.stdout.destroy();
+    await (await connect()).send(NEWS, 'story');
+    expect((await tail.ended).code).toBe(0);
+  });
+});
+
+test('no name, header, body or cause can control the terminal', async () => {
+  const { run, json, connect } = await withBroker();
+  const hostile = '\x1b]0;title\x07\x1b[2J\r\x9b\u202e';
+  const queue = `/queue/${hostile}`;
+  const client = await connect();
+  await client.sendAll(queue, [hostile, hostile], { [hostile]: hostile });
+  await client.subscribe(queue, { ack: 'client-individual' });
+  await client.nack(await client.receive(), { requeue: false, reason: hostile });
+  const [{ id, body }] = await json('browse', DLQ);
+  expect(body).toBe(hostile);
+  const commands = [
+    ['ls'],
+    ['ls', '--json'],
+    ['browse', queue],
+    ['browse', DLQ, '--id', id],
+    ['browse', DLQ, '--causes'],
+  ];
+  for (const args of [
+    ...commands,
+    ['tail', DLQ, '--headers', '-n', '1'],
+    ['purge', queue],
+    ['browse', queue, '--id', 'x'],
+  ]) {
+    const { stdout, stderr } = await run(args);
+    expect(stdout + stderr).toContain('\\u202e');
+    expect((stdout + stderr).replaceAll('\n', '')).not.toMatch(/[\p{Cc}\u202e]/u);
+  }
+});
