@@ -137,6 +137,18 @@ describe.each([
     expect(await world.waiting(JOBS)).toHaveLength(2);
   });
 
+  test('lets a transaction send as much as it acknowledges', async () => {
+    const world = await World.with(policy);
+    await world.send(JOBS, bodies(2));
+    const worker = await world.consumer(JOBS, { 'prefetch-count': 1 });
+    const tx = await worker.begin();
+    await worker.ack(await worker.receive(), tx);
+    await worker.send(JOBS, 'again'.padEnd(10 * KIB), tx);
+    await worker.commit(tx);
+    await worker.disconnect();
+    expect((await world.waiting(JOBS)).map((body) => body.trim())).toEqual(['1', 'again']);
+  });
+
   test('counts all of a transaction', async () => {
     const world = await World.with(policy);
     const client = await world.connect();

@@ -176,6 +176,19 @@ describe('memoryBytes', () => {
     expect(workers.flatMap(taken)).toHaveLength(400);
   });
 
+  test('nor are those whose sockets would together take more than there is', async () => {
+    const world = await open();
+    await world.send(JOBS, numbered(3000, 2 * KIB));
+    const workers = await Promise.all(numbered(24).map(() => world.connect()));
+    for (const worker of workers) {
+      worker.socket.stall();
+      worker.post('SUBSCRIBE', { destination: JOBS, id: 1 });
+    }
+    await world.settle();
+    for (const worker of workers) expect(await hasBeenClosed(world, worker)).toBe(false);
+    expect(workers.flatMap(taken)).toHaveLength(3000);
+  });
+
   test('many producers that outrun the disk are not closed', async () => {
     const world = await open();
     const producers = await Promise.all(numbered(16).map(() => world.connect()));

@@ -73,6 +73,14 @@ describe('a receipt', () => {
   });
 });
 
+test.each([{}, { receipt: 1 }])('SUBSCRIBE with %j takes effect between the SENDs around it', async (fields) => {
+  const client = await (await World.open()).connect();
+  client.post('SEND', { destination: `${JOBS},${NEWS}` }, 'before');
+  client.post('SUBSCRIBE', { destination: NEWS, id: 1, ...fields });
+  await client.send(NEWS, 'after', { persistent: false });
+  expect(taken(client)).toEqual(['after']);
+});
+
 describe('the end of a connection', () => {
   test('DISCONNECT is confirmed once all before it is stored, and nothing after it counts', async () => {
     const world = await World.open();
