@@ -1,11 +1,13 @@
 import Denque from 'denque';
 import { StompError } from '../runtime/errors.ts';
-import { type Frame, type Headers, NO_BYTES, numberHeader, type Version } from './frame.ts';
+import { detachedText, type Frame, type Headers, NO_BYTES, numberHeader, type Version } from './frame.ts';
 import { lineEnd, readHeaders } from './headers.ts';
 
 const NUL = 0;
 const LF = 10;
 const CR = 13;
+// A name or an id that is kept may keep this much of its frame alive. From longer heads, values are copied.
+const MOST_SHARED_BYTES = 2048;
 
 export interface FrameLimits {
   maxFrameBytes: number;
@@ -94,6 +96,7 @@ export class Decoder {
     this.command = text.slice(0, lineEnd(text, lineFeed));
     this.headers = new Map();
     readHeaders(text, lineFeed + 1, this.version, this.headers);
+    if (size > MOST_SHARED_BYTES) for (const [name, value] of this.headers) this.headers.set(name, detachedText(value));
     this.contentLength = numberHeader(this.headers, 'content-length');
     this.checkSize(size + (this.contentLength ?? 0));
   }
@@ -171,12 +174,9 @@ export class Decoder {
   }
 
   private checkSize(size: number): void {
-    if (size > this.limits.maxFrameBytes) throw this.tooLarge(size);
-  }
-
-  tooLarge(size: number): StompError {
     const max = this.limits.maxFrameBytes;
+    if (size <= max) return;
     const message = `The frame is ${size} bytes or more, and limits.maxFrameBytes allows ${max} here. Send less or raise it.`;
-    return new StompError('frame-too-large', message);
+    throw new StompError('frame-too-large', message);
   }
 }

@@ -1,6 +1,8 @@
 import { quote, StompError } from '../runtime/errors.ts';
 import type { Version } from './frame.ts';
 
+const [CR, COLON, BACKSLASH] = [13, 58, 92];
+
 const ESCAPED: Record<string, string> = { '\\': '\\\\', ':': '\\c', '\n': '\\n', '\r': '\\r', '\0': '\ufffd' };
 const UNESCAPED: Record<string, string> = { '\\\\': '\\', '\\c': ':', '\\n': '\n', '\\r': '\r' };
 
@@ -10,13 +12,24 @@ const SPECIAL_IN_1_0_VALUE = /[\n\r\0]/g;
 const SPECIAL = /[\\:\n\r\0]/g;
 
 function escaped(text: string, special: RegExp): string {
-  return text.search(special) < 0 ? text : text.replace(special, (character) => ESCAPED[character] as string);
+  return isPlain(text) ? text : text.replace(special, (character) => ESCAPED[character] as string);
+}
+
+// Most text is short, and then a loop is much quicker than a regular expression.
+function isPlain(text: string): boolean {
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code <= CR || code === COLON || code === BACKSLASH) return false;
+  }
+  return true;
+}
+
+export function escapedValue(value: string, version: Version): string {
+  return escaped(value, version === '1.0' ? SPECIAL_IN_1_0_VALUE : SPECIAL);
 }
 
 export function headerLine(name: string, value: string, version: Version): string {
-  return version === '1.0'
-    ? `${escaped(name, SPECIAL_IN_1_0_NAME)}:${escaped(value, SPECIAL_IN_1_0_VALUE)}\n`
-    : `${escaped(name, SPECIAL)}:${escaped(value, SPECIAL)}\n`;
+  return `${escaped(name, version === '1.0' ? SPECIAL_IN_1_0_NAME : SPECIAL)}:${escapedValue(value, version)}\n`;
 }
 
 export function unescaped(text: string, version: '1.1' | '1.2'): string {

@@ -11,11 +11,18 @@ export interface Frame {
   body: Buffer;
 }
 
+const ZERO = 48;
+
 export const NO_BYTES: Buffer = Buffer.alloc(0);
 
 /** The same bytes, in a buffer that does not keep a socket's whole read alive. */
 export function detached(bytes: Buffer): Buffer {
   return bytes.length * 2 >= bytes.buffer.byteLength ? bytes : Buffer.from(bytes);
+}
+
+/** The same text. A slice of a string would keep all of that string alive. */
+export function detachedText(text: string): string {
+  return Buffer.from(text).toString();
 }
 
 export function requiredHeader(frame: Frame, name: string): string {
@@ -29,9 +36,21 @@ export function badHeader(name: string, value: string, wanted: string): StompErr
 }
 
 export function wholeNumber(name: string, value: string, least = 0): number {
-  const number = /^\s*[-+]?\d{1,19}\s*$/.test(value) ? Number(value) : Number.NaN;
+  const number = plainDigits(value) ?? (/^\s*[-+]?\d{1,19}\s*$/.test(value) ? Number(value) : Number.NaN);
   if (number >= least) return number;
   throw badHeader(name, value, least === -Infinity ? 'a whole number' : `a whole number, ${least} or more`);
+}
+
+/** The usual case, at a tenth of the cost of a regular expression and `Number`. */
+export function plainDigits(text: string, from = 0): number | undefined {
+  if (text.length === from || text.length > from + 15) return undefined;
+  let number = 0;
+  for (let at = from; at < text.length; at++) {
+    const digit = text.charCodeAt(at) - ZERO;
+    if (digit < 0 || digit > 9) return undefined;
+    number = number * 10 + digit;
+  }
+  return number;
 }
 
 export function numberHeader(headers: Headers, name: string): number | undefined {
@@ -41,6 +60,7 @@ export function numberHeader(headers: Headers, name: string): number | undefined
 
 /** Python writes `True`, so case is ignored. */
 export function truth(name: string, value: string): boolean {
+  if (value === 'true' || value === 'false') return value === 'true';
   const word = value.trim().toLowerCase();
   if (word === 'true' || word === 'false') return word === 'true';
   throw badHeader(name, value, 'true or false');

@@ -272,7 +272,7 @@ export class Journal {
   /** Gives each recent change a key of its own, and drops the log that held them. */
   private checkpoint(writes: Write[]): void {
     for (const [shelf, slots] of this.recent.shelves) {
-      for (const [slot, { value, deadBytes }] of slots) {
+      for (const [slot, { value, deadBytes }] of slots.entries) {
         const key = shelf + slot;
         writes.push([key, value && sealed(key, value)]);
         if (!value) this.disk.deleted(key, deadBytes);

@@ -1,3 +1,5 @@
+import { BusyMap } from '../runtime/busy-map.ts';
+
 export interface Change {
   /** Undefined deletes the key. */
   value: Buffer | undefined;
@@ -14,7 +16,7 @@ export interface Change {
  * and never get a key of their own in the store.
  */
 export class Recent {
-  readonly shelves = new Map<string, Map<string, Change>>();
+  readonly shelves = new Map<string, BusyMap<string, Change>>();
   count = 0;
   bytes = 0;
   /** The changes after that next checkpoint. A read follows this chain to catch up with all since it began. */
@@ -66,17 +68,17 @@ export class Recent {
   between(shelf: string, from: string, to: string): Map<string, Buffer | undefined> {
     const values = new Map<string, Buffer | undefined>();
     for (let recent: Recent | undefined = this; recent; recent = recent.later) {
-      recent.shelves.get(shelf)?.forEach((change, slot) => {
+      recent.shelves.get(shelf)?.entries.forEach((change, slot) => {
         if (slot >= from && slot < to) values.set(slot, change.value);
       });
     }
     return values;
   }
 
-  private slotsOf(shelf: string): Map<string, Change> {
+  private slotsOf(shelf: string): BusyMap<string, Change> {
     let slots = this.shelves.get(shelf);
     if (!slots) {
-      slots = new Map();
+      slots = new BusyMap();
       this.shelves.set(shelf, slots);
     }
     return slots;

@@ -25,7 +25,7 @@ export class StoppedJournal {
   /** Every record in key order, without its checksum. One that fails that has no value. */
   async *records(): AsyncGenerator<Write[]> {
     const changes = [...this.recent.shelves].flatMap(([shelf, slots]) =>
-      [...slots].map(([slot, { value }]): Write => [shelf + slot, value]),
+      [...slots.entries].map(([slot, { value }]): Write => [shelf + slot, value]),
     );
     const changed = new Set(changes.map(([key]) => key));
     const added = changes.filter(([, value]) => value).sort(byKey);

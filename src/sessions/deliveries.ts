@@ -1,5 +1,7 @@
 import type { Queued } from '../destinations/queue/queued.ts';
+import { plainDigits } from '../frames/frame.ts';
 import type { Setback } from '../policy/verdict.ts';
+import { BusyMap } from '../runtime/busy-map.ts';
 import type { Session } from './session.ts';
 import type { Delivery } from './subscriptions/delivery.ts';
 
@@ -7,14 +9,14 @@ import type { Delivery } from './subscriptions/delivery.ts';
 export class Deliveries {
   heldBytes = 0;
   private lastNumber = 0;
-  private byNumber: Map<number, Delivery> | undefined = undefined;
+  private byNumber: BusyMap<number, Delivery> | undefined = undefined;
   /** Built only for a client that acknowledges by `message-id`. */
-  private byMessageId: Map<string, Delivery[]> | undefined = undefined;
+  private byMessageId: BusyMap<string, Delivery[]> | undefined = undefined;
 
   constructor(private readonly session: Session) {}
 
   get size(): number {
-    return this.byNumber?.size ?? 0;
+    return this.byNumber?.entries.size ?? 0;
   }
 
   nextNumber(): number {
@@ -27,7 +29,7 @@ export class Deliveries {
   }
 
   add(delivery: Delivery): void {
-    this.byNumber ??= new Map();
+    this.byNumber ??= new BusyMap();
     this.byNumber.set(delivery.number, delivery);
     this.index(delivery);
     this.charge(delivery.memoryBytes);
@@ -36,10 +38,10 @@ export class Deliveries {
   /** `id` is an `ack` value or a `message-id`. */
   find(id: string, subscriptionId: string | undefined): Delivery | undefined {
     const own = this.session.id;
-    if (id[own.length] === '.' && id.startsWith(own)) return this.byNumber?.get(Number(id.slice(own.length + 1)));
+    if (id[own.length] === '.' && id.startsWith(own)) return this.byNumber?.get(plainDigits(id, own.length + 1) ?? 0);
     if (!this.byMessageId) {
-      this.byMessageId = new Map();
-      for (const delivery of this.byNumber?.values() ?? []) this.index(delivery);
+      this.byMessageId = new BusyMap();
+      for (const delivery of this.byNumber?.entries.values() ?? []) this.index(delivery);
     }
     const fitting = this.byMessageId
       .get(id)

@@ -7,8 +7,6 @@ import { Lookahead } from './lookahead.ts';
 import type { Session } from './session.ts';
 
 const FRAME_BYTES_BEFORE_LOGIN = 64 * 1024;
-// A WebSocket message may hold several frames, so it may be this much larger than one.
-const MESSAGE_MARGIN_BYTES = { beforeLogin: 1 << 20, after: 8 << 20 };
 const MOST_UNREAD_BYTES = 256 * 1024;
 const MOST_OWED_RECEIPTS = 16_384;
 // Work is counted in deliveries. A connection that has caused this much lets the others have a turn.
@@ -21,7 +19,6 @@ export class Intake {
   private decoder: Decoder;
   /** A frame that has been read, and must wait for the disk. */
   private postponed: Frame | undefined = undefined;
-  private arrivingBytes = 0;
   private work = 0;
   private isWaiting = false;
   private isPaused = false;
@@ -34,19 +31,8 @@ export class Intake {
 
   receive(bytes: Buffer): void {
     if (!this.session.isOpen) return;
-    this.arrivingBytes = 0;
     this.decoder.push(bytes);
     this.run();
-  }
-
-  /** The link has this much of a WebSocket message that is not whole yet. */
-  arriving(bytes: number): void {
-    const { session, decoder } = this;
-    if (!session.isOpen) return;
-    this.arrivingBytes = bytes;
-    const margin = session.version ? MESSAGE_MARGIN_BYTES.after : MESSAGE_MARGIN_BYTES.beforeLogin;
-    if (!this.isWaiting && bytes > decoder.limits.maxFrameBytes + margin) session.refuse(decoder.tooLarge(bytes));
-    else this.account();
   }
 
   /** No more will come. */
@@ -59,7 +45,6 @@ export class Intake {
     this.decoder = new Decoder(this.decoder.limits);
     this.postponed = undefined;
     this.lookahead = undefined;
-    this.arrivingBytes = 0;
     this.account();
   }
 
@@ -142,7 +127,7 @@ export class Intake {
 
   private account(): void {
     const { session } = this;
-    const bytes = this.decoder.heldBytes + this.arrivingBytes + (this.postponed?.body.length ?? 0);
+    const bytes = this.decoder.heldBytes + (this.postponed?.body.length ?? 0);
     session.core.memory.charge(bytes - this.heldBytes);
     this.heldBytes = bytes;
     const shouldPause = this.isWaiting && bytes > Math.min(MOST_UNREAD_BYTES, session.core.memory.cacheShareBytes);

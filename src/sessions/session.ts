@@ -1,4 +1,4 @@
-import { headerLine } from '../frames/escapes.ts';
+import { escapedValue } from '../frames/escapes.ts';
 import type { Headers, Version } from '../frames/frame.ts';
 import { writeFrame } from '../frames/headers.ts';
 import type { ErrorCode, StompError } from '../runtime/errors.ts';
@@ -48,7 +48,8 @@ export class Session {
   }
 
   get heldBytes(): number {
-    return this.pendingBytes + this.intake.heldBytes + this.deliveries.heldBytes + this.transactions.heldBytes;
+    const { pendingBytes, intake, subscriptions, deliveries, transactions } = this;
+    return pendingBytes + intake.heldBytes + subscriptions.heldBytes + deliveries.heldBytes + transactions.heldBytes;
   }
 
   /** Sends the RECEIPT that a frame asks for, if it does, once all changes so far are on disk. */
@@ -58,7 +59,7 @@ export class Session {
     this.owedReceipts++;
     this.core.journal.afterFlush(() => {
       this.owedReceipts--;
-      this.link.send(`RECEIPT\n${headerLine('receipt-id', id, this.version ?? '1.0')}\n`);
+      this.link.send(`RECEIPT\nreceipt-id:${escapedValue(id, this.version ?? '1.0')}\n\n`);
     });
   }
 

@@ -13,7 +13,7 @@ const LEAST_FULL_BYTES = 4096;
 // Closing with input unread would reset the connection, and could cost the client its last frames.
 const LINGER_MS = 5000;
 
-/** What TCP and WebSocket links have in common: sending, and closing. */
+/** What TCP and WebSocket links have in common: all but the framing. */
 export abstract class SocketLink implements Link, Flushable {
   abstract readonly transport: Link['transport'];
   abstract readonly remoteAddress: string;
@@ -78,11 +78,22 @@ export abstract class SocketLink implements Link, Flushable {
     this.linger = this.core.clock.after(LINGER_MS, () => this.socket.destroy());
   }
 
-  abstract pause(): void;
-  abstract resume(): void;
+  pause(): void {
+    this.socket.pause();
+  }
+
+  resume(): void {
+    this.socket.resume();
+  }
+
   protected abstract get isWritable(): boolean;
   protected abstract writeBeat(): void;
   protected abstract hangUp(): void;
+
+  protected receive(bytes: Buffer): void {
+    this.session.pulse.heard();
+    this.session.intake.receive(bytes);
+  }
 
   protected closed(how: Ending): void {
     this.isClosed = true;

@@ -21,22 +21,11 @@ class TcpLink extends SocketLink {
 
   open(core: Core): void {
     this.socket
-      .on('data', (bytes: Buffer) => {
-        this.session.pulse.heard();
-        this.session.intake.receive(bytes);
-      })
+      .on('data', (bytes: Buffer) => this.receive(bytes))
       .on('end', () => this.session.intake.finish('lost'))
       .on('close', () => this.closed('lost'))
       .on('error', ignore);
     this.session = core.accept(this);
-  }
-
-  pause(): void {
-    this.socket.pause();
-  }
-
-  resume(): void {
-    this.socket.resume();
   }
 
   protected get isWritable(): boolean {

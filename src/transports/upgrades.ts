@@ -15,10 +15,6 @@ export class Upgrades {
     noServer: true,
     clientTracking: false,
     perMessageDeflate: false,
-    // At its own limit ws would close without a word. The link watches the size instead, and sends an ERROR.
-    maxPayload: 0,
-    // A text message is only a piece of the byte stream, and may end in the middle of a character.
-    skipUTF8Validation: true,
     handleProtocols: (offered) => SUBPROTOCOLS.find((name) => offered.has(name)) ?? false,
   });
 

@@ -4,27 +4,24 @@ import { WebSocket } from 'ws';
 import type { Core } from '../sessions/core.ts';
 import { clientAddress } from './guards.ts';
 import { SocketLink } from './socket-link.ts';
+import { type FrameListener, FrameReader, writeFrameHeader } from './websocket-frames.ts';
 
-// Normal, going away (a reload), and the one with no code, which is what a plain close() sends.
-const ORDERLY_CODES = new Set([1000, 1001, 1005]);
-const FINAL_TEXT = 0x81;
-const FINAL_BINARY = 0x82;
-const MOST_UNWANTED_BYTES = 1 << 20;
+const CLOSE_CODE = { normal: 1000, goingAway: 1001, protocolError: 1002, none: 1005 } as const;
+// A reload is "going away", and a plain close() sends no code.
+const ORDERLY_CODES = new Set<number>([CLOSE_CODE.normal, CLOSE_CODE.goingAway, CLOSE_CODE.none]);
 
 export function acceptWebSocket(core: Core, webSocket: WebSocket, socket: Duplex, request: IncomingMessage): void {
   new WebSocketLink(core, webSocket, socket, request).open(core);
 }
 
-/** `ws` does the handshake, the reading and the closing. Frames are written straight to its socket, many at a time. */
-class WebSocketLink extends SocketLink {
+/** `ws` sees to the handshake, pings and closing. Data frames go straight to and from its socket, many at a time. */
+class WebSocketLink extends SocketLink implements FrameListener {
   readonly transport = 'websocket';
   readonly remoteAddress: string;
   readonly isBrowser: boolean;
   readonly query: string;
+  private readonly handToWs: (frame: Buffer) => void;
   private isBinary = false;
-  /** About how much `ws` holds of a message that is not whole yet. */
-  private partialBytes = 0;
-  private lastRead: 'message' | 'control' | undefined = undefined;
 
   constructor(
     core: Core,
@@ -36,40 +33,41 @@ class WebSocketLink extends SocketLink {
     this.remoteAddress = clientAddress(request);
     this.isBrowser = request.headers.origin !== undefined;
     this.query = request.url?.split('?')[1] ?? '';
+    this.handToWs = socket.listeners('data').at(-1) as (frame: Buffer) => void;
   }
 
   open(core: Core): void {
-    const readControl = (): void => {
-      this.lastRead ??= 'control';
-    };
+    const { socket } = this;
+    const reader = new FrameReader(this);
+    socket
+      .off('data', this.handToWs)
+      .on('data', (bytes: Buffer) => reader.read(bytes))
+      // What was still unread would otherwise go to ws.
+      .prependListener('close', () => socket.readableLength > 0 && reader.read(socket.read(socket.readableLength)));
     this.webSocket
-      .on('message', (bytes: Buffer, isBinary) => {
-        if (!this.session.version) this.isBinary = isBinary;
-        this.lastRead = 'message';
-        this.session.intake.receive(bytes);
-      })
-      .on('ping', readControl)
-      .on('pong', () => {
-        readControl();
-        this.session.pulse.answeredPing();
-      })
+      .on('pong', () => this.session.pulse.answeredPing())
       .on('close', (code) => this.closed(ORDERLY_CODES.has(code) ? 'orderly' : 'lost'))
       .on('error', () => this.session.intake.finish('lost'));
-    // This runs after the listener of ws itself, which has by then emitted all that was whole.
-    this.socket.on('data', (bytes: Buffer) => this.afterRead(bytes.length));
     this.session = core.accept(this);
+  }
+
+  data(bytes: Buffer, isBinary: boolean): void {
+    if (!this.session.version) this.isBinary = isBinary;
+    this.receive(bytes);
+  }
+
+  control(frame: Buffer): void {
+    this.handToWs.call(this.socket, frame);
+  }
+
+  broken(): void {
+    this.webSocket.close(CLOSE_CODE.protocolError);
+    this.socket.end();
+    this.session.intake.finish('lost');
   }
 
   ping(): void {
     if (this.isWritable) this.webSocket.ping();
-  }
-
-  pause(): void {
-    this.webSocket.pause();
-  }
-
-  resume(): void {
-    this.webSocket.resume();
   }
 
   protected get isWritable(): boolean {
@@ -81,30 +79,6 @@ class WebSocketLink extends SocketLink {
   }
 
   protected hangUp(): void {
-    this.webSocket.close(1000);
+    this.webSocket.close(CLOSE_CODE.normal);
   }
-
-  private afterRead(bytes: number): void {
-    const { session, lastRead } = this;
-    this.lastRead = undefined;
-    if (lastRead !== 'control') session.pulse.heard();
-    if (lastRead === 'message') {
-      this.partialBytes = 0;
-      return;
-    }
-    // A read that held only a ping or pong is no more than that frame's greatest size.
-    if (lastRead === 'control' && bytes <= 131) return;
-    this.partialBytes += bytes;
-    session.intake.arriving(this.partialBytes);
-    // The rest of a refused message is read and thrown away, or ws would gather it all.
-    if (!session.isOpen && this.partialBytes > MOST_UNWANTED_BYTES) this.socket.removeAllListeners('data').resume();
-  }
-}
-
-/** RFC 6455, section 5.2. */
-function writeFrameHeader(into: Buffer, at: number, size: number, isText: boolean): number {
-  into[at] = isText ? FINAL_TEXT : FINAL_BINARY;
-  if (size < 126) return into.writeUInt8(size, at + 1);
-  if (size < 65_536) return into.writeUInt16BE(size, into.writeUInt8(126, at + 1));
-  return into.writeBigUInt64BE(BigInt(size), into.writeUInt8(127, at + 1));
 }

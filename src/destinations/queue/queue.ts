@@ -2,6 +2,7 @@ import type { DestinationPolicy } from '../../config/settings.ts';
 import { END, numberAt, Shelf } from '../../journal/keys.ts';
 import type { ReadLimit } from '../../journal/store.ts';
 import type { Address } from '../../names/address.ts';
+import { BusyMap } from '../../runtime/busy-map.ts';
 import { Message } from '../message.ts';
 import type { Services } from '../services.ts';
 import type { Definition } from './definition.ts';
@@ -51,7 +52,7 @@ export class Queue {
   policy: DestinationPolicy;
   dispatcher: Dispatcher | undefined = undefined;
   /** The entries in memory, so that all who read a message get the same one. */
-  private resident: Map<string, Queued> | undefined = undefined;
+  private resident: BusyMap<number, Queued> | undefined = undefined;
   private readonly services: Services;
 
   /** A durable subscription's `address` is that of its topic. */
@@ -200,9 +201,10 @@ export class Queue {
 
   /** The entry for a record just read. If it should not have survived the last stop, it is deleted instead. */
   entryAt(slot: string, record: Buffer): Queued | undefined {
-    const known = this.resident?.get(slot);
+    const number = numberAt(slot, 1);
+    const known = this.resident?.get(number);
     if (known) return known;
-    const entry = new Queued(this, numberAt(slot, 1), slot, new Message(record));
+    const entry = new Queued(this, number, slot, new Message(record));
     if (entry.number > this.services.journal.startId || this.isDurable(entry.message)) return entry;
     // The tally was restored without it.
     this.count(entry.message, 1);
@@ -227,17 +229,17 @@ export class Queue {
 
   pin(entry: Queued): void {
     if (entry.pins++ > 0) return;
-    this.resident ??= new Map();
-    this.resident.set(entry.slot, entry);
+    this.resident ??= new BusyMap();
+    this.resident.set(entry.number, entry);
   }
 
   unpin(entry: Queued): void {
-    if (--entry.pins === 0 && entry.state !== 'gone') this.resident?.delete(entry.slot);
+    if (--entry.pins === 0 && entry.state !== 'gone') this.resident?.delete(entry.number);
   }
 
   private retire(entry: Queued): void {
     if (entry.isInFlight) this.inFlight--;
-    if (entry.pins > 0) this.resident?.delete(entry.slot);
+    if (entry.pins > 0) this.resident?.delete(entry.number);
     entry.state = 'gone';
   }
 

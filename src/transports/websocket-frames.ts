@@ -1,0 +1,121 @@
+// The data frames of RFC 6455, section 5.2.
+
+const FINAL = 0x80;
+const RESERVED = 0x70;
+const OPCODE = { continuation: 0, text: 1, binary: 2, firstControl: 8 } as const;
+const MASKED = 0x80;
+const MASK_BYTES = 4;
+const LENGTH = { mostInline: 125, in16Bits: 126, in64Bits: 127 } as const;
+
+export function writeFrameHeader(into: Buffer, at: number, size: number, isText: boolean): number {
+  into[at] = FINAL | (isText ? OPCODE.text : OPCODE.binary);
+  if (size <= LENGTH.mostInline) return into.writeUInt8(size, at + 1);
+  if (size < 2 ** 16) return into.writeUInt16BE(size, into.writeUInt8(LENGTH.in16Bits, at + 1));
+  return into.writeBigUInt64BE(BigInt(size), into.writeUInt8(LENGTH.in64Bits, at + 1));
+}
+
+export interface FrameListener {
+  /** More of the byte stream, which may span messages of one type or be only part of one. */
+  data(bytes: Buffer, isBinary: boolean): void;
+  /** A whole ping, pong or close frame, as it came. */
+  control(frame: Buffer): void;
+  /** What came is not WebSocket. Nothing follows. */
+  broken(): void;
+}
+
+/**
+ * Turns a client's frames into the byte stream that STOMP is. It never gathers a message, so a size is refused from its
+ * `content-length` as over TCP, and all the frames of one read reach the decoder in one piece.
+ */
+export class FrameReader {
+  /** The start of a header, or of a control frame. */
+  private unfinished: Buffer | undefined = undefined;
+  private payloadLeft = 0;
+  /** Turned so that its first byte is for the next byte of the payload. */
+  private mask = 0;
+  private isBinary = false;
+  private isInMessage = false;
+  private isBroken = false;
+
+  constructor(private readonly listener: FrameListener) {}
+
+  /** Overwrites `read`: payloads are unmasked, and moved up over the headers between them. */
+  read(read: Buffer): void {
+    const chunk = this.unfinished ? Buffer.concat([this.unfinished, read]) : read;
+    const view = new DataView(chunk.buffer, chunk.byteOffset, chunk.length);
+    this.unfinished = undefined;
+    let start = 0;
+    let end = 0;
+    const handOver = (): void => {
+      if (end > start) this.listener.data(chunk.subarray(start, end), this.isBinary);
+      start = end;
+    };
+
+    for (let at = 0; at < chunk.length && !this.isBroken; ) {
+      if (this.payloadLeft > 0) {
+        const bytes = Math.min(this.payloadLeft, chunk.length - at);
+        this.unmask(view, at, end, bytes);
+        at += bytes;
+        end += bytes;
+        continue;
+      }
+      const opcode = view.getUint8(at) & 0x0f;
+      const size = sizeOfStart(view, at);
+      if (at + 1 < chunk.length && !this.isAllowed(view.getUint8(at), view.getUint8(at + 1))) {
+        handOver();
+        this.isBroken = true;
+        this.listener.broken();
+      } else if (at + size > chunk.length) {
+        this.unfinished = Buffer.from(chunk.subarray(at));
+      } else if (opcode >= OPCODE.firstControl) {
+        handOver();
+        this.listener.control(Buffer.from(chunk.subarray(at, at + size)));
+      } else {
+        if (opcode === (this.isBinary ? OPCODE.text : OPCODE.binary)) {
+          handOver();
+          this.isBinary = !this.isBinary;
+        }
+        this.beginPayload(view, at, size);
+      }
+      at += size;
+    }
+    handOver();
+  }
+
+  private isAllowed(first: number, second: number): boolean {
+    const opcode = first & 0x0f;
+    if ((first & RESERVED) !== 0 || (second & MASKED) === 0) return false;
+    if (opcode >= OPCODE.firstControl) return (second & ~MASKED) <= LENGTH.mostInline;
+    return this.isInMessage ? opcode === OPCODE.continuation : opcode === OPCODE.text || opcode === OPCODE.binary;
+  }
+
+  private beginPayload(view: DataView, at: number, headerBytes: number): void {
+    const length = view.getUint8(at + 1) & ~MASKED;
+    if (length === LENGTH.in64Bits) this.payloadLeft = Number(view.getBigUint64(at + 2));
+    else this.payloadLeft = length === LENGTH.in16Bits ? view.getUint16(at + 2) : length;
+    this.mask = view.getInt32(at + headerBytes - MASK_BYTES, true);
+    this.isInMessage = (view.getUint8(at) & FINAL) === 0;
+  }
+
+  private unmask(view: DataView, from: number, to: number, bytes: number): void {
+    let { mask } = this;
+    let done = 0;
+    for (; done + MASK_BYTES <= bytes; done += MASK_BYTES) {
+      view.setInt32(to + done, view.getInt32(from + done, true) ^ mask, true);
+    }
+    for (; done < bytes; done++) {
+      view.setUint8(to + done, view.getUint8(from + done) ^ mask);
+      mask = (mask >>> 8) | (mask << 24);
+    }
+    this.mask = mask;
+    this.payloadLeft -= bytes;
+  }
+}
+
+/** How much of a frame must have come before it is read: its header, or all of it if it is a control frame. */
+function sizeOfStart(view: DataView, at: number): number {
+  if (at + 1 === view.byteLength) return 2;
+  const length = view.getUint8(at + 1) & ~MASKED;
+  if ((view.getUint8(at) & 0x0f) >= OPCODE.firstControl) return 2 + MASK_BYTES + length;
+  return 2 + MASK_BYTES + (length === LENGTH.in64Bits ? 8 : length === LENGTH.in16Bits ? 2 : 0);
+}
