@@ -1,6 +1,7 @@
 import type { Access, Identity } from '../access/access.ts';
 import type { Temporary } from '../destinations/temporaries.ts';
-import { type Address, parseAddress, parseSubscribed, splitComposite } from '../names/address.ts';
+import { detachedText } from '../frames/frame.ts';
+import { type Address, MAX_NAME_LENGTH, parseAddress, parseSubscribed, splitComposite } from '../names/address.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import { subscribeToReplies } from './commands/subscribe.ts';
 import type { Login } from './login.ts';
@@ -22,7 +23,7 @@ export class Addressing {
     if (!addresses) {
       addresses = writable(text, identity, this.session.core.access).map((address) => this.resolved(address));
       if (!this.allowed || this.allowed.size >= MOST_REMEMBERED) this.allowed = new Map();
-      this.allowed.set(text, addresses);
+      if (text.length <= MAX_NAME_LENGTH) this.allowed.set(text, addresses);
     }
     return addresses;
   }
@@ -91,6 +92,6 @@ export function forbidden(action: string, name: string, { user }: Identity): Sto
 }
 
 function distinct(text: string, read: (part: string) => Address): Address[] {
-  const addresses = splitComposite(text).map(read);
+  const addresses = splitComposite(text).map((part) => read(text.length > MAX_NAME_LENGTH ? detachedText(part) : part));
   return addresses.length === 1 ? addresses : [...new Map(addresses.map((one) => [one.full, one])).values()];
 }

@@ -43,6 +43,7 @@ export class Transactions {
       throw new StompError('too-many-transactions', message);
     }
     this.open.set(id, new Transaction(id));
+    this.charge(id.length);
   }
 
   named(id: string): Transaction {
@@ -108,7 +109,7 @@ export class Transactions {
 
   private close(transaction: Transaction): void {
     this.open?.delete(transaction.id);
-    this.charge(-transaction.bytes);
+    this.charge(-transaction.bytes - transaction.id.length);
   }
 
   private charge(bytes: number): void {

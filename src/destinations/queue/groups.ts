@@ -1,10 +1,13 @@
+import { hash } from 'node:crypto';
 import Denque from 'denque';
+import { detachedText } from '../../frames/frame.ts';
 import type { Services } from '../services.ts';
 import type { Dispatcher, Seat } from './dispatcher.ts';
 import type { Queue } from './queue.ts';
 import type { Queued } from './queued.ts';
 
 const MOST_OWNERS = 100_000;
+const LONGEST_KEY = 128;
 const LINE_BYTES = 200;
 const SLOT_BYTES = 48;
 const LEAST_BYTES = 128 << 10;
@@ -87,8 +90,7 @@ export class Groups {
     if (owner && this.dispatcher.seats.has(owner) && owner.cursor.selection.selects(entry.message)) return owner;
     this.owners ??= new Map();
     if (this.owners.size >= MOST_OWNERS) this.owners = new Map([...this.owners].slice(MOST_OWNERS / 2));
-    // A copy, since a slice would keep all the headers alive.
-    this.owners.set(Buffer.from(group).toString(), inTurn);
+    this.owners.set(detachedText(group), inTurn);
     return inTurn;
   }
 
@@ -110,7 +112,8 @@ export class Groups {
   }
 
   private groupOf({ message }: Queued): string {
-    return this.isOneGroup ? '' : (message.header('JMSXGroupID') as string);
+    const group = this.isOneGroup ? '' : (message.header('JMSXGroupID') as string);
+    return group.length > LONGEST_KEY ? hash('sha256', group) : group;
   }
 
   private lineToJoin(entry: Queued): Denque<string> {
@@ -119,7 +122,7 @@ export class Groups {
     let line = this.lines.get(group);
     if (!line) {
       line = new Denque();
-      this.lines.set(group, line);
+      this.lines.set(detachedText(group), line);
       this.charge(LINE_BYTES + group.length);
     }
     this.charge(SLOT_BYTES);

@@ -8,16 +8,25 @@ import type { Session } from '../session.ts';
 import { Subscription } from './subscription.ts';
 import type { Terms } from './terms.ts';
 
+// An ordinary connection's subscriptions stay below this, and leave limits.memoryBytes to messages.
+const UNCHARGED_BYTES = 16 * 1024;
+const BYTES_PER = { subscription: 400, address: 300, selectorCharacter: 8 };
+
 /** The subscriptions of one connection. */
 export class Subscriptions {
   readonly byId = new Map<string, Subscription>();
   /** Topics' messages that wait for a free place. */
   backlogBytes = 0;
+  private bytes = 0;
   private blocked: Set<Subscription> | undefined = undefined;
   /** The temporary destinations that have had a subscription, with the latest. */
   private toTemporaries: Map<string, Subscription> | undefined = undefined;
 
   constructor(private readonly session: Session) {}
+
+  get heldBytes(): number {
+    return Math.max(0, this.bytes - UNCHARGED_BYTES);
+  }
 
   /** Throws unless a subscription with this id may be added. It takes over from any that the broker made for replies. */
   makeRoomFor(id: string, addresses: Address[]): void {
@@ -37,6 +46,7 @@ export class Subscriptions {
   add(id: string, addresses: Address[], terms: Terms): Subscription {
     const subscription = new Subscription(this.session, id, addresses, terms);
     this.byId.set(id, subscription);
+    this.charge(subscription, 1);
     for (const { scope, full } of addresses) {
       if (scope !== 'temporary') continue;
       this.toTemporaries ??= new Map();
@@ -54,6 +64,7 @@ export class Subscriptions {
     const subscription = this.byId.get(id);
     if (!subscription) return;
     this.byId.delete(id);
+    this.charge(subscription, -1);
     this.blocked?.delete(subscription);
     subscription.end(how);
   }
@@ -88,5 +99,12 @@ export class Subscriptions {
     const [first, ...others] = blocked ?? [];
     for (const subscription of others) subscription.wake();
     first?.wake();
+  }
+
+  private charge({ id, addresses, selection }: Subscription, sign: 1 | -1): void {
+    const before = this.heldBytes;
+    const names = addresses.reduce((bytes, { full }) => bytes + BYTES_PER.address + full.length, id.length);
+    this.bytes += sign * (BYTES_PER.subscription + names + BYTES_PER.selectorCharacter * selection.text.length);
+    this.session.core.memory.charge(this.heldBytes - before);
   }
 }
