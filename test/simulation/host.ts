@@ -22,8 +22,14 @@ export class Host {
   constructor(private readonly world: World) {
     const { clock, random, plan } = world;
     this.disk = new MemoryDisk(clock);
-    this.disk.writes.delayMs = () => random.between(0, plan.slowestDiskMs);
-    this.disk.reads.delayMs = () => random.between(0, plan.slowestDiskMs);
+    // In some runs many writes come and go during one read, and in others the reverse.
+    const [writeShare, readShare] = random.pick([
+      [1, 1],
+      [0.1, 1],
+      [1, 0.1],
+    ]);
+    this.disk.writes.delayMs = () => random.between(0, Math.ceil(writeShare * plan.slowestDiskMs));
+    this.disk.reads.delayMs = () => random.between(0, Math.ceil(readShare * plan.slowestDiskMs));
     if (plan.settings.limits.memoryBytes < 2 ** 28) this.refusals.add('memory-full').add('slow-consumer');
     if (plan.maxMessages > 0) this.refusals.add('destination-full');
   }

@@ -65,13 +65,18 @@ function sendOptions({ plan, random, clock }: World, destination: string): Field
   };
 }
 
+function sizeOf({ plan, random }: World): number {
+  if (plan.settings.limits.memoryBytes > 2 ** 20 && plan.uses('huge', 0.02)) return random.between(30_000, 100_000);
+  return plan.uses('large', 0.06) ? random.between(2000, 24_000) : random.between(0, 400);
+}
+
 function sendMany(peer: Peer, world: World, count: number): void {
-  const { plan, random, history } = world;
+  const { random, history } = world;
   const destination = destinationOf(world);
   const transaction = someTransaction(peer, world);
   for (let sent = 0; sent < count; sent++) {
     const label = history.sends.length;
-    const bytes = plan.uses('large', 0.06) ? random.between(2000, 24_000) : random.between(0, 400);
+    const bytes = sizeOf(world);
     const fields = { destination, transaction, label, n: random.between(0, 9), ...sendOptions(world, destination) };
     write(peer, world, 'SEND', fields, bodyOf(label, bytes));
   }
@@ -97,6 +102,7 @@ const subscribe: Move = (peer, world) => {
     selector: plan.uses('selector', 0.25) ? random.pick(Object.keys(SELECTORS)) : undefined,
     browser: (WORK_QUEUES.includes(source) && plan.uses('browser', 0.1)) || undefined,
     'activemq.exclusive': (isQueue && plan.uses('exclusive', 0.08)) || undefined,
+    'activemq.noLocal': (source.startsWith('/topic/') && plan.uses('no local', 0.2)) || undefined,
     'activemq.retroactive': (source.startsWith('/topic/') && plan.uses('retroactive', 0.3)) || undefined,
     'jms.redeliveryPolicy.maximumRedeliveries': plan.uses('declared', 0.1) ? random.between(0, 2) : undefined,
     ...sourceFields(source),

@@ -14,6 +14,7 @@ import {
   VIRTUAL_QUEUES,
   WORK_QUEUES,
 } from './plan.ts';
+import { checkpoint, makeQueuesDeepAt } from './thresholds.ts';
 import { World } from './world.ts';
 
 // Longer than any retry, schedule or expiry, with a second for the broker to notice.
@@ -26,6 +27,7 @@ const MOST_ROUNDS = 2000;
 export async function simulate(seed: number, trace?: (line: string) => void): Promise<History> {
   const run = new Run(new World(seed, trace));
   trace?.(JSON.stringify(run.world.plan.settings));
+  makeQueuesDeepAt(run.world.plan.deepAt);
   await run.host.start();
   await run.storm();
   await run.calm();
@@ -57,6 +59,7 @@ class Run {
       while (peer.isActive && random.chance(0.5));
       for (const each of this.peers) if (random.chance(0.8)) each.transmit(random.chance(0.9) ? 1 : random.next());
 
+      if (plan.uses('checkpoint', 0.2)) checkpoint(host.core);
       if (random.chance(0.3)) await clock.step();
       else if (random.chance(0.8)) await world.pass(random.between(0, random.chance(0.1) ? 600 : 8));
       await this.misfortune();
@@ -128,7 +131,7 @@ class Run {
   private async misfortune(): Promise<void> {
     const { plan, random, history } = this.world;
     const { host } = this;
-    if (plan.uses('crash', 0.015)) await this.restart('crash');
+    if (plan.uses('crash', host.disk.isWriting ? 0.06 : 0.008)) await this.restart('crash');
     if (plan.uses('stop', 0.004)) await this.restart('stop');
     if (plan.uses('broken disk', 0.005)) host.breakDisk();
     if (plan.uses('full disk', 0.002)) host.fillDisk();

@@ -50,6 +50,10 @@ export class MemoryDisk {
     this.reads = new Lane(clock);
   }
 
+  get isWriting(): boolean {
+    return this.store?.inFlight !== undefined;
+  }
+
   open(): MemoryStore {
     this.store = new MemoryStore(this);
     return this.store;
@@ -88,7 +92,7 @@ export class MemoryDisk {
 export class MemoryStore implements Store {
   readonly lost: Promise<Error>;
   private state: 'open' | 'closed' | 'lost' | 'cut off' = 'open';
-  private inFlight: Write[] | undefined;
+  inFlight: Write[] | undefined;
   private reportLoss: (reason: Error) => void = () => {};
 
   constructor(private readonly disk: MemoryDisk) {

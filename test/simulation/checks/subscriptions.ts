@@ -42,7 +42,10 @@ function checkTopic(subscription: Subscription, evidence: Evidence): void {
     const got = deliveries.filter(({ headers }) => headers.destination === topic).map(({ send }) => send);
     for (const send of evidence.history.sends) {
       const times = got.filter((other) => other === send).length;
-      const most = send.destinations.includes(topic) ? timesSent(send) : 0;
+      const isLocal = fields['activemq.noLocal'] && send.request.connection === request.connection;
+      // A scheduled message is sent by the broker.
+      if (isLocal && isScheduled(send)) continue;
+      const most = send.destinations.includes(topic) && !isLocal ? timesSent(send) : 0;
       if (times > most) throw new Violation('duplicate', `${id} got message ${send.label} ${times} times`);
       const isOwed = send.unit.commit?.confirmedAt && isBefore(request.confirmedAt, send.request.at) && !expires(send);
       if (times < most && isOwed && selects(fields.selector, send) && evidence.outlastsCalm(subscription)) {

@@ -1,0 +1,88 @@
+/** A fault that a broker could well have. It is planted by putting `wrong` in place of `right`, in a file of src/. */
+export interface Bug {
+  name: string;
+  file: string;
+  right: string;
+  wrong: string;
+}
+
+export const BUGS: Bug[] = [
+  {
+    name: 'a receipt goes out before the flush',
+    file: 'sessions/session.ts',
+    right: 'this.owedReceipts++;\n    this.core.journal.afterFlush(',
+    wrong: 'this.owedReceipts++;\n    this.core.journal.inTurn(',
+  },
+  {
+    name: 'a receipt does not wait for the write in flight',
+    file: 'journal/journal.ts',
+    right: 'this.turns.afterWriteInFlight(task);',
+    wrong: 'this.turns.afterOthers(task);',
+  },
+  {
+    name: 'a failed write is taken for a good one',
+    file: 'journal/journal.ts',
+    right: 'this.store.write(writes).then(',
+    wrong: 'this.store.write(writes).catch(() => {}).then(',
+  },
+  {
+    name: 'a dead-letter move takes two writes',
+    file: 'destinations/dead-letters.ts',
+    right: 'change.add(to, message);\n    change.show();',
+    wrong: 'this.services.journal.afterFlush(() => { change.add(to, message); change.show(); });',
+  },
+  {
+    name: "a COMMIT's acknowledgements are written after its sends",
+    file: 'destinations/router.ts',
+    right: 'for (const entry of acknowledged) change.remove(entry);',
+    wrong: 'for (const entry of acknowledged) this.services.journal.afterFlush(() => change.remove(entry));',
+  },
+  {
+    name: 'a consumer gets a message before it is on disk',
+    file: 'destinations/change.ts',
+    right: 'if (needsFlush) journal.afterFlush(show);',
+    wrong: 'if (needsFlush) journal.inTurn(show);',
+  },
+  {
+    name: 'a deletion is left out of the log',
+    file: 'journal/recent.ts',
+    right: 'return !change.isVolatile;',
+    wrong: 'return false;',
+  },
+  {
+    name: 'a slow read misses what changed meanwhile',
+    file: 'journal/recent.ts',
+    right: 'recent = recent.later',
+    wrong: 'recent = undefined',
+  },
+  {
+    name: 'a message gets one retry too many',
+    file: 'policy/verdict.ts',
+    right: 'failures <= redelivery.maximumRedeliveries',
+    wrong: 'failures <= redelivery.maximumRedeliveries + 1',
+  },
+  {
+    name: 'a lost connection fails all that it had prefetched',
+    file: 'sessions/subscriptions/unsettled.ts',
+    right: 'index === 0',
+    wrong: 'index >= 0',
+  },
+  {
+    name: 'a group does not wait for its oldest message',
+    file: 'destinations/queue/groups.ts',
+    right: '?.peekFront() === entry.slot',
+    wrong: '!== null',
+  },
+  {
+    name: 'an idempotency key is not stored',
+    file: 'destinations/idempotency.ts',
+    right: 'this.journal.put(Shelf.idempotencyKeys, slot, Buffer.from(String(endsAt)));',
+    wrong: "this.journal.add(Shelf.idempotencyKeys, slot, Buffer.from(String(endsAt)), 'memory');",
+  },
+  {
+    name: 'a shared body is never deleted',
+    file: 'destinations/bodies.ts',
+    right: 'if (!holder) journal.delete(',
+    wrong: 'if (false) journal.delete(',
+  },
+];
