@@ -49,14 +49,14 @@ export function Inbox({ url, onFailure }: { url?: string; onFailure(error: Error
   return (
     <section class="card inbox" data-presence={presence} aria-labelledby="inbox-title">
       <header class="card-head">
-        <h3 id="inbox-title">Ann’s page</h3>
+        <h3 id="inbox-title">Ann's page</h3>
         <output class="presence">{PRESENCE_NAMES[presence]}</output>
         <button type="button" class="switch" role="switch" aria-checked={isOnline} disabled={!url} onClick={toggle}>
           Online
         </button>
       </header>
       {presence === 'offline' && <p class="strip">Push something now. The broker keeps it until Ann is back.</p>}
-      {hasGap && <p class="strip">Ann’s own messages are kept in memory for five minutes, so some may be missing.</p>}
+      {hasGap && <p class="strip">Ann's own messages are kept in memory for five minutes, so some may be missing.</p>}
       {notices.length === 0 ? (
         <p class="empty">Nothing yet. What the shop pushes shows here.</p>
       ) : (
