@@ -359,3 +359,17 @@ test('refuses a value too large to read back', async () => {
   const store = await contend().opened;
   await expect(store.write([['huge', Buffer.allocUnsafe(256 * 1024 * 1024)]])).rejects.toThrow('read back');
 });
+
+test('the table and its index stop growing while keys that only rise are written and deleted', async () => {
+  const store = await contend({ leaseMs: ENDLESS_LEASE_MS }).opened;
+  const keysOf = (round: number) =>
+    Array.from({ length: 10_000 }, (_, n) => String(round * 10_000 + n).padStart(32, '0'));
+  const sizes: number[] = [];
+  for (let round = 1; round <= 20; round++) {
+    await store.write(keysOf(round).map((key) => put(key)));
+    await store.write(keysOf(round - 1).map((key) => [key, undefined]));
+    await store.reclaim({ from: '0', to: ':' }, Number.POSITIVE_INFINITY);
+    sizes.push((await store.space()).usedBytes);
+  }
+  expect(Math.max(...sizes.slice(10))).toBeLessThan(1.2 * Math.max(...sizes.slice(0, 10)));
+});
