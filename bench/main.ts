@@ -7,6 +7,7 @@ import { CROWDS } from './scenarios/crowds.ts';
 import { FAILOVER } from './scenarios/failover.ts';
 import { FEATURES } from './scenarios/features.ts';
 import { INTERFACES } from './scenarios/interfaces.ts';
+import { OPERATIONS } from './scenarios/operations.ts';
 import { WORKLOADS } from './scenarios/workloads.ts';
 import type { Headers } from './stomp/frame.ts';
 
@@ -17,6 +18,7 @@ const GROUPS: Record<string, Scenarios> = {
   backups: BACKUPS,
   crowds: CROWDS,
   interfaces: INTERFACES,
+  operations: OPERATIONS,
   failover: FAILOVER,
 };
 const SCENARIOS: Scenarios = Object.assign({}, ...Object.values(GROUPS));

@@ -29,8 +29,13 @@ export function chooser(core: Core, { selector, origin, cause, id }: Filter): (m
 }
 
 /** Goes through what a queue holds now, or only `positions`. It never comes to a message that arrives meanwhile. */
-export async function* stepsThrough(core: Core, queue: Queue, positions?: string | string[]): AsyncGenerator<Step> {
-  if (positions !== undefined) return yield await stepTo(core, queue, [...new Set([positions].flat())].map(slotAt));
+export async function* stepsThrough(
+  core: Core,
+  queue: Queue,
+  positions?: string | string[],
+): AsyncGenerator<Step, undefined> {
+  if (positions !== undefined)
+    return void (yield await stepTo(core, queue, [...new Set([positions].flat())].map(slotAt)));
   const startedAt = core.journal.nextId();
   for (const { priority } of [...queue.lanes]) {
     for (let from: string | undefined = slotOf(priority, 0); from !== undefined; ) {

@@ -1,19 +1,12 @@
 import { SignJWT } from 'jose';
 import { expect, test } from 'vitest';
 import { ADMIN, JOBS } from '../support/world.ts';
-import { basic, operate, problem } from './support.ts';
+import { basic, operate, problem, routesOf } from './support.ts';
 
 const SHOP = { name: 'shop', password: 'pä:ss word', groups: ['services'] };
 const secret = 's'.repeat(32);
 const auth = { users: [ADMIN, SHOP], jwt: { secret }, rules: [{ match: JOBS, write: ['services'] }] };
 const as = (user) => ({ headers: basic(user) });
-
-async function routesOf(api): Promise<string[]> {
-  const { paths } = await api.get('openapi.json');
-  return Object.entries(paths).flatMap(([path, methods]) =>
-    Object.keys(methods).map((one) => `${one.toUpperCase()} ${path}`),
-  );
-}
 
 test('every route needs a login, and all but two need an admin', async () => {
   const { api } = await operate({ auth });

@@ -107,3 +107,11 @@ export const problem = (status: number, code: string, words = '') => ({
   code,
   message: expect.stringContaining(words),
 });
+
+/** As the OpenAPI document has them: `GET /overview`. */
+export async function routesOf(api): Promise<string[]> {
+  const { paths } = await api.get('openapi.json');
+  return Object.entries(paths).flatMap(([path, methods]) =>
+    Object.keys(methods).map((one) => `${one.toUpperCase()} ${path}`),
+  );
+}

@@ -74,9 +74,11 @@ async function start(desk: Desk, action: routes.Job['action'], choice: routes.Ch
 
   const run = desk.jobs.start({ action, destination: queue?.name ?? destination, total }, async (run) => {
     const { job } = run;
-    for await (const step of queue ? stepsThrough(core, queue, position) : []) {
+    if (!queue) return;
+    const steps = stepsThrough(core, queue, position);
+    for (let { value: step } = await steps.next(); step; ) {
       desk.checkServing(core);
-      if (run.isCancelled || queue?.definition.isDeleted) return;
+      if (run.isCancelled || queue.definition.isDeleted) return;
       let affected = 0;
       for (const entry of step()) {
         job.examined++;
@@ -85,8 +87,9 @@ async function start(desk: Desk, action: routes.Job['action'], choice: routes.Ch
         if (reason) skip(job, reason);
         else affected++;
       }
-      if (affected > 0) await core.journal.flushed();
-      job.affected += affected;
+      const written = affected > 0 && core.journal.flushed().then(() => (job.affected += affected));
+      // The next step is read while this one is written.
+      [{ value: step }] = await Promise.all([steps.next(), written]);
     }
   });
   if (wait === 'false') return run.job;

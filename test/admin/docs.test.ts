@@ -1,0 +1,22 @@
+import { readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { HTTP_CODES } from '../../src/admin/refusal.ts';
+import { operate, routesOf } from './support.ts';
+
+const found = (pattern: RegExp, text: string) => new Set(Array.from(text.matchAll(pattern), ([, part]) => part));
+
+test('docs/http-api.md has each route and no other, and each code', async () => {
+  const { api } = await operate();
+  const page = readFileSync('docs/http-api.md', 'utf8');
+  expect(found(/`((?:GET|POST|DELETE) \S+)`/g, page)).toEqual(new Set(await routesOf(api)));
+  expect(Object.keys(HTTP_CODES).filter((code) => !page.includes(`\`${code}\``))).toEqual([]);
+});
+
+test('docs/metrics.md has each metric and no other, and each cause of a drop', async () => {
+  const { world, api } = await operate();
+  world.core.journal.disk.freeBytes = 1;
+  const page = readFileSync('docs/metrics.md', 'utf8');
+  const scraped = await (await api.open('GET', '/metrics')).text();
+  expect(found(/((?:hoofbeat|process)_\w+)/g, page)).toEqual(found(/^# TYPE (\w+)/gm, scraped));
+  expect([...found(/cause="(.*?)"/g, scraped)].filter((cause) => !page.includes(`\`${cause}\``))).toEqual([]);
+});
