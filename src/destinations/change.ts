@@ -1,12 +1,15 @@
 import type { Address } from '../names/address.ts';
-import type { Sender } from './draft.ts';
+import { plus } from '../runtime/plus.ts';
 import type { Message } from './message.ts';
 import type { Queue } from './queue/queue.ts';
 import type { Queued } from './queue/queued.ts';
+import type { Sender } from './sender.ts';
 import type { Services } from './services.ts';
 import type { Publication, Topics } from './topics/topics.ts';
 
 const MOST_UNSHOWN_BYTES = 16 << 20;
+
+type Arrival = Queued | Publication;
 
 /** Sees each message as it is shown, and takes nothing. */
 export type Tap = (address: Address, message: Message) => void;
@@ -31,7 +34,7 @@ export class Stage {
     return ++this.lastNumber;
   }
 
-  show(arrivals: (Queued | Publication)[], bytes: number, needsFlush: boolean): void {
+  show(arrivals: Arrival[], bytes: number, needsFlush: boolean): void {
     const { journal } = this.services;
     this.charge(bytes);
     const show = (): void => {
@@ -42,7 +45,7 @@ export class Stage {
     else journal.inTurn(show);
   }
 
-  private showOne(arrival: Queued | Publication): void {
+  private showOne(arrival: Arrival): void {
     const isQueued = 'queue' in arrival;
     if (isQueued) arrival.queue.show(arrival);
     else this.topics.publish(arrival);
@@ -61,7 +64,7 @@ export class Stage {
  * between, and it is atomic. It takes effect in the journal at once, and consumers see it only after the flush.
  */
 export class Change {
-  private readonly arrivals: (Queued | Publication)[] = [];
+  private arrivals: Arrival[] | undefined = undefined;
   private needsFlush = false;
   private bytes = 0;
   private lastCounted: Message | undefined = undefined;
@@ -76,12 +79,12 @@ export class Change {
 
   add(queue: Queue, message: Message): void {
     this.needsFlush ||= queue.isDurable(message) || queue.isDeep;
-    this.arrivals.push(queue.add(message));
+    this.arrivals = plus(this.arrivals, queue.add(message));
     this.count(message);
   }
 
   publish(address: Address, message: Message, number: number, sender?: Sender): void {
-    this.arrivals.push({ address, message, number, sender });
+    this.arrivals = plus(this.arrivals, { address, message, number, sender });
     this.count(message);
   }
 
@@ -91,7 +94,7 @@ export class Change {
   }
 
   show(): void {
-    if (this.arrivals.length > 0) this.stage.show(this.arrivals, this.bytes, this.needsFlush);
+    if (this.arrivals) this.stage.show(this.arrivals, this.bytes, this.needsFlush);
   }
 
   // Copies of one message share its body.

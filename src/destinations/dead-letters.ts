@@ -1,7 +1,7 @@
 import { type Address, parseAddress, parseSubscribed } from '../names/address.ts';
 import { Change } from './change.ts';
 import type { Destinations } from './destinations.ts';
-import { DEAD_LETTER_HEADERS } from './draft.ts';
+import type { DEAD_LETTER_HEADERS } from './draft.ts';
 import type { Message } from './message.ts';
 import type { Queue } from './queue/queue.ts';
 import type { Queued } from './queue/queued.ts';
@@ -9,12 +9,13 @@ import { copyFor } from './router.ts';
 import type { Services } from './services.ts';
 
 const MOST_CAUSE_BYTES = 500;
-const NO_DEAD_LETTER_HEADERS = Object.fromEntries(DEAD_LETTER_HEADERS.map((name) => [name, undefined]));
 
 export type Replayed = 'replayed' | 'no-origin' | 'origin-gone';
 
 /** Moves messages to their dead-letter queues, and back or onward. Each move is one atomic change. */
 export class DeadLetters {
+  private lastOrigin: Address | undefined = undefined;
+
   constructor(
     private readonly destinations: Destinations,
     private readonly services: Services,
@@ -45,12 +46,22 @@ export class DeadLetters {
     const sentTo = message.header('original-destination');
     if (origin === '' || sentTo === undefined) return 'no-origin';
     const { queues } = this.destinations;
-    const address = parseAddress(sentTo);
+    // Neighbours mostly share an origin, and reading a name is a large part of a replay.
+    if (this.lastOrigin?.full !== sentTo) this.lastOrigin = parseAddress(sentTo);
+    const address = this.lastOrigin;
     const destination = this.destinations.nameForReceivers(address);
     if (destination === undefined) return 'origin-gone';
     const queue = address.kind === 'queue' ? queues.open(address) : queues.byName.get(origin);
     if (!queue) return 'origin-gone';
-    this.transfer(entry, queue, message.restarted({ ...NO_DEAD_LETTER_HEADERS, destination, expires: '0' }, ''));
+    const headers: Record<'destination' | 'expires' | (typeof DEAD_LETTER_HEADERS)[number], string | undefined> = {
+      destination,
+      expires: '0',
+      'original-destination': undefined,
+      'original-subscription': undefined,
+      originalExpiration: undefined,
+      dlqDeliveryFailureCause: undefined,
+    };
+    this.transfer(entry, queue, message.restarted(headers, ''));
     return 'replayed';
   }
 

@@ -11,6 +11,7 @@ import { IdempotencyKeys } from './idempotency.ts';
 import { Queues } from './queues.ts';
 import { Router } from './router.ts';
 import { Schedules } from './schedules.ts';
+import { Sender } from './sender.ts';
 import type { Services } from './services.ts';
 import { EXPIRED, Setbacks } from './setbacks.ts';
 import { Temporaries } from './temporaries.ts';
@@ -55,7 +56,7 @@ export class Destinations {
     this.temporaries = new Temporaries(this.queues);
     this.stage = new Stage(services, this.topics);
     this.router = new Router(this, services);
-    this.schedules = new Schedules(services, { id: brokerId, user: undefined }, (draft) => this.router.release(draft));
+    this.schedules = new Schedules(services, new Sender(brokerId), (draft) => this.router.release(draft));
     this.idempotencyKeys = new IdempotencyKeys(journal, timers, clock);
     this.deadLetters = new DeadLetters(this, services);
     this.setbacks = new Setbacks(services, this.queues, this.deadLetters);

@@ -3,6 +3,7 @@ import { headerLine } from '../frames/escapes.ts';
 import { type Headers, truth, wholeNumber } from '../frames/frame.ts';
 import type { Address } from '../names/address.ts';
 import { Message, MOST_INLINE_BYTES } from './message.ts';
+import type { Sender } from './sender.ts';
 import { readTiming, TIMING_HEADERS, type Timing } from './timing.ts';
 
 /** What a SEND asks for, checked. It becomes a message when it is committed. */
@@ -18,12 +19,6 @@ export interface Draft {
   idempotencyKey: string | undefined;
   timing: Timing | undefined;
   sender: Sender;
-}
-
-export interface Sender {
-  /** Starts the id of each message that it sends, which is how `noLocal` knows them. */
-  readonly id: string;
-  readonly user: string | undefined;
 }
 
 const DEFAULT_PRIORITY = 4;
@@ -53,7 +48,7 @@ export function readDraft(
 ): Draft {
   const draft: Draft = {
     addresses,
-    lines: sender.user === undefined ? '' : headerLine('JMSXUserID', sender.user, '1.2'),
+    lines: sender.userLine,
     body,
     priority: DEFAULT_PRIORITY,
     expires: 0,
@@ -105,10 +100,8 @@ export function idempotencyKeyIn(headers: Headers): string | undefined {
   return headers.get('idempotency-key') || headers.get('_AMQ_DUPL_ID') || undefined;
 }
 
-export function messageOf(draft: Draft, destination: string, id: string, now: number): Message {
-  const { lines, body, priority, expires, isPersistent, isGrouped } = draft;
-  const head =
-    `${headerLine('destination', destination, '1.2')}message-id:${id}\ntimestamp:${now}\nexpires:${expires}\n` +
-    `priority:${priority}\ncontent-length:${body.length}\n${isPersistent ? 'persistent:true\n' : ''}${lines}\n`;
+export function messageOf(draft: Draft, destination: string, number: number, now: number): Message {
+  const { lines, body, priority, expires, isPersistent, isGrouped, sender } = draft;
+  const head = `${sender.upToNumber(destination)}${number}${sender.upToLength(draft, now)}${body.length}\n${lines}\n`;
   return Message.of({ head, body, priority, expires, isPersistent, isGrouped, isText: isUtf8(body) });
 }

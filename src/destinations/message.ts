@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { headerLine, unescaped } from '../frames/escapes.ts';
 import { detached, type Headers, NO_BYTES } from '../frames/frame.ts';
 import { readHeaders, writeHeaders } from '../frames/headers.ts';
@@ -165,16 +166,20 @@ export class Message {
 
   /** The message for another queue, with no attempts yet. A change with no value removes that header. */
   restarted(changes: Record<string, string | undefined>, origin = this.origin): Message {
-    const headers: Map<string, string | undefined> = this.headers();
-    for (const name in changes) headers.set(name, changes[name]);
+    const { head } = this;
+    let lines = writeHeaders(Object.entries(changes), '1.2');
+    // The other lines are copied as they are, which is several times as fast as reading and writing them.
+    for (let at = 0, end = head.indexOf('\n'); end > at; at = end + 1, end = head.indexOf('\n', at)) {
+      if (!Object.hasOwn(changes, head.slice(at, head.indexOf(':', at)))) lines += head.slice(at, end + 1);
+    }
     const smallBody = this.record.subarray(this.headAt + this.headBytes);
-    const record = newRecord(origin, `${writeHeaders(headers, '1.2')}\n`, smallBody);
-    const persistent = headers.get('persistent') ? FLAG.persistent : 0;
+    const record = newRecord(origin, `${lines}\n`, smallBody);
+    const persistent = changes.persistent ? FLAG.persistent : 0;
     record[AT.flags] = (this.flags & ~FLAG.redelivered) | persistent;
     record[AT.priority] = this.priority;
     record.writeUInt32LE(this.bodyBytes, AT.bodyBytes);
     record.writeUIntLE(this.bodyId, BODY_ID_AT, NUMBER_BYTES);
-    writeTime(record, TIME_AT.expires, Number(headers.get('expires')));
+    writeTime(record, TIME_AT.expires, Number(changes.expires ?? this.expires));
     return new Message(record, this.largeBody);
   }
 

@@ -1,4 +1,5 @@
 import type { Address } from '../names/address.ts';
+import { plus } from '../runtime/plus.ts';
 import { Admission } from './admission.ts';
 import { Change } from './change.ts';
 import type { Destinations } from './destinations.ts';
@@ -34,15 +35,16 @@ export class Router {
     const { counters } = this.services;
     const admission = new Admission(this.services, acknowledged);
     const newKeys = keys && new Map<string, number>();
-    const plans = drafts.map((draft) =>
-      this.plan(keys && newKeys ? this.unrepeated(draft, keys, newKeys) : draft, admission),
-    );
+    let plans: Plan[] | undefined;
+    for (const draft of drafts) {
+      plans = plus(plans, this.plan(keys && newKeys ? this.unrepeated(draft, keys, newKeys) : draft, admission));
+    }
 
     const change = new Change(this.destinations.stage);
     for (const entry of acknowledged) change.remove(entry);
     counters.acknowledged += acknowledged.length;
-    for (const [slot, windowMs] of newKeys ?? []) this.destinations.idempotencyKeys.use(slot, windowMs);
-    for (const plan of plans) {
+    if (newKeys) for (const [slot, windowMs] of newKeys) this.destinations.idempotencyKeys.use(slot, windowMs);
+    for (const plan of plans ?? []) {
       if (plan.draft.timing && plan.routes.length > 0) this.destinations.schedules.add(plan.draft, change);
       else this.carryOut(plan, change);
     }
@@ -77,7 +79,7 @@ export class Router {
 
   private plan(draft: Draft, admission: Admission | undefined): Plan {
     const { destinations } = this;
-    const routes: Route[] = [];
+    let routes: Route[] | undefined;
     let number = 0;
     for (const address of draft.addresses) {
       const name = destinations.nameForReceivers(address);
@@ -87,24 +89,24 @@ export class Router {
       }
       // An id is also a place in history, so no two topics can share one.
       if (number === 0 || address.kind === 'topic') number = destinations.stage.nextNumber();
-      const message = messageOf(draft, name, `${draft.sender.id}-${number}`, this.services.now());
+      const message = messageOf(draft, name, number, this.services.now());
       if (admission && address.kind === 'queue') destinations.checkRoomFor(address.full);
       const queues =
         address.kind === 'queue'
           ? [destinations.queues.open(address)]
           : destinations.queues.feeds.queuesFor(address, message, draft.sender);
       for (const queue of queues) admission?.admit(queue, message);
-      routes.push({ address, message, number, queues });
+      routes = plus(routes, { address, message, number, queues });
     }
     if (draft.timing) admission?.checkDisk();
-    return { draft, routes };
+    return { draft, routes: routes ?? [] };
   }
 
   private carryOut({ draft, routes }: Plan, change: Change): void {
     const largeBody = routes[0]?.message.largeBody;
     if (largeBody) this.storeBody(largeBody, routes);
     for (const { address, message, number, queues } of routes) {
-      if (address.scope === 'temporary') this.destinations.temporaries.byName.get(address.full)?.onReply();
+      if (address.scope === 'temporary') this.destinations.temporaries.byName.get(address.full)?.onReply(message.size);
       for (const queue of queues) change.add(queue, copyFor(queue, address, message));
       if (address.kind === 'topic') change.publish(address, message, number, draft.sender);
     }

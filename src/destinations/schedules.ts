@@ -3,7 +3,8 @@ import { END, numberAt, numberSlot, Shelf } from '../journal/keys.ts';
 import type { ReadLimit } from '../journal/store.ts';
 import { parseAddress } from '../names/address.ts';
 import type { Change } from './change.ts';
-import type { Draft, Sender } from './draft.ts';
+import type { Draft } from './draft.ts';
+import type { Sender } from './sender.ts';
 import type { Services } from './services.ts';
 import { firstTurn, nextTurn, type Timing, type Turn } from './timing.ts';
 

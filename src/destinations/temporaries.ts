@@ -8,7 +8,7 @@ export interface Temporary {
   /** What its owner calls it, such as `/temp-queue/replies`. */
   readonly alias: string;
   /** Is told just before a message is sent to it. */
-  readonly onReply: () => void;
+  readonly onReply: (bytes: number) => void;
 }
 
 /** The private destinations that end with their connections. */
@@ -17,7 +17,7 @@ export class Temporaries {
 
   constructor(private readonly queues: Queues) {}
 
-  create({ kind, full: alias }: Address, onReply: () => void): Temporary {
+  create({ kind, full: alias }: Address, onReply: Temporary['onReply']): Temporary {
     const temporary = {
       address: new Address(kind, 'temporary', `/remote-temp-${kind}/`, randomUUID()),
       alias,

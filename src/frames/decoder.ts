@@ -1,7 +1,7 @@
 import Denque from 'denque';
 import { StompError } from '../runtime/errors.ts';
 import { detachedText, type Frame, type Headers, NO_BYTES, numberHeader, type Version } from './frame.ts';
-import { lineEnd, readHeaders } from './headers.ts';
+import { lineEnd, readHeaders, wordAt } from './headers.ts';
 
 const NUL = 0;
 const LF = 10;
@@ -93,7 +93,7 @@ export class Decoder {
     const lineFeed = text.indexOf('\n');
     this.at = end;
     this.headBytes = size;
-    this.command = text.slice(0, lineEnd(text, lineFeed));
+    this.command = wordAt(text, 0, lineEnd(text, lineFeed));
     this.headers = new Map();
     readHeaders(text, lineFeed + 1, this.version, this.headers);
     if (size > MOST_SHARED_BYTES) for (const [name, value] of this.headers) this.headers.set(name, detachedText(value));

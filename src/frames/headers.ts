@@ -4,6 +4,22 @@ import type { Headers, Version } from './frame.ts';
 
 const CR = 13;
 
+const USUAL_WORDS = ['SEND', 'ACK', 'id', 'destination', 'content-length', 'receipt', 'persistent', 'transaction'];
+const keyOf = (text: string, from: number, to: number): number => (text.charCodeAt(from) + 8 * (to - from)) & 127;
+const WORD_BY_KEY = Array.from({ length: 128 }, (_, key) =>
+  USUAL_WORDS.find((word) => keyOf(word, 0, word.length) === key),
+);
+
+/** The same as `slice`, but the usual words come as constants, whose hashes are known. */
+export function wordAt(text: string, from: number, to: number): string {
+  const word = WORD_BY_KEY[keyOf(text, from, to)];
+  if (word?.length !== to - from) return text.slice(from, to);
+  for (let at = 0; at < word.length; at++) {
+    if (word.charCodeAt(at) !== text.charCodeAt(from + at)) return text.slice(from, to);
+  }
+  return word;
+}
+
 export type HeaderFields = Iterable<readonly [name: string, value: string | undefined]>;
 
 /** Where the line that ends at `lineFeed` stops, without its CR. */
@@ -20,7 +36,7 @@ export function readHeaders(text: string, start: number, version: Version, into:
     if (colon <= at || colon > end) {
       throw new StompError('bad-frame', `The line ${quote(text.slice(at, end))} is not a header. Write name:value.`);
     }
-    let name = text.slice(at, colon);
+    let name = wordAt(text, at, colon);
     let value = text.slice(colon + 1, end);
     if (version === '1.0') {
       name = name.trim();

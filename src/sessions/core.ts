@@ -2,6 +2,7 @@ import type { Access, Identity } from '../access/access.ts';
 import type { Settings } from '../config/settings.ts';
 import { Destinations } from '../destinations/destinations.ts';
 import { readDraft } from '../destinations/draft.ts';
+import { Sender } from '../destinations/sender.ts';
 import type { Headers } from '../frames/frame.ts';
 import { Journal } from '../journal/journal.ts';
 import type { Store } from '../journal/store.ts';
@@ -10,7 +11,7 @@ import { StompError } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
 import { Memory } from '../runtime/memory.ts';
 import { RefusalLog } from '../runtime/refusal-log.ts';
-import { writable } from './addressing.ts';
+import { checkSchedule, writable } from './addressing.ts';
 import type { Link } from './link.ts';
 import { Output } from './output.ts';
 import { relief } from './relief.ts';
@@ -95,9 +96,10 @@ export class Core {
   /** A SEND from someone with no connection. Resolves once it is on disk. */
   async publish(identity: Identity, destination: string, headers: Headers, body: Buffer): Promise<void> {
     const { destinations } = this;
-    const sender = { id: this.idOf(0), user: identity.user };
+    const sender = new Sender(this.idOf(0), identity.user);
     const addresses = writable(destination, identity, this.access);
     const drafts = [readDraft(addresses, headers, body, sender, destinations.services.now)];
+    for (const draft of drafts) checkSchedule(draft, identity, this.access);
     if (destinations.isBehind) await this.journal.flushed();
     const keys = await destinations.idempotencyKeys.read(drafts);
     if (this.refusal) throw this.refusal;

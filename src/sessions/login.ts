@@ -1,5 +1,5 @@
 import type { Identity } from '../access/access.ts';
-import type { Sender } from '../destinations/draft.ts';
+import { Sender } from '../destinations/sender.ts';
 import type { Declared } from '../policy/declared.ts';
 import type { Alarm } from '../runtime/clock.ts';
 import { StompError } from '../runtime/errors.ts';
@@ -20,7 +20,7 @@ export class Login {
     readonly clientId: string | undefined,
     readonly declared: Declared | undefined,
   ) {
-    this.sender = { id: session.id, user: identity.user };
+    this.sender = new Sender(session.id, identity.user);
     this.connectedAt = session.core.clock.now();
     this.watchExpiry();
   }

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import type { Duplex } from 'node:stream';
 import type { Payload } from '../frames/payload.ts';
 import type { Memory } from '../runtime/memory.ts';

@@ -1,9 +1,9 @@
 import { type Address, parseAddress, virtualTopicOf } from '../../names/address.ts';
 import { PatternTree } from '../../names/pattern-tree.ts';
-import type { Sender } from '../draft.ts';
 import type { Message } from '../message.ts';
 import type { Queue } from '../queue/queue.ts';
 import { readSelection, type Selection } from '../selection.ts';
+import type { Sender } from '../sender.ts';
 
 interface Feed {
   queue: Queue;

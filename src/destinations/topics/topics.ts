@@ -1,7 +1,7 @@
 import type { Address } from '../../names/address.ts';
 import { PatternTree } from '../../names/pattern-tree.ts';
-import type { Sender } from '../draft.ts';
 import type { Message } from '../message.ts';
+import type { Sender } from '../sender.ts';
 import type { Services } from '../services.ts';
 import { History } from './history.ts';
 

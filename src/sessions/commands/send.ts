@@ -2,6 +2,7 @@ import { type Draft, idempotencyKeyIn, readDraft } from '../../destinations/draf
 import type { Keyed, KnownKeys } from '../../destinations/idempotency.ts';
 import { type Frame, requiredHeader } from '../../frames/frame.ts';
 import { StompError } from '../../runtime/errors.ts';
+import { checkSchedule } from '../addressing.ts';
 import type { Login } from '../login.ts';
 import type { Session } from '../session.ts';
 import type { Transaction } from '../transactions.ts';
@@ -19,13 +20,20 @@ export function send(session: Session, login: Login, frame: Frame): Promise<void
   const replyTo = headers.get('reply-to');
   if (replyTo !== undefined) headers.set('reply-to', addressing.toReplyTo(replyTo));
   const draft = readDraft(addresses, headers, body, login.sender, core.destinations.services.now);
+  if (draft.timing) checkSchedule(draft, login.identity, core.access);
   const transaction = headers.get('transaction');
   if (transaction !== undefined) {
     transactions.send(transactions.named(transaction), draft);
     return undefined;
   }
   const drafts = [draft];
-  return withKeys(session, login, drafts, (keys) => core.destinations.router.commit(drafts, NO_ENTRIES, keys));
+  if (draft.idempotencyKey !== undefined) return sendWithKeys(session, login, drafts);
+  core.destinations.router.commit(drafts, NO_ENTRIES, undefined);
+  return undefined;
+}
+
+function sendWithKeys(session: Session, login: Login, drafts: Draft[]): Promise<void> | undefined {
+  return withKeys(session, login, drafts, (keys) => session.core.destinations.router.commit(drafts, NO_ENTRIES, keys));
 }
 
 export function commit(session: Session, login: Login, transaction: Transaction): Promise<void> | undefined {

@@ -1,5 +1,6 @@
 import { messageOf, readDraft } from '../../destinations/draft.ts';
 import type { Queue, QueuePage } from '../../destinations/queue/queue.ts';
+import { Sender } from '../../destinations/sender.ts';
 import { NO_BYTES } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
 import type { Subscription } from './subscription.ts';
@@ -28,8 +29,8 @@ export async function browse(subscription: Subscription, durable: Queue | undefi
     }
   }
   if (subscription.hasEnded) return;
-  const draft = readDraft(addresses, new Map(), NO_BYTES, { id: session.id, user: undefined }, now);
+  const draft = readDraft(addresses, new Map(), NO_BYTES, new Sender(`${session.id}-end`), now);
   const name = destinations.nameForReceivers(addresses[0] as Address) as string;
   const end = { ...draft, lines: 'browser:end\n', isPersistent: false };
-  subscription.backlog.addCopy(messageOf(end, name, `${session.id}-end${startedAt}`, now()), true);
+  subscription.backlog.addCopy(messageOf(end, name, startedAt, now()), true);
 }
