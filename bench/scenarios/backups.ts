@@ -28,6 +28,8 @@ export const BACKUPS: Scenarios = {
 
       const flow = new Flow(await stage.start(), { ...QUEUE, window: 500 });
       await flow.fill(count);
+      // The first request loads the API's code, a pause that is not the backup's.
+      await fetch(`${broker.urls.http}/api/overview`);
       const saved = await probed(flow.clients.target, () => command('backup', file, '--url', broker.urls.http));
       const figures = { ...saved, 'MB peak RSS (broker)': broker.usage().peakRssMb };
       await stage.crash();

@@ -1,5 +1,5 @@
 import { createReadStream, rmSync } from 'node:fs';
-import { lstat, open, rename, rm, stat } from 'node:fs/promises';
+import { type FileHandle, lstat, open, rename, rm, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { whyUnreadable } from '../config/text-file.ts';
 import { backupPages } from '../journal/backup/format.ts';
@@ -13,6 +13,8 @@ import type { Progress } from './progress.ts';
 import { counted, remark } from './terminal.ts';
 
 const READ_BYTES = 1 << 20;
+// One flush of a whole backup would hold up the receipts of a broker on the same disk.
+const FLUSH_EVERY_BYTES = 16 << 20;
 const INTERRUPTIONS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
 export interface BackupSummary {
@@ -38,7 +40,7 @@ export async function saveBackup(file: string, bytes: AsyncIterable<Buffer>): Pr
     const handle = await open(partial, 'wx', 0o600);
     let summary: BackupSummary;
     try {
-      summary = await summarize(file, 'The copy', bytes, (chunk) => handle.writeFile(chunk));
+      summary = await summarize(file, 'The copy', copiedTo(handle, bytes));
       await handle.sync();
     } finally {
       await handle.close();
@@ -96,17 +98,23 @@ async function* bytesOf(file: string, progress: Progress): AsyncGenerator<Buffer
   }
 }
 
-async function summarize(
-  file: string,
-  name: string,
-  bytes: AsyncIterable<Buffer>,
-  copy?: (chunk: Buffer) => Promise<void>,
-): Promise<BackupSummary> {
+async function* copiedTo(handle: FileHandle, bytes: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  let unflushed = 0;
+  for await (const chunk of bytes) {
+    await handle.writeFile(chunk);
+    yield chunk;
+    unflushed += chunk.length;
+    if (unflushed < FLUSH_EVERY_BYTES) continue;
+    unflushed = 0;
+    await handle.datasync();
+  }
+}
+
+async function summarize(file: string, name: string, bytes: AsyncIterable<Buffer>): Promise<BackupSummary> {
   const summary = { file, bytes: 0, records: 0, damagedRecords: 0 };
   async function* passing(): AsyncGenerator<Buffer> {
     for await (const chunk of bytes) {
       summary.bytes += chunk.length;
-      await copy?.(chunk);
       yield chunk;
     }
   }

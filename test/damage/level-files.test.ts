@@ -100,6 +100,13 @@ describe('a torn last write that was never confirmed is not damage', () => {
   });
 });
 
+test('zeros at the end of the manifest are not damage', async () => {
+  const folder = await tabled([put(0)]);
+  appendFileSync(fileOf(folder, /MANIFEST/), Buffer.alloc(100));
+  expect(await readStopped(folder)).toEqual({ keys: [keyOf(0)], damage: [] });
+  expect(await readAll(await openLevel(folder))).toHaveLength(1);
+});
+
 describe('a log', () => {
   test.each([
     [1, 9, /1 confirmed write, made at \d{4}-/],

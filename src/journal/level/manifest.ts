@@ -57,6 +57,8 @@ export function readManifest(file: Buffer): Manifest | undefined {
 
   return ifWellFormed(() => {
     for (const { bytes, isSound } of levelRecords(file)) {
+      // A power cut can leave zeros for an edit that never took effect.
+      if (!isSound && bytes.every((byte) => byte === 0)) break;
       if (!isSound) return undefined;
       for (const cursor = new Cursor(bytes); !cursor.isDone; ) readField(cursor);
     }
