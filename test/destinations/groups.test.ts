@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { bodies, type Fields } from '../support/client.ts';
-import { attempts, DLQ, JOBS, type Policy, taken, World, workThrough } from '../support/world.ts';
+import { attempts, DLQ, JOBS, numbered, type Policy, taken, World, workThrough } from '../support/world.ts';
 
 /** Each message's group is its first letter. */
 async function sendGrouped(world: World, texts: string[], fields: Fields = {}) {
@@ -105,4 +105,19 @@ test('a group on one queue has nothing to do with its namesake on another', asyn
   const world = await World.open();
   await world.send('a,b', 'job', { JMSXGroupID: 'g' });
   expect(taken(await world.consumer('/queue/*'))).toEqual(['job', 'job']);
+});
+
+test('groups go on while the grouped messages that a restart has ended are still being cleared away', async () => {
+  const world = await World.open();
+  await world.send(JOBS, numbered(1100), { JMSXGroupID: 'a', persistent: false });
+  // The clearing gets through one page, and then waits for the first write after those of the stop and the start.
+  const delays = [0, 0, 10];
+  world.disk.writes.delayMs = () => delays.shift() ?? 0;
+  await world.restart();
+  world.disk.reads.hold();
+  await world.advance(10);
+  const worker = await world.consumer(JOBS);
+  await sendGrouped(world, ['b1', 'b2']);
+  world.disk.reads.release();
+  expect(bodies(await workThrough(worker))).toEqual(['b1', 'b2']);
 });

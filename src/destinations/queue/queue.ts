@@ -148,7 +148,7 @@ export class Queue {
     bodies.release(message, entry.number, isHandedOn);
     if (message.expires > 0) timers.delete(message.expires, 'expiry', this.shelf + slot);
     if (message.retryAt > 0) timers.delete(message.retryAt, 'retry', this.shelf + slot);
-    if (entry.state !== 'acknowledged') this.dispatcher?.groups.leave(entry);
+    if (entry.state !== 'acknowledged' && !this.isLeftover(entry)) this.dispatcher?.groups.leave(entry);
     this.retire(entry);
     this.count(message, -1);
     this.dequeued++;
@@ -205,7 +205,7 @@ export class Queue {
     const known = this.resident?.get(number);
     if (known) return known;
     const entry = new Queued(this, number, slot, new Message(record));
-    if (entry.number > this.services.journal.startId || this.isDurable(entry.message)) return entry;
+    if (!this.isLeftover(entry)) return entry;
     // The tally was restored without it.
     this.count(entry.message, 1);
     this.remove(entry);
@@ -235,6 +235,11 @@ export class Queue {
 
   unpin(entry: Queued): void {
     if (--entry.pins === 0 && entry.state !== 'gone') this.resident?.delete(entry.number);
+  }
+
+  /** It should not have survived the last stop. It is deleted when first read, so it never joins a group. */
+  private isLeftover({ number, message }: Queued): boolean {
+    return number <= this.services.journal.startId && !this.isDurable(message);
   }
 
   private retire(entry: Queued): void {
