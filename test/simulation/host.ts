@@ -16,6 +16,7 @@ export class Host {
   term: Term = {};
   core!: Core;
   hasFailed = false;
+  onReceipt: (() => void) | undefined;
   private sockets: MemorySocket[] = [];
   private readonly dead = new Set<Term>();
 
@@ -59,6 +60,20 @@ export class Host {
       term.end ??= { at: world.history.now() };
       this.hasFailed = true;
     });
+  }
+
+  /** Runs `work`, but stops the disk if a receipt goes out during a write: the worst time to crash. Says if it did. */
+  async ambush(work: () => Promise<unknown>): Promise<boolean> {
+    let isSprung = false;
+    this.onReceipt = () => {
+      if (!this.disk.isWriting) return;
+      isSprung = true;
+      this.term.end ??= { at: this.world.history.now() };
+      this.disk.writes.hold();
+    };
+    await work();
+    this.onReceipt = undefined;
+    return isSprung;
   }
 
   cutPower(): void {

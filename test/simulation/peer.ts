@@ -77,6 +77,7 @@ export class Peer {
 
   private hear(frame: Received): void {
     this.witness.brokerWrote(frame);
+    if (frame.command === 'RECEIPT') this.host.onReceipt?.();
     if (this.disconnect?.confirmedAt) this.end('in good order');
     if (frame.command !== 'ERROR') return;
     const { code, message } = frame.headers;

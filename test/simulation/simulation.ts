@@ -48,7 +48,7 @@ class Run {
   /** Clients do as they like, while things go wrong around them. */
   async storm(): Promise<void> {
     const { world, host } = this;
-    const { plan, random, clock } = world;
+    const { plan, random } = world;
     const moves = [...STAPLES, ...EXTRAS.map(([name, usual, move]) => [plan.weight(name, usual), move] as const)];
     if (random.chance(0.7)) await this.createSubscribers();
     for (let step = 0; step < plan.steps; step++) {
@@ -60,8 +60,7 @@ class Run {
       for (const each of this.peers) if (random.chance(0.8)) each.transmit(random.chance(0.9) ? 1 : random.next());
 
       if (plan.uses('checkpoint', 0.2)) checkpoint(host.core);
-      if (random.chance(0.3)) await clock.step();
-      else if (random.chance(0.8)) await world.pass(random.between(0, random.chance(0.1) ? 600 : 8));
+      if (await host.ambush(() => this.letTimePass())) await this.restart('crash');
       await this.misfortune();
       if (host.hasFailed) await this.restart('stop');
     }
@@ -126,6 +125,12 @@ class Run {
   private async createSubscribers(): Promise<void> {
     this.subscriberOf([...VIRTUAL_QUEUES, ...Object.keys(DURABLES)]).sayGoodbye();
     await this.acknowledgeUntilQuiet(0);
+  }
+
+  private async letTimePass(): Promise<void> {
+    const { clock, random } = this.world;
+    if (random.chance(0.3)) await clock.step();
+    else if (random.chance(0.8)) await this.world.pass(random.between(0, random.chance(0.1) ? 600 : 8));
   }
 
   private async misfortune(): Promise<void> {
