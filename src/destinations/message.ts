@@ -15,6 +15,10 @@ const FLAG = { persistent: 1, text: 2, grouped: 4, redelivered: 8, sharedBody: 1
 export const MOST_INLINE_BYTES = 4096;
 const OBJECT_BYTES = 256;
 
+// Many selectors in a row ask one message for the same few headers.
+const MOST_REMEMBERED = 16;
+let asked: { of?: Message; names: string[]; values: (string | undefined)[] } = { names: [], values: [] };
+
 export interface Content {
   /** STOMP 1.2 header lines and the blank line. */
   head: string;
@@ -132,6 +136,15 @@ export class Message {
   }
 
   header(name: string): string | undefined {
+    if (asked.of !== this) asked = { of: this, names: [], values: [] };
+    const at = asked.names.indexOf(name);
+    if (at >= 0) return asked.values[at];
+    const value = this.findHeader(name);
+    if (asked.names.length < MOST_REMEMBERED) asked.values[asked.names.push(name) - 1] = value;
+    return value;
+  }
+
+  private findHeader(name: string): string | undefined {
     if (name === 'JMSXDeliveryCount') return String(this.failures + 1);
     if (name === 'redelivered') return this.isRedelivered ? 'true' : undefined;
     const { head } = this;

@@ -9,8 +9,9 @@ import type { Session } from './session.ts';
 const FRAME_BYTES_BEFORE_LOGIN = 64 * 1024;
 const MOST_UNREAD_BYTES = 256 * 1024;
 const MOST_OWED_RECEIPTS = 16_384;
-// Work is counted in deliveries. A connection that has caused this much lets the others have a turn.
-const WORK = { perFrame: 64, perTurn: 100_000 };
+// A connection that has kept the broker busy for this long lets the others have a turn.
+const TURN_MS = 4;
+const FRAMES_BETWEEN_LOOKS = 8;
 
 /** Obeys a connection's frames in order, and stops reading while they have to wait. */
 export class Intake {
@@ -19,7 +20,7 @@ export class Intake {
   private decoder: Decoder;
   /** A frame that has been read, and must wait for the disk. */
   private postponed: Frame | undefined = undefined;
-  private work = 0;
+  private busyMs = 0;
   private isWaiting = false;
   private isPaused = false;
   private ending: Ending | undefined = undefined;
@@ -65,9 +66,11 @@ export class Intake {
 
   private run(): void {
     const { session } = this;
+    const startedAt = session.core.clock.uptime() - this.busyMs;
     let frame: Frame | undefined;
     try {
-      while (!this.isWaiting && session.isOpen) {
+      for (let count = 0; !this.isWaiting && session.isOpen; count++) {
+        if (count % FRAMES_BETWEEN_LOOKS === FRAMES_BETWEEN_LOOKS - 1 && this.yieldsTurn(startedAt)) break;
         frame = undefined;
         frame = this.next();
         if (!frame) break;
@@ -80,6 +83,16 @@ export class Intake {
     this.account();
   }
 
+  // The time is carried from read to read, since Node may read a socket many times in one turn.
+  private yieldsTurn(startedAt: number): boolean {
+    const { clock } = this.session.core;
+    this.busyMs = clock.uptime() - startedAt;
+    if (this.busyMs < TURN_MS) return false;
+    this.busyMs = 0;
+    clock.nextTurn(this.wait());
+    return true;
+  }
+
   private next(): Frame | undefined {
     const frame = this.postponed ?? this.lookahead?.next();
     this.postponed = undefined;
@@ -90,24 +103,19 @@ export class Intake {
 
   private handle(frame: Frame): void {
     const { session } = this;
-    const { destinations, journal, clock } = session.core;
+    const { destinations, journal } = session.core;
     if (destinations.isBehind && (frame.command === 'SEND' || frame.command === 'COMMIT')) {
       this.postponed = frame;
       destinations.whenRoom(this.wait());
       return;
     }
-    const { counters } = destinations.services;
-    const deliveredBefore = counters.delivered;
     const unfinished = obey(session, frame);
-    this.work += WORK.perFrame + counters.delivered - deliveredBefore;
-    if (unfinished) {
-      unfinished.then(this.wait(), (error: unknown) => this.refuse(error, frame));
-    } else if (session.owedReceipts >= MOST_OWED_RECEIPTS) {
-      journal.inTurn(this.wait());
-    } else if (this.work >= WORK.perTurn) {
-      this.work = 0;
-      clock.nextTurn(this.wait());
-    }
+    if (unfinished) this.waitFor(unfinished, frame);
+    else if (session.owedReceipts >= MOST_OWED_RECEIPTS) journal.inTurn(this.wait());
+  }
+
+  private waitFor(unfinished: Promise<void>, frame: Frame): void {
+    unfinished.then(this.wait(), (error: unknown) => this.refuse(error, frame));
   }
 
   /** Gives the function that ends the wait. */

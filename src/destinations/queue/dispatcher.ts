@@ -57,6 +57,10 @@ export class Dispatcher {
     this.groups = new Groups(queue, this, services);
   }
 
+  get selectorCount(): number {
+    return this.cursors.size;
+  }
+
   seat(consumer: Consumer, isByWildcard: boolean): Seat {
     const { queue, services } = this;
     const { selection } = consumer;

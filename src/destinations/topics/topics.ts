@@ -52,6 +52,12 @@ export class Topics {
     if (address.isPattern) this.patterns.delete(address, topic);
   }
 
+  countListeners(address: Address): number {
+    let count = this.byName.get(address.full)?.listeners.size ?? 0;
+    for (const { listeners } of this.patterns.find(address)) count += listeners.size;
+    return count;
+  }
+
   publish(publication: Publication): void {
     this.history.record(publication);
     if (publication.message.hasExpired(this.services.now)) {
