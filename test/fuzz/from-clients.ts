@@ -6,6 +6,7 @@ import { parseAddress, parseSubscribed, splitComposite } from '../../src/names/a
 import { PatternTree } from '../../src/names/pattern-tree.ts';
 import { StompError } from '../../src/runtime/errors.ts';
 import { compileSelector } from '../../src/selectors/selector.ts';
+import { FrameReader } from '../../src/transports/websocket-frames.ts';
 import type { Target } from './fuzz.ts';
 
 const LIMITS = { maxFrameBytes: 8192, maxHeaderBytes: 2048 };
@@ -52,6 +53,37 @@ export const frames: Target = {
       assert(!lines.includes('\0') && readHeaders(`${lines}\n`, 0, theirs).size <= headers.size);
     }
     if (whole.error) throw whole.error;
+  },
+};
+
+function unwrap(chunks: Buffer[]) {
+  const heard = { text: '', binary: '', controls: [] as string[], isBroken: false };
+  const reader = new FrameReader({
+    data(bytes, isBinary) {
+      assert(!heard.isBroken);
+      heard[isBinary ? 'binary' : 'text'] += bytes.toString('latin1');
+    },
+    control: (frame) => heard.controls.push(frame.toString('latin1')),
+    broken: () => Object.assign(heard, { isBroken: true }),
+  });
+  // It overwrites what it reads.
+  for (const chunk of chunks) reader.read(Buffer.from(chunk));
+  return heard;
+}
+
+/** Where the stream is cut changes nothing. */
+export const webSocketFrames: Target = {
+  samples: [
+    '\x81\x85maskhello\x82\xfe\0\x03maskabc\x88\x82mask\x03\xe8',
+    '\x01\x83maskone\x89\x84maskping\0\x80mask\x80\xff\0\0\0\0\0\0\0\x09masktwo three',
+  ].map((text) => Buffer.from(text, 'latin1')),
+  words: ['\x81\x80mask', '\x8a\x80mask', '\x80', '\xfe', '\xff', '\xff\xff\xff\xff', '\0'],
+  refusals: [StompError],
+  read(input, random) {
+    const at = random.between(0, input.length);
+    const whole = unwrap([input]);
+    assert.deepEqual(unwrap([input.subarray(0, at), input.subarray(at, at + 1), input.subarray(at + 1)]), whole);
+    if (whole.isBroken) throw new StompError('bad-frame', 'It is not WebSocket.');
   },
 };
 
