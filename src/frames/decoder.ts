@@ -164,7 +164,8 @@ export class Decoder {
   private keep(end: number, mostNeeded: number): void {
     const size = this.keptBytes + end - this.at;
     if (size > this.kept.length) {
-      const larger = Buffer.allocUnsafe(Math.max(size, Math.min(size * (size < 1 << 20 ? 4 : 2), mostNeeded)));
+      const room = size * (size < 1 << 20 ? 8 : 2) >= mostNeeded ? mostNeeded : size * 2;
+      const larger = Buffer.allocUnsafe(Math.max(size, room));
       this.kept.copy(larger, 0, 0, this.keptBytes);
       this.kept = larger;
     }

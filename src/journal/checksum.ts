@@ -9,7 +9,11 @@ function checksum(key: string, value: Buffer): number {
 }
 
 export function sealed(key: string, value: Buffer): Buffer {
-  const stored = Buffer.allocUnsafe(value.length + CHECKSUM_BYTES);
+  return sealInto(Buffer.allocUnsafe(value.length + CHECKSUM_BYTES), key, value);
+}
+
+/** `stored` is just large enough. */
+export function sealInto(stored: Buffer, key: string, value: Buffer): Buffer {
   stored.set(value);
   stored.writeUInt32LE(checksum(key, value), value.length);
   return stored;

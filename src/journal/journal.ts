@@ -4,7 +4,7 @@ import type { Alarm, Clock } from '../runtime/clock.ts';
 import { StompError } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
 import { once } from '../runtime/once.ts';
-import { sealed } from './checksum.ts';
+import { Arena } from './arena.ts';
 import { Disk } from './disk.ts';
 import { FORMAT_KEY, FORMAT_VERSION, numberSlot, printableKey, Shelf, STATE_KEY } from './keys.ts';
 import { LogRecord, Operation } from './log-record.ts';
@@ -56,7 +56,8 @@ export class Journal {
   private record = new LogRecord();
   private spareRecord = new LogRecord();
   private direct: Write[] = [];
-  private directBytes = 0;
+  private arena = new Arena();
+  private spareArena = new Arena();
   private logBytes = 0;
   private isWriting = false;
   private isCheckpointDue = true;
@@ -106,8 +107,7 @@ export class Journal {
   /** Sets a key that does not exist. */
   add(shelf: string, slot: string, value: Buffer, keep: Keep): void {
     if (keep === 'store') {
-      this.direct.push([shelf + slot, sealed(shelf + slot, value)]);
-      this.directBytes += value.length;
+      this.direct.push([shelf + slot, this.arena.sealed(shelf + slot, value)]);
     } else if (!this.recent.set(shelf, slot, value, true, keep === 'memory').isVolatile) {
       this.record.append(Operation.add, shelf, slot, value);
     }
@@ -165,7 +165,7 @@ export class Journal {
   get isBehind(): boolean {
     const { count, bytes } = this.recent;
     return (
-      this.record.length + this.directBytes > FULL_BATCH_BYTES ||
+      this.record.length + this.arena.usedBytes > FULL_BATCH_BYTES ||
       count > 3 * CHECKPOINT.changes ||
       bytes > 3 * CHECKPOINT.heldBytes
     );
@@ -258,12 +258,13 @@ export class Journal {
       writes.push([key, record.seal(key, this.state.lastId)]);
       this.logBytes += record.length;
     }
-    this.disk.freeBytes -= record.length + this.directBytes;
+    this.disk.freeBytes -= record.length + this.arena.usedBytes;
     this.record = this.spareRecord;
     this.spareRecord = record;
     this.record.clear();
     this.direct = [];
-    this.directBytes = 0;
+    [this.arena, this.spareArena] = [this.spareArena, this.arena];
+    this.arena.clear();
     this.unhurried?.cancel();
     this.unhurried = undefined;
     return writes;
@@ -274,7 +275,7 @@ export class Journal {
     for (const [shelf, slots] of this.recent.shelves) {
       for (const [slot, { value, deadBytes }] of slots.entries) {
         const key = shelf + slot;
-        writes.push([key, value && sealed(key, value)]);
+        writes.push([key, value && this.arena.sealed(key, value)]);
         if (!value) this.disk.deleted(key, deadBytes);
       }
     }
@@ -286,7 +287,7 @@ export class Journal {
     }
     if (this.state.checkpoint === 0) writes.push([FORMAT_KEY, Buffer.from(String(FORMAT_VERSION))]);
     this.state.checkpoint = this.lastWrite;
-    writes.push([STATE_KEY, sealed(STATE_KEY, Buffer.from(JSON.stringify(this.state)))]);
+    writes.push([STATE_KEY, this.arena.sealed(STATE_KEY, Buffer.from(JSON.stringify(this.state)))]);
     this.recent.later = new Recent();
     this.recent = this.recent.later;
     this.isCheckpointDue = false;

@@ -27,6 +27,8 @@ const OPTIONS = {
   blockSize: 16 << 10,
 };
 
+// A chained batch is much the faster for many keys, but its copy of them is freed only by the garbage collector.
+const MOST_LISTED_KEYS = 64;
 const SNAPSHOT_PAGE = { count: 2048, bytes: 2 << 20 };
 // Reclaiming rewrites what still lives in the range, so it waits until this share of the range is dead.
 const WORTHWHILE_SHARE = 1 / 3;
@@ -74,20 +76,33 @@ class LevelStore implements Store {
   }
 
   async write(writes: readonly Write[]): Promise<void> {
-    // The chained form is much the faster for many keys, but its copy of them is freed only by the garbage collector.
+    await (writes.length > MOST_LISTED_KEYS ? this.writeChained(writes) : this.writeListed(writes));
+    this.marks.add(writes.length);
+  }
+
+  private writeListed(writes: readonly Write[]): Promise<void> {
+    const operations = writes.map(([key, value]) =>
+      value ? { type: 'put' as const, key: bytesOf(key), value } : { type: 'del' as const, key: bytesOf(key) },
+    );
+    return this.db.batch(operations, { sync: true });
+  }
+
+  private writeChained(writes: readonly Write[]): Promise<void> {
     const batch = this.db.batch();
     for (const [key, value] of writes) {
       if (value) batch.put(bytesOf(key), value);
       else batch.del(bytesOf(key));
     }
-    await batch.write({ sync: true });
-    this.marks.add(writes.length);
+    return batch.write({ sync: true });
   }
 
   async read({ from, to }: KeyRange, limit: ReadLimit): Promise<Entry[]> {
     const iterator = this.db.iterator({ gte: bytesOf(from), lt: bytesOf(to), highWaterMarkBytes: limit.bytes });
     try {
-      return (await iterator.nextv(limit.count)).map(entryOf);
+      const entries = (await iterator.nextv(limit.count)).map(entryOf);
+      // The binding keeps a copy of its last answer until the iterator is collected, and V8 does not know its size.
+      if (entries.length > 1) await iterator.nextv(1);
+      return entries;
     } finally {
       await iterator.close();
     }

@@ -5,7 +5,7 @@ import type { Dispatcher } from './dispatcher.ts';
 import type { Lane, Queue, QueuePage } from './queue.ts';
 import { numberBefore, type Queued, slotOf } from './queued.ts';
 
-const MOST_BYTES = 8 << 20;
+const MOST_BYTES = 6 << 20;
 const PAGE = { count: 1024, leastBytes: 64 << 10, mostBytes: 1 << 20 };
 const SCAN_BUDGET_MS = 10;
 
