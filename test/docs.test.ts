@@ -1,9 +1,14 @@
+import { execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { promisify } from 'node:util';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { createProgram } from '../src/cli/program.ts';
 import { ERROR_CODES } from '../src/runtime/errors.ts';
+import { embed } from './broker/support.ts';
 import { loadYaml } from './config/files.ts';
+import { tcpClient } from './support/client.ts';
 
 // test/config/published.test.ts holds docs/configuration.md to the config's keys and defaults.
 
@@ -73,4 +78,26 @@ test('docs/cli.md has each command', () => {
 
 test("docs/redelivery.md's policy loads", async () => {
   expect((await loadYaml(blocksOf('docs/redelivery.md', 'yaml')[0])).destinations).toHaveLength(1);
+});
+
+test("the README's worker invoices one order and dead-letters the other, which its commands show and replay", async () => {
+  const { urls } = await embed({
+    destinations: [{ match: '/queue/>', redelivery: { initialRedeliveryDelay: 0, redeliveryDelay: 0 } }],
+  });
+  const watcher = await (await tcpClient(urls.tcp)).logIn();
+  await watcher.subscribe('/queue/invoices,/queue/ActiveMQ.DLQ', { ack: 'client' });
+  const source = blocksOf('README.md', 'js')[0].replace('ws://localhost:61614', urls.ws);
+  const worker = spawn(process.execPath, ['--input-type=module', '--eval', source]);
+  onTestFinished(() => void worker.kill());
+  expect(String(await once(worker.stdout, 'data'))).toBe('invoiced saddle\n');
+  const arrivals = (await watcher.receiveMany(2)).map(({ headers, body }) => `${headers.destination} ${body}`);
+  expect(arrivals.sort()).toEqual(['/queue/ActiveMQ.DLQ {"item":"unicorn"}', '/queue/invoices {"item":"saddle"}']);
+  worker.kill();
+  await Promise.all([once(worker, 'close'), watcher.disconnect()]);
+
+  const run = (line: string) => promisify(execFile)(process.execPath, [...line.split(' '), '--url', urls.http]);
+  const [browse, replay] = found(/^node (dist.*)$/gm, read('README.md'));
+  expect((await run(browse)).stdout).toContain('unicorn');
+  await run(replay);
+  expect((await run('dist/cli/main.js browse /queue/orders')).stdout).toContain('unicorn');
 });

@@ -173,6 +173,16 @@ describe('a reply address', () => {
     expect(taken(caller)).toEqual(['answer']);
   });
 
+  test('that is temporary is no way to keep a schedule on disk, but for admins', async () => {
+    const { world, caller, eve, address } = await asked('/temp-queue/mine');
+    const later = { AMQ_SCHEDULED_DELAY: 1000 };
+    await expect(eve.send(address, "eve's", later)).rejects.toMatchObject(FORBIDDEN);
+    await world.send(address, "the admin's", later);
+    await world.advance(1000);
+    expect(taken(caller)).toEqual(["the admin's"]);
+    await expect(caller.send('/temp-queue/mine', '', later)).rejects.toMatchObject(FORBIDDEN);
+  });
+
   test('that is not temporary gives no right', async () => {
     const { eve, address } = await asked('/topic/secret');
     await expect(eve.send(address)).rejects.toMatchObject(FORBIDDEN);

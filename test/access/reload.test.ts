@@ -31,7 +31,9 @@ describe('a reload', () => {
     const world = await guardedWorld(allowing(JOBS));
     const client = world.dial();
     client.post('CONNECT', await as('ann'));
-    await world.reload(guarded({ ...allowing(JOBS), jwt: { secret: 'a new secret, and just as long as the old one' } }));
+    await world.reload(
+      guarded({ ...allowing(JOBS), jwt: { secret: 'a new secret, and just as long as the old one' } }),
+    );
     await expect(client.send(JOBS)).rejects.toMatchObject(refused('login-failed'));
   });
 

@@ -92,3 +92,16 @@ test('a schedule ends with the temporary destination that it sends to', async ()
   await world.advance(60_000);
   expect(await world.storedBytes()).toBeLessThan(KIB);
 });
+
+test('an owner is closed once its temporary queues together hold more than maxPendingBytes', async () => {
+  const world = await World.open({ limits: { maxPendingBytes: 100 * KIB } });
+  const [reading, hoarding] = [await world.consumer('/temp-queue/a', { ack: 'auto' }), await world.connect()];
+  const address = await ask(world, reading, '/temp-queue/a');
+  for (const body of numbered(30, 10 * KIB)) await world.send(address, body);
+  expect([reading.isClosed, reading.inbox.length]).toEqual([false, 30]);
+  for (const own of ['/temp-queue/a', '/temp-queue/b']) {
+    await world.send(await ask(world, hoarding, own), numbered(8, 10 * KIB));
+  }
+  expect(await hoarding.refusal()).toMatchObject(refused('slow-consumer', 'limits.maxPendingBytes'));
+  expect(await world.storedBytes()).toBeLessThan(KIB);
+});

@@ -90,10 +90,15 @@ test('an ERROR is followed by a proper close', async () => {
   expect(client.closeCode).not.toBe(1006);
 });
 
-test('bytes that are no WebSocket frame end that connection only', async () => {
+test.each([
+  ['what is no WebSocket frame', Buffer.alloc(20, 0xff)],
+  ['an unknown control frame', Buffer.of(0x8b, 0x80, 0, 0, 0, 0)],
+  ['a fragment of a ping', Buffer.of(0x09, 0x80, 0, 0, 0, 0)],
+  ['a close with half a code', Buffer.of(0x88, 0x81, 0, 0, 0, 0, 3)],
+])('%s ends that connection only', async (_, bytes) => {
   const world = await World.open();
   const client = await (await world.webSocket()).logIn();
-  client.wire.write(Buffer.alloc(20, 0xff));
+  client.wire.write(bytes);
   await client.closed();
   await world.send(JOBS, 'still serving');
 });
