@@ -1,5 +1,4 @@
 import { execFile } from 'node:child_process';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import type { Destination, Job, Page } from '../../src/admin/api/types.ts';
 import { CLI } from '../harness/broker.ts';
@@ -102,9 +101,17 @@ export const OPERATIONS: Scenarios = {
     async run(stage) {
       const count = stage.scaled(1_000_000);
       const clients = await stage.start();
-      const flow = new Flow(clients, { ...BULK, sendHeaders: { expiration: 1 } });
+      const flow = new Flow(clients, BULK);
+      const worker = await clients.connect();
+      let left = count;
+      worker.onMessage = (job) => {
+        worker.send('NACK', { id: job.header('ack'), requeue: false, reason: 'no stock' });
+        left--;
+      };
+      await worker.subscribe(flow.destinations[0] as string, { ack: 'client-individual' });
       await flow.fill(count);
-      while ((await readyIn(stage, flow.destinations[0] as string)) > 0) await sleep(100);
+      await clients.until(() => left);
+      await worker.close();
       const figures = await bulkAction(stage, clients, count, 'replay', { destination: DEAD_LETTERS });
       await flow.drain();
       return figures;
