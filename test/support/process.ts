@@ -5,8 +5,8 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { vi } from 'vitest';
 
 export const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 
@@ -93,7 +93,9 @@ export class BrokerProcess {
   /** Waits for a log line whose `msg` matches, from line `from` on. Rejects if the process ends without one. */
   async logged(message: string | RegExp, from = 0): Promise<LogLine> {
     const find = () => this.log.slice(from).find(({ msg }) => msg.match(message));
-    await vi.waitUntil(() => find() || this.ended, { timeout: 30_000, interval: 5 });
+    for (const end = Date.now() + 30_000; !find() && !this.ended; await sleep(5)) {
+      if (Date.now() > end) throw new Error(`The broker never logged ${message}.`);
+    }
     const line = find();
     if (!line) throw new Error(`The broker exited with ${await this.exited}: ${this.stderr}`);
     return line;
