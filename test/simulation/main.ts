@@ -32,6 +32,7 @@ async function run(number: number, trace?: (line: string) => void): Promise<void
     totals.failed++;
     console.log(`seed ${number}: ${error instanceof Violation ? error.message : (error as Error).stack}`);
   }
+  if (totals.seeds % 1000 === 0) console.log(`${totals.seeds} seeds run`);
 }
 
 if (seed !== undefined) await run(seed, console.log);

@@ -20,7 +20,6 @@ import { World } from './world.ts';
 // Longer than any retry, schedule or expiry, with a second for the broker to notice.
 const QUIET_MS = LONGEST_WAIT_MS + 1500;
 const ROUND_MS = 500;
-const MOST_DRAINS = 10;
 const MOST_ROUNDS = 2000;
 
 /** Runs one seed, and rejects at the first rule that is broken. The same seed always does the same. */
@@ -84,17 +83,19 @@ class Run {
   }
 
   /** A new client takes everything from every queue. */
-  async drain(triesLeft = MOST_DRAINS): Promise<void> {
-    if (triesLeft === 0) throw new Violation('stuck', 'a client that acknowledges at once is closed again and again');
+  async drain(): Promise<void> {
     const { plan, random } = this.world;
     for (const peer of this.peers) if (peer.isActive) peer.sayGoodbye();
     await this.acknowledgeUntilQuiet(0);
     if (random.chance(0.5)) await this.restart(random.pick(['stop', 'crash']));
     const queues = [...WORK_QUEUES, ...VIRTUAL_QUEUES, INBOX.readAs, ...Object.keys(DURABLES)];
     const dead = queues.flatMap((queue) => NEWS_TOPICS.map((topic) => plan.deadLetterQueueOf(queue, topic)));
-    const peer = this.subscriberOf([...queues, ...new Set(dead)]);
-    await this.acknowledgeUntilQuiet();
-    if (!peer.isActive) await this.drain(triesLeft - 1);
+    const sources = [...queues, ...new Set(dead)];
+    if (await this.takeAllFrom(sources)) return;
+    // With very little memory, one large message for each subscription may be more than there is room for.
+    for (const source of sources) {
+      if (!(await this.takeAllFrom([source]))) throw new Violation('stuck', `the only reader of ${source} was closed`);
+    }
   }
 
   async leave(): Promise<void> {
@@ -120,6 +121,13 @@ class Run {
     }
     this.peers.push(peer);
     return peer;
+  }
+
+  /** Says whether the broker let it finish. */
+  private async takeAllFrom(sources: string[]): Promise<boolean> {
+    const peer = this.subscriberOf(sources);
+    await this.acknowledgeUntilQuiet();
+    return peer.isActive;
   }
 
   private async createSubscribers(): Promise<void> {

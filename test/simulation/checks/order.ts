@@ -28,7 +28,8 @@ export function checkOrder(evidence: Evidence): void {
   }
 }
 
-function checkFirstDeliveries(first: Copy, second: Copy, { plan, lagMs }: Evidence): void {
+function checkFirstDeliveries(first: Copy, second: Copy, evidence: Evidence): void {
+  const { plan, lagMs } = evidence;
   const [late] = first.deliveries;
   const [early] = second.deliveries;
   if (late.subscription !== early.subscription || isBefore(late.at, early.at)) return;
@@ -38,8 +39,25 @@ function checkFirstDeliveries(first: Copy, second: Copy, { plan, lagMs }: Eviden
   const isJustIn = (first.send.unit.commit?.confirmedAt?.uptime ?? Infinity) + lagMs > early.at.uptime;
   if (lead > 0 && isJustIn && plan.deepAt < Infinity && !wasWaiting) return;
   if ((lead >= 0 && isOlder(first.send, second.send)) || (lead > 0 && wasWaiting)) {
+    if (mayHaveBeenSetAside(first, early, evidence)) return;
     throw new Violation('order', `${nameOf(second)} overtook message ${first.send.label}`);
   }
+}
+
+/** A subscription may have a message that it has yet to send, as while a body is read, and give it back as it ends. */
+function mayHaveBeenSetAside(
+  { queue, deliveries: [late] }: Copy,
+  early: Delivery,
+  { history, lagMs }: Evidence,
+): boolean {
+  return history.subscriptions.some((other) => {
+    const { kind, sources, request, unsubscribe } = other;
+    if (other === early.subscription || kind !== 'queue' || !sources.includes(queue)) return false;
+    const { end } = request.connection;
+    const goneBy = unsubscribe?.confirmedAt ?? end?.at;
+    const wasThere = isBefore(request.at, early.at) && (goneBy?.uptime ?? Infinity) + lagMs >= early.at.uptime;
+    return wasThere && (isBefore(unsubscribe?.at, late.at) || (end?.from.uptime ?? Infinity) - lagMs <= late.at.uptime);
+  });
 }
 
 /** While an older message of its group is still to be settled, a message is not sent. */

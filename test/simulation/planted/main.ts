@@ -16,7 +16,7 @@ function firstFailure(from: number, seeds: number): { seed: number; line: string
   const args = `--import tsx test/simulation/main.ts --from ${from} --seeds ${seeds} --failures 1`.split(' ');
   const { stdout, stderr } = spawnSync(process.execPath, args, { cwd: copy, encoding: 'utf8' });
   if (stderr) throw new Error(stderr);
-  const found = /^seed (\d+).*/.exec(stdout);
+  const found = /^seed (\d+).*/m.exec(stdout);
   return found ? { seed: Number(found[1]), line: found[0] } : undefined;
 }
 
