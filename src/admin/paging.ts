@@ -51,8 +51,8 @@ export class PagePicker<Item> {
     this.total++;
     const rank = this.order.rank(item);
     const name = this.order.name(item);
-    if (this.after && compare(rank, name, this.after) <= 0) return;
-    if (this.bound && compare(rank, name, this.bound) > 0) return;
+    if (this.bound && isAfter(rank, name, this.bound)) return;
+    if (this.after && !isAfter(rank, name, this.after)) return;
     if (this.best.push({ rank, name, item }) > 2 * this.query.limit + 64) this.trim();
   }
 
@@ -67,13 +67,13 @@ export class PagePicker<Item> {
   // One more than a page is kept, to tell whether there is another.
   private trim(): void {
     const { limit } = this.query;
-    this.best = this.best.sort((one, other) => compare(one.rank, one.name, other)).slice(0, limit + 1);
+    this.best = this.best.sort((one, other) => (isAfter(one.rank, one.name, other) ? 1 : -1)).slice(0, limit + 1);
     this.bound = this.best[limit];
   }
 }
 
-function compare(rank: number, name: string, to: Mark): number {
-  return rank - to.rank || (name < to.name ? -1 : name > to.name ? 1 : 0);
+function isAfter(rank: number, name: string, mark: Mark): boolean {
+  return rank === mark.rank ? name > mark.name : rank > mark.rank;
 }
 
 /** Tests whether text contains `search`, in any case. */
