@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Level } from 'level';
 import type { Log } from '../runtime/log.ts';
 import { type Damage, damagedStore } from './damage.ts';
-import { addNote, whyUnopened } from './level/folder.ts';
+import { addNote, logBytes, whyUnopened } from './level/folder.ts';
 import { type Inspection, inspect, scrub } from './level/inspection.ts';
 import { fileName, type Table } from './level/manifest.ts';
 import { Marks } from './level/marks.ts';
@@ -133,7 +133,8 @@ class LevelStore implements Store {
 
   async space(): Promise<{ usedBytes: number; freeBytes: number }> {
     const { bavail, bsize } = await statfs(this.folder);
-    return { usedBytes: await this.db.approximateSize(bytesOf('\0'), bytesOf('\xff')), freeBytes: bavail * bsize };
+    const tableBytes = await this.db.approximateSize(bytesOf('\0'), bytesOf('\xff'));
+    return { usedBytes: tableBytes + (await logBytes(this.folder)), freeBytes: bavail * bsize };
   }
 
   async close(): Promise<void> {

@@ -162,6 +162,7 @@ export function storeContract(emptyPlace: () => OpenStore): void {
     const store = await open();
     const keys = Array.from({ length: 80 }, (_, n) => numbered(n));
     await store.write([put('a'), put('z')]);
+    expect((await store.space()).usedBytes).toBeGreaterThan(0);
     for (const key of keys) await store.write([[key, randomBytes(MIB)]]);
     const full = await store.space();
     expect(full.usedBytes).toBeGreaterThan(40 * MIB);

@@ -1,4 +1,4 @@
-import { appendFile, mkdtemp, readdir, readFile, rm, symlink } from 'node:fs/promises';
+import { appendFile, mkdtemp, readdir, readFile, rm, stat, symlink } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { Level } from 'level';
@@ -21,6 +21,13 @@ export const namesIn = (folder: string): Promise<string[]> => readdir(folder).ca
 
 export const fileIn = (folder: string, name: string): Promise<Buffer> =>
   readFile(join(folder, name)).catch(ifMissing(Buffer.alloc(0)));
+
+/** The size of what LevelDB has yet to put in tables, which its own estimate leaves out. */
+export async function logBytes(folder: string): Promise<number> {
+  const logs = (await namesIn(folder)).filter((name) => name.endsWith('.log'));
+  const files = await Promise.all(logs.map((name) => stat(join(folder, name)).catch(ifMissing({ size: 0 }))));
+  return files.reduce((sum, { size }) => sum + size, 0);
+}
 
 export async function readNotes(folder: string): Promise<Damage[]> {
   const lines = new Set((await fileIn(folder, NOTES_FILE)).toString().split('\n').filter(Boolean));
