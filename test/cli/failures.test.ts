@@ -26,7 +26,8 @@ test.each([
 });
 
 test('an address with no broker behind it exits with 3', async () => {
-  const { urls } = await withBroker();
+  // The STOMP port waits this long for the end of what it takes for a frame.
+  const { urls } = await withBroker({ limits: { connectTimeout: 500 } });
   const otherSite = await listening(createServer((_, response) => response.end('<html>')));
   const at = (port: number | string, ...args: string[]) => launch([...args, '--url', `http://127.0.0.1:${port}`]).ended;
   expect(await at(await freePort(), 'ls')).toMatchObject(failed(3, 'nothing is listening'));

@@ -49,6 +49,20 @@ test('only the leader is ready, and both are healthy', async () => {
   expect(await Promise.all(statuses)).toEqual([200, 200, 503, 200]);
 });
 
+test("a standby's metrics and API say what it is, and follow it when it takes over", async () => {
+  const { leader, standby } = await (await startCluster(postgres)).roles();
+  const read = async (path: string) => (await fetch(standby.broker.httpUrl + path)).text();
+  await fetch(`${leader.broker.httpUrl}/api/messages?destination=jobs`, { method: 'POST', body: 'a' });
+  expect(await read('/metrics')).toContain('hoofbeat_state{state="standby"} 1');
+  expect(JSON.parse(await read('/api/overview'))).toMatchObject({ state: 'standby', store: 'postgres', totals: null });
+  expect(await statusOf(standby, '/api/destinations')).toBe(503);
+
+  await leader.broker.kill('SIGTERM');
+  await standby.broker.logged(/^ready$/);
+  expect(await read('/metrics')).toMatch(/state="serving"} 1.*hoofbeat_queue_ready{queue="\/queue\/jobs"} 1/s);
+  expect(JSON.parse(await read('/api/overview')).disk).toMatchObject({ freeBytes: null });
+});
+
 test.each(['SIGKILL', 'SIGSTOP'] as const)(
   'hoofbeat/client finds the next leader after %s, and each send is kept once, in order',
   async (signal) => {
