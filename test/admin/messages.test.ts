@@ -173,6 +173,17 @@ describe('publishing', () => {
     expect(world.core.memory.usedBytes).toBe(0);
   });
 
+  test('uploads that stall cannot take the memory that clients need', async () => {
+    const { world, api } = await operate({ limits: { memoryBytes: MIB } });
+    const upload = request(`${api.url}/api/messages?destination=jobs`, { method: 'POST' });
+    upload.write(Buffer.alloc(300 * KIB));
+    await vi.waitUntil(() => world.core.memory.usedBytes === 300 * KIB, 10_000);
+    const publish = () => api.post('messages', { destination }, { body: 'a' });
+    await expect(publish()).rejects.toMatchObject(problem(503, 'memory-full'));
+    expect((await api.served(once(upload.end(), 'response')))[0].statusCode).toBe(204);
+    await publish();
+  });
+
   test('a body that is cut off is not published, and gives its memory back', async () => {
     const { world, api } = await operate();
     const upload = request(`${api.url}/api/messages?destination=jobs`, { method: 'POST' }).on('error', () => {});

@@ -11,7 +11,16 @@ import type { Api } from './router.ts';
 // What curl calls any body, unless it is told otherwise.
 const UNSTATED_TYPE = 'application/x-www-form-urlencoded';
 
+// Memory that is full closes STOMP connections, so uploads that stall must not be able to fill it.
+const UPLOADS_SHARE = 0.25;
+
+/** All the bodies that are being read or stored. */
+interface Uploads {
+  bytes: number;
+}
+
 export function handlePublish(api: Api, desk: Desk): void {
+  const uploads: Uploads = { bytes: 0 };
   api.openapi(routes.publish, async (c) => {
     const { core } = desk;
     const { identity } = c.var;
@@ -19,7 +28,7 @@ export function handlePublish(api: Api, desk: Desk): void {
     // Someone who may not send is refused before their body takes any memory.
     writable(destination, identity, core.access);
     const headers = headersOf(c.env.incoming, core);
-    await withBody(c.env.incoming, core, (body) => core.publish(identity, destination, headers, body));
+    await withBody(c.env.incoming, core, uploads, (body) => core.publish(identity, destination, headers, body));
     return c.body(null, 204);
   });
 }
@@ -42,7 +51,12 @@ function headersOf({ url = '', headers: { 'content-type': type } }: IncomingMess
 }
 
 /** The body counts against `limits.memoryBytes` from its first byte until `use` is done with it. */
-async function withBody(request: IncomingMessage, core: Core, use: (body: Buffer) => Promise<void>): Promise<void> {
+async function withBody(
+  request: IncomingMessage,
+  core: Core,
+  uploads: Uploads,
+  use: (body: Buffer) => Promise<void>,
+): Promise<void> {
   const { memory } = core;
   const chunks: Buffer[] = [];
   let bytes = 0;
@@ -51,18 +65,17 @@ async function withBody(request: IncomingMessage, core: Core, use: (body: Buffer
     // Destroying the request would take with it the socket that the refusal must go out on.
     for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
       checkSize(bytes + chunk.length, core);
-      if (memory.usedBytes + chunk.length > memory.limitBytes) {
-        const message = `The broker has used all of limits.memoryBytes, ${memory.limitBytes}. Send later, or raise it.`;
-        throw new StompError('memory-full', message);
-      }
+      checkRoom(chunk.length, uploads.bytes - bytes, core);
       chunks.push(chunk);
       bytes += chunk.length;
+      uploads.bytes += chunk.length;
       memory.charge(chunk.length);
     }
     await use(Buffer.concat(chunks.splice(0)));
   } catch (error) {
     throw error === request.errored ? new HttpError('bad-request', 'The body was cut off. Send it again.') : error;
   } finally {
+    uploads.bytes -= bytes;
     memory.charge(-bytes);
   }
 }
@@ -73,5 +86,13 @@ function checkSize(bytes: number, { settings }: Core): void {
   throw new StompError(
     'frame-too-large',
     `The body is too long: limits.maxFrameBytes is ${max}. Send less or raise it.`,
+  );
+}
+
+function checkRoom(bytes: number, otherUploadsBytes: number, { memory: { usedBytes, limitBytes } }: Core): void {
+  if (usedBytes + bytes <= limitBytes && otherUploadsBytes <= limitBytes * UPLOADS_SHARE) return;
+  throw new StompError(
+    'memory-full',
+    `There is no room for this body in limits.memoryBytes, ${limitBytes}. Send later, or raise it.`,
   );
 }
