@@ -54,8 +54,8 @@ export function reasonOf(thrown: unknown): string {
   return reason.slice(0, LONGEST_REASON).replaceAll('\0', ' ');
 }
 
-export function handlerFailed(destination: string, cause: unknown): ClientError {
-  return new ClientError('handler-failed', `The handler for ${destination} threw: ${reasonOf(cause)}`, { cause });
+export function handlerFailed(subject: string, cause: unknown): ClientError {
+  return new ClientError('handler-failed', `The handler for ${subject} threw: ${reasonOf(cause)}`, { cause });
 }
 
 export function checkCount(name: string, value: number, least = 1): number {

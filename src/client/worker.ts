@@ -95,7 +95,7 @@ export class QueueWorker extends Subscription implements Worker {
       settling = job.commit().then((error) => error && onError(error));
     } catch (thrown) {
       settling = job.fail(thrown);
-      onError(handlerFailed(this.destination, thrown));
+      onError(handlerFailed(`${this.destination} (message ${job.id}, attempt ${job.attempt})`, thrown));
     }
     // The next job need not wait for the receipt: frames take effect in order.
     this.running--;

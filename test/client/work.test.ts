@@ -34,9 +34,11 @@ test('a throw drops what the handler sent, and is one failure with its reason', 
     throw new Error('No file\nC:\\new\0.txt');
   };
   await client.work('in', handler, { retry: { ...AT_ONCE, maximumRedeliveries: 2 } });
-  expect((await nextDeadLetter(other)).headers.dlqDeliveryFailureCause).toMatch(/No file\sC:\\new .txt/);
+  const { headers } = await nextDeadLetter(other);
+  expect(headers.dlqDeliveryFailureCause).toMatch(/No file\sC:\\new .txt/);
   expect([attempts, await drain(other, 'out'), client.losses]).toEqual([[1, 2, 3], [], []]);
   expect(client.errors.map(({ code }) => code)).toEqual(Array(3).fill('handler-failed'));
+  expect(client.errors[2].message).toContain(`(message ${headers['message-id']}, attempt 3) threw: No file`);
 });
 
 test.each([undefined, 'text', Object.create(null), new Error('x'.repeat(100_000))])(
