@@ -145,7 +145,8 @@ export class RunningBroker implements AdminContext {
       await this.ports.openToClients();
       signal.throwIfAborted();
       this.state = 'serving';
-      log.info({ ...this.urls, demo: this.urls.http && `${this.urls.http}/demo/` }, 'ready');
+      const { http } = this.urls;
+      log.info({ ...this.urls, ...(http && { demo: `${http}/demo/`, console: `${http}/console/` }) }, 'ready');
       started();
 
       const failure = await Promise.race([core.failed, once(signal, 'abort', { signal: termEnded.signal })]);
