@@ -64,6 +64,10 @@ function App(): JSX.Element {
   );
 }
 
+// A browser does not tell a page why its WebSocket was refused, so the page cannot tell these apart.
+const UNANSWERED =
+  'The broker is not answering, or its auth and allowedOrigins shut this page out. The page keeps trying.';
+
 function Trouble({ failure, status }: { failure?: Error; status?: Status }): JSX.Element | null {
   if (!failure && status !== 'reconnecting') return null;
   const needsLogin = failure instanceof ClientError && ['login-failed', 'forbidden'].includes(failure.code);
@@ -72,7 +76,7 @@ function Trouble({ failure, status }: { failure?: Error; status?: Status }): JSX
     : undefined;
   return (
     <p class="trouble" role="alert">
-      {problem ?? failure?.message ?? 'The broker is not answering. The page will go on when it is back.'}
+      {problem ?? failure?.message ?? UNANSWERED}
     </p>
   );
 }
