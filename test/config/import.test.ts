@@ -89,6 +89,17 @@ describe('a whole file', () => {
   });
 });
 
+test('of two STOMP connectors, the one on the usual port is kept', async () => {
+  const { settings, notes } = await withConnectors('stomp://localhost:61612', 'stomp+nio://localhost:61613');
+  expect(settings.tcp.port).toBe(61613);
+  expect(notes).toContain('"stomp://localhost:61612" is left out');
+});
+
+test('a WebSocket listener that is left off says who needs it', async () => {
+  expect((await withConnectors('stomp://localhost:61613')).yaml).toContain('ws:\n  port: false # web pages');
+  expect((await withConnectors('ws://localhost:61614')).yaml).not.toContain('# web pages');
+});
+
 test('a bare <broker/> gives the defaults', async () => {
   expect(await imported('<broker/>')).toMatchObject({ settings: DEFAULT_SETTINGS, notCarried: [] });
 });

@@ -51,7 +51,9 @@ function connectorOf(element: Element): Connector | [] {
 /** There is one listener of each kind. It must not serve in the clear on a port that had TLS. */
 function chosen(connectors: Connector[]): Connector | undefined {
   const plain = connectors.filter(({ secure }) => !secure);
-  const choice = plain.find(({ url }) => !url.protocol.startsWith('auto')) ?? plain[0];
+  const stomp = plain.filter(({ url }) => !url.protocol.startsWith('auto'));
+  const usual = stomp.find(({ url, listener }) => Number(url.port) === DEFAULT_SETTINGS[listener].port);
+  const choice = usual ?? stomp[0] ?? plain[0];
   for (const { element, url, listener, secure } of connectors.filter((connector) => connector !== choice)) {
     const why = secure
       ? `Export its certificate and key as PEM, and set ${listener}.port and ${listener}.tls.`
