@@ -16,8 +16,8 @@ export interface FrameLimits {
 
 /** Turns a byte stream into frames. It resumes at any byte, and copies only what spans two chunks. */
 export class Decoder {
-  /** Until a version is agreed, frames are read as 1.0, which like CONNECT has no escapes. */
-  version: Version = '1.0';
+  /** Undefined until one is agreed. */
+  version: Version | undefined = undefined;
   /** The headers of the frame being read, as far as they are known, for an error to quote. */
   headers: Headers | undefined;
 

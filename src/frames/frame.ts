@@ -1,6 +1,8 @@
 import { quote, StompError } from '../runtime/errors.ts';
 
-export type Version = '1.0' | '1.1' | '1.2';
+export const VERSIONS = ['1.0', '1.1', '1.2'] as const;
+
+export type Version = (typeof VERSIONS)[number];
 
 export type Headers = Map<string, string>;
 

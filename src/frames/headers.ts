@@ -27,20 +27,27 @@ export function lineEnd(text: string, lineFeed: number): number {
   return text.charCodeAt(lineFeed - 1) === CR ? lineFeed - 1 : lineFeed;
 }
 
-/** Reads the lines from `start` to the blank one that ends `text`. Of repeated headers the first wins. */
-export function readHeaders(text: string, start: number, version: Version, into: Headers = new Map()): Headers {
+/**
+ * Reads the lines from `start` to the blank one that ends `text`. Of repeated headers the first wins.
+ * With no version, as in CONNECT, values are taken as they are.
+ */
+export function readHeaders(
+  text: string,
+  start: number,
+  version: Version | undefined,
+  into: Headers = new Map(),
+): Headers {
   const hasEscapes = text.includes('\\');
   for (let at = start, lineFeed = text.indexOf('\n', at); lineFeed < text.length - 1; ) {
     const end = lineEnd(text, lineFeed);
     const colon = text.indexOf(':', at);
-    if (colon <= at || colon > end) {
-      throw new StompError('bad-frame', `The line ${quote(text.slice(at, end))} is not a header. Write name:value.`);
-    }
+    if (colon <= at || colon > end) throw notAHeader(text.slice(at, end));
     let name = wordAt(text, at, colon);
     let value = text.slice(colon + 1, end);
-    if (version === '1.0') {
+    if (version === '1.0' || version === undefined) {
       name = name.trim();
-      value = value.trim();
+      if (name === '') throw notAHeader(text.slice(at, end));
+      if (version) value = value.trim();
     } else if (hasEscapes) {
       name = unescaped(name, version);
       value = unescaped(value, version);
@@ -50,6 +57,10 @@ export function readHeaders(text: string, start: number, version: Version, into:
     lineFeed = text.indexOf('\n', at);
   }
   return into;
+}
+
+function notAHeader(line: string): StompError {
+  return new StompError('bad-frame', `The line ${quote(line)} is not a header. Write name:value.`);
 }
 
 /** Header lines, without the blank one after them. */

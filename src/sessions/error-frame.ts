@@ -1,8 +1,6 @@
-import type { Headers, Version } from '../frames/frame.ts';
+import { type Headers, VERSIONS, type Version } from '../frames/frame.ts';
 import { writeFrame } from '../frames/headers.ts';
 import type { StompError } from '../runtime/errors.ts';
-
-export const VERSIONS: readonly Version[] = ['1.0', '1.1', '1.2'];
 
 /** `headers` are those of the frame at fault. */
 export function errorFrame({ code, message }: StompError, headers: Headers | undefined, version: Version): string {

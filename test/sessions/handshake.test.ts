@@ -40,6 +40,17 @@ describe('CONNECT', () => {
     expect((await world.drain(JOBS))[0].headers.JMSXUserID).toBe('corp\\nick:x');
   });
 
+  test.each([
+    ['1.0', 'ann'],
+    ['1.1', ' ann '],
+    ['1.2', ' ann '],
+  ])('its values are trimmed only in 1.0: %s reads %j', async (version, user) => {
+    const world = await World.open();
+    const client = await world.connect({ 'accept-version': ` ${version}`, 'heart-beat': ' 0, 0 ', login: ' ann ' });
+    await client.send(JOBS);
+    expect((await world.drain(JOBS))[0].headers.JMSXUserID).toBe(user);
+  });
+
   test('frames sent before CONNECTED take effect in order, in the agreed version', async () => {
     const world = await World.open();
     const client = world.dial();
@@ -103,6 +114,15 @@ describe('versions', () => {
     const { head, body } = await reader.receive();
     expect(head).not.toMatch(/^admin:|\r/m);
     expect(body).toBe('body');
+  });
+
+  test('a 1.0 header whose name is only padding is an error, and is not stored', async () => {
+    const world = await World.open();
+    const reader = await world.consumer(JOBS, {}, { 'accept-version': '1.1' });
+    const sender = await world.connect({ 'accept-version': '1.0' });
+    sender.write(`SEND\ndestination:${JOBS}\n :12:30\n\n\0`);
+    expect(await sender.refusal()).toMatchObject(refused('bad-frame', 'name:value'));
+    expect(reader.inbox).toEqual([]);
   });
 
   test('a 1.0 client needs no subscription id, and unsubscribes by destination', async () => {

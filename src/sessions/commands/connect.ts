@@ -1,9 +1,8 @@
 import type { Identity } from '../../access/access.ts';
-import { badHeader, type Frame, type Headers, type Version } from '../../frames/frame.ts';
+import { badHeader, type Frame, type Headers, VERSIONS, type Version } from '../../frames/frame.ts';
 import { declare } from '../../policy/declared.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
 import { VERSION } from '../../runtime/version.ts';
-import { VERSIONS } from '../error-frame.ts';
 import { Login } from '../login.ts';
 import type { Session } from '../session.ts';
 
@@ -17,6 +16,8 @@ export function connect(session: Session, { headers }: Frame): Promise<void> | u
   const version = agreeVersion(headers.get('accept-version'));
   session.version = version;
   session.intake.speak(version);
+  // The decoder could not know that this frame was 1.0.
+  if (version === '1.0') for (const [name, value] of headers) headers.set(name, value.trim());
   const [expectEveryMs, sendEveryMs] = readHeartBeat(headers);
   const declared = declare(declare(undefined, new URLSearchParams(link.query)), headers);
   const { access } = core;
@@ -50,7 +51,7 @@ function agreeVersion(offer = '1.0'): Version {
 
 function readHeartBeat(headers: Headers): [clientSends: number, clientExpects: number] {
   const text = headers.get('heart-beat') ?? '0,0';
-  const [, sends, expects] = /^(\d{1,15})\s*,\s*(\d{1,15})$/.exec(text) ?? [];
+  const [, sends, expects] = /^(\d{1,15})\s*,\s*(\d{1,15})$/.exec(text.trim()) ?? [];
   if (!sends || !expects) throw badHeader('heart-beat', text, 'two numbers of milliseconds, such as 10000,10000');
   const agreed = (ms: number): number => ms && Math.max(ms, LEAST_INTERVAL_MS);
   return [agreed(Number(sends)), agreed(Number(expects))];
