@@ -35,7 +35,7 @@ export function readTiming(headers: Headers, now: number): Timing | undefined {
   );
   if (repeats > MAX_REPEATS) throw badHeader(REPEAT, String(repeats), `at most ${MAX_REPEATS}; or use ${CRON}`);
   const cron = headers.get(CRON)?.trim();
-  if (cron !== undefined && !isCron(cron, now)) {
+  if (cron !== undefined && (cron.length > MAX_CRON_LENGTH || nextMatch(cron, Math.max(time, now)) === undefined)) {
     throw badHeader(CRON, cron, 'a cron expression with a time to come, such as "0 9 * * MON"');
   }
   return cron || time > now || delay > 0 || repeats > 0 ? { time, delay, period, repeats, cron } : undefined;
@@ -54,14 +54,11 @@ export function nextTurn(timing: Timing, { dueAt, repeatsLeft }: Turn, now: numb
   return { dueAt: onBeat > now ? onBeat : now + timing.period, repeatsLeft: repeatsLeft - 1 };
 }
 
+/** Undefined also if `cron` is malformed, or `after` is beyond the calendar. */
 function nextMatch(cron: string, after: number): number | undefined {
-  return new Cron(cron).nextRun(new Date(after))?.getTime();
-}
-
-function isCron(text: string, now: number): boolean {
   try {
-    return text.length <= MAX_CRON_LENGTH && nextMatch(text, now) !== undefined;
+    return new Cron(cron).nextRun(new Date(after))?.getTime();
   } catch {
-    return false;
+    return undefined;
   }
 }

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import type { Fields } from '../support/client.ts';
-import { DLQ, JOBS, KIB, NEWS, numbered, type Peer, taken, valuesOf, World } from '../support/world.ts';
+import { DLQ, JOBS, KIB, NEWS, numbered, type Peer, refused, taken, valuesOf, World } from '../support/world.ts';
 
 // The test clock starts at midnight.
 const START = Date.UTC(2030, 0, 1);
@@ -144,3 +144,12 @@ test('expiration counts from the SEND, and each repeat gets as long again', asyn
   expect(valuesOf('expires', reader.inbox)).toEqual([START + 5000, START + 65_000].map(String));
   expect(await world.waiting(DLQ)).toEqual(['stale']);
 });
+
+test.each([START + 1e15, '9'.repeat(19)])(
+  'a cron expression with no time to come after %s is an error',
+  async (time) => {
+    const world = await World.open();
+    const sent = world.send(JOBS, 'never', { AMQ_SCHEDULED_CRON: '* * * * *', AMQ_SCHEDULED_TIME: time });
+    await expect(sent).rejects.toMatchObject(refused('bad-header', 'AMQ_SCHEDULED_CRON'));
+  },
+);
