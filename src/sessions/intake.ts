@@ -30,6 +30,11 @@ export class Intake {
     this.decoder = new Decoder({ maxFrameBytes: Math.min(maxFrameBytes, FRAME_BYTES_BEFORE_LOGIN), maxHeaderBytes });
   }
 
+  /** Whether more would be read if it came, so that silence is the client's. */
+  get isReading(): boolean {
+    return !this.isPaused && !this.ending;
+  }
+
   receive(bytes: Buffer): void {
     if (!this.session.isOpen) return;
     this.decoder.push(bytes);
@@ -141,7 +146,7 @@ export class Intake {
     const shouldPause = this.isWaiting && bytes > Math.min(MOST_UNREAD_BYTES, session.core.memory.cacheShareBytes);
     if (shouldPause === this.isPaused) return;
     this.isPaused = shouldPause;
-    session.pulse.setReading(!shouldPause);
+    session.pulse.heard();
     if (shouldPause) session.link.pause();
     else session.link.resume();
   }

@@ -16,7 +16,6 @@ export class Pulse {
   private heardAt = 0;
   private pingedAt: number;
   private hasAnswered = false;
-  private isReading = true;
   private alarm: Alarm | undefined;
 
   constructor(private readonly session: Session) {
@@ -56,11 +55,6 @@ export class Pulse {
     this.hasAnswered ||= this.session.link.isBrowser && this.pingedAt >= this.heardAt;
   }
 
-  setReading(isReading: boolean): void {
-    this.isReading = isReading;
-    this.heard();
-  }
-
   private get giveUpAt(): number {
     if (!this.session.isOpen) return Infinity;
     return this.heardAt + Math.max(this.mostSilenceMs, this.hasAnswered ? BROWSER_SILENCE_MS : 0);
@@ -87,9 +81,9 @@ export class Pulse {
   }
 
   private wake(): void {
-    const { link } = this.session;
+    const { link, intake } = this.session;
     const now = this.clock.uptime();
-    if (!this.isReading) this.heardAt = now;
+    if (!intake.isReading) this.heardAt = now;
     if (now >= this.giveUpAt) {
       const message = `Nothing came for ${Math.round(now - this.heardAt)} ms. Send the heart-beats that CONNECT offered, or offer none.`;
       this.session.refuse(new StompError('heart-beat-timeout', message));

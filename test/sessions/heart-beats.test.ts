@@ -77,6 +77,19 @@ describe('from the client', () => {
     await world.advance(2000);
     expect(client.isClosed).toBe(false);
   });
+
+  test('one that has closed is not silent, so its last frames outwait a slow disk', async () => {
+    const world = await World.open();
+    const client = await world.connect({ 'heart-beat': '1000,0' });
+    world.disk.reads.hold();
+    client.post('SEND', { destination: JOBS, 'idempotency-key': 1 }, 'first');
+    client.post('SEND', { destination: JOBS, receipt: 'last' }, 'last');
+    client.socket.end();
+    await world.advance(10_000);
+    world.disk.reads.release();
+    await client.receipt('last');
+    expect(await world.waiting(JOBS)).toEqual(['first', 'last']);
+  });
 });
 
 describe('on a WebSocket', () => {
