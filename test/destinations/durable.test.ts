@@ -233,3 +233,27 @@ describe('idleExpiry', () => {
     });
   });
 });
+
+describe.each<[string, (text: string) => [Fields, Fields]]>([
+  ['user', (text) => [MINE, { ...PHONE, login: text }]],
+  ['client-id', (text) => [MINE, { 'client-id': text }]],
+  ['name', (text) => [{ ...MINE, 'activemq.subscriptionName': text }, PHONE]],
+])("a durable subscription's %s", (_, naming) => {
+  test('may have 1,024 characters of any kind, and its dead letters still move', async () => {
+    const world = await World.open();
+    const holder = await world.consumer(NEWS, ...naming('/折'.repeat(512)));
+    await world.send(NEWS, 'bad');
+    await holder.nack(await holder.receive(), { requeue: false });
+    expect(await world.waiting(DLQ)).toEqual(['bad']);
+  });
+
+  test.each([1025, 30_000])('may not have %i', async (length) => {
+    const world = await World.open();
+    const attached = async () => {
+      const holder = await world.consumer(NEWS, ...naming('/'.repeat(length)));
+      await world.send(NEWS, 'bad');
+      await holder.nack(await holder.receive(), { requeue: false });
+    };
+    await expect(attached()).rejects.toMatchObject(refused('bad-header', '1024 characters'));
+  });
+});

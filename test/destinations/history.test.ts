@@ -189,3 +189,16 @@ test("a user's topics keep 100 messages for five minutes, for that user", async 
   await world.advance(2000);
   expect(await kept()).toEqual([]);
 });
+
+test('a subscriber that is closed as it catches up leaves nothing behind', async () => {
+  const world = await World.with(KEEPING, { limits: { maxPendingBytes: 64 * KIB } });
+  await world.send(NEWS, ['a', 'b']);
+  const page = await world.consumer('/topic/films', { ack: 'auto' });
+  page.socket.stall();
+  await world.send('/topic/films', numbered(1, 256 * KIB));
+  page.post('SUBSCRIBE', { destination: NEWS, id: 1, ...RETROACTIVE });
+  await world.settle();
+  page.socket.unstall();
+  expect(await page.refusal()).toMatchObject({ code: 'slow-consumer' });
+  expect([...world.core.destinations.topics.byName.keys()]).toEqual([]);
+});

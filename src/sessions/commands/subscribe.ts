@@ -3,7 +3,7 @@ import type { Queue } from '../../destinations/queue/queue.ts';
 import { EVERYTHING } from '../../destinations/selection.ts';
 import type { Temporary } from '../../destinations/temporaries.ts';
 import { type Frame, flagHeader, type Headers, requiredHeader } from '../../frames/frame.ts';
-import { type Address, parseAddress } from '../../names/address.ts';
+import { type Address, MAX_NAME_LENGTH, parseAddress } from '../../names/address.ts';
 import { StompError } from '../../runtime/errors.ts';
 import { forbidden } from '../addressing.ts';
 import type { Login } from '../login.ts';
@@ -22,6 +22,7 @@ export function subscribe(session: Session, login: Login, frame: Frame): void {
   const terms = readTerms(headers, login.declared, settings.limits);
   const addresses = session.addressing.toSubscribe(destination, login);
   const key = addresses.every(isLastingTopic) ? durableKey(login, headers) : undefined;
+  if (key) checkLengths(key);
   const past = key || terms.isBrowser ? undefined : catchUp(session.core, addresses, headers);
   session.subscriptions.makeRoomFor(id, addresses);
 
@@ -42,8 +43,9 @@ export function subscribe(session: Session, login: Login, frame: Frame): void {
   const start = (): void => {
     const { fields, publications } = past?.() ?? {};
     if (receipt !== undefined) session.send('RECEIPT', { 'receipt-id': receipt, ...fields });
+    // Hearing closes a connection that is too far behind.
+    for (const publication of publications ?? []) if (!subscription.hasEnded) subscription.hear(publication, true);
     if (subscription.hasEnded) return;
-    for (const publication of publications ?? []) subscription.hear(publication, true);
     if (terms.isBrowser) journal.background(browse(subscription, queue));
     else if (queue) subscription.sources.join(queue, false);
     else subscription.sources.joinAll();
@@ -93,6 +95,13 @@ function durableKey({ identity: { user }, clientId }: Login, headers: Headers): 
   const id = headers.get('id');
   const isRabbits = flagHeader(headers, 'durable') === true && flagHeader(headers, 'auto-delete') === false;
   return isRabbits && id !== undefined ? { user, clientId, name: id } : undefined;
+}
+
+// Each of its dead letters carries the whole name.
+function checkLengths({ user, clientId, name }: DurableKey): void {
+  if ([user, clientId, name].every((part = '') => part.length <= MAX_NAME_LENGTH)) return;
+  const message = `A durable subscription's user, client-id and name may each have ${MAX_NAME_LENGTH} characters. Shorten them.`;
+  throw new StompError('bad-header', message);
 }
 
 // Its backlog may be from topics that the user may no longer read.
