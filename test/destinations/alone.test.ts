@@ -118,3 +118,24 @@ test('a message that fails by itself is never sent alone', async () => {
   await world.send(JOBS, 'later');
   expect(attempts(worker.inbox)).toEqual(['failing 5*', 'later 1']);
 });
+
+test('a hold for a suspect that has expired does not shorten the next one', async () => {
+  const world = await World.with({ redelivery: AT_ONCE });
+  const worker = await world.consumer(JOBS);
+  await world.send(JOBS, 'held');
+  await worker.receive();
+  const failTwiceTogether = async (fields = {}) => {
+    await world.send(JOBS, ['a', 'b'], fields);
+    for (let n = 0; n < 2; n++) {
+      const tx = await worker.begin();
+      for (const message of await worker.receiveMany(2)) await worker.ack(message, tx);
+      await worker.abort(tx);
+    }
+  };
+  await failTwiceTogether({ expiration: 10_000 });
+  await world.advance(60_000);
+  await failTwiceTogether();
+  expect(taken(worker)).toEqual([]);
+  await world.advance(30_000);
+  expect(taken(worker)).toEqual(['a']);
+});

@@ -1,4 +1,5 @@
 import type { Message } from '../../destinations/message.ts';
+import type { Queued } from '../../destinations/queue/queued.ts';
 import type { Alarm } from '../../runtime/clock.ts';
 import type { Delivery } from './delivery.ts';
 import type { Subscription } from './subscription.ts';
@@ -14,13 +15,17 @@ export function mustGoAlone(message: Message): boolean {
 export class Solitude {
   /** The suspect that is out, before whose settling nothing else is sent. */
   lone: Delivery | undefined;
+  private awaited: Queued | undefined;
   private hasWaitedEnough = false;
   private alarm: Alarm | undefined;
 
   constructor(private readonly subscription: Subscription) {}
 
   /** Whether the suspect may be sent now. If not, the subscription is woken when it may. */
-  isQuiet(): boolean {
+  isQuietFor(suspect: Queued): boolean {
+    // The one before may have expired while it waited.
+    if (suspect !== this.awaited) this.end();
+    this.awaited = suspect;
     if (this.hasWaitedEnough || this.subscription.unsettled.size === 0) return true;
     this.alarm ??= this.afterHold(() => {
       this.hasWaitedEnough = true;
@@ -38,6 +43,7 @@ export class Solitude {
     this.alarm?.cancel();
     this.alarm = undefined;
     this.lone = undefined;
+    this.awaited = undefined;
     this.hasWaitedEnough = false;
   }
 

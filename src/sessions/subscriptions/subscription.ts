@@ -111,7 +111,7 @@ export class Subscription implements Consumer, Listener {
     if (!this.hasPlace(0)) return false;
     if (!entry || !this.isSuspect(entry)) return true;
     this.solitude ??= new Solitude(this);
-    return this.solitude.isQuiet();
+    return this.solitude.isQuietFor(entry);
   }
 
   send(message: Message, entry: Queued | undefined): void {
