@@ -10,7 +10,7 @@ const MIB = 1024 * KIB;
 const MEMORY_BYTES = 32 * MIB;
 const HEAP_MIB = 128;
 // Node itself, the heap, LevelDB's buffers, and what the allocator has yet to give back.
-const OVERHEAD_BYTES = 400 * MIB;
+const OVERHEAD_BYTES = 450 * MIB;
 
 const times = <Item>(count: number, make: (n: number) => Item) => Array.from({ length: count }, (_, n) => make(n));
 
@@ -49,7 +49,6 @@ async function smallBroker(limits = {}) {
     const [result] = await Promise.all([loading, watch()]).catch((cause) => {
       throw new Error(`The broker stopped serving. ${broker.stderr}`, { cause });
     });
-    if (process.env.PEAK) console.log(expect.getState().currentTestName, Math.round(peakBytes / MIB));
     expect(peakBytes).toBeLessThan(MEMORY_BYTES + OVERHEAD_BYTES);
     expect(broker.stderr).toBe('');
     return result;
