@@ -1,12 +1,12 @@
-import { type Address, parseAddress, parseSubscribed } from '../names/address.ts';
+import { type Address, parseAddress } from '../names/address.ts';
 import { Change } from './change.ts';
 import type { Destinations } from './destinations.ts';
 import type { DEAD_LETTER_HEADERS } from './draft.ts';
 import type { Message } from './message.ts';
 import type { Queue } from './queue/queue.ts';
 import type { Queued } from './queue/queued.ts';
-import { copyFor } from './router.ts';
 import type { Services } from './services.ts';
+import { copyFor } from './topics/feeds.ts';
 
 const MOST_CAUSE_BYTES = 500;
 
@@ -28,7 +28,7 @@ export class DeadLetters {
       destination: to.full,
       persistent: 'true',
       expires: String(livesMs > 0 ? this.services.now() + livesMs : 0),
-      'original-destination': sourceOf(entry).full,
+      'original-destination': entry.source.full,
       'original-subscription': durable && `${durable.clientId ?? ''}/${durable.name}`,
       originalExpiration: message.expires > 0 ? String(message.expires) : undefined,
       dlqDeliveryFailureCause: shortened(cause),
@@ -104,12 +104,6 @@ export class DeadLetters {
     change.showOnlyAfterFlush();
     change.show();
   }
-}
-
-/** The destination whose policy an entry falls under. For a durable subscription that is the message's own topic. */
-export function sourceOf({ queue, message }: Queued): Address {
-  const { durable } = queue.definition;
-  return durable ? parseSubscribed(message.header('destination') as string, durable.user) : queue.address;
 }
 
 function shortened(text: string): string {

@@ -1,21 +1,15 @@
-import { isUtf8 } from 'node:buffer';
 import { headerLine } from '../frames/escapes.ts';
 import { type Headers, truth, wholeNumber } from '../frames/frame.ts';
 import type { Address } from '../names/address.ts';
-import { Message, MOST_INLINE_BYTES } from './message.ts';
+import { type Content, Message, MOST_INLINE_BYTES } from './message.ts';
 import type { Sender } from './sender.ts';
 import { readTiming, TIMING_HEADERS, type Timing } from './timing.ts';
 
 /** What a SEND asks for, checked. It becomes a message when it is committed. */
-export interface Draft {
+export interface Draft extends Content {
   addresses: readonly Address[];
   /** The header lines that pass through. */
   lines: string;
-  body: Buffer;
-  priority: number;
-  expires: number;
-  isPersistent: boolean;
-  isGrouped: boolean;
   idempotencyKey: string | undefined;
   timing: Timing | undefined;
   sender: Sender;
@@ -101,7 +95,7 @@ export function idempotencyKeyIn(headers: Headers): string | undefined {
 }
 
 export function messageOf(draft: Draft, destination: string, number: number, now: number): Message {
-  const { lines, body, priority, expires, isPersistent, isGrouped, sender } = draft;
+  const { lines, body, sender } = draft;
   const head = `${sender.upToNumber(destination)}${number}${sender.upToLength(draft, now)}${body.length}\n${lines}\n`;
-  return Message.of({ head, body, priority, expires, isPersistent, isGrouped, isText: isUtf8(body) });
+  return Message.of(head, draft);
 }

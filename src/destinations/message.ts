@@ -1,4 +1,4 @@
-import { Buffer } from 'node:buffer';
+import { Buffer, isUtf8 } from 'node:buffer';
 import { headerLine, unescaped } from '../frames/escapes.ts';
 import { detached, type Headers, NO_BYTES } from '../frames/frame.ts';
 import { readHeaders, writeHeaders } from '../frames/headers.ts';
@@ -20,13 +20,10 @@ const MOST_REMEMBERED = 16;
 let asked: { of?: Message; names: string[]; values: (string | undefined)[] } = { names: [], values: [] };
 
 export interface Content {
-  /** STOMP 1.2 header lines and the blank line. */
-  head: string;
   body: Buffer;
   priority: number;
   expires: number;
   isPersistent: boolean;
-  isText: boolean;
   isGrouped: boolean;
 }
 
@@ -41,7 +38,9 @@ export class Message {
     readonly largeBody: Buffer | undefined = undefined,
   ) {}
 
-  static of({ head, body, priority, expires, isPersistent, isText, isGrouped }: Content): Message {
+  /** `head` is STOMP 1.2 header lines and the blank line. */
+  static of(head: string, { body, priority, expires, isPersistent, isGrouped }: Content): Message {
+    const isText = isUtf8(body);
     const isSmall = body.length <= MOST_INLINE_BYTES;
     const record = newRecord('', head, isSmall ? body : NO_BYTES);
     record[AT.flags] = (isPersistent ? FLAG.persistent : 0) | (isText ? FLAG.text : 0) | (isGrouped ? FLAG.grouped : 0);
@@ -144,15 +143,6 @@ export class Message {
     return value;
   }
 
-  private findHeader(name: string): string | undefined {
-    if (name === 'JMSXDeliveryCount') return String(this.failures + 1);
-    if (name === 'redelivered') return this.isRedelivered ? 'true' : undefined;
-    const { head } = this;
-    const start = headerLine(name, '', '1.2').slice(0, -1);
-    const line = head.startsWith(start) ? 0 : head.indexOf(`\n${start}`) + 1 || -1;
-    return line < 0 ? undefined : unescaped(head.slice(line + start.length, head.indexOf('\n', line)), '1.2');
-  }
-
   headers(): Headers {
     return readHeaders(this.head, 0, '1.2');
   }
@@ -211,6 +201,15 @@ export class Message {
   private get head(): string {
     this.text ??= this.record.toString(undefined, this.headAt, this.headAt + this.headBytes);
     return this.text;
+  }
+
+  private findHeader(name: string): string | undefined {
+    if (name === 'JMSXDeliveryCount') return String(this.failures + 1);
+    if (name === 'redelivered') return this.isRedelivered ? 'true' : undefined;
+    const { head } = this;
+    const start = headerLine(name, '', '1.2').slice(0, -1);
+    const line = head.startsWith(start) ? 0 : head.indexOf(`\n${start}`) + 1 || -1;
+    return line < 0 ? undefined : unescaped(head.slice(line + start.length, head.indexOf('\n', line)), '1.2');
   }
 
   private has(flag: number): boolean {

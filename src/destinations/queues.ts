@@ -76,6 +76,11 @@ export class Queues implements QueueOwner {
     return this.names.within(pattern).filter((queue) => this.mayMatch(pattern, queue));
   }
 
+  /** Whether a pattern that covers the queue's name may also take from it. */
+  mayMatch({ segments: [first] }: Address, { address }: Queue): boolean {
+    return (first !== '*' && first !== '>') || !this.services.policies.holdsDeadLetters(address);
+  }
+
   /** Tells `watcher` of the queues that match, now and to come. Returns the way to stop that. */
   watch(pattern: Address, watcher: Watcher): () => void {
     const watch = { pattern, watcher };
@@ -150,11 +155,6 @@ export class Queues implements QueueOwner {
     Object.assign(queue.definition, changes);
     this.catalog.define(queue);
     this.feeds.connect(queue);
-  }
-
-  /** Whether a pattern that covers the queue's name may also take from it. */
-  mayMatch({ segments: [first] }: Address, { address }: Queue): boolean {
-    return (first !== '*' && first !== '>') || !this.services.policies.holdsDeadLetters(address);
   }
 
   private async empty(queue: Queue): Promise<void> {

@@ -9,6 +9,7 @@ import type { Message } from './message.ts';
 import type { Queue } from './queue/queue.ts';
 import type { Queued } from './queue/queued.ts';
 import type { Services } from './services.ts';
+import { copyFor } from './topics/feeds.ts';
 
 /** One part of a SEND, and the queues that are to hold it. */
 interface Route {
@@ -120,10 +121,4 @@ export class Router {
     const bodyId = this.services.bodies.store(body, isDurable);
     for (const { message } of routes) message.storeBodyAs(bodyId, copies > 1);
   }
-}
-
-/** A virtual topic's queue gives its own name as the destination. */
-export function copyFor(queue: Queue, sentTo: Address, message: Message): Message {
-  if (sentTo.kind === 'queue' || !queue.definition.isVirtual) return message;
-  return message.restarted({ destination: queue.name, 'original-destination': sentTo.full });
 }

@@ -2,7 +2,6 @@ import type { Declared } from '../policy/declared.ts';
 import { decide, type Setback } from '../policy/verdict.ts';
 import type { DropCause } from './counters.ts';
 import type { DeadLetters } from './dead-letters.ts';
-import { sourceOf } from './dead-letters.ts';
 import type { Queued } from './queue/queued.ts';
 import type { Queues } from './queues.ts';
 import type { Services } from './services.ts';
@@ -44,10 +43,9 @@ export class Setbacks {
     const setback = message.hasExpired(now) ? EXPIRED : given;
     const hasFailed = setback.kind === 'failed' || setback.kind === 'rejected';
     const failures = message.failures + Number(hasFailed);
-    const source = sourceOf(entry);
     const verdict = decide(
       policies,
-      { setback, source, failures, isPersistent: message.isPersistent, declared },
+      { setback, source: entry.source, failures, isPersistent: message.isPersistent, declared },
       random,
     );
 

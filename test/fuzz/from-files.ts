@@ -38,13 +38,11 @@ export const logRecords: Target = {
   read: (input) => assert(packed(readLogRecord(input)).equals(input)),
 };
 
-const MESSAGE = Message.of({
-  head: 'message-id:7\nexpires:9\nnote:a\\cb\n\n',
+const MESSAGE = Message.of('message-id:7\nexpires:9\nnote:a\\cb\n\n', {
   body: Buffer.from('body'),
   priority: 4,
   expires: 9,
   isPersistent: true,
-  isText: true,
   isGrouped: false,
 });
 

@@ -1,8 +1,8 @@
 import Denque from 'denque';
 import type { Selection } from '../selection.ts';
-import type { Seat } from './dispatcher.ts';
 import type { Lane } from './queue.ts';
 import type { Queued } from './queued.ts';
+import type { Seat } from './seat.ts';
 import type { Window } from './window.ts';
 
 /** How far the consumers that share one selector have got through a queue, and whose turn it is. */

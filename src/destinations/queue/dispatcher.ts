@@ -1,44 +1,11 @@
 import { once } from '../../runtime/once.ts';
-import type { Selection } from '../selection.ts';
 import type { Services } from '../services.ts';
 import { Cursor } from './cursor.ts';
 import { Groups } from './groups.ts';
 import type { Lane, Queue } from './queue.ts';
 import type { Queued } from './queued.ts';
+import { type Consumer, Seat } from './seat.ts';
 import { Window } from './window.ts';
-
-/** A subscription, as a queue sees it. */
-export interface Consumer {
-  readonly selection: Selection;
-  readonly isExclusive: boolean;
-  /** It can be sent a message now. */
-  readonly isReady: boolean;
-  /** It can keep a message of one of its groups until it is ready. */
-  readonly hasRoom: boolean;
-  take(entry: Queued): void;
-  /** Asks it to call `seat.resume` once it is ready. */
-  whenReady(seat: Seat): void;
-  queueDeleted(seat: Seat): void;
-}
-
-/** One consumer's place at one queue. */
-export class Seat {
-  isInTurn = false;
-
-  constructor(
-    readonly consumer: Consumer,
-    readonly queue: Queue,
-    readonly cursor: Cursor,
-    readonly isByWildcard: boolean,
-  ) {}
-
-  resume(): void {
-    const { dispatcher } = this.queue;
-    if (!dispatcher?.seats.has(this)) return;
-    this.cursor.enter(this);
-    dispatcher.dispatch();
-  }
-}
 
 /** Hands a queue's messages to its consumers. A queue has one only while it has consumers. */
 export class Dispatcher {

@@ -2,9 +2,10 @@ import { hash } from 'node:crypto';
 import Denque from 'denque';
 import { detachedText } from '../../frames/frame.ts';
 import type { Services } from '../services.ts';
-import type { Dispatcher, Seat } from './dispatcher.ts';
+import type { Dispatcher } from './dispatcher.ts';
 import type { Queue } from './queue.ts';
 import type { Queued } from './queued.ts';
+import type { Seat } from './seat.ts';
 
 const MOST_OWNERS = 100_000;
 const LONGEST_KEY = 128;

@@ -6,8 +6,9 @@ import { BusyMap } from '../../runtime/busy-map.ts';
 import { Message } from '../message.ts';
 import type { Services } from '../services.ts';
 import type { Definition } from './definition.ts';
-import { type Consumer, Dispatcher, type Seat } from './dispatcher.ts';
+import { Dispatcher } from './dispatcher.ts';
 import { Queued, slotOf } from './queued.ts';
+import type { Consumer, Seat } from './seat.ts';
 import { Tally } from './tally.ts';
 
 // What joins a queue this deep will outlast the log, so it goes straight to its own key.

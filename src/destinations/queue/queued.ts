@@ -1,4 +1,5 @@
 import { NUMBER_BYTES, numberAt, numberSlot } from '../../journal/keys.ts';
+import { type Address, parseSubscribed } from '../../names/address.ts';
 import type { Message } from '../message.ts';
 import type { Queue } from './queue.ts';
 
@@ -26,6 +27,13 @@ export class Queued {
     public message: Message,
   ) {
     this.memoryBytes = message.memoryBytes;
+  }
+
+  /** The destination whose policy it falls under. In a durable subscription that is the message's own topic. */
+  get source(): Address {
+    const { definition, address } = this.queue;
+    if (!definition.durable) return address;
+    return parseSubscribed(this.message.header('destination') as string, definition.durable.user);
   }
 
   get isWaiting(): boolean {

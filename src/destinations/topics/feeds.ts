@@ -54,3 +54,9 @@ export class Feeds {
     return queues;
   }
 }
+
+/** A virtual topic's queue gives its own name as the destination. */
+export function copyFor(queue: Queue, sentTo: Address, message: Message): Message {
+  if (sentTo.kind === 'queue' || !queue.definition.isVirtual) return message;
+  return message.restarted({ destination: queue.name, 'original-destination': sentTo.full });
+}

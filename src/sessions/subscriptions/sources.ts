@@ -1,5 +1,5 @@
-import type { Seat } from '../../destinations/queue/dispatcher.ts';
 import type { Queue } from '../../destinations/queue/queue.ts';
+import type { Seat } from '../../destinations/queue/seat.ts';
 import type { Address } from '../../names/address.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
 import type { Login } from '../login.ts';

@@ -1,6 +1,6 @@
 import type { Message } from '../../destinations/message.ts';
-import type { Consumer, Seat } from '../../destinations/queue/dispatcher.ts';
 import type { Queued } from '../../destinations/queue/queued.ts';
+import type { Consumer, Seat } from '../../destinations/queue/seat.ts';
 import type { Selection } from '../../destinations/selection.ts';
 import type { Services } from '../../destinations/services.ts';
 import type { Listener, Publication } from '../../destinations/topics/topics.ts';

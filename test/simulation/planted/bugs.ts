@@ -39,7 +39,7 @@ export const BUGS: Bug[] = [
   },
   {
     name: 'a consumer gets a message before it is on disk',
-    file: 'destinations/change.ts',
+    file: 'destinations/stage.ts',
     right: 'if (needsFlush) journal.afterFlush(show);',
     wrong: 'if (needsFlush) journal.inTurn(show);',
   },

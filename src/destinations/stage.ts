@@ -1,0 +1,70 @@
+import type { Address } from '../names/address.ts';
+import type { Message } from './message.ts';
+import type { Queued } from './queue/queued.ts';
+import type { Services } from './services.ts';
+import type { Publication, Topics } from './topics/topics.ts';
+
+// All that one write holds is shown in one turn of the event loop, so this keeps that turn short.
+const MOST_UNSHOWN = { effort: 4096, bytes: 16 << 20 };
+// Showing a message is an effort of 1, and each subscriber or selector that must look at it adds this.
+const LOOK_EFFORT = 1 / 32;
+
+export type Arrival = Queued | Publication;
+
+/** Sees each message as it is shown, and takes nothing. */
+export type Tap = (address: Address, message: Message) => void;
+
+/** Where changes wait for the disk. They are shown in the order in which they were made. */
+export class Stage {
+  readonly taps = new Set<Tap>();
+  private unshownEffort = 0;
+  private unshownBytes = 0;
+  private lastNumber = 0;
+
+  constructor(
+    private readonly services: Services,
+    private readonly topics: Topics,
+  ) {}
+
+  get isCrowded(): boolean {
+    const mostBytes = Math.min(MOST_UNSHOWN.bytes, this.services.memory.limitBytes / 8);
+    return this.unshownEffort > MOST_UNSHOWN.effort || this.unshownBytes > mostBytes;
+  }
+
+  /** For a message's id, which is thereby also its place in any topic's history. */
+  nextNumber(): number {
+    return ++this.lastNumber;
+  }
+
+  show(arrivals: Arrival[], bytes: number, needsFlush: boolean): void {
+    const { journal } = this.services;
+    let effort = 0;
+    for (const arrival of arrivals) effort += 1 + LOOK_EFFORT * this.countLooks(arrival);
+    this.charge(effort, bytes);
+    const show = (): void => {
+      this.charge(-effort, -bytes);
+      for (const arrival of arrivals) this.showOne(arrival);
+    };
+    if (needsFlush) journal.afterFlush(show);
+    else journal.inTurn(show);
+  }
+
+  private countLooks(arrival: Arrival): number {
+    if ('queue' in arrival) return arrival.queue.dispatcher?.selectorCount ?? 0;
+    return this.topics.countListeners(arrival.address);
+  }
+
+  private showOne(arrival: Arrival): void {
+    const isQueued = 'queue' in arrival;
+    if (isQueued) arrival.queue.show(arrival);
+    else this.topics.publish(arrival);
+    if (this.taps.size === 0 || (isQueued && arrival.queue.definition.durable)) return;
+    for (const tap of this.taps) tap(isQueued ? arrival.queue.address : arrival.address, arrival.message);
+  }
+
+  private charge(effort: number, bytes: number): void {
+    this.unshownEffort += effort;
+    this.unshownBytes += bytes;
+    this.services.memory.charge(bytes);
+  }
+}
