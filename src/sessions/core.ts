@@ -11,10 +11,10 @@ import { StompError } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
 import { Memory } from '../runtime/memory.ts';
 import { RefusalLog } from '../runtime/refusal-log.ts';
-import { checkSchedule, writable } from './addressing.ts';
 import type { Link } from './link.ts';
 import { Output } from './output.ts';
 import { relief } from './relief.ts';
+import { checkSchedule, writable } from './rights.ts';
 import { Session } from './session.ts';
 
 export interface CoreOptions {

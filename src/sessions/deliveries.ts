@@ -23,11 +23,6 @@ export class Deliveries {
     return ++this.lastNumber;
   }
 
-  /** It names the connection, so that an ACK left over from an earlier one settles nothing. */
-  ackIdOf({ number }: Delivery): string {
-    return `${this.session.id}.${number}`;
-  }
-
   add(delivery: Delivery): void {
     this.byNumber ??= new BusyMap();
     this.byNumber.set(delivery.number, delivery);

@@ -11,6 +11,7 @@ import { Intake } from './intake.ts';
 import type { Link } from './link.ts';
 import type { Login } from './login.ts';
 import { Pulse } from './pulse.ts';
+import type { Replies } from './replies.ts';
 import { Subscriptions } from './subscriptions/subscriptions.ts';
 import { Transactions } from './transactions.ts';
 
@@ -24,6 +25,8 @@ export class Session {
   version: Version | undefined = undefined;
   /** Undefined until the CONNECT has been accepted. */
   login: Login | undefined = undefined;
+  /** Undefined until it names a temporary destination. */
+  replies: Replies | undefined = undefined;
   owedReceipts = 0;
   readonly intake: Intake;
   readonly pulse: Pulse;
@@ -97,7 +100,7 @@ export class Session {
     this.login?.stop();
     this.transactions.dropAll(how);
     this.subscriptions.endAll(how);
-    this.addressing.endTemporaries();
+    this.replies?.end();
     if (toConfirm) this.confirm(toConfirm);
     this.core.journal.afterFlush(() => this.link.close(lastFrame));
     if (this.isLinkClosed) this.leave();

@@ -257,3 +257,13 @@ describe.each<[string, (text: string) => [Fields, Fields]]>([
     await expect(attached()).rejects.toMatchObject(refused('bad-header', '1024 characters'));
   });
 });
+
+test('one that is deleted by name straight after its SUBSCRIBE ends with no error', async () => {
+  const world = await World.open();
+  const holder = await world.connect(PHONE);
+  holder.post('SUBSCRIBE', { destination: NEWS, ...MINE, receipt: 'made' });
+  await holder.confirm('UNSUBSCRIBE', { 'activemq.subscriptionName': 'mine' });
+  await holder.sync();
+  await world.send(NEWS, 'unheard');
+  expect(taken(await world.consumer(NEWS, MINE, PHONE))).toEqual([]);
+});

@@ -1,8 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import type { Headers } from '../../frames/frame.ts';
 import { StompError } from '../../runtime/errors.ts';
-import { writable } from '../../sessions/addressing.ts';
 import type { Core } from '../../sessions/core.ts';
+import { writable } from '../../sessions/rights.ts';
 import * as routes from '../api/messages.ts';
 import type { Desk } from '../desk.ts';
 import { HttpError } from '../refusal.ts';

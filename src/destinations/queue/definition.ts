@@ -1,8 +1,12 @@
-/** Whose durable subscription a queue is, and what feeds it. */
-export interface Durable {
+/** What a durable subscription is known by. */
+export interface DurableKey {
   user: string | undefined;
   clientId: string | undefined;
   name: string;
+}
+
+/** Whose durable subscription a queue is, and what feeds it. */
+export interface Durable extends DurableKey {
   /** Full names or patterns. */
   topics: string[];
   selector: string;
@@ -22,6 +26,6 @@ export interface Definition {
 }
 
 /** No client can write such a name, because it starts with no prefix that a full name can have. */
-export function durableName({ user = '', clientId = '', name }: Pick<Durable, 'user' | 'clientId' | 'name'>): string {
+export function durableName({ user = '', clientId = '', name }: DurableKey): string {
   return `/durable/${[user, clientId, name].map((part) => part.replace(/[%/]/g, encodeURIComponent)).join('/')}`;
 }

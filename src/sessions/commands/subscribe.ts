@@ -1,57 +1,55 @@
-import { type Durable, durableName } from '../../destinations/queue/definition.ts';
-import type { Queue } from '../../destinations/queue/queue.ts';
+import { durableName } from '../../destinations/queue/definition.ts';
 import { EVERYTHING } from '../../destinations/selection.ts';
-import type { Temporary } from '../../destinations/temporaries.ts';
-import { type Frame, flagHeader, type Headers, requiredHeader } from '../../frames/frame.ts';
-import { type Address, MAX_NAME_LENGTH, parseAddress } from '../../names/address.ts';
-import { StompError } from '../../runtime/errors.ts';
-import { forbidden } from '../addressing.ts';
+import { type Frame, requiredHeader } from '../../frames/frame.ts';
+import type { Address } from '../../names/address.ts';
 import type { Login } from '../login.ts';
 import type { Session } from '../session.ts';
 import { browse } from '../subscriptions/browse.ts';
-import { catchUp } from '../subscriptions/catch-up.ts';
-import { PLAIN_TERMS, readTerms } from '../subscriptions/terms.ts';
+import { type CatchUp, catchUp } from '../subscriptions/catch-up.ts';
+import { canBeDurable, durableKey, findDurable, openDurable } from '../subscriptions/durable.ts';
+import { readTerms } from '../subscriptions/terms.ts';
 
-type DurableKey = Pick<Durable, 'user' | 'clientId' | 'name'>;
-
+/** What is stored of a subscription is changed at once, so that its receipt covers that. It starts after the receipt. */
 export function subscribe(session: Session, login: Login, frame: Frame): void {
   const { headers } = frame;
-  const { destinations, journal, settings } = session.core;
+  const { subscriptions, core } = session;
   const destination = requiredHeader(frame, 'destination');
   const id = idIn(session, frame);
-  const terms = readTerms(headers, login.declared, settings.limits);
+  const terms = readTerms(headers, login.declared, core.settings.limits);
   const addresses = session.addressing.toSubscribe(destination, login);
-  const key = addresses.every(isLastingTopic) ? durableKey(login, headers) : undefined;
-  if (key) checkLengths(key);
-  const past = key || terms.isBrowser ? undefined : catchUp(session.core, addresses, headers);
-  session.subscriptions.makeRoomFor(id, addresses);
+  const key = addresses.every(canBeDurable) ? durableKey(login, headers) : undefined;
+  session.replies?.handOver(addresses);
+  subscriptions.checkRoomFor(id);
+  const existing = key && findDurable(session, login, key);
 
-  const durable = key && findDurable(session, login, key);
-  if (!terms.isBrowser) {
-    for (const name of key ? [durableName(key)] : addresses.map(({ full }) => full)) destinations.checkRoomFor(name);
+  if (terms.isBrowser) {
+    const subscription = subscriptions.add(id, addresses, terms);
+    inItsTurn(session, frame, () => {
+      confirm(session, frame);
+      if (!subscription.hasEnded) core.journal.background(browse(subscription, existing));
+    });
+  } else if (key) {
+    const queue = openDurable(session, key, addresses, terms.selection.text);
+    // It selects as messages are stored, so its backlog is not selected again.
+    const { sources } = subscriptions.add(id, addresses, { ...terms, selection: EVERYTHING });
+    sources.durable = queue;
+    if (terms.isNoLocal) sources.onEnd(core.destinations.queues.feeds.ignore(queue, login.sender));
+    inItsTurn(session, frame, () => {
+      confirm(session, frame);
+      sources.joinAll();
+    });
+  } else {
+    const past = catchUp(core, addresses, headers);
+    openQueues(session, addresses);
+    const subscription = subscriptions.add(id, addresses, terms);
+    inItsTurn(session, frame, () => {
+      const { fields, publications = [] } = past?.() ?? {};
+      confirm(session, frame, fields);
+      // Hearing closes a connection that is too far behind.
+      for (const publication of publications) if (!subscription.hasEnded) subscription.hear(publication, true);
+      subscription.sources.joinAll();
+    });
   }
-  // What is stored of a subscription is changed now, so that its receipt covers that.
-  const queue = key && !terms.isBrowser ? openDurable(session, key, addresses, terms.selection.text) : durable;
-  if (!terms.isBrowser)
-    for (const address of addresses.filter(isOneQueue)) destinations.queues.openToSubscribe(address);
-
-  // A durable subscription selects as messages are stored, so its backlog is not selected again.
-  const ownTerms = key && !terms.isBrowser ? { ...terms, selection: EVERYTHING } : terms;
-  const subscription = session.subscriptions.add(id, addresses, ownTerms);
-  if (queue && terms.isNoLocal) subscription.sources.onEnd(destinations.queues.feeds.ignore(queue, login.sender));
-  const receipt = headers.get('receipt');
-  const start = (): void => {
-    const { fields, publications } = past?.() ?? {};
-    if (receipt !== undefined) session.send('RECEIPT', { 'receipt-id': receipt, ...fields });
-    // Hearing closes a connection that is too far behind.
-    for (const publication of publications ?? []) if (!subscription.hasEnded) subscription.hear(publication, true);
-    if (subscription.hasEnded) return;
-    if (terms.isBrowser) journal.background(browse(subscription, queue));
-    else if (queue) subscription.sources.join(queue, false);
-    else subscription.sources.joinAll();
-  };
-  if (receipt === undefined) journal.inTurn(start);
-  else journal.afterFlush(start);
 }
 
 export function unsubscribe(session: Session, login: Login, frame: Frame): void {
@@ -60,60 +58,28 @@ export function unsubscribe(session: Session, login: Login, frame: Frame): void 
   if (!key || frame.headers.has('id')) session.subscriptions.end(idIn(session, frame));
   const queue = key && queues.byName.get(durableName(key));
   if (!queue) return;
-  session.subscriptions.endThoseAt(queue);
+  session.subscriptions.endHoldersOf(queue);
   queues.delete(queue);
-}
-
-/** rx-stomp's RPC never subscribes to its reply queue, because RabbitMQ does that for it. */
-export function subscribeToReplies(session: Session, { address, alias }: Temporary): void {
-  if (session.link.transport !== 'websocket' || session.subscriptions.hasHad(address, alias)) return;
-  const subscription = session.subscriptions.add(alias, [address], { ...PLAIN_TERMS, isImplicit: true });
-  session.core.journal.inTurn(() => subscription.hasEnded || subscription.sources.joinAll());
 }
 
 // STOMP 1.0 lets a subscription go by its destination.
 function idIn({ version }: Session, frame: Frame): string {
-  const { headers } = frame;
-  return headers.get('id') ?? (version === '1.0' ? requiredHeader(frame, 'destination') : requiredHeader(frame, 'id'));
+  return frame.headers.get('id') ?? requiredHeader(frame, version === '1.0' ? 'destination' : 'id');
 }
 
-function isLastingTopic({ kind, scope }: Address): boolean {
-  return kind === 'topic' && scope !== 'temporary';
-}
-
-function isOneQueue({ kind, isPattern }: Address): boolean {
-  return kind === 'queue' && !isPattern;
-}
-
-/** The durable subscription that a frame names, as ActiveMQ, Artemis or RabbitMQ would have it. */
-function durableKey({ identity: { user }, clientId }: Login, headers: Headers): DurableKey | undefined {
-  const name = headers.get('activemq.subscriptionName') || headers.get('durable-subscription-name');
-  if (name && clientId === undefined) {
-    throw new StompError('missing-header', 'A durable subscription needs a client-id header on CONNECT. Add one.');
+function openQueues({ core: { destinations } }: Session, addresses: Address[]): void {
+  for (const { full } of addresses) destinations.checkRoomFor(full);
+  for (const address of addresses) {
+    if (address.kind === 'queue' && !address.isPattern) destinations.queues.openToSubscribe(address);
   }
-  if (name) return { user, clientId, name };
-  const id = headers.get('id');
-  const isRabbits = flagHeader(headers, 'durable') === true && flagHeader(headers, 'auto-delete') === false;
-  return isRabbits && id !== undefined ? { user, clientId, name: id } : undefined;
 }
 
-// Each of its dead letters carries the whole name.
-function checkLengths({ user, clientId, name }: DurableKey): void {
-  if ([user, clientId, name].every((part = '') => part.length <= MAX_NAME_LENGTH)) return;
-  const message = `A durable subscription's user, client-id and name may each have ${MAX_NAME_LENGTH} characters. Shorten them.`;
-  throw new StompError('bad-header', message);
+/** Runs `start` after all that came before, and after the flush too if there is a receipt to send. */
+function inItsTurn({ core: { journal } }: Session, { headers }: Frame, start: () => void): void {
+  if (headers.has('receipt')) journal.afterFlush(start);
+  else journal.inTurn(start);
 }
 
-// Its backlog may be from topics that the user may no longer read.
-function findDurable(session: Session, { identity }: Login, key: DurableKey): Queue | undefined {
-  const queue = session.core.destinations.queues.byName.get(durableName(key));
-  const barred = queue?.definition.durable?.topics.find(
-    (topic) => !session.addressing.mayRead(parseAddress(topic), identity),
-  );
-  if (barred) throw forbidden('resume a durable subscription to', barred, identity);
-  return queue;
-}
-
-function openDurable(session: Session, key: DurableKey, topics: Address[], selector: string): Queue {
-  return session.core.destinations.queues.openDurable({ ...key, topics: topics.map(({ full }) => full), selector });
+function confirm(session: Session, { headers }: Frame, fields?: CatchUp['fields']): void {
+  if (headers.has('receipt')) session.send('RECEIPT', { 'receipt-id': headers.get('receipt'), ...fields });
 }

@@ -24,6 +24,11 @@ export class Delivery {
     this.memoryBytes = DELIVERY_BYTES + (entry ? message.record.length : 0);
   }
 
+  /** It names the connection, so that an ACK left over from an earlier one settles nothing. */
+  get ackId(): string {
+    return `${this.subscription.session.id}.${this.number}`;
+  }
+
   get messageId(): string {
     return this.copyId ?? (this.entry as Queued).message.id;
   }

@@ -7,14 +7,12 @@ import type { Subscription } from './subscription.ts';
 
 /** The queues and topics that one subscription is attached to. */
 export class Sources {
+  /** The queue that stands in for its topics, if it is a durable subscription. */
+  durable: Queue | undefined = undefined;
   private seats: Map<Queue, Seat> | undefined = undefined;
   private undo: (() => void)[] | undefined = undefined;
 
   constructor(private readonly subscription: Subscription) {}
-
-  has(queue: Queue): boolean {
-    return this.seats?.has(queue) === true;
-  }
 
   mayRead(address: Address): boolean {
     const { addressing, login } = this.subscription.session;
@@ -28,26 +26,9 @@ export class Sources {
   }
 
   joinAll(): void {
-    const { subscription } = this;
-    const { queues, topics } = subscription.session.core.destinations;
-    for (const address of subscription.addresses) {
-      if (address.kind === 'topic') topics.listen(address, subscription);
-      else if (!address.isPattern) this.join(queues.openToSubscribe(address), false);
-      // A rule may cover the pattern and yet not the topic behind one of its queues.
-      else this.onEnd(queues.watch(address, (queue) => this.mayRead(queue.address) && this.join(queue, true)));
-    }
-  }
-
-  join(queue: Queue, isByWildcard: boolean): void {
-    if (queue.definition.isDeleted) {
-      this.refuseFor(queue);
-      return;
-    }
-    const seat = this.seats?.get(queue);
-    if (seat && (isByWildcard || !seat.isByWildcard)) return;
-    if (seat) queue.leave(seat);
-    this.seats ??= new Map();
-    this.seats.set(queue, queue.join(this.subscription, isByWildcard));
+    if (this.subscription.hasEnded) return;
+    if (this.durable) this.join(this.durable, false);
+    else for (const address of this.subscription.addresses) this.attach(address);
   }
 
   /** Leaves the queues that a reload has put out of its wildcards' reach, by making them dead-letter queues. */
@@ -56,11 +37,12 @@ export class Sources {
     const { queues } = session.core.destinations;
     for (const [queue, seat] of this.seats ?? []) {
       const takes = (pattern: Address): boolean => pattern.covers(queue.address) && queues.mayMatch(pattern, queue);
-      if (seat.isByWildcard && !addresses.some(takes)) this.queueDeleted(seat);
+      if (seat.isByWildcard && !addresses.some(takes)) this.lose(seat);
     }
   }
 
-  queueDeleted(seat: Seat): void {
+  /** Only a wildcard goes on without one of its queues. */
+  lose(seat: Seat): void {
     this.seats?.delete(seat.queue);
     seat.queue.leave(seat);
     if (!seat.isByWildcard) this.refuseFor(seat.queue);
@@ -78,6 +60,26 @@ export class Sources {
     for (const [queue, seat] of this.seats ?? []) queue.leave(seat);
     for (const undo of this.undo ?? []) undo();
     this.seats = undefined;
+  }
+
+  private attach(address: Address): void {
+    const { queues, topics } = this.subscription.session.core.destinations;
+    if (address.kind === 'topic') topics.listen(address, this.subscription);
+    else if (!address.isPattern) this.join(queues.openToSubscribe(address), false);
+    // A rule may cover the pattern and yet not the topic behind one of its queues.
+    else this.onEnd(queues.watch(address, (queue) => this.mayRead(queue.address) && this.join(queue, true)));
+  }
+
+  private join(queue: Queue, isByWildcard: boolean): void {
+    if (queue.definition.isDeleted) {
+      this.refuseFor(queue);
+      return;
+    }
+    const seat = this.seats?.get(queue);
+    if (seat && (isByWildcard || !seat.isByWildcard)) return;
+    if (seat) queue.leave(seat);
+    this.seats ??= new Map();
+    this.seats.set(queue, queue.join(this.subscription, isByWildcard));
   }
 
   private refuseFor({ name }: Queue): void {

@@ -4,7 +4,6 @@ import type { Consumer, Seat } from '../../destinations/queue/seat.ts';
 import type { Selection } from '../../destinations/selection.ts';
 import type { Services } from '../../destinations/services.ts';
 import type { Listener, Publication } from '../../destinations/topics/topics.ts';
-import { headerLine } from '../../frames/escapes.ts';
 import type { Version } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
 import { StompError } from '../../runtime/errors.ts';
@@ -12,6 +11,7 @@ import type { Ending } from '../ending.ts';
 import type { Session } from '../session.ts';
 import { Backlog } from './backlog.ts';
 import { Delivery } from './delivery.ts';
+import { Heads } from './heads.ts';
 import { mustGoAlone, Solitude } from './solitude.ts';
 import { Sources } from './sources.ts';
 import type { Terms } from './terms.ts';
@@ -24,9 +24,7 @@ export class Subscription implements Consumer, Listener {
   readonly unsettled = new Unsettled(this);
   private readonly services: Services;
   private readonly version: Version;
-  private readonly headStart: string;
-  /** The whole head of a first delivery that needs no ACK. */
-  private plainHead: Buffer | undefined = undefined;
+  private readonly heads: Heads;
   private waiting: Backlog | undefined = undefined;
   private solitude: Solitude | undefined = undefined;
   /** The queues that had a message when it was not ready. */
@@ -42,7 +40,7 @@ export class Subscription implements Consumer, Listener {
   ) {
     this.services = session.core.destinations.services;
     this.version = session.version as Version;
-    this.headStart = `MESSAGE\n${headerLine('subscription', id, this.version)}`;
+    this.heads = new Heads(id, this.version);
   }
 
   get selection(): Selection {
@@ -100,7 +98,7 @@ export class Subscription implements Consumer, Listener {
 
   queueDeleted(seat: Seat): void {
     this.eager?.delete(seat);
-    this.sources.queueDeleted(seat);
+    this.sources.lose(seat);
   }
 
   isSuspect({ message }: Queued): boolean {
@@ -115,17 +113,14 @@ export class Subscription implements Consumer, Listener {
   }
 
   send(message: Message, entry: Queued | undefined): void {
-    const { session, version } = this;
+    const { session, heads } = this;
+    const payload = message.payload.in(this.version);
     const { counters } = this.services;
     const isRedelivery = entry ? entry.queue.isRedelivery(entry) : message.isRedelivered;
     counters.delivered++;
     if (isRedelivery && entry) counters.redelivered++;
     if (this.terms.ack === 'auto') {
-      this.plainHead ??= Buffer.from(this.headOf(0, false));
-      session.link.send(
-        isRedelivery ? this.headOf(message.failures, true) : this.plainHead,
-        message.payload.in(version),
-      );
+      session.link.send(heads.withoutAck(message, isRedelivery), payload);
       if (entry) counters.acknowledged++;
       entry?.queue.remove(entry);
       return;
@@ -133,9 +128,7 @@ export class Subscription implements Consumer, Listener {
     const delivery = new Delivery(session.deliveries.nextNumber(), this, entry, message);
     session.deliveries.add(delivery);
     this.unsettled.add(delivery);
-    // Before 1.2 some clients would send it back as the message-id.
-    const ack = version === '1.2' ? `ack:${session.deliveries.ackIdOf(delivery)}\n` : '';
-    session.link.send(this.headOf(message.failures, isRedelivery) + ack, message.payload.in(version));
+    session.link.send(heads.withAck(message, isRedelivery, delivery), payload);
     if (!entry) return;
     entry.message = message.withBody(undefined);
     if (this.isSuspect(entry)) this.solitude?.begin(delivery);
@@ -180,9 +173,5 @@ export class Subscription implements Consumer, Listener {
     if (!this.session.link.isDraining || this.solitude?.lone) return false;
     const { size, bytes } = this.unsettled.unacknowledged;
     return size + ahead < this.terms.prefetch && bytes <= this.services.memory.spareBytes / 2;
-  }
-
-  private headOf(failures: number, isRedelivery: boolean): string {
-    return `${this.headStart}JMSXDeliveryCount:${failures + 1}\n${isRedelivery ? 'redelivered:true\n' : ''}`;
   }
 }

@@ -1,9 +1,9 @@
 import type { Queue } from '../../destinations/queue/queue.ts';
 import type { Address } from '../../names/address.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
-import { forbidden } from '../addressing.ts';
 import type { Ending } from '../ending.ts';
 import type { Login } from '../login.ts';
+import { forbidden } from '../rights.ts';
 import type { Session } from '../session.ts';
 import { Subscription } from './subscription.ts';
 import type { Terms } from './terms.ts';
@@ -19,8 +19,6 @@ export class Subscriptions {
   backlogBytes = 0;
   private bytes = 0;
   private blocked: Set<Subscription> | undefined = undefined;
-  /** The temporary destinations that have had a subscription, with the latest. */
-  private toTemporaries: Map<string, Subscription> | undefined = undefined;
 
   constructor(private readonly session: Session) {}
 
@@ -28,12 +26,8 @@ export class Subscriptions {
     return Math.max(0, this.bytes - UNCHARGED_BYTES);
   }
 
-  /** Throws unless a subscription with this id may be added. It takes over from any that the broker made for replies. */
-  makeRoomFor(id: string, addresses: Address[]): void {
-    for (const { full } of addresses) {
-      const other = this.toTemporaries?.get(full);
-      if (other?.terms.isImplicit && !other.hasEnded) this.end(other.id);
-    }
+  /** Throws unless a subscription with this id may be added. */
+  checkRoomFor(id: string): void {
     if (this.byId.has(id)) {
       throw new StompError('duplicate-subscription', `The subscription id ${quote(id)} is in use. Choose another.`);
     }
@@ -47,17 +41,7 @@ export class Subscriptions {
     const subscription = new Subscription(this.session, id, addresses, terms);
     this.byId.set(id, subscription);
     this.charge(subscription, 1);
-    for (const { scope, full } of addresses) {
-      if (scope !== 'temporary') continue;
-      this.toTemporaries ??= new Map();
-      this.toTemporaries.set(full, subscription);
-    }
     return subscription;
-  }
-
-  /** Whether a temporary destination has been subscribed to, or its alias is taken as an id. */
-  hasHad({ full }: Address, alias: string): boolean {
-    return this.toTemporaries?.has(full) === true || this.byId.has(alias);
   }
 
   end(id: string, how: Ending = 'orderly'): void {
@@ -69,8 +53,8 @@ export class Subscriptions {
     subscription.end(how);
   }
 
-  endThoseAt(queue: Queue): void {
-    for (const { id, sources } of this.byId.values()) if (sources.has(queue)) this.end(id);
+  endHoldersOf(durable: Queue): void {
+    for (const { id, sources } of this.byId.values()) if (sources.durable === durable) this.end(id);
   }
 
   endAll(how: Ending): void {

@@ -15,8 +15,6 @@ export interface Terms {
   readonly isExclusive: boolean;
   readonly isNoLocal: boolean;
   readonly isBrowser: boolean;
-  /** The broker made it, for replies. */
-  readonly isImplicit: boolean;
 }
 
 export const PLAIN_TERMS: Terms = {
@@ -27,7 +25,6 @@ export const PLAIN_TERMS: Terms = {
   isExclusive: false,
   isNoLocal: false,
   isBrowser: false,
-  isImplicit: false,
 };
 
 export function readTerms(headers: Headers, declared: Declared | undefined, limits: Limits): Terms {
@@ -44,6 +41,5 @@ export function readTerms(headers: Headers, declared: Declared | undefined, limi
     isExclusive: flagHeader(headers, 'activemq.exclusive') ?? false,
     isNoLocal: flagHeader(headers, 'activemq.noLocal') ?? false,
     isBrowser,
-    isImplicit: false,
   };
 }
