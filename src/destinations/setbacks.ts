@@ -26,7 +26,7 @@ export class Setbacks {
         queue.putBack(entry, message.redelivered(message.failures, message.failuresInCompany, 0));
     });
     this.onTimer('expiry', (entry) => {
-      if (entry.isWaiting) this.suffer(entry, EXPIRED);
+      if (entry.isWaiting || entry.state === 'taken') this.suffer(entry, EXPIRED);
       else services.timers.put(services.now() + IN_FLIGHT_RECHECK_MS, 'expiry', entry.queue.shelf + entry.slot);
     });
   }

@@ -136,3 +136,19 @@ test('messages that were consumed in time leave nothing behind', async () => {
   await world.advance(60_000);
   expect(await world.storedBytes()).toBeLessThan(KIB);
 });
+
+test("one that is kept for its group's busy consumer is not in flight, and moves on time", async () => {
+  const world = await World.open();
+  const owner = await world.consumer(JOBS, { 'activemq.prefetchSize': 1 });
+  await world.send(JOBS, 'first', { JMSXGroupID: 'g' });
+  await owner.ack(await owner.receive());
+  await world.send(JOBS, 'held');
+  const held = await owner.receive();
+  await world.consumer(JOBS);
+  await world.send(JOBS, 'stale', { JMSXGroupID: 'g', expiration: 1000 });
+  await world.send(JOBS, 'fresh', { JMSXGroupID: 'g' });
+  await world.advance(2000);
+  expect(await world.waiting(DLQ)).toEqual(['stale']);
+  await owner.ack(held);
+  expect(owner.inbox).toMatchObject([{ body: 'fresh' }]);
+});

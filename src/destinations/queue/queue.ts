@@ -133,9 +133,15 @@ export class Queue {
     return entry.state === 'taken' && !this.definition.isDeleted && this.dispatcher?.groups.isNext(entry) !== false;
   }
 
+  /** Until it is settled or returns, its large body need not be in memory. */
+  markSent(entry: Queued): void {
+    entry.state = 'sent';
+    entry.message = entry.message.withBody(undefined);
+  }
+
   /** An open transaction has acknowledged it, which lets its group go on. */
   acknowledgeForNow(entry: Queued): void {
-    if (entry.state !== 'taken') return;
+    if (entry.state !== 'sent') return;
     this.dispatcher?.groups.leave(entry);
     entry.state = 'acknowledged';
   }

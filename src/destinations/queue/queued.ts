@@ -5,11 +5,12 @@ import type { Queue } from './queue.ts';
 
 /**
  * - `returning`: back after a failure, and held until its new count is on disk.
- * - `taken`: with a consumer.
+ * - `taken`: with a subscription, which has yet to send it.
+ * - `sent`: with a client.
  * - `acknowledged`: in a transaction that is still open.
  * - `gone`: removed, or replaced by a new entry when it returned.
  */
-export type QueuedState = 'waiting' | 'returning' | 'taken' | 'acknowledged' | 'gone';
+export type QueuedState = 'waiting' | 'returning' | 'taken' | 'sent' | 'acknowledged' | 'gone';
 
 /** A message in one queue. */
 export class Queued {
@@ -41,7 +42,7 @@ export class Queued {
   }
 
   get isInFlight(): boolean {
-    return this.state === 'taken' || this.state === 'acknowledged';
+    return this.state === 'taken' || this.state === 'sent' || this.state === 'acknowledged';
   }
 }
 

@@ -130,7 +130,7 @@ export class Subscription implements Consumer, Listener {
     this.unsettled.add(delivery);
     session.link.send(heads.withAck(message, isRedelivery, delivery), payload);
     if (!entry) return;
-    entry.message = message.withBody(undefined);
+    entry.queue.markSent(entry);
     if (this.isSuspect(entry)) this.solitude?.begin(delivery);
   }
 
