@@ -1,13 +1,13 @@
 import Denque from 'denque';
 import { NO_BYTES } from '../frames/frame.ts';
 import type { Alarm, Clock } from '../runtime/clock.ts';
-import { StompError } from '../runtime/errors.ts';
+import { type StompError, storeUnavailable } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
 import { once } from '../runtime/once.ts';
-import { Arena } from './arena.ts';
+import { Batch } from './batch.ts';
 import { Disk } from './disk.ts';
 import { FORMAT_KEY, FORMAT_VERSION, numberSlot, printableKey, Shelf, STATE_KEY } from './keys.ts';
-import { LogRecord, Operation } from './log-record.ts';
+import { Operation } from './log-record.ts';
 import { Reader } from './reader.ts';
 import { Recent } from './recent.ts';
 import { type Recovered, recover, type State } from './recovery.ts';
@@ -53,11 +53,8 @@ export class Journal {
   private lastWrite: number;
   private recent: Recent;
   private unsaved: Recent;
-  private record = new LogRecord();
-  private spareRecord = new LogRecord();
-  private direct: Write[] = [];
-  private arena = new Arena();
-  private spareArena = new Arena();
+  private batch = new Batch();
+  private lastBatch = new Batch();
   private logBytes = 0;
   private isWriting = false;
   private isCheckpointDue = true;
@@ -107,9 +104,9 @@ export class Journal {
   /** Sets a key that does not exist. */
   add(shelf: string, slot: string, value: Buffer, keep: Keep): void {
     if (keep === 'store') {
-      this.direct.push([shelf + slot, this.arena.sealed(shelf + slot, value)]);
+      this.batch.set(shelf + slot, value);
     } else if (!this.recent.set(shelf, slot, value, true, keep === 'memory').isVolatile) {
-      this.record.append(Operation.add, shelf, slot, value);
+      this.batch.record.append(Operation.add, shelf, slot, value);
     }
     this.changed();
   }
@@ -117,13 +114,13 @@ export class Journal {
   /** Sets a key that may exist. One that is only in memory stays so. */
   put(shelf: string, slot: string, value: Buffer): void {
     if (!this.recent.set(shelf, slot, value, false, false).isVolatile)
-      this.record.append(Operation.put, shelf, slot, value);
+      this.batch.record.append(Operation.put, shelf, slot, value);
     this.changed();
   }
 
   /** `bytes` is about the size of the value. */
   delete(shelf: string, slot: string, bytes = 0): void {
-    if (this.recent.delete(shelf, slot, bytes)) this.record.append(Operation.delete, shelf, slot, NO_BYTES);
+    if (this.recent.delete(shelf, slot, bytes)) this.batch.record.append(Operation.delete, shelf, slot, NO_BYTES);
     this.changed();
   }
 
@@ -164,11 +161,7 @@ export class Journal {
   /** Whether changes are coming faster than the disk takes them. Those who can wait should, through `whenRoom`. */
   get isBehind(): boolean {
     const { count, bytes } = this.recent;
-    return (
-      this.record.length + this.arena.usedBytes > FULL_BATCH_BYTES ||
-      count > 3 * CHECKPOINT.changes ||
-      bytes > 3 * CHECKPOINT.heldBytes
-    );
+    return this.batch.bytes > FULL_BATCH_BYTES || count > 3 * CHECKPOINT.changes || bytes > 3 * CHECKPOINT.heldBytes;
   }
 
   whenRoom(task: () => void): void {
@@ -191,7 +184,7 @@ export class Journal {
   }
 
   private get hasUnwritten(): boolean {
-    return !this.record.isEmpty || this.direct.length > 0 || this.isCheckpointDue;
+    return !this.batch.isEmpty || this.isCheckpointDue;
   }
 
   private checkpointed(closedCleanly: boolean): Promise<void> {
@@ -246,48 +239,44 @@ export class Journal {
 
   /** Takes all that is unwritten, as a log record or a checkpoint. */
   private seal(): Write[] {
-    const { record, direct: writes } = this;
+    const { batch } = this;
     this.lastWrite++;
     const isLogLong =
-      this.logBytes + record.length > CHECKPOINT.logBytes ||
+      this.logBytes + batch.record.length > CHECKPOINT.logBytes ||
       this.lastWrite - this.state.checkpoint > CHECKPOINT.logRecords;
     if (this.isCheckpointDue || isLogLong) {
-      this.checkpoint(writes);
+      this.checkpoint(batch);
     } else {
-      const key = Shelf.log + numberSlot(this.lastWrite);
-      writes.push([key, record.seal(key, this.state.lastId)]);
-      this.logBytes += record.length;
+      batch.sealRecord(Shelf.log + numberSlot(this.lastWrite), this.state.lastId);
+      this.logBytes += batch.record.length;
     }
-    this.disk.freeBytes -= record.length + this.arena.usedBytes;
-    this.record = this.spareRecord;
-    this.spareRecord = record;
-    this.record.clear();
-    this.direct = [];
-    [this.arena, this.spareArena] = [this.spareArena, this.arena];
-    this.arena.clear();
+    this.disk.freeBytes -= batch.bytes;
+    this.batch = this.lastBatch;
+    this.batch.reuseBuffers();
+    this.lastBatch = batch;
     this.unhurried?.cancel();
     this.unhurried = undefined;
-    return writes;
+    return batch.writes.splice(0);
   }
 
   /** Gives each recent change a key of its own, and drops the log that held them. */
-  private checkpoint(writes: Write[]): void {
+  private checkpoint(batch: Batch): void {
     for (const [shelf, slots] of this.recent.shelves) {
       for (const [slot, { value, deadBytes }] of slots.entries) {
         const key = shelf + slot;
-        writes.push([key, value && this.arena.sealed(key, value)]);
+        batch.set(key, value);
         if (!value) this.disk.deleted(key, deadBytes);
       }
     }
     for (let number = this.state.checkpoint + 1; number < this.lastWrite; number++) {
       const key = Shelf.log + numberSlot(number);
-      writes.push([key, undefined]);
+      batch.set(key, undefined);
       this.disk.deleted(key, this.logBytes);
       this.logBytes = 0;
     }
-    if (this.state.checkpoint === 0) writes.push([FORMAT_KEY, Buffer.from(String(FORMAT_VERSION))]);
+    if (this.state.checkpoint === 0) batch.writes.push([FORMAT_KEY, Buffer.from(String(FORMAT_VERSION))]);
     this.state.checkpoint = this.lastWrite;
-    writes.push([STATE_KEY, this.arena.sealed(STATE_KEY, Buffer.from(JSON.stringify(this.state)))]);
+    batch.set(STATE_KEY, Buffer.from(JSON.stringify(this.state)));
     this.recent.later = new Recent();
     this.recent = this.recent.later;
     this.isCheckpointDue = false;
@@ -302,10 +291,7 @@ export class Journal {
   }
 
   private stop(cause?: unknown): StompError {
-    this.refusal ??= Object.assign(
-      new StompError('store-unavailable', 'The store is not available. Connect again shortly.'),
-      { cause },
-    );
+    this.refusal ??= Object.assign(storeUnavailable(), { cause });
     this.unhurried?.cancel();
     this.checkpointAlarm?.cancel();
     this.disk.stop();

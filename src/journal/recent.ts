@@ -1,6 +1,6 @@
 import { BusyMap } from '../runtime/busy-map.ts';
 
-export interface Change {
+export interface KeyChange {
   /** Undefined deletes the key. */
   value: Buffer | undefined;
   /** The store has no such key, so deleting it leaves nothing to write. */
@@ -16,18 +16,18 @@ export interface Change {
  * and never get a key of their own in the store.
  */
 export class Recent {
-  readonly shelves = new Map<string, BusyMap<string, Change>>();
+  readonly shelves = new Map<string, BusyMap<string, KeyChange>>();
   count = 0;
   bytes = 0;
   /** The changes after that next checkpoint. A read follows this chain to catch up with all since it began. */
   later: Recent | undefined;
 
-  find(shelf: string, slot: string): Change | undefined {
+  find(shelf: string, slot: string): KeyChange | undefined {
     return this.shelves.get(shelf)?.get(slot);
   }
 
   /** `isNew` and `isVolatile` count only for a key that has no change here yet. */
-  set(shelf: string, slot: string, value: Buffer, isNew: boolean, isVolatile: boolean): Change {
+  set(shelf: string, slot: string, value: Buffer, isNew: boolean, isVolatile: boolean): KeyChange {
     const slots = this.slotsOf(shelf);
     let change = slots.get(slot);
     if (change) {
@@ -60,7 +60,7 @@ export class Recent {
   }
 
   /** The newest change to a key, here or later. */
-  latest(shelf: string, slot: string): Change | undefined {
+  latest(shelf: string, slot: string): KeyChange | undefined {
     return this.later?.latest(shelf, slot) ?? this.find(shelf, slot);
   }
 
@@ -75,7 +75,7 @@ export class Recent {
     return values;
   }
 
-  private slotsOf(shelf: string): BusyMap<string, Change> {
+  private slotsOf(shelf: string): BusyMap<string, KeyChange> {
     let slots = this.shelves.get(shelf);
     if (!slots) {
       slots = new BusyMap();

@@ -49,6 +49,10 @@ export class StompError extends Error {
   }
 }
 
+export function storeUnavailable(): StompError {
+  return new StompError('store-unavailable', 'The store is not available. Connect again shortly.');
+}
+
 /** Something that the operator must put right. It is shown as one line, with no stack trace, and no retry cures it. */
 export class OperatorError extends Error {}
 

@@ -7,7 +7,7 @@ import type { Headers } from '../frames/frame.ts';
 import { Journal } from '../journal/journal.ts';
 import type { Store } from '../journal/store.ts';
 import type { Clock } from '../runtime/clock.ts';
-import { StompError } from '../runtime/errors.ts';
+import { StompError, storeUnavailable } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
 import { Memory } from '../runtime/memory.ts';
 import { RefusalLog } from '../runtime/refusal-log.ts';
@@ -73,7 +73,7 @@ export class Core {
     const { memory } = this;
     this.destinations = new Destinations({ journal, clock, random, log, memory, settings, brokerId: this.idOf(0) });
     this.failed = journal.failed.then((error) => {
-      const refusal = new StompError('store-unavailable', 'The store is not available. Connect again shortly.');
+      const refusal = storeUnavailable();
       this.stop(refusal);
       for (const session of this.sessions) session.closeAtOnce(refusal);
       return error;
