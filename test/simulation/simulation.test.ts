@@ -10,7 +10,9 @@ test.each(SEEDS)('seed %i breaks no rule', async (seed) => {
 
 test('a seed does the same each time', async () => {
   const traces: string[][] = [[], []];
-  for (const trace of traces) await simulate(3, (line) => trace.push(line));
+  // A temporary destination's name must be unguessable, so no seed decides it.
+  const unnamed = (line: string) => line.replaceAll(/(?<=\/remote-temp-\w+\/)[\da-f-]{36}/g, 'NAME');
+  for (const trace of traces) await simulate(3, (line) => trace.push(unnamed(line)));
   expect(traces[0].length).toBeGreaterThan(100);
   expect(traces[1]).toEqual(traces[0]);
 });
