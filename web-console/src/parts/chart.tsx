@@ -79,7 +79,7 @@ function optionsFor(figure: HTMLElement, onPoint: (index: number | null | undefi
   return {
     width: 0,
     height: HEIGHT,
-    padding: [8, 8, 0, 0],
+    padding: [8, 28, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false }, points: { show: false } },
     hooks: { setCursor: [({ cursor }) => onPoint(cursor.idx)] },
