@@ -100,14 +100,18 @@ async function* bytesOf(file: string, progress: Progress): AsyncGenerator<Buffer
 
 async function* copiedTo(handle: FileHandle, bytes: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   let unflushed = 0;
+  let flushing = Promise.resolve();
   for await (const chunk of bytes) {
     await handle.writeFile(chunk);
     yield chunk;
     unflushed += chunk.length;
     if (unflushed < FLUSH_EVERY_BYTES) continue;
     unflushed = 0;
-    await handle.datasync();
+    await flushing;
+    flushing = handle.datasync();
+    flushing.catch(() => {});
   }
+  await flushing;
 }
 
 async function summarize(file: string, name: string, bytes: AsyncIterable<Buffer>): Promise<BackupSummary> {
