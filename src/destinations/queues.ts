@@ -89,6 +89,11 @@ export class Queues implements QueueOwner {
     return () => this.watchers.delete(pattern, watch);
   }
 
+  /** Tells the watchers of every queue again, since a reload may have brought some within their reach. */
+  announceAll(): void {
+    for (const queue of this.byName.values()) this.announce(queue);
+  }
+
   setPaused(queue: Queue, isPaused: boolean): void {
     this.redefine(queue, { isPaused });
     this.sweeper.suspect(queue);
@@ -137,9 +142,14 @@ export class Queues implements QueueOwner {
   private create(address: Address, definition: Definition): Queue {
     const queue = new Queue(this.services.journal.nextId(), address, definition, this);
     this.register(queue);
-    if (address.kind === 'topic') return queue;
-    for (const { pattern, watcher } of this.watchers.find(address)) if (this.mayMatch(pattern, queue)) watcher(queue);
+    this.announce(queue);
     return queue;
+  }
+
+  private announce(queue: Queue): void {
+    const { address } = queue;
+    if (address.kind === 'topic') return;
+    for (const { pattern, watcher } of this.watchers.find(address)) if (this.mayMatch(pattern, queue)) watcher(queue);
   }
 
   private register(queue: Queue): void {

@@ -116,6 +116,7 @@ export class Core {
       session.login?.recheck();
       for (const { sources } of session.subscriptions.byId.values()) sources.leaveUnmatched();
     }
+    this.destinations.queues.announceAll();
   }
 
   /** Finishes pending writes, sends their receipts, and closes every connection and the store. */

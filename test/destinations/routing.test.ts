@@ -172,3 +172,12 @@ describe('a virtual topic', () => {
     expect(taken(reader)).toEqual([]);
   });
 });
+
+test('a wildcard takes from a queue once a reload stops it being a dead-letter queue', async () => {
+  const world = await World.with({ deadLetter: { queue: 'parked' } });
+  await world.send('/queue/parked', 'waiting');
+  const worker = await world.consumer('/queue/>');
+  expect(worker.inbox).toEqual([]);
+  await world.reload({});
+  expect(worker.inbox).toMatchObject([{ body: 'waiting' }]);
+});
