@@ -8,7 +8,7 @@ import type { Queued } from './queue/queued.ts';
 import type { Services } from './services.ts';
 import { copyFor } from './topics/feeds.ts';
 
-const MOST_CAUSE_BYTES = 500;
+export const MOST_CAUSE_BYTES = 500;
 
 export type Replayed = 'replayed' | 'no-origin' | 'origin-gone';
 

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { setbackOf } from '../../src/sessions/commands/acknowledge.ts';
 import { attempts, DLQ, JOBS, KIB, NEWS, numbered, type Policy, refused, taken, World } from '../support/world.ts';
 
 const RESULTS = '/queue/results';
@@ -226,4 +227,9 @@ describe('while it is open', () => {
     await world.crash();
     expect(await queues()).toEqual([['job'], []]);
   });
+});
+
+test("it keeps no more of a NACK's reason than a dead letter could show", () => {
+  const { cause } = setbackOf(new Map([['reason', 'why'.repeat(20_000)]]));
+  expect(cause).toBe(`NACK: ${'why'.repeat(20_000).slice(0, 500)}`);
 });

@@ -1,4 +1,12 @@
-import { type Frame, flagHeader, type Headers, numberHeader, requiredHeader } from '../../frames/frame.ts';
+import { MOST_CAUSE_BYTES } from '../../destinations/dead-letters.ts';
+import {
+  detachedText,
+  type Frame,
+  flagHeader,
+  type Headers,
+  numberHeader,
+  requiredHeader,
+} from '../../frames/frame.ts';
 import type { Setback } from '../../policy/verdict.ts';
 import type { Session } from '../session.ts';
 
@@ -24,7 +32,8 @@ export function acknowledge(session: Session, frame: Frame, nack: Setback | unde
 }
 
 export function setbackOf(nack: Headers): Setback {
-  const reason = nack.get('reason');
+  // A transaction may keep one for each of its deliveries.
+  const reason = detachedText(nack.get('reason')?.slice(0, MOST_CAUSE_BYTES) ?? '');
   const isRejected = flagHeader(nack, 'requeue') === false;
   const what = isRejected ? 'NACK with requeue:false' : 'NACK';
   return {
