@@ -13,7 +13,6 @@ tcp:
 ws:
   port: 61614
   # tls: { cert: ./fullchain.pem, key: ./privkey.pem }
-
 # The console, API and metrics. They keep their own host, so that opening the broker to clients does not expose them.
 http:
   host: 127.0.0.1

@@ -18,6 +18,8 @@ import { Temporaries } from './temporaries.ts';
 import { Timers } from './timers.ts';
 import { Topics } from './topics/topics.ts';
 
+const USUAL_SCHEDULE_BYTES = 2048;
+
 type Given = Pick<Services, 'journal' | 'clock' | 'random' | 'log' | 'memory'> & {
   settings: Settings;
   brokerId: string;
@@ -56,7 +58,7 @@ export class Destinations {
     this.temporaries = new Temporaries(this.queues);
     this.stage = new Stage(services, this.topics);
     this.router = new Router(this, services);
-    this.schedules = new Schedules(services, new Sender(brokerId), (draft) => this.router.release(draft));
+    this.schedules = new Schedules(services, new Sender(brokerId), this.router.release.bind(this.router));
     this.idempotencyKeys = new IdempotencyKeys(journal, timers, clock);
     this.deadLetters = new DeadLetters(this, services);
     this.setbacks = new Setbacks(services, this.queues, this.deadLetters);
@@ -69,6 +71,9 @@ export class Destinations {
   async start(): Promise<void> {
     await this.schedules.load();
     await this.queues.load();
+    let liveBytes = this.schedules.count * USUAL_SCHEDULE_BYTES;
+    for (const { tally } of this.queues.byName.values()) liveBytes += tally.bytes;
+    this.journal.disk.expectAbout(liveBytes);
     this.services.timers.start();
   }
 

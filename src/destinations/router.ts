@@ -1,4 +1,5 @@
 import type { Address } from '../names/address.ts';
+import { StompError } from '../runtime/errors.ts';
 import { plus } from '../runtime/plus.ts';
 import { Admission } from './admission.ts';
 import { Change } from './change.ts';
@@ -8,6 +9,7 @@ import type { KnownKeys } from './idempotency.ts';
 import type { Message } from './message.ts';
 import type { Queue } from './queue/queue.ts';
 import type { Queued } from './queue/queued.ts';
+import type { Released } from './schedules.ts';
 import type { Services } from './services.ts';
 import { copyFor } from './topics/feeds.ts';
 
@@ -52,13 +54,19 @@ export class Router {
     change.show();
   }
 
-  /** Sends a scheduled message whose time has come. It was admitted when it was sent. Says if it had anywhere to go. */
-  release(draft: Draft): boolean {
+  /** Sends a scheduled message whose time has come. Its first delivery was admitted when it was sent. */
+  release(draft: Draft, isRepeat: boolean): Released {
+    let plan: Plan;
+    try {
+      plan = this.plan(draft, isRepeat ? new Admission(this.services, []) : undefined);
+    } catch (error) {
+      if (error instanceof StompError) return 'no-room';
+      throw error;
+    }
     const change = new Change(this.destinations.stage);
-    const plan = this.plan(draft, undefined);
     this.carryOut(plan, change);
     change.show();
-    return plan.routes.length > 0;
+    return plan.routes.length > 0 ? 'sent' : 'nowhere-to-go';
   }
 
   /** The draft without the destinations that have had its key. The rest go into `newKeys`, with their windows. */

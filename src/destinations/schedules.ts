@@ -10,6 +10,9 @@ import { firstTurn, nextTurn, type Timing, type Turn } from './timing.ts';
 
 export const COUNT_SLOT = 'scheduled';
 const LENGTH_BYTES = 4;
+const NO_ROOM_WAIT_MS = 1000;
+
+export type Released = 'sent' | 'no-room' | 'nowhere-to-go';
 
 /** A draft that waits for its time. */
 export interface Schedule {
@@ -33,7 +36,7 @@ export class Schedules {
   constructor(
     private readonly services: Services,
     private readonly sender: Sender,
-    private readonly release: (draft: Draft) => boolean,
+    private readonly release: (draft: Draft, isRepeat: boolean) => Released,
   ) {
     this.journal = services.journal;
     services.timers.on('schedule', {
@@ -95,8 +98,12 @@ export class Schedules {
     const timing = draft.timing as Timing;
     // Each repeat gets the time to live that the first had, or all but the first few would be born expired.
     const isRenewed = draft.expires > 0 && (isRepeat || timing.cron);
-    const isWanted = this.release(isRenewed ? { ...draft, expires: draft.expires + Math.max(0, now - sentAt) } : draft);
-    const turn = isWanted && nextTurn(timing, schedule.turn, now);
+    const due = isRenewed ? { ...draft, expires: draft.expires + Math.max(0, now - sentAt) } : draft;
+    const released = this.release(due, isRepeat);
+    const turn =
+      released === 'no-room'
+        ? { ...schedule.turn, dueAt: now + NO_ROOM_WAIT_MS }
+        : released === 'sent' && nextTurn(timing, schedule.turn, now);
     if (!turn) {
       this.delete(schedule);
       return;

@@ -20,6 +20,7 @@ export class Decoder {
   version: Version | undefined = undefined;
   /** The headers of the frame being read, as far as they are known, for an error to quote. */
   headers: Headers | undefined;
+  command = '';
 
   private chunk = NO_BYTES;
   private at = 0;
@@ -28,7 +29,6 @@ export class Decoder {
   private kept = NO_BYTES;
   private keptBytes = 0;
   private lineIsBlank = false;
-  private command = '';
   private headBytes = 0;
   private contentLength: number | undefined;
 

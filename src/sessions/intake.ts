@@ -1,7 +1,7 @@
 import { Decoder } from '../frames/decoder.ts';
 import type { Frame, Version } from '../frames/frame.ts';
 import { StompError } from '../runtime/errors.ts';
-import { obey } from './commands/commands.ts';
+import { isConnect, notConnected, obey } from './commands/commands.ts';
 import type { Ending } from './ending.ts';
 import { Lookahead } from './lookahead.ts';
 import type { Session } from './session.ts';
@@ -81,6 +81,9 @@ export class Intake {
         if (!frame) break;
         this.handle(frame);
       }
+      // An HTTP request has no NUL, so its end would be waited for until connectTimeout.
+      const { headers, command } = this.decoder;
+      if (!session.version && headers && !isConnect(command)) throw notConnected(command);
     } catch (error) {
       this.refuse(error, frame);
     }

@@ -5,8 +5,11 @@ import type { Session } from './session.ts';
 import type { Subscription } from './subscriptions/subscription.ts';
 import { PLAIN_TERMS } from './subscriptions/terms.ts';
 
+const TEMPORARY_BYTES = 1024;
+
 /** One connection's temporary destinations, to which others reply. */
 export class Replies {
+  heldBytes = 0;
   private readonly byAlias = new Map<string, Temporary>();
   /** By full name, who subscribes to each: its owner, no one yet, or the broker for the owner. */
   private readonly subscribers = new Map<string, 'owner' | 'none' | Subscription>();
@@ -35,6 +38,7 @@ export class Replies {
 
   end(): void {
     for (const temporary of this.byAlias.values()) this.session.core.destinations.temporaries.end(temporary);
+    this.session.core.memory.charge(-this.heldBytes);
   }
 
   private create(alias: Address): Temporary {
@@ -46,6 +50,9 @@ export class Replies {
     });
     this.byAlias.set(alias.full, temporary);
     this.subscribers.set(temporary.address.full, 'none');
+    const bytes = TEMPORARY_BYTES + alias.full.length;
+    this.heldBytes += bytes;
+    this.session.core.memory.charge(bytes);
     return temporary;
   }
 

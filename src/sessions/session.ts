@@ -52,7 +52,8 @@ export class Session {
 
   get heldBytes(): number {
     const { pendingBytes, intake, subscriptions, deliveries, transactions } = this;
-    return pendingBytes + intake.heldBytes + subscriptions.heldBytes + deliveries.heldBytes + transactions.heldBytes;
+    const parts = [intake, subscriptions, deliveries, transactions, this.replies];
+    return parts.reduce((sum, part) => sum + (part?.heldBytes ?? 0), pendingBytes);
   }
 
   /** Sends the RECEIPT that a frame asks for, if it does, once all changes so far are on disk. */

@@ -267,3 +267,9 @@ test('one that is deleted by name straight after its SUBSCRIBE ends with no erro
   await world.send(NEWS, 'unheard');
   expect(taken(await world.consumer(NEWS, MINE, PHONE))).toEqual([]);
 });
+
+test('its receipt has a position, as for any topic', async () => {
+  const client = await (await World.open()).connect({ 'client-id': 'shop' });
+  const { headers } = await client.subscribe(NEWS, { 'activemq.subscriptionName': 'all' });
+  expect(headers.position).toMatch(/-0$/);
+});

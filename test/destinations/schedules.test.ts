@@ -153,3 +153,14 @@ test.each([START + 1e15, '9'.repeat(19)])(
     await expect(sent).rejects.toMatchObject(refused('bad-header', 'AMQ_SCHEDULED_CRON'));
   },
 );
+
+test('repeats wait for room in a full queue, and none is lost', async () => {
+  const world = await World.with({ maxMessages: 2 });
+  await world.send(JOBS, 'tick', { AMQ_SCHEDULED_REPEAT: 3 });
+  await world.advance(5000);
+  expect(await world.drain(JOBS)).toHaveLength(2);
+  await world.advance(5000);
+  expect(await world.drain(JOBS)).toHaveLength(2);
+  await world.advance(5000);
+  expect(await world.drain(JOBS)).toHaveLength(0);
+});

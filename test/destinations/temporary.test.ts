@@ -105,3 +105,11 @@ test('an owner is closed once its temporary queues together hold more than maxPe
   expect(await hoarding.refusal()).toMatchObject(refused('slow-consumer', 'limits.maxPendingBytes'));
   expect(await world.storedBytes()).toBeLessThan(KIB);
 });
+
+test('temporary destinations count towards memoryBytes', async () => {
+  const world = await World.open({ limits: { memoryBytes: 1024 * KIB } });
+  const client = await world.connect();
+  for (const n of numbered(2000)) client.post('SEND', { destination: '/topic/ask', 'reply-to': `/temp-queue/${n}` });
+  expect(await client.refusal()).toMatchObject(refused('memory-full'));
+  expect(world.core.memory.usedBytes).toBe(0);
+});

@@ -115,3 +115,9 @@ test('neither a body nor a passcode reaches the log', async () => {
   expect([client, other, third].map(({ isClosed }) => isClosed)).toEqual([true, true, true]);
   expect(JSON.stringify(world.log.lines)).not.toContain('hush');
 });
+
+test('an HTTP request to the TCP port is refused at once', async () => {
+  const client = (await World.open()).dial();
+  client.socket.write('GET / HTTP/1.1\r\nHost: localhost\r\n\r\n');
+  expect(await client.refusal()).toMatchObject(refused('not-connected', 'HTTP and WebSocket have other ports'));
+});

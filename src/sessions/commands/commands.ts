@@ -6,12 +6,21 @@ import { connect } from './connect.ts';
 import { commit, send } from './send.ts';
 import { subscribe, unsubscribe } from './subscribe.ts';
 
+export function isConnect(command: string): boolean {
+  return command === 'CONNECT' || command === 'STOMP';
+}
+
+export function notConnected(command: string): StompError {
+  const cure = / HTTP\/[\d.]+$/.test(command) ? 'HTTP and WebSocket have other ports' : 'Send CONNECT first';
+  return new StompError('not-connected', `${quote(command)} came before CONNECT. ${cure}.`);
+}
+
 /** Carries out one frame. If it gives a promise, the next frame waits for that. A refusal is a StompError. */
 export function obey(session: Session, frame: Frame): Promise<void> | undefined {
   const { command, headers } = frame;
   const { login, transactions } = session;
-  if (command === 'CONNECT' || command === 'STOMP') return connect(session, frame);
-  if (!login) throw new StompError('not-connected', `${quote(command)} came before CONNECT. Send CONNECT first.`);
+  if (isConnect(command)) return connect(session, frame);
+  if (!login) throw notConnected(command);
 
   let unfinished: Promise<void> | undefined;
   switch (command) {

@@ -35,7 +35,7 @@ export function subscribe(session: Session, login: Login, frame: Frame): void {
     sources.durable = queue;
     if (terms.isNoLocal) sources.onEnd(core.destinations.queues.feeds.ignore(queue, login.sender));
     inItsTurn(session, frame, () => {
-      confirm(session, frame);
+      confirm(session, frame, catchUp(core, addresses, new Map())?.().fields);
       sources.joinAll();
     });
   } else {
