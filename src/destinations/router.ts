@@ -40,6 +40,7 @@ export class Router {
     const newKeys = keys && new Map<string, number>();
     let plans: Plan[] | undefined;
     for (const draft of drafts) {
+      if (draft.timing) admission.checkDisk();
       plans = plus(plans, this.plan(keys && newKeys ? this.unrepeated(draft, keys, newKeys) : draft, admission));
     }
 
@@ -107,7 +108,6 @@ export class Router {
       for (const queue of queues) admission?.admit(queue, message);
       routes = plus(routes, { address, message, number, queues });
     }
-    if (draft.timing) admission?.checkDisk();
     return { draft, routes: routes ?? [] };
   }
 

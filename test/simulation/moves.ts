@@ -52,10 +52,12 @@ function sendOptions({ plan, random, clock }: World, destination: string): Field
   if (destination.split(',').every((part) => WORK_QUEUES.includes(part)) && plan.uses('key', 0.2)) {
     return { ...ordinary, [random.pick(['idempotency-key', '_AMQ_DUPL_ID'])]: `k${random.between(1, 8)}` };
   }
+  // A repeat waits while any of its queues is full, and the checker cannot tell when that was.
+  const repeats = random.between(1, 2) * Number(plan.maxMessages === 0);
   const schedules = [
     { AMQ_SCHEDULED_DELAY: delayMs },
     { AMQ_SCHEDULED_TIME: clock.now() + delayMs },
-    { AMQ_SCHEDULED_DELAY: delayMs, AMQ_SCHEDULED_PERIOD: 400, AMQ_SCHEDULED_REPEAT: random.between(1, 2) },
+    { AMQ_SCHEDULED_DELAY: delayMs, AMQ_SCHEDULED_PERIOD: 400, AMQ_SCHEDULED_REPEAT: repeats },
   ];
   return {
     ...ordinary,
