@@ -16,9 +16,11 @@ import { Turns } from './turns.ts';
 
 // A change that no one waits for rides with the next write, or goes after this long.
 const UNHURRIED_MS = 5;
+// An idle disk starts on this much while the other sockets are still being read.
+const EARLY_BATCH_BYTES = 32 << 10;
 const FULL_BATCH_BYTES = 4 << 20;
 // A checkpoint comes at the first of these. The count keeps it to a few milliseconds of the event loop.
-const CHECKPOINT = { changes: 8192, heldBytes: 8 << 20, logBytes: 32 << 20, logRecords: 2048, ms: 3000 };
+const CHECKPOINT = { changes: 8192, heldBytes: 8 << 20, logBytes: 32 << 20, logRecords: 512, ms: 3000 };
 
 /**
  * - `log`: durable with the next write.
@@ -49,6 +51,7 @@ export class Journal {
   private readonly waitingForRoom = new Denque<() => void>();
   private readonly unflushed = new Set<(error: Error) => void>();
   private readonly writeSoon: () => void;
+  private readonly writeEarly = once(queueMicrotask, () => this.write());
   private state: State;
   private lastWrite: number;
   private recent: Recent;
@@ -137,6 +140,7 @@ export class Journal {
     if (this.hasUnwritten) {
       this.turns.afterNextWrite(task);
       this.writeSoon();
+      if (!this.isWriting && this.batch.bytes >= EARLY_BATCH_BYTES) this.writeEarly();
     } else {
       this.turns.afterWriteInFlight(task);
     }
@@ -195,7 +199,8 @@ export class Journal {
 
   private changed(): void {
     if (this.refusal) return;
-    if (this.recent.count >= CHECKPOINT.changes || this.recent.bytes >= CHECKPOINT.heldBytes) this.checkpointSoon();
+    const { count, bytes, deadBytes } = this.recent;
+    if (count >= CHECKPOINT.changes || bytes + deadBytes >= CHECKPOINT.heldBytes) this.checkpointSoon();
     this.checkpointAlarm ??= this.clock.after(CHECKPOINT.ms, () => this.checkpointSoon());
     if (!this.unhurried && this.hasUnwritten) this.unhurried = this.clock.after(UNHURRIED_MS, () => this.hurry());
   }

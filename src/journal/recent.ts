@@ -19,6 +19,8 @@ export class Recent {
   readonly shelves = new Map<string, BusyMap<string, KeyChange>>();
   count = 0;
   bytes = 0;
+  /** What the deletions will free. Until they are saved, the store goes on copying that as it compacts. */
+  deadBytes = 0;
   /** The changes after that next checkpoint. A read follows this chain to catch up with all since it began. */
   later: Recent | undefined;
 
@@ -55,6 +57,7 @@ export class Recent {
       }
     }
     slots.set(slot, { value: undefined, isNew: false, isVolatile: false, deadBytes });
+    this.deadBytes += deadBytes;
     this.count++;
     return true;
   }
