@@ -32,6 +32,7 @@ const MOST_LISTED_KEYS = 64;
 const SNAPSHOT_PAGE = { count: 2048, bytes: 2 << 20 };
 // Reclaiming rewrites what still lives in the range, so it waits until this share of the range is dead.
 const WORTHWHILE_SHARE = 1 / 3;
+const BUSY_FOR_MS = 3000;
 const SCRUB_EVERY_MS = 24 * 3_600_000;
 
 const bytesOf = (key: string): Buffer => Buffer.from(key, 'latin1');
@@ -57,6 +58,8 @@ class LevelStore implements Store {
   readonly lost: Promise<Error>;
   private readonly marks: Marks;
   private readonly closing = new AbortController();
+  private bufferedBytes = 0;
+  private bufferFilledAt = -Infinity;
 
   constructor(
     private readonly db: Database,
@@ -78,6 +81,10 @@ class LevelStore implements Store {
   async write(writes: readonly Write[]): Promise<void> {
     await (writes.length > MOST_LISTED_KEYS ? this.writeChained(writes) : this.writeListed(writes));
     this.marks.add(writes.length);
+    for (const [key, value] of writes) this.bufferedBytes += key.length + (value?.length ?? 0);
+    if (this.bufferedBytes < OPTIONS.writeBufferSize) return;
+    this.bufferedBytes = 0;
+    this.bufferFilledAt = performance.now();
   }
 
   private writeListed(writes: readonly Write[]): Promise<void> {
@@ -126,7 +133,12 @@ class LevelStore implements Store {
   }
 
   async reclaim({ from, to }: KeyRange, deadBytes: number): Promise<boolean> {
-    if (deadBytes < WORTHWHILE_SHARE * (await this.db.approximateSize(bytesOf(from), bytesOf(to)))) return false;
+    const rangeBytes = await this.db.approximateSize(bytesOf(from), bytesOf(to));
+    if (deadBytes < WORTHWHILE_SHARE * rangeBytes) return false;
+    // A compaction that we ask for lasts while new tables keep coming, and starves LevelDB's own. Each round of it then
+    // rewrites all of a growing backlog. So under heavy writing it waits, unless most of the store is dead.
+    const isBusy = performance.now() - this.bufferFilledAt < BUSY_FOR_MS;
+    if (isBusy && 2 * Math.min(deadBytes, rangeBytes) < (await this.space()).usedBytes) return false;
     await this.db.compactRange(bytesOf(from), bytesOf(to));
     return true;
   }

@@ -239,3 +239,17 @@ describe('below minFreeDiskBytes', () => {
     expect(await world.waiting(JOBS)).toEqual([]);
   });
 });
+
+test('a consumer that was held back for memory goes on when others free it', async () => {
+  const world = await World.open({ limits: { memoryBytes: 4 * MIB } });
+  const hoarder = await world.connect();
+  const tx = await hoarder.begin();
+  await hoarder.send('/queue/other', Buffer.alloc(3 * MIB), tx);
+  await world.send(JOBS, numbered(10));
+  const worker = await world.consumer(JOBS);
+  await world.settle();
+  expect(worker.inbox).toHaveLength(1);
+  await hoarder.abort(tx);
+  await world.advance(250);
+  expect(worker.inbox).toHaveLength(10);
+});

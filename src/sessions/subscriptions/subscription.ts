@@ -6,6 +6,7 @@ import type { Services } from '../../destinations/services.ts';
 import type { Listener, Publication } from '../../destinations/topics/topics.ts';
 import type { Version } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
+import type { Alarm } from '../../runtime/clock.ts';
 import { StompError } from '../../runtime/errors.ts';
 import type { Ending } from '../ending.ts';
 import type { Session } from '../session.ts';
@@ -16,6 +17,8 @@ import { mustGoAlone, Solitude } from './solitude.ts';
 import { Sources } from './sources.ts';
 import type { Terms } from './terms.ts';
 import { Unsettled } from './unsettled.ts';
+
+const MEMORY_WAIT_MS = 250;
 
 /** Takes messages from queues and topics, and sends them as fast as its client's acknowledgements and socket allow. */
 export class Subscription implements Consumer, Listener {
@@ -29,6 +32,7 @@ export class Subscription implements Consumer, Listener {
   private solitude: Solitude | undefined = undefined;
   /** The queues that had a message when it was not ready. */
   private eager: Set<Seat> | undefined = undefined;
+  private memoryAlarm: Alarm | undefined = undefined;
   private isWaking = false;
   private lastHeard = 0;
 
@@ -152,6 +156,7 @@ export class Subscription implements Consumer, Listener {
   end(how: Ending): void {
     this.hasEnded = true;
     this.eager = undefined;
+    this.memoryAlarm?.cancel();
     this.sources.leaveAll();
     this.solitude?.end();
     this.unsettled.end(how);
@@ -172,6 +177,17 @@ export class Subscription implements Consumer, Listener {
   private hasPlace(ahead: number): boolean {
     if (!this.session.link.isDraining || this.solitude?.lone) return false;
     const { size, bytes } = this.unsettled.unacknowledged;
-    return size + ahead < this.terms.prefetch && bytes <= this.services.memory.spareBytes / 2;
+    if (size + ahead >= this.terms.prefetch) return false;
+    if (bytes <= this.services.memory.spareBytes / 2) return true;
+    this.memoryAlarm ??= this.lookAgainLater();
+    return false;
+  }
+
+  // Memory may be freed by others, and a client may be waiting for a full batch before it acknowledges any.
+  private lookAgainLater(): Alarm {
+    return this.services.clock.after(MEMORY_WAIT_MS, () => {
+      this.memoryAlarm = undefined;
+      this.wake();
+    });
   }
 }
