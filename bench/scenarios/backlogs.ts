@@ -12,7 +12,7 @@ const BULK = { ...QUEUE, window: 500 };
 const DEAD_LETTERS = (): string => '/queue/ActiveMQ.DLQ';
 const DISK_WAIT_MS = 30_000;
 // How fast a fill is counted on to be, when its messages must all be in before they fall due.
-const FILLED_PER_MS = 30;
+const FILLED_PER_MS = 18;
 
 /** One step of a scenario: its rate, its pauses, and the most memory that the broker has had since it started. */
 async function step(name: string, clients: Clients, work: () => Promise<number>, startAt = 0): Promise<Figures> {
