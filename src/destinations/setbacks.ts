@@ -9,7 +9,7 @@ import type { Services } from './services.ts';
 export const EXPIRED: Setback = { kind: 'expired', cause: 'The message expired.' };
 
 // Only a crash could make the timer matter: otherwise a message that returns is checked then.
-const IN_FLIGHT_RECHECK_MS = 5000;
+const IN_FLIGHT_RECHECK_MS = 1000;
 
 /** The one way to fail. NACK, ABORT, a time-out, a lost connection and expiry all come here. */
 export class Setbacks {

@@ -44,10 +44,11 @@ export async function operate(config: Config = {}) {
   /** Keeps the broker at work, with no time passing, until `answer` has come over the real socket. */
   async function served<Answer>(answer: Promise<Answer>): Promise<Answer> {
     let isDone = false;
-    const done = Promise.allSettled([answer]).then(() => {
+    void Promise.allSettled([answer]).then(() => {
       isDone = true;
     });
-    while (!isDone) await Promise.race([done, world.settle().then(() => new Promise(setImmediate))]);
+    // A step at a time, so that no settling is left running to race with the test's own.
+    while (!isDone) await world.clock.step();
     return answer;
   }
 

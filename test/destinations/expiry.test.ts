@@ -152,3 +152,13 @@ test("one that is kept for its group's busy consumer is not in flight, and moves
   await owner.ack(held);
   expect(owner.inbox).toMatchObject([{ body: 'fresh' }]);
 });
+
+test('one that expired in flight moves within a second of a crash', async () => {
+  const world = await World.open();
+  await world.send(JOBS, 'late', { expiration: 1000 });
+  await world.consumer(JOBS);
+  await world.advance(1100);
+  await world.crash();
+  await world.advance(1000);
+  expect(await world.waiting(DLQ)).toEqual(['late']);
+});
