@@ -1,8 +1,6 @@
-import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
+import { VERSION } from '../runtime/version.ts';
 import { atLeast, examples, header, remoteCommand, repeated, withFilter } from './options.ts';
-
-const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
 
 const EXIT_CODES = `
 Exit codes: 0 done, 1 failed, 2 wrong usage, 3 broker unreachable or not serving,
@@ -12,7 +10,7 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 broker unreachable or not serving
 export function createProgram(): Command {
   const program = new Command('hoofbeat')
     .description('A STOMP broker with JMS guarantees.')
-    .version(version)
+    .version(VERSION)
     .showHelpAfterError('Add --help to see the options.')
     .addHelpText('after', EXIT_CODES)
     .exitOverride();

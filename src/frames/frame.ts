@@ -43,7 +43,7 @@ export function wholeNumber(name: string, value: string, least = 0): number {
   throw badHeader(name, value, least === -Infinity ? 'a whole number' : `a whole number, ${least} or more`);
 }
 
-/** The usual case, at a tenth of the cost of a regular expression and `Number`. */
+/** The usual case, which needs no regular expression. */
 export function plainDigits(text: string, from = 0): number | undefined {
   if (text.length === from || text.length > from + 15) return undefined;
   let number = 0;
