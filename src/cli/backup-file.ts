@@ -5,6 +5,7 @@ import { whyUnreadable } from '../config/text-file.ts';
 import { backupPages } from '../journal/backup/format.ts';
 import { isSound } from '../journal/damage.ts';
 import { FORMAT_KEY } from '../journal/keys.ts';
+import { flushFolder } from '../journal/level/folder.ts';
 import { checkUsable } from '../journal/recovery.ts';
 import type { Entry } from '../journal/store.ts';
 import { OperatorError } from '../runtime/errors.ts';
@@ -72,10 +73,7 @@ export function warnOfDamage({ damagedRecords }: BackupSummary): void {
 
 export async function renameDurably(from: string, to: string): Promise<void> {
   await rename(from, to);
-  // Windows cannot flush a folder.
-  if (process.platform === 'win32') return;
-  const folder = await open(dirname(to));
-  await folder.sync().finally(() => folder.close());
+  await flushFolder(dirname(to));
 }
 
 /** A failure of the system or the store as the operator should see it. Any other error is a fault of ours. */

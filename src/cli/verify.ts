@@ -4,7 +4,7 @@ import { sealed } from '../journal/checksum.ts';
 import { namesIn, withLock } from '../journal/level/folder.ts';
 import { StoppedFolder } from '../journal/level/stopped-folder.ts';
 import { pagesOf } from '../journal/pages.ts';
-import { type Pages, StoppedJournal } from '../journal/stopped-journal.ts';
+import { StoppedJournal, type StoppedStore } from '../journal/stopped-journal.ts';
 import type { Entry } from '../journal/store.ts';
 import { OperatorError } from '../runtime/errors.ts';
 import { checkBackup, explained, saveBackup, warnOfDamage } from './backup-file.ts';
@@ -28,7 +28,7 @@ export async function verify(backup: string | undefined, options: VerifyOptions)
     ? checkFolder(place, salvage)
     : withPostgres(place, async (store) => {
         if ((await pagesOf(store).next()).done) throw noStore(POSTGRES_NAME);
-        return check((from) => pagesOf(store, from), salvage);
+        return check({ pages: (from) => pagesOf(store, from) }, salvage);
       }));
   if (findings.damage.length > 0) process.exitCode = salvage ? EXIT.partial : EXIT.failed;
   if (json) printJson({ ...findings, salvage });
@@ -49,7 +49,7 @@ async function checkFolder(folder: string, salvage: string | undefined): Promise
     if (!(await namesIn(folder)).some((name) => /^\d+\.(ldb|log)$|^CURRENT$/.test(name))) throw noStore(folder);
     return await withLock(folder, async () => {
       const stopped = await StoppedFolder.open(folder);
-      const findings = await check((from) => stopped.pages(from), salvage);
+      const findings = await check(stopped, salvage);
       return { ...findings, damage: [...stopped.damage.map(({ what }) => what), ...findings.damage] };
     });
   } catch (error) {
@@ -57,8 +57,8 @@ async function checkFolder(folder: string, salvage: string | undefined): Promise
   }
 }
 
-async function check(pages: Pages, salvage: string | undefined): Promise<Findings> {
-  const journal = await StoppedJournal.open(pages);
+async function check(store: StoppedStore, salvage: string | undefined): Promise<Findings> {
+  const journal = await StoppedJournal.open(store);
   const audit = new Audit();
   await withProgress('Checking records', 'count', async (progress) => {
     async function* mended(): AsyncGenerator<Entry[]> {

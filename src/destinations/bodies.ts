@@ -6,8 +6,6 @@ import type { Clock } from '../runtime/clock.ts';
 import type { Message } from './message.ts';
 import type { Timers } from './timers.ts';
 
-// Anything larger would be written twice for little gain: once in the log, and again at a checkpoint.
-const MOST_LOGGED_BYTES = 64 * 1024;
 const SWEEP_EVERY_MS = 1000;
 const ONE = { count: 1, bytes: 1 };
 
@@ -16,6 +14,9 @@ const ONE = { count: 1, bytes: 1 };
  * lowered without a read. A timer deletes it soon after the last holder has gone.
  */
 export class Bodies {
+  /** The sizes of those that are about to be swept, for reclaiming the disk. */
+  private readonly sweptBytes = new Map<string, number>();
+
   constructor(
     private readonly journal: Journal,
     private readonly timers: Timers,
@@ -24,7 +25,8 @@ export class Bodies {
     timers.on('body', {
       find: (keys) => this.findHolders(keys.map(([, slot]) => slot)),
       fire: ([, slot], holder) => {
-        if (!holder) journal.delete(Shelf.bodies, slot, MOST_LOGGED_BYTES);
+        if (!holder) journal.delete(Shelf.bodies, slot, this.sweptBytes.get(slot));
+        this.sweptBytes.delete(slot);
       },
     });
   }
@@ -32,8 +34,7 @@ export class Bodies {
   /** Gives the id that the body is stored under. */
   store(body: Buffer, isDurable: boolean): number {
     const id = this.journal.nextId();
-    const keep = body.length > MOST_LOGGED_BYTES ? 'store' : 'log';
-    this.journal.add(Shelf.bodies, numberSlot(id), body, isDurable ? keep : 'memory');
+    this.journal.add(Shelf.bodies, numberSlot(id), body, isDurable ? 'log' : 'memory');
     return id;
   }
 
@@ -59,9 +60,11 @@ export class Bodies {
   }
 
   /** Deletes a shared body in a second or two, if it has no holder then. */
-  sweepSoon({ bodyId }: Message): void {
+  sweepSoon({ bodyId, bodyBytes }: Message): void {
+    const slot = numberSlot(bodyId);
     const dueAt = (Math.floor(this.clock.now() / SWEEP_EVERY_MS) + 2) * SWEEP_EVERY_MS;
-    this.timers.put(dueAt, 'body', Shelf.bodies + numberSlot(bodyId));
+    this.timers.put(dueAt, 'body', Shelf.bodies + slot);
+    this.sweptBytes.set(slot, bodyBytes);
   }
 
   /** Gives each message with its body, or undefined where that is damaged or has been deleted. */

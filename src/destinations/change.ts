@@ -25,7 +25,7 @@ export class Change {
   }
 
   add(queue: Queue, message: Message): void {
-    this.needsFlush ||= queue.isDurable(message) || queue.isDeep;
+    this.needsFlush ||= queue.isDurable(message);
     this.arrivals = plus(this.arrivals, queue.add(message));
     this.count(message);
   }

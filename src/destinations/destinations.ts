@@ -89,13 +89,13 @@ export class Destinations {
     for (const queue of this.queues.byName.values()) this.queues.applyPolicy(queue);
   }
 
-  /** Whether senders are outrunning the disk. They should wait, through `whenRoom`. */
-  get isBehind(): boolean {
-    return this.journal.isBehind || this.stage.isCrowded;
+  /** Above 1, senders are outrunning the disk. They should wait, through `whenRoom`. */
+  get load(): number {
+    return Math.max(this.journal.load, this.stage.load);
   }
 
   whenRoom(task: () => void): void {
-    if (this.journal.isBehind) this.journal.whenRoom(task);
+    if (this.journal.load > 1) this.journal.whenRoom(task);
     else this.journal.inTurn(task);
   }
 

@@ -26,9 +26,10 @@ export class Stage {
     private readonly topics: Topics,
   ) {}
 
-  get isCrowded(): boolean {
+  /** Above 1, more waits than should be shown in one turn. */
+  get load(): number {
     const mostBytes = Math.min(MOST_UNSHOWN.bytes, this.services.memory.limitBytes / 8);
-    return this.unshownEffort > MOST_UNSHOWN.effort || this.unshownBytes > mostBytes;
+    return Math.max(this.unshownEffort / MOST_UNSHOWN.effort, this.unshownBytes / mostBytes);
   }
 
   /** For a message's id, which is thereby also its place in any topic's history. */

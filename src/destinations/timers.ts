@@ -89,8 +89,8 @@ export class Timers {
     this.state = 'firing';
     while (this.state === 'firing' && this.nextDue <= this.clock.now()) {
       const due = await this.takeDue();
-      // What a timer is about can be read, and is shown to consumers, only once it is flushed.
-      if (due.length > 0) await this.journal.flushed();
+      // What a timer is about is shown to consumers only once it is flushed.
+      if (due.length > 0) await this.journal.room();
       for (const [kind, handler] of this.handlers) {
         const slots = due.filter((slot) => slot[NUMBER_BYTES] === kind);
         if (slots.length > 0) await this.fire(slots, handler);

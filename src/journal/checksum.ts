@@ -3,17 +3,17 @@ import { crc32 } from 'node:zlib';
 // LevelDB does not verify what it reads, so each value ends in a checksum of itself and its key.
 export const CHECKSUM_BYTES = 4;
 
-function checksum(key: string, value: Buffer): number {
+export function checksum(key: string, value: Buffer): number {
   // zlib answers 0 for an empty buffer that has no memory behind it, whatever the starting value.
   return value.length === 0 ? crc32(key) : crc32(value, crc32(key));
 }
 
-export function sealed(key: string, value: Buffer): Buffer {
-  return sealInto(Buffer.allocUnsafe(value.length + CHECKSUM_BYTES), key, value);
-}
-
 /** `stored` is just large enough. */
-export function sealInto(stored: Buffer, key: string, value: Buffer): Buffer {
+export function sealed(
+  key: string,
+  value: Buffer,
+  stored: Buffer = Buffer.allocUnsafe(value.length + CHECKSUM_BYTES),
+): Buffer {
   stored.set(value);
   stored.writeUInt32LE(checksum(key, value), value.length);
   return stored;

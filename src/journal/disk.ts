@@ -45,7 +45,8 @@ export class Disk {
     this.alarm?.cancel();
   }
 
-  deleted(key: string, bytes: number): void {
+  /** What the key held, about `bytes`, has been deleted or written over. */
+  replaced(key: string, bytes: number): void {
     this.note(key.slice(0, SHELF_BYTES), { from: key, to: `${key}\0`, bytes: bytes + TOMBSTONE_BYTES });
   }
 

@@ -4,30 +4,28 @@ import type { Alarm, Clock } from '../runtime/clock.ts';
 import { type StompError, storeUnavailable } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
 import { once } from '../runtime/once.ts';
-import { Batch } from './batch.ts';
+import { Checkpoints } from './checkpoints.ts';
 import { Disk } from './disk.ts';
-import { FORMAT_KEY, FORMAT_VERSION, numberSlot, printableKey, Shelf, STATE_KEY } from './keys.ts';
-import { Operation } from './log-record.ts';
+import { numberSlot, printableKey, Shelf } from './keys.ts';
+import { LogRecord, Operation } from './log-record.ts';
 import { Reader } from './reader.ts';
-import { Recent } from './recent.ts';
 import { type Recovered, recover, type State } from './recovery.ts';
-import type { Store, Write } from './store.ts';
+import type { Entry, Store } from './store.ts';
 import { Turns } from './turns.ts';
 
 // A change that no one waits for rides with the next write, or goes after this long.
 const UNHURRIED_MS = 5;
 // An idle disk starts on this much while the other sockets are still being read.
-const EARLY_BATCH_BYTES = 32 << 10;
-const FULL_BATCH_BYTES = 4 << 20;
-// A checkpoint comes at the first of these. The count keeps it to a few milliseconds of the event loop.
-const CHECKPOINT = { changes: 8192, heldBytes: 8 << 20, logBytes: 32 << 20, logRecords: 512, ms: 3000 };
+const EARLY_RECORD_BYTES = 32 << 10;
+const FULL_RECORD_BYTES = 4 << 20;
+// Changes may outgrow a checkpoint by this much while the one before is being saved.
+const FULL_CHECKPOINT = 1.25;
 
 /**
  * - `log`: durable with the next write.
- * - `store`: the same, but straight under its own key, for what is large or will stay. Unreadable until that write is done.
  * - `memory`: written only if it is still there at the next checkpoint.
  */
-export type Keep = 'log' | 'store' | 'memory';
+export type Keep = 'log' | 'memory';
 
 /**
  * The broker's durable state: keys and values, changed at once in memory and made durable in groups.
@@ -47,29 +45,26 @@ export class Journal {
   beforeWrite: () => void = () => {};
   afterWrite: (tookMs: number) => void = () => {};
 
+  private readonly checkpoints: Checkpoints;
   private readonly turns = new Turns();
   private readonly waitingForRoom = new Denque<() => void>();
-  private readonly unflushed = new Set<(error: Error) => void>();
+  private readonly unsettled = new Set<(error: Error) => void>();
   private readonly writeSoon: () => void;
   private readonly writeEarly = once(queueMicrotask, () => this.write());
-  private state: State;
+  private readonly state: State;
   private lastWrite: number;
-  private recent: Recent;
-  private unsaved: Recent;
-  private batch = new Batch();
-  private lastBatch = new Batch();
-  private logBytes = 0;
+  private record = new LogRecord();
+  private lastRecord = new LogRecord();
   private isWriting = false;
-  private isCheckpointDue = true;
   private unhurried: Alarm | undefined;
-  private checkpointAlarm: Alarm | undefined;
   private refusal: StompError | undefined;
   private reportFailure: (error: Error) => void = () => {};
 
   static async open(store: Store, clock: Clock, log: Log): Promise<Journal> {
     const journal = new Journal(store, clock, log, await recover(store));
     await journal.disk.watch();
-    await journal.checkpointed(false);
+    journal.state.closedCleanly = false;
+    await journal.checkpointed();
     return journal;
   }
 
@@ -77,16 +72,17 @@ export class Journal {
     private readonly store: Store,
     private readonly clock: Clock,
     log: Log,
-    recovered: Recovered,
+    { state, lastWrite, recent }: Recovered,
   ) {
-    ({ state: this.state, lastWrite: this.lastWrite, recent: this.recent } = recovered);
-    this.unsaved = this.recent;
-    this.startId = this.state.lastId;
-    this.crashedAtId = this.state.crashedAtId;
+    this.state = state;
+    this.lastWrite = lastWrite;
+    this.startId = state.lastId;
+    this.crashedAtId = state.crashedAtId;
     this.writeSoon = once(clock.nextTurn.bind(clock), () => this.write());
     this.disk = new Disk(store, clock, (error) => this.fail(error));
+    this.checkpoints = new Checkpoints(store, this.disk, clock, recent, this.writeSoon);
     this.reader = new Reader(store, {
-      unsaved: () => this.unsaved,
+      unsaved: () => this.checkpoints.unsaved,
       fail: (error) => this.fail(error),
       damaged: (key) => {
         this.damagedRecords++;
@@ -106,44 +102,41 @@ export class Journal {
 
   /** Sets a key that does not exist. */
   add(shelf: string, slot: string, value: Buffer, keep: Keep): void {
-    if (keep === 'store') {
-      this.batch.set(shelf + slot, value);
-    } else if (!this.recent.set(shelf, slot, value, true, keep === 'memory').isVolatile) {
-      this.batch.record.append(Operation.add, shelf, slot, value);
-    }
+    const { isVolatile } = this.checkpoints.recent.set(shelf, slot, value, true, keep === 'memory');
+    if (!isVolatile) this.record.append(Operation.add, shelf, slot, value);
     this.changed();
   }
 
   /** Sets a key that may exist. One that is only in memory stays so. */
   put(shelf: string, slot: string, value: Buffer): void {
-    if (!this.recent.set(shelf, slot, value, false, false).isVolatile)
-      this.batch.record.append(Operation.put, shelf, slot, value);
+    const { isVolatile } = this.checkpoints.recent.set(shelf, slot, value, false, false);
+    if (!isVolatile) this.record.append(Operation.put, shelf, slot, value);
     this.changed();
   }
 
   /** `bytes` is about the size of the value. */
   delete(shelf: string, slot: string, bytes = 0): void {
-    if (this.recent.delete(shelf, slot, bytes)) this.batch.record.append(Operation.delete, shelf, slot, NO_BYTES);
+    if (this.checkpoints.recent.delete(shelf, slot, bytes)) this.record.append(Operation.delete, shelf, slot, NO_BYTES);
     this.changed();
   }
 
   /** Makes a key that was added to memory durable after all. */
   makeDurable(shelf: string, slot: string): void {
-    const change = this.recent.find(shelf, slot);
+    const change = this.checkpoints.unsaved.latest(shelf, slot);
     if (!change?.isVolatile || !change.value) return;
     change.isVolatile = false;
-    this.add(shelf, slot, change.value, 'log');
+    this.put(shelf, slot, change.value);
   }
 
   /** Runs `task` once all changes so far are on disk, and after every task given before it. */
   afterFlush(task: () => void): void {
-    if (this.hasUnwritten) {
-      this.turns.afterNextWrite(task);
-      this.writeSoon();
-      if (!this.isWriting && this.batch.bytes >= EARLY_BATCH_BYTES) this.writeEarly();
-    } else {
+    if (this.record.isEmpty) {
       this.turns.afterWriteInFlight(task);
+      return;
     }
+    this.turns.afterNextWrite(task);
+    this.writeSoon();
+    if (!this.isWriting && this.record.length >= EARLY_RECORD_BYTES) this.writeEarly();
   }
 
   /** Runs `task` after every task given before it, which may be at once. */
@@ -152,25 +145,29 @@ export class Journal {
   }
 
   flushed(): Promise<void> {
-    return new Promise((resolve, reject) => {
-      if (this.refusal) throw this.refusal;
-      this.unflushed.add(reject);
-      this.afterFlush(() => {
-        this.unflushed.delete(reject);
-        resolve();
-      });
-    });
+    return this.promised((task) => this.afterFlush(task));
   }
 
-  /** Whether changes are coming faster than the disk takes them. Those who can wait should, through `whenRoom`. */
-  get isBehind(): boolean {
-    const { count, bytes } = this.recent;
-    return this.batch.bytes > FULL_BATCH_BYTES || count > 3 * CHECKPOINT.changes || bytes > 3 * CHECKPOINT.heldBytes;
+  /** Every key, as they all stood at one moment after this call. */
+  async *snapshot(): AsyncIterable<Entry[]> {
+    await this.checkpointed();
+    yield* this.store.snapshot();
+  }
+
+  /** Above 1, changes are coming faster than the disk takes them. Those who can wait should, through `whenRoom`. */
+  get load(): number {
+    return Math.max(this.record.length / FULL_RECORD_BYTES, this.checkpoints.load / FULL_CHECKPOINT);
   }
 
   whenRoom(task: () => void): void {
     this.waitingForRoom.push(task);
-    this.writeSoon();
+    this.hurry();
+  }
+
+  /** For a long job between its steps. Resolves once its changes so far are on disk, and there is room for more. */
+  async room(): Promise<void> {
+    await this.flushed();
+    if (this.load > 1) await this.promised((task) => this.whenRoom(task));
   }
 
   /** Lets work run that no one waits for. It ends quietly with the journal; any other error is a fault of ours. */
@@ -182,111 +179,84 @@ export class Journal {
 
   /** Finishes writing, unless the store has failed, and closes it. */
   async close(): Promise<void> {
-    await this.checkpointed(true).catch(() => {});
+    this.state.closedCleanly = true;
+    await this.checkpointed().catch(() => {});
     this.stop();
     await this.store.close();
   }
 
-  private get hasUnwritten(): boolean {
-    return !this.batch.isEmpty || this.isCheckpointDue;
+  private checkpointed(): Promise<void> {
+    return this.promised((task) => this.checkpoints.afterNext(task));
   }
 
-  private checkpointed(closedCleanly: boolean): Promise<void> {
-    this.state.closedCleanly = closedCleanly;
-    this.isCheckpointDue = true;
-    return this.flushed();
+  /** Resolves when `schedule` runs its task, and rejects if the journal ends first. */
+  private promised(schedule: (task: () => void) => void): Promise<void> {
+    return new Promise((resolve, reject) => {
+      if (this.refusal) throw this.refusal;
+      this.unsettled.add(reject);
+      schedule(() => {
+        this.unsettled.delete(reject);
+        resolve();
+      });
+    });
   }
 
   private changed(): void {
     if (this.refusal) return;
-    const { count, bytes, deadBytes } = this.recent;
-    if (count >= CHECKPOINT.changes || bytes + deadBytes >= CHECKPOINT.heldBytes) this.checkpointSoon();
-    this.checkpointAlarm ??= this.clock.after(CHECKPOINT.ms, () => this.checkpointSoon());
-    if (!this.unhurried && this.hasUnwritten) this.unhurried = this.clock.after(UNHURRIED_MS, () => this.hurry());
+    this.checkpoints.changed();
+    if (!this.unhurried && !this.record.isEmpty) this.unhurried = this.clock.after(UNHURRIED_MS, () => this.hurry());
   }
 
   private hurry(): void {
-    this.unhurried = undefined;
-    if (this.hasUnwritten) this.turns.afterNextWrite(() => {});
-    this.writeSoon();
-  }
-
-  private checkpointSoon(): void {
-    this.isCheckpointDue = true;
-    this.writeSoon();
+    this.afterFlush(() => {});
   }
 
   private get isWriteWanted(): boolean {
-    return this.turns.awaitsNextWrite || this.isCheckpointDue || this.waitingForRoom.length > 0;
+    return this.turns.awaitsNextWrite || this.checkpoints.isReady;
   }
 
   private write(): void {
     if (this.isWriting || this.refusal || !this.isWriteWanted) return;
     this.beforeWrite();
-    const writes = this.seal();
-    const saved = this.recent;
-    const startedAt = this.clock.uptime();
     this.isWriting = true;
     this.turns.writeStarted();
-    this.store.write(writes).then(
-      () => {
-        if (this.refusal) return;
-        this.isWriting = false;
-        this.unsaved = saved;
-        this.afterWrite(this.clock.uptime() - startedAt);
-        if (this.isWriteWanted) this.writeSoon();
-        this.turns.writeDone();
-      },
+    const logged = this.record.isEmpty ? Promise.resolve() : this.append();
+    logged.then(
+      () => this.written(),
       (error: unknown) => this.fail(error),
     );
-    for (let count = this.waitingForRoom.length; count > 0 && !this.isBehind; count--) this.waitingForRoom.shift()?.();
+    if (this.checkpoints.isReady) {
+      const state = { ...this.state, checkpoint: this.lastWrite };
+      this.checkpoints.save(state, logged).catch((error: unknown) => this.fail(error));
+    }
+    for (let count = this.waitingForRoom.length; count > 0 && this.load <= 1; count--) this.waitingForRoom.shift()?.();
   }
 
-  /** Takes all that is unwritten, as a log record or a checkpoint. */
-  private seal(): Write[] {
-    const { batch } = this;
-    this.lastWrite++;
-    const isLogLong =
-      this.logBytes + batch.record.length > CHECKPOINT.logBytes ||
-      this.lastWrite - this.state.checkpoint > CHECKPOINT.logRecords;
-    if (this.isCheckpointDue || isLogLong) {
-      this.checkpoint(batch);
-    } else {
-      batch.sealRecord(Shelf.log + numberSlot(this.lastWrite), this.state.lastId);
-      this.logBytes += batch.record.length;
-    }
-    this.disk.freeBytes -= batch.bytes;
-    this.batch = this.lastBatch;
-    this.batch.reuseBuffers();
-    this.lastBatch = batch;
+  /** Adds all that is unwritten to the log, as one record. */
+  private async append(): Promise<void> {
+    const { record, store, checkpoints } = this;
+    const slot = numberSlot(++this.lastWrite);
+    const entry = record.seal(Shelf.log + slot, this.state.lastId);
+    const startedAt = this.clock.uptime();
+    this.record = this.lastRecord;
+    this.record.clear();
+    this.lastRecord = record;
     this.unhurried?.cancel();
     this.unhurried = undefined;
-    return batch.writes.splice(0);
+    this.disk.freeBytes -= record.length;
+    checkpoints.logBytes += record.length;
+    // Where the log is keys like any other, the next checkpoint deletes them.
+    if (!store.log) checkpoints.recent.delete(Shelf.log, slot, record.length);
+    checkpoints.changed();
+    await (store.log?.append(entry) ?? store.write([entry]));
+    this.afterWrite(this.clock.uptime() - startedAt);
   }
 
-  /** Gives each recent change a key of its own, and drops the log that held them. */
-  private checkpoint(batch: Batch): void {
-    for (const [shelf, slots] of this.recent.shelves) {
-      for (const [slot, { value, deadBytes }] of slots.entries) {
-        const key = shelf + slot;
-        batch.set(key, value);
-        if (!value) this.disk.deleted(key, deadBytes);
-      }
-    }
-    for (let number = this.state.checkpoint + 1; number < this.lastWrite; number++) {
-      const key = Shelf.log + numberSlot(number);
-      batch.set(key, undefined);
-      this.disk.deleted(key, this.logBytes);
-      this.logBytes = 0;
-    }
-    if (this.state.checkpoint === 0) batch.writes.push([FORMAT_KEY, Buffer.from(String(FORMAT_VERSION))]);
-    this.state.checkpoint = this.lastWrite;
-    batch.set(STATE_KEY, Buffer.from(JSON.stringify(this.state)));
-    this.recent.later = new Recent();
-    this.recent = this.recent.later;
-    this.isCheckpointDue = false;
-    this.checkpointAlarm?.cancel();
-    this.checkpointAlarm = undefined;
+  private written(): void {
+    if (this.refusal) return;
+    this.isWriting = false;
+    if (this.isWriteWanted) this.writeSoon();
+    this.turns.writeDone();
   }
 
   // After one failed write LevelDB may confirm later ones and lose them, so any failure ends this journal.
@@ -298,10 +268,10 @@ export class Journal {
   private stop(cause?: unknown): StompError {
     this.refusal ??= Object.assign(storeUnavailable(), { cause });
     this.unhurried?.cancel();
-    this.checkpointAlarm?.cancel();
+    this.checkpoints.stop();
     this.disk.stop();
-    for (const reject of this.unflushed) reject(this.refusal);
-    this.unflushed.clear();
+    for (const reject of this.unsettled) reject(this.refusal);
+    this.unsettled.clear();
     return this.refusal;
   }
 }

@@ -39,7 +39,7 @@ export const STATE_KEY = `${Shelf.state}state`;
 
 /** Holds the format version as plain digits, with no checksum, so that every version can read it. */
 export const FORMAT_KEY = `${Shelf.state}format`;
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
 
 /** A key as an operator can read it. */
 export function printableKey(key: string): string {

@@ -1,52 +1,32 @@
 import { statfs } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Level } from 'level';
 import type { Log } from '../runtime/log.ts';
+import { OneAtATime } from '../runtime/one-at-a-time.ts';
 import { type Damage, damagedStore } from './damage.ts';
-import { addNote, logBytes, whyUnopened } from './level/folder.ts';
+import { END } from './keys.ts';
+import { Database } from './level/database.ts';
+import { addNote, sizesIn, whyUnopened } from './level/folder.ts';
 import { type Inspection, inspect, scrub } from './level/inspection.ts';
-import { fileName, type Table } from './level/manifest.ts';
-import { Marks } from './level/marks.ts';
+import { JournalFiles } from './level/journal-files.ts';
+import type { Table } from './level/manifest.ts';
+import { sweep } from './level/sweep.ts';
+import { pagesWithValues, withValues } from './level/value-file.ts';
+import { ValueFiles } from './level/value-files.ts';
 import type { Entry, KeyRange, OpenStore, ReadLimit, Store, Write } from './store.ts';
 
-/** What `level` has on Node beyond the types that it shares with browsers. */
-type Database = Level<Buffer, Buffer> & {
-  approximateSize(from: Buffer, to: Buffer): Promise<number>;
-  compactRange(from: Buffer, to: Buffer): Promise<void>;
-  getProperty(name: string): string;
-};
-
-const OPTIONS = {
-  keyEncoding: 'buffer',
-  valueEncoding: 'buffer',
-  // Most of what is written is deleted within seconds, so compressing it would be wasted.
-  compression: false,
-  writeBufferSize: 16 << 20,
-  // Open tables are mapped into memory. This is about the least that LevelDB allows.
-  maxOpenFiles: 74,
-  blockSize: 16 << 10,
-};
-
-// A chained batch is much the faster for many keys, but its copy of them is freed only by the garbage collector.
-const MOST_LISTED_KEYS = 64;
 const SNAPSHOT_PAGE = { count: 2048, bytes: 2 << 20 };
-// Reclaiming rewrites what still lives in the range, so it waits until this share of the range is dead.
+// Reclaiming goes through all that still lives, so it waits until this share is dead.
 const WORTHWHILE_SHARE = 1 / 3;
-const BUSY_FOR_MS = 3000;
 const SCRUB_EVERY_MS = 24 * 3_600_000;
-
-const bytesOf = (key: string): Buffer => Buffer.from(key, 'latin1');
-const entryOf = ([key, value]: [Buffer, Buffer]): Entry => [key.toString('latin1'), value];
 
 export function levelStore(folder: string, log: Log): OpenStore {
   return async () => {
     let db: Database | undefined;
     try {
       const inspection = await inspect(folder);
-      db = new Level<Buffer, Buffer>(folder, OPTIONS) as Database;
-      await db.open();
+      db = await Database.open(folder, inspection.lastSequence);
       for (const damage of inspection.toNote) await addNote(folder, damage);
-      return new LevelStore(db, folder, log, inspection);
+      return new LevelStore(db, await ValueFiles.open(folder), folder, log, inspection);
     } catch (error) {
       await db?.close();
       throw whyUnopened(folder, error);
@@ -54,20 +34,22 @@ export function levelStore(folder: string, log: Log): OpenStore {
   };
 }
 
+/** A data folder: LevelDB, with the log and the bulk of any backlog in plain files beside it. */
 class LevelStore implements Store {
+  readonly log: JournalFiles;
   readonly lost: Promise<Error>;
-  private readonly marks: Marks;
+  private readonly writing = new OneAtATime();
   private readonly closing = new AbortController();
-  private bufferedBytes = 0;
-  private bufferFilledAt = -Infinity;
+  private unsweptBytes = 0;
 
   constructor(
     private readonly db: Database,
+    private readonly files: ValueFiles,
     private readonly folder: string,
-    private readonly log: Log,
-    { damage, unchecked, lastSequence }: Inspection,
+    private readonly logger: Log,
+    { damage, unchecked }: Inspection,
   ) {
-    this.marks = new Marks(folder, lastSequence);
+    this.log = new JournalFiles(folder, (lostEnd) => this.note(lostEnd));
     for (const each of damage) this.report(each);
     this.lost = new Promise((resolve) => {
       this.scrubUntilFatal(unchecked).then(resolve, (error: Error) => this.closing.signal.aborted || resolve(error));
@@ -78,102 +60,104 @@ class LevelStore implements Store {
     return true;
   }
 
-  async write(writes: readonly Write[]): Promise<void> {
-    await (writes.length > MOST_LISTED_KEYS ? this.writeChained(writes) : this.writeListed(writes));
-    this.marks.add(writes.length);
-    for (const [key, value] of writes) this.bufferedBytes += key.length + (value?.length ?? 0);
-    if (this.bufferedBytes < OPTIONS.writeBufferSize) return;
-    this.bufferedBytes = 0;
-    this.bufferFilledAt = performance.now();
+  write(writes: readonly Write[]): Promise<void> {
+    return this.writeInTurn(async () => writes);
   }
 
-  private writeListed(writes: readonly Write[]): Promise<void> {
-    const operations = writes.map(([key, value]) =>
-      value ? { type: 'put' as const, key: bytesOf(key), value } : { type: 'del' as const, key: bytesOf(key) },
-    );
-    return this.db.batch(operations, { sync: true });
-  }
-
-  private writeChained(writes: readonly Write[]): Promise<void> {
-    const batch = this.db.batch();
-    for (const [key, value] of writes) {
-      if (value) batch.put(bytesOf(key), value);
-      else batch.del(bytesOf(key));
-    }
-    return batch.write({ sync: true });
-  }
-
-  async read({ from, to }: KeyRange, limit: ReadLimit): Promise<Entry[]> {
-    const iterator = this.db.iterator({ gte: bytesOf(from), lt: bytesOf(to), highWaterMarkBytes: limit.bytes });
+  async read(range: KeyRange, limit: ReadLimit): Promise<Entry[]> {
+    const release = this.files.hold();
     try {
-      const entries = (await iterator.nextv(limit.count)).map(entryOf);
-      // The binding keeps a copy of its last answer until the iterator is collected, and V8 does not know its size.
-      if (entries.length > 1) await iterator.nextv(1);
-      return entries;
+      return await withValues(this.folder, await this.db.read(range, limit), limit.bytes);
     } finally {
-      await iterator.close();
+      release();
     }
   }
 
-  get(keys: string[]): Promise<(Buffer | undefined)[]> {
-    return this.db.getMany(keys.map(bytesOf), { fillCache: false });
+  async get(keys: string[]): Promise<(Buffer | undefined)[]> {
+    const release = this.files.hold();
+    try {
+      const stored = await this.db.get(keys);
+      const found = keys.map((key, at): Write => [key, stored[at]]).filter((entry): entry is Entry => !!entry[1]);
+      const entries = (await withValues(this.folder, found)).reverse();
+      return stored.map((each) => each && entries.pop()?.[1]);
+    } finally {
+      release();
+    }
   }
 
   async *snapshot(): AsyncIterable<Entry[]> {
-    const iterator = this.db.iterator({ highWaterMarkBytes: SNAPSHOT_PAGE.bytes });
+    const release = this.files.hold();
     try {
-      for (;;) {
-        const entries = await iterator.nextv(SNAPSHOT_PAGE.count);
-        if (entries.length === 0) return;
-        yield entries.map(entryOf);
+      for await (const stored of this.db.snapshot(SNAPSHOT_PAGE)) {
+        yield* pagesWithValues(this.folder, stored, SNAPSHOT_PAGE.bytes);
       }
     } finally {
-      await iterator.close();
+      release();
     }
   }
 
-  async reclaim({ from, to }: KeyRange, deadBytes: number): Promise<boolean> {
-    const rangeBytes = await this.db.approximateSize(bytesOf(from), bytesOf(to));
+  async reclaim(range: KeyRange, deadBytes: number): Promise<boolean> {
+    const rangeBytes = await this.db.bytesIn(range);
     if (deadBytes < WORTHWHILE_SHARE * rangeBytes) return false;
     // A compaction that we ask for lasts while new tables keep coming, and starves LevelDB's own. Each round of it then
     // rewrites all of a growing backlog. So under heavy writing it waits, unless most of the store is dead.
-    const isBusy = performance.now() - this.bufferFilledAt < BUSY_FOR_MS;
-    if (isBusy && 2 * Math.min(deadBytes, rangeBytes) < (await this.space()).usedBytes) return false;
-    await this.db.compactRange(bytesOf(from), bytesOf(to));
+    const { usedBytes } = await this.space();
+    if (this.db.isBusy && 2 * Math.min(deadBytes, rangeBytes + this.files.bytes) < usedBytes) return false;
+    await this.db.compact(range);
+    this.unsweptBytes += deadBytes;
+    if (this.files.bytes > 0 && this.unsweptBytes >= WORTHWHILE_SHARE * (await this.savedBytes())) {
+      this.unsweptBytes = 0;
+      await sweep(this.db, this.files, (read) => this.writeInTurn(read));
+    }
     return true;
   }
 
   async space(): Promise<{ usedBytes: number; freeBytes: number }> {
     const { bavail, bsize } = await statfs(this.folder);
-    const tableBytes = await this.db.approximateSize(bytesOf('\0'), bytesOf('\xff'));
-    return { usedBytes: tableBytes + (await logBytes(this.folder)), freeBytes: bavail * bsize };
+    let usedBytes = await this.savedBytes();
+    for (const [, bytes] of await sizesIn(this.folder, /\.(log|journal)$/)) usedBytes += bytes;
+    return { usedBytes, freeBytes: bavail * bsize };
   }
 
-  async close(): Promise<void> {
+  close(): Promise<void> {
     this.closing.abort();
-    await this.db.close();
-    this.marks.close();
+    return this.writing.run(() => this.log.close().finally(() => this.db.close()));
+  }
+
+  private async savedBytes(): Promise<number> {
+    return this.files.bytes + (await this.db.bytesIn({ from: '\0', to: END }));
+  }
+
+  private writeInTurn(decide: () => Promise<readonly Write[]>): Promise<void> {
+    return this.writing.run(async () => {
+      this.closing.signal.throwIfAborted();
+      await this.files
+        .write(await decide(), (rest) => this.db.write(rest))
+        .catch((error: unknown) => {
+          // After one failed write LevelDB may confirm later ones and lose them.
+          this.closing.abort(error);
+          throw error;
+        });
+    });
   }
 
   private async scrubUntilFatal(first: Table[]): Promise<Error> {
     const { signal } = this.closing;
-    for (let tables = first; ; tables = this.tables()) {
+    for (let tables = first; ; tables = this.db.tables()) {
       for await (const damage of scrub(this.folder, tables, signal)) {
+        if (damage.isFatal) return this.note(damage).then(() => damagedStore(damage.what));
         this.report(damage);
-        if (!damage.isFatal) continue;
-        await addNote(this.folder, damage);
-        return damagedStore(damage.what);
       }
       await sleep(SCRUB_EVERY_MS, undefined, { signal, ref: false });
     }
   }
 
-  private tables(): Table[] {
-    const lines = this.db.getProperty('leveldb.sstables').matchAll(/^ (\d+):(\d+)\[/gm);
-    return [...lines].map(([, number, bytes]) => ({ name: fileName(Number(number), 'ldb'), bytes: Number(bytes) }));
+  private note(damage: Damage): Promise<void> {
+    this.report(damage);
+    return addNote(this.folder, damage);
   }
 
   private report({ what }: Damage): void {
-    this.log.error({ damage: what }, 'The store is damaged. Run "hoofbeat verify" to see what is affected.');
+    this.logger.error({ damage: what }, 'The store is damaged. Run "hoofbeat verify" to see what is affected.');
   }
 }

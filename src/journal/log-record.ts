@@ -1,5 +1,6 @@
 import { CHECKSUM_BYTES, sealedInPlace } from './checksum.ts';
 import { NUMBER_BYTES, SHELF_BYTES } from './keys.ts';
+import type { Entry } from './store.ts';
 
 // A record is the last id given out, then for each change: operation (1), slot length (1), value length (4), key, value.
 const CHANGE_BYTES = 6;
@@ -40,9 +41,9 @@ export class LogRecord {
     this.length = end;
   }
 
-  seal(key: string, lastId: number): Buffer {
+  seal(key: string, lastId: number): Entry {
     this.buffer.writeUIntLE(lastId, 0, NUMBER_BYTES);
-    return sealedInPlace(key, this.buffer, this.length);
+    return [key, sealedInPlace(key, this.buffer, this.length)];
   }
 
   clear(): void {

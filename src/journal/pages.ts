@@ -4,7 +4,7 @@ import type { Entry, Store } from './store.ts';
 const PAGE = { count: 4096, bytes: 4 << 20 };
 
 /** A range of a store, a page at a time. */
-export async function* pagesOf(store: Store, start = '', to = END): AsyncGenerator<Entry[]> {
+export async function* pagesOf(store: Pick<Store, 'read'>, start = '', to = END): AsyncGenerator<Entry[]> {
   for (let from = start; ; ) {
     const entries = await store.read({ from, to }, PAGE);
     const last = entries.at(-1);

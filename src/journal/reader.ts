@@ -37,13 +37,15 @@ export class Reader {
     private readonly owner: Owner,
   ) {}
 
+  /** The answer can be taken once. */
   async page(shelf: string, from: string, to: string, limit: ReadLimit): Promise<() => Page> {
-    const recent = this.owner.unsaved();
+    const since = [this.owner.unsaved()];
     const stored = await this.inTurn(() => this.store.read({ from: shelf + from, to: shelf + to }, limit));
     const last = stored.at(-1);
     const next = last && `${last[0].slice(SHELF_BYTES)}\0`;
     return () => {
-      const changed = recent.between(shelf, from, next ?? to);
+      // It lets go, since an answer that is left lying in a long job would keep every later change in memory.
+      const changed = (since.pop() as Recent).between(shelf, from, next ?? to);
       const entries: Entry[] = [];
       for (const [key, bytes] of stored) {
         const slot = key.slice(SHELF_BYTES);

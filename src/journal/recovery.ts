@@ -1,15 +1,15 @@
 import { OperatorError } from '../runtime/errors.ts';
-import { unsealed } from './checksum.ts';
+import { sealed, unsealed } from './checksum.ts';
 import { damagedStore } from './damage.ts';
 import { END, FORMAT_KEY, FORMAT_VERSION, numberAt, SHELF_BYTES, Shelf, STATE_KEY } from './keys.ts';
 import { Operation, readLogRecord } from './log-record.ts';
 import { pagesOf } from './pages.ts';
 import { Recent } from './recent.ts';
-import type { Store } from './store.ts';
+import type { Entry, Store } from './store.ts';
 
 /** Written with each checkpoint. */
 export interface State {
-  /** The number of the write that was this checkpoint. Each later write left a log record under its number. */
+  /** The number of the last log record that it includes. */
   checkpoint: number;
   lastId: number;
   /** The last id given out before the latest crash. */
@@ -31,24 +31,38 @@ export async function recover(store: Store): Promise<Recovered> {
   const state = await readState(store);
   const recent = new Recent();
   let lastWrite = state.checkpoint;
+  const play = ([key, stored]: Entry): void => {
+    const number = numberAt(key, SHELF_BYTES);
+    const gap = gapBetween(lastWrite, number);
+    if (gap) throw damagedStore(gap);
+    const record = unsealed(key, stored);
+    if (!record) throw damagedStore(`write ${number} fails its checksum`);
+    state.lastId = replay(record, recent);
+    lastWrite = number;
+  };
+  // Even a store with a log of its own has these, if it was restored from one without.
   for await (const entries of pagesOf(store, Shelf.log, Shelf.log + END)) {
     for (const [key, stored] of entries) {
-      const number = numberAt(key, SHELF_BYTES);
-      const gap = gapBetween(lastWrite, number);
-      if (gap) throw damagedStore(gap);
-      const record = unsealed(key, stored);
-      if (!record) throw damagedStore(`write ${number} fails its checksum`);
-      state.lastId = replay(record, recent);
-      lastWrite = number;
+      play([key, stored]);
+      recent.delete(Shelf.log, key.slice(SHELF_BYTES), stored.length);
     }
   }
+  for (const entry of (await store.log?.read(lastWrite)) ?? []) play(entry);
   if (!state.closedCleanly) state.crashedAtId = state.lastId;
   return { state, lastWrite, recent };
 }
 
+/** What ends each checkpoint. */
+export function stateEntries(state: State): Entry[] {
+  return [
+    [FORMAT_KEY, Buffer.from(String(FORMAT_VERSION))],
+    [STATE_KEY, sealed(STATE_KEY, Buffer.from(JSON.stringify(state)))],
+  ];
+}
+
 /** What is wrong if the log record numbered `next` follows write `last`. */
 export function gapBetween(last: number, next: number): string | undefined {
-  if (next <= last) return `a checkpoint that followed write ${next} is missing`;
+  if (next <= last) return `write ${next} is in the log after its checkpoint`;
   return next > last + 1 ? `writes ${last + 1} to ${next - 1} are missing` : undefined;
 }
 
@@ -72,9 +86,14 @@ async function readState(store: Store): Promise<State> {
       "The store has data but no format version, so it is damaged or not Hoofbeat's. Use another.",
     );
   }
-  const state = format.toString() === String(FORMAT_VERSION) && stored && unsealed(STATE_KEY, stored);
+  const state = isKnownFormat(format) && stored && unsealed(STATE_KEY, stored);
   if (!state) throw damagedStore('its format version or last checkpoint cannot be read');
   return JSON.parse(state.toString()) as State;
+}
+
+/** Format 1 differs only in that it has no journal files, so it is read as it is. */
+export function isKnownFormat(format: Buffer | undefined): boolean {
+  return ['1', String(FORMAT_VERSION)].includes(String(format));
 }
 
 /** Given the values of FORMAT_KEY and RESTORING_KEY, refuses a store that is not damaged and yet cannot be used. */

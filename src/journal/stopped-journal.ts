@@ -1,11 +1,16 @@
-import { sealed, unsealed } from './checksum.ts';
-import { FORMAT_KEY, FORMAT_VERSION, numberAt, SHELF_BYTES, Shelf, STATE_KEY } from './keys.ts';
+import { unsealed } from './checksum.ts';
+import { FORMAT_KEY, numberAt, SHELF_BYTES, Shelf, STATE_KEY } from './keys.ts';
 import { Recent } from './recent.ts';
-import { checkUsable, gapBetween, RESTORING_KEY, replay, type State } from './recovery.ts';
+import { checkUsable, gapBetween, isKnownFormat, RESTORING_KEY, replay, type State, stateEntries } from './recovery.ts';
 import type { Entry, Write } from './store.ts';
 
-/** A store's entries from a key on, in order. */
-export type Pages = (from: string) => AsyncIterable<Entry[]>;
+/** A store that no broker has. */
+export interface StoppedStore {
+  /** Its entries from a key on, in order. */
+  pages(from: string): AsyncIterable<Entry[]>;
+  /** As `WriteLog.read`, if it has one. */
+  readLog?(after: number): Promise<Entry[]>;
+}
 
 /** Reads a store as a start would recover it, but changes nothing, and goes on past damage. */
 export class StoppedJournal {
@@ -14,10 +19,10 @@ export class StoppedJournal {
   private readonly recent = new Recent();
   private lastId = 0;
 
-  private constructor(private readonly pages: Pages) {}
+  private constructor(private readonly store: StoppedStore) {}
 
-  static async open(pages: Pages): Promise<StoppedJournal> {
-    const journal = new StoppedJournal(pages);
+  static async open(store: StoppedStore): Promise<StoppedJournal> {
+    const journal = new StoppedJournal(store);
     await journal.playLog(await journal.readCheckpoint());
     return journal;
   }
@@ -29,7 +34,7 @@ export class StoppedJournal {
     );
     const changed = new Set(changes.map(([key]) => key));
     const added = changes.filter(([, value]) => value).sort(byKey);
-    for await (const entries of this.pages('')) {
+    for await (const entries of this.store.pages('')) {
       const [last] = entries.at(-1) as Entry;
       const later = added.findIndex(([key]) => key > last);
       yield entries
@@ -44,19 +49,15 @@ export class StoppedJournal {
   /** What makes a store of those records, as if its broker had crashed. The last id may be in a lost write. */
   freshState(highestId: number): Entry[] {
     const lastId = Math.max(this.lastId, highestId);
-    const state: State = { checkpoint: 1, lastId, crashedAtId: lastId, closedCleanly: false };
-    return [
-      [FORMAT_KEY, Buffer.from(String(FORMAT_VERSION))],
-      [STATE_KEY, sealed(STATE_KEY, Buffer.from(JSON.stringify(state)))],
-    ];
+    return stateEntries({ checkpoint: 0, lastId, crashedAtId: lastId, closedCleanly: false });
   }
 
   private async readCheckpoint(): Promise<number | undefined> {
     const own = new Map<string, Buffer>();
-    for await (const entries of this.pages(Shelf.state)) for (const entry of entries) own.set(...entry);
+    for await (const entries of this.store.pages(Shelf.state)) for (const entry of entries) own.set(...entry);
     const [format, stored] = [own.get(FORMAT_KEY), own.get(STATE_KEY)];
     checkUsable(format, own.get(RESTORING_KEY));
-    if (String(format) !== String(FORMAT_VERSION)) this.damage.push('the format version cannot be read');
+    if (!isKnownFormat(format)) this.damage.push('the format version cannot be read');
     const text = stored && unsealed(STATE_KEY, stored);
     if (!text) return void this.damage.push('the last checkpoint cannot be read');
     const { checkpoint, lastId } = JSON.parse(text.toString()) as State;
@@ -66,8 +67,8 @@ export class StoppedJournal {
 
   private async playLog(checkpoint: number | undefined): Promise<void> {
     let last = checkpoint;
-    for await (const entries of this.pages(Shelf.log)) {
-      for (const [key, stored] of entries.filter(([key]) => key.startsWith(Shelf.log))) {
+    for await (const entries of this.logPages(checkpoint ?? 0)) {
+      for (const [key, stored] of entries) {
         const number = numberAt(key, SHELF_BYTES);
         const record = unsealed(key, stored);
         if (!record) {
@@ -83,6 +84,11 @@ export class StoppedJournal {
         last = number;
       }
     }
+  }
+
+  private async *logPages(checkpoint: number): AsyncGenerator<Entry[]> {
+    for await (const entries of this.store.pages(Shelf.log)) yield entries.filter(([key]) => key.startsWith(Shelf.log));
+    if (this.store.readLog) yield await this.store.readLog(checkpoint);
   }
 }
 

@@ -15,11 +15,25 @@ export type Entry = [key: string, value: Buffer];
 /** Sets a key, or deletes it if there is no value. */
 export type Write = [key: string, value: Buffer | undefined];
 
+/** A quicker place for the journal's log than keys are. A record has the key that it would have on the log's shelf. */
+export interface WriteLog {
+  /** The whole records numbered above `after`, in order. It changes nothing. */
+  read(after: number): Promise<Entry[]>;
+  /** Resolves when the record would survive a power cut. One is in flight at a time, and none before the first drop. */
+  append(record: Entry): Promise<void>;
+  /** A checkpoint begins, of all the records so far. */
+  cut(): void;
+  /** That checkpoint is in the store. */
+  dropBeforeCut(): Promise<void>;
+}
+
 /** What the journal needs of LevelDB, PostgreSQL or a simulated disk: ordered keys, and atomic durable writes. */
 export interface Store {
+  /** Without one, the log is kept as keys. */
+  readonly log?: WriteLog | undefined;
   /**
    * Applies all of `writes`, which name each key once, or none. Resolves when they would survive a power cut.
-   * The journal keeps one write in flight, and after a rejection only closes the store.
+   * The journal has at most a checkpoint and a log record in flight, and after a rejection only closes the store.
    */
   write(writes: readonly Write[]): Promise<void>;
   /** Entries in key order. Only an empty answer means that the range is empty. */

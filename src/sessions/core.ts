@@ -100,7 +100,7 @@ export class Core {
     const addresses = writable(destination, identity, this.access);
     const drafts = [readDraft(addresses, headers, body, sender, destinations.services.now)];
     for (const draft of drafts) checkSchedule(draft, identity, this.access);
-    if (destinations.isBehind) await this.journal.flushed();
+    await this.journal.room();
     const keys = await destinations.idempotencyKeys.read(drafts);
     if (this.refusal) throw this.refusal;
     destinations.router.commit(drafts, [], keys);

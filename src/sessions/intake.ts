@@ -12,6 +12,8 @@ const MOST_OWED_RECEIPTS = 16_384;
 // A connection that has kept the broker busy for this long lets the others have a turn.
 const TURN_MS = 4;
 const FRAMES_BETWEEN_LOOKS = 8;
+// One who sends a small frame at a time goes on while those who flood the disk wait for it.
+const LIGHT_SENDER = { bodyBytes: 4096, mostLoad: 1.5 };
 
 /** Obeys a connection's frames in order, and stops reading while they have to wait. */
 export class Intake {
@@ -79,7 +81,7 @@ export class Intake {
         frame = undefined;
         frame = this.next();
         if (!frame) break;
-        this.handle(frame);
+        this.handle(frame, count === 0);
       }
       // An HTTP request has no NUL, so its end would be waited for until connectTimeout.
       const { headers, command } = this.decoder;
@@ -109,10 +111,11 @@ export class Intake {
     return this.decoder.next();
   }
 
-  private handle(frame: Frame): void {
+  private handle(frame: Frame, isFirst: boolean): void {
     const { session } = this;
     const { destinations, journal } = session.core;
-    if (destinations.isBehind && (frame.command === 'SEND' || frame.command === 'COMMIT')) {
+    const mostLoad = isFirst && frame.body.length <= LIGHT_SENDER.bodyBytes ? LIGHT_SENDER.mostLoad : 1;
+    if ((frame.command === 'SEND' || frame.command === 'COMMIT') && destinations.load > mostLoad) {
       this.postponed = frame;
       destinations.whenRoom(this.wait());
       return;

@@ -1,4 +1,5 @@
 import { describe, expect, test, vi } from 'vitest';
+import type { WriteLog } from '../../src/journal/store.ts';
 import { attempts, DLQ, JOBS, KIB, NEWS, numbered, type World } from '../support/world.ts';
 import { bury, operate, pick, problem } from './support.ts';
 
@@ -6,14 +7,14 @@ const destination = DLQ;
 
 /** Lets `count` more writes through, and holds the rest until the function that it gives is called. */
 function holdWritesAfter(world: World, count: number) {
-  const { store } = world.core;
-  const write = store.write.bind(store);
+  const log = world.core.store.log as WriteLog;
+  const append = log.append;
   let [left, release] = [count, () => {}];
   const released = new Promise<void>((resolve) => {
     release = resolve;
   });
-  vi.spyOn(store, 'write').mockImplementation((writes) =>
-    left-- > 0 ? write(writes) : released.then(() => write(writes)),
+  vi.spyOn(log, 'append').mockImplementation((record) =>
+    left-- > 0 ? append(record) : released.then(() => append(record)),
   );
   return release;
 }

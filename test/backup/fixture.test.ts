@@ -11,11 +11,11 @@ const STORES = readdirSync(FIXTURES).filter((name) => name.startsWith('store-v')
 test('a store that this version leaves in a crash opens whole', async () => {
   const writer = await stocked();
   const { KEEP_STORE } = process.env;
-  await hoofbeat('backup', join(writer.dir, 'backup'), '--url', writer.httpUrl);
   await writer.kill();
   if (KEEP_STORE) cpSync(writer.dir, KEEP_STORE, { recursive: true, filter: (path) => !/LOG|LOCK|yaml/.test(path) });
   const broker = await prepared({ flags: ['--data', writer.dataDir] });
   await broker.start();
+  if (KEEP_STORE) await hoofbeat('backup', join(process.cwd(), KEEP_STORE, 'backup'), '--url', broker.httpUrl);
   await expectWhole(broker);
 });
 

@@ -91,7 +91,7 @@ test('after a failed write the broker steps down, keeps trying, and comes back o
   await vi.waitUntil(() => heard.length === 2, PATIENCE);
 
   gate.door = 'broken';
-  vi.spyOn(gate.store as Store, 'write').mockRejectedValue(new Error('no space left'));
+  vi.spyOn((gate.store as Store).log, 'append').mockRejectedValue(new Error('no space left'));
   client.send('SEND\ndestination:/queue/a\nreceipt:second\n\nnot confirmed\0');
   await once(client, 'close');
   expect(heard.slice(2)).toEqual([expect.stringMatching(/^ERROR\n.*code:store-unavailable/s)]);

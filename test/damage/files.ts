@@ -10,8 +10,10 @@ export function fileOf(folder: string, name: RegExp) {
   return paths.sort((a, b) => statSync(b).size - statSync(a).size)[0];
 }
 
+export const JOURNAL = /\.journal$/;
 export const LOG = /\.log$/;
 export const TABLE = /\.ldb$/;
+export const VALUES = /\.values$/;
 
 /** Flips a bit of the byte at an offset, or of the first byte of a text. */
 export function flip(file: string, where: number | string, bit = 0) {

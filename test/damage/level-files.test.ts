@@ -165,7 +165,7 @@ describe('a table', () => {
   });
 
   test('too large to check at the start is checked while serving, and then refused', async () => {
-    const folder = await tabled(upTo(20).map((n) => put(n, 1 << 20)));
+    const folder = await tabled(...upTo(20).map((n) => [put(n, 900_000)]));
     flip(fileOf(folder, TABLE), keyOf(3), 4);
     const store = await openLevel(folder);
     expect((await store.lost).message).toMatch(/damaged: bytes \d+ to \d+ of/);

@@ -5,7 +5,7 @@ import { describe, expect, test } from 'vitest';
 import { clientOf, drain, hoofbeat, LARGE, prepared } from '../backup/stock.ts';
 import { bodies } from '../support/client.ts';
 import type { BrokerProcess } from '../support/process.ts';
-import { cut, fileOf, flip, LOG, TABLE } from './files.ts';
+import { cut, fileOf, flip, JOURNAL, TABLE } from './files.ts';
 
 const QUEUE = '/queue/orders';
 const ORDERS = Array.from({ length: 100 }, (_, n) => `order ${n};`.padEnd(1000));
@@ -22,7 +22,6 @@ async function stopped(where: 'log' | 'table', orders = ORDERS) {
   return broker;
 }
 
-/** Flips a bit in the checkpointed record that holds `text`, which sorts before the dead log records that also do. */
 const flipInTable = ({ dataDir }: BrokerProcess, text: string) => flip(fileOf(dataDir, TABLE), text);
 
 const complaints = ({ log }: BrokerProcess) => log.filter(({ msg }) => /damaged/.test(msg));
@@ -42,7 +41,7 @@ async function salvaged({ dir, dataDir }: BrokerProcess) {
 
 test('a log that has lost confirmed writes from its end is served, and the loss is reported', async () => {
   const broker = await stopped('log');
-  const log = fileOf(broker.dataDir, LOG);
+  const log = fileOf(broker.dataDir, JOURNAL);
   cut(log, statSync(log).size - readFileSync(log).indexOf('order 97;'));
   await broker.start();
   expect(complaints(broker)).toMatchObject([{ damage: expect.stringMatching(/lost its end, with \d confirmed/) }]);
@@ -51,7 +50,7 @@ test('a log that has lost confirmed writes from its end is served, and the loss 
 
 test('a flipped bit in a log stops the start, and all other writes can be saved', async () => {
   const broker = await stopped('log');
-  flip(fileOf(broker.dataDir, LOG), 'order 50;');
+  flip(fileOf(broker.dataDir, JOURNAL), 'order 50;');
   await expect(broker.start()).rejects.toThrow(/exited with 1.*damaged.*hoofbeat verify/);
   const { report, rest } = await salvaged(broker);
   expect(report).toContain('/queue/orders has lost 1 of its 100 messages');

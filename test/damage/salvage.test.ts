@@ -6,9 +6,9 @@ import { Audit } from '../../src/destinations/audit.ts';
 import { StoppedFolder } from '../../src/journal/level/stopped-folder.ts';
 import { StoppedJournal } from '../../src/journal/stopped-journal.ts';
 import type { Entry, Write } from '../../src/journal/store.ts';
-import { copyOf, cut, fileOf, flip, LOG, TABLE } from './files.ts';
+import { copyOf, cut, fileOf, flip, JOURNAL, LOG, TABLE, VALUES } from './files.ts';
 
-const STORE = join(import.meta.dirname, '../fixtures/store-v1/data');
+const STORE = join(import.meta.dirname, '../fixtures/store-v2/data');
 
 async function mended(records: AsyncIterable<Write[]>) {
   const audit = new Audit();
@@ -20,7 +20,7 @@ async function mended(records: AsyncIterable<Write[]>) {
 
 async function salvaged(folder: string) {
   const stopped = await StoppedFolder.open(folder);
-  const journal = await StoppedJournal.open((from) => stopped.pages(from));
+  const journal = await StoppedJournal.open(stopped);
   const { damage, ...rest } = await mended(journal.records());
   return { ...rest, damage: [...stopped.damage, ...journal.damage, ...damage] };
 }
@@ -32,7 +32,7 @@ async function* once<Item>(item: Item) {
 test('whatever is flipped or cut off, any loss is reported, and what is saved is a sound store', async () => {
   const whole = await salvaged(STORE);
   expect(whole.damage).toEqual([]);
-  const spoils = fc.noBias(fc.tuple(fc.constantFrom(TABLE, LOG, /MANIFEST/), fc.nat(), fc.nat(9)));
+  const spoils = fc.noBias(fc.tuple(fc.constantFrom(TABLE, LOG, JOURNAL, VALUES, /MANIFEST/), fc.nat(), fc.nat(9)));
   for (const [name, place, bit] of fc.sample(spoils, { seed: 5, numRuns: 300 })) {
     const copy = copyOf(STORE);
     const file = fileOf(copy, name);

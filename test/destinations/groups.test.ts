@@ -110,6 +110,7 @@ test('a group on one queue has nothing to do with its namesake on another', asyn
 test('groups go on while the grouped messages that a restart has ended are still being cleared away', async () => {
   const world = await World.open();
   await world.send(JOBS, numbered(1100), { JMSXGroupID: 'a', persistent: false });
+  await world.advance(3000);
   // The clearing gets through one page, and then waits for the first write after those of the stop and the start.
   const delays = [0, 0, 10];
   world.disk.writes.delayMs = () => delays.shift() ?? 0;

@@ -21,7 +21,7 @@ async function all<Item>(source: AsyncIterable<Item>) {
 function packed({ lastId, changes }: ReturnType<typeof readLogRecord>) {
   const record = new LogRecord();
   for (const { operation, shelf, slot, value } of changes) record.append(operation, shelf, slot, value);
-  return record.seal('', lastId).subarray(0, record.length);
+  return record.seal('', lastId)[1].subarray(0, record.length);
 }
 
 const CHANGES = Object.values(Operation).map((operation) => ({

@@ -30,17 +30,17 @@ test('free space is measured twice a second', async () => {
 
 test('the range of what was deleted is reclaimed, once', async () => {
   const { clock, disk, reclaim } = await watched();
-  for (const slot of [5, 3, 9]) disk.deleted(keyOf(1, slot), 4 * MIB);
+  for (const slot of [5, 3, 9]) disk.replaced(keyOf(1, slot), 4 * MIB);
   await clock.advance(60_000);
   expect(reclaim.mock.calls).toMatchObject([[{ from: keyOf(1, 3), to: `${keyOf(1, 9)}\0` }, expect.any(Number)]]);
 });
 
 test('a little garbage is left alone, until that of many queues adds up', async () => {
   const { clock, disk, reclaim } = await watched();
-  disk.deleted(keyOf(1, 1), MIB);
+  disk.replaced(keyOf(1, 1), MIB);
   await clock.advance(20_000);
   expect(reclaim).not.toHaveBeenCalled();
-  for (let queue = 2; queue <= 10; queue++) disk.deleted(keyOf(queue, 1), MIB);
+  for (let queue = 2; queue <= 10; queue++) disk.replaced(keyOf(queue, 1), MIB);
   await clock.advance(20_000);
   expect(reclaim.mock.calls).toMatchObject([[{ from: keyOf(1, 1), to: `${keyOf(10, 1)}\0` }, expect.any(Number)]]);
 });
@@ -48,9 +48,9 @@ test('a little garbage is left alone, until that of many queues adds up', async 
 test('garbage that is not yet worth the work is offered again, with what has joined it', async () => {
   const { clock, disk, reclaim } = await watched();
   reclaim.mockResolvedValueOnce(false);
-  disk.deleted(keyOf(1, 1), 10 * MIB);
+  disk.replaced(keyOf(1, 1), 10 * MIB);
   await clock.advance(5000);
-  disk.deleted(keyOf(1, 2), 10 * MIB);
+  disk.replaced(keyOf(1, 2), 10 * MIB);
   await clock.advance(20_000);
   expect(reclaim.mock.calls.map(([, bytes]) => Math.round(bytes / MIB))).toEqual([10, 20]);
 });
@@ -70,7 +70,7 @@ test('garbage from before a restart is found from the size of the store', async 
 test('a failure to reclaim is a failure of the store', async () => {
   const { clock, disk, reclaim, fail } = await watched();
   reclaim.mockRejectedValue(new Error('IO error'));
-  disk.deleted(keyOf(1, 1), 10 * MIB);
+  disk.replaced(keyOf(1, 1), 10 * MIB);
   await clock.advance(5000);
   expect(fail).toHaveBeenCalledWith(new Error('IO error'));
 });

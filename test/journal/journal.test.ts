@@ -71,8 +71,8 @@ describe('group commit', () => {
     bench.add(0, 'in flight');
     await bench.clock.advance(5);
     for (let slot = 1; slot <= 5; slot++) bench.add(slot, 'x'.repeat(MIB));
-    expect(bench.journal.isBehind).toBe(true);
-    const resumed = vi.fn(() => bench.journal.isBehind);
+    expect(bench.journal.load).toBeGreaterThan(1);
+    const resumed = vi.fn(() => bench.journal.load > 1);
     bench.journal.whenRoom(resumed);
     await bench.clock.advance(100);
     expect(resumed).not.toHaveBeenCalled();
@@ -121,8 +121,8 @@ describe('the order of tasks', () => {
 });
 
 describe('checkpoints', () => {
-  test('give each change its own key, and drop the log', async () => {
-    const bench = await Bench.open();
+  test.each([true, false])('give each change its own key, and drop the log (own log: %s)', async (hasLog) => {
+    const bench = await Bench.open({ hasLog });
     bench.add(1, 'a');
     await bench.flush();
     expect([bench.keysOn(SHELF).length, bench.keysOn(Shelf.log).length]).toEqual([0, 1]);
@@ -140,24 +140,58 @@ describe('checkpoints', () => {
     expect(write.mock.calls.flat(2).filter(([key]) => key.startsWith(SHELF))).toEqual([]);
   });
 
-  test('come early after many changes', async () => {
+  test('hold up no receipt or read, however long they take', async () => {
     const bench = await Bench.open();
-    for (let slot = 0; slot < 10_000; slot++) bench.add(slot, 'a');
-    await bench.clock.settle();
-    expect(bench.keysOn(SHELF)).toHaveLength(10_000);
+    bench.add(1, 'being saved');
+    bench.disk.checkpoints.hold();
+    await bench.checkpoint();
+    bench.add(2, 'later');
+    await bench.flush();
+    expect(bench.keysOn(SHELF)).toEqual([]);
+    expect(await bench.texts()).toEqual(['being saved', 'later']);
+    await bench.crash();
+    expect(await bench.texts()).toEqual(['being saved', 'later']);
   });
 
-  test.each([
-    ['many small writes', 2500, 1],
-    ['a few large ones', 50, MIB],
-  ])('keep the log short under %s that cancel out', async (_, writes, size) => {
+  test('that fall behind make senders wait', async () => {
     const bench = await Bench.open();
-    for (let slot = 0; slot < writes; slot++) {
-      bench.add(slot, 'x'.repeat(size));
+    bench.disk.checkpoints.hold();
+    for (let slot = 0; slot < 50; slot++) {
+      bench.add(slot, 'x'.repeat(MIB));
+      await bench.flush();
+    }
+    const resumed = vi.fn();
+    void bench.journal.room().then(resumed);
+    await bench.clock.advance(10_000);
+    expect(resumed).not.toHaveBeenCalled();
+    bench.disk.checkpoints.release();
+    await bench.clock.settle();
+    expect(resumed).toHaveBeenCalled();
+  });
+
+  test('come before a snapshot, which has no log to go by', async () => {
+    const bench = await Bench.open();
+    bench.add(1, 'a');
+    await bench.flush();
+    const { value: page } = await bench.done(bench.journal.snapshot()[Symbol.asyncIterator]().next());
+    expect(page.map(([key]: string[]) => key)).toContain(SHELF + numberSlot(1));
+  });
+
+  test('come early after many changes', async () => {
+    const bench = await Bench.open();
+    for (let slot = 0; slot < 20_000; slot++) bench.add(slot, 'a');
+    await bench.clock.settle();
+    expect(bench.keysOn(SHELF)).toHaveLength(20_000);
+  });
+
+  test('keep the log short under writes that cancel out', async () => {
+    const bench = await Bench.open();
+    for (let slot = 0; slot < 80; slot++) {
+      bench.add(slot, 'x'.repeat(MIB));
       bench.delete(slot);
       await bench.flush();
     }
-    expect(bench.keysOn(Shelf.log).length).toBeLessThan(writes / 2);
+    expect(bench.keysOn(Shelf.log).length).toBeLessThan(20);
   });
 
   test('a value kept in memory is written by a checkpoint, or once it is made durable', async () => {
@@ -170,6 +204,17 @@ describe('checkpoints', () => {
     await bench.flush();
     await bench.crash();
     expect(await bench.texts()).toEqual(['spilled', 'promoted']);
+  });
+
+  test('a value can be made durable while its checkpoint is being saved', async () => {
+    const bench = await Bench.open();
+    bench.add(1, 'promoted', 'memory');
+    bench.disk.checkpoints.hold();
+    await bench.checkpoint();
+    bench.journal.makeDurable(SHELF, numberSlot(1));
+    await bench.flush();
+    await bench.crash();
+    expect(await bench.texts()).toEqual(['promoted']);
   });
 });
 

@@ -14,16 +14,18 @@ const step = fc.oneof(
   { weight: 1, arbitrary: fc.record({ kind: fc.constant('crash'), unflushed: fc.constantFrom('forget', 'keep') }) },
 );
 const delay = fc.constantFrom(0, 3, 50, 4000);
+const delays = fc.tuple(delay, delay, delay);
 
 const inOrder = (model: Map<number, string>) => [...model].sort(([a], [b]) => a - b);
 
 test('reads agree with a map however slow the disk, and a crash leaves a moment no older than the last receipt', async () => {
   const steps = fc.array(step, { minLength: 20, maxLength: 80 });
-  const property = fc.asyncProperty(steps, delay, delay, async (script, readMs, writeMs) => {
-    const bench = await Bench.open();
+  const property = fc.asyncProperty(steps, delays, fc.boolean(), async (script, [readMs, writeMs, saveMs], hasLog) => {
+    const bench = await Bench.open({ hasLog });
     const slowDown = (isSlow: boolean) => {
       bench.disk.reads.delayMs = () => (isSlow ? readMs : 0);
       bench.disk.writes.delayMs = () => (isSlow ? writeMs : 0);
+      bench.disk.checkpoints.delayMs = () => (isSlow ? saveMs : 0);
     };
     let model = new Map<number, string>();
     let moments = [inOrder(model)];
@@ -77,7 +79,7 @@ test('reads agree with a map however slow the disk, and a crash leaves a moment 
         slowDown(true);
       }
       // An answer holds however much later it is taken.
-      for (const check of answers) check();
+      if (index % 7 < 3) for (const check of answers.splice(0)) check();
     }
   });
   await fc.assert(property, { seed: 6, numRuns: 200 });

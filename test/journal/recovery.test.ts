@@ -5,8 +5,8 @@ import { OperatorError } from '../../src/runtime/errors.ts';
 import { Bench } from './support.ts';
 
 /** Has lost power with one text checkpointed, and three in a log record each. */
-async function crashed() {
-  const bench = await Bench.open();
+async function crashed(hasLog: boolean) {
+  const bench = await Bench.open({ hasLog });
   bench.add(0, 'checkpointed');
   await bench.checkpoint();
   for (const slot of [1, 2, 3]) {
@@ -17,32 +17,40 @@ async function crashed() {
   return bench;
 }
 
-test('a start plays the log over the last checkpoint', async () => {
-  const bench = await crashed();
+test.each([true, false])('a start plays the log over the last checkpoint (own log: %s)', async (hasLog) => {
+  const bench = await crashed(hasLog);
   await bench.start();
   bench.delete(0);
   bench.put(2, 'changed');
-  bench.add(4, 'direct', 'store');
+  bench.add(4, 'added');
   await bench.flush();
   await bench.crash();
-  expect(await bench.texts()).toEqual(['logged 1', 'changed', 'logged 3', 'direct']);
+  expect(await bench.texts()).toEqual(['logged 1', 'changed', 'logged 3', 'added']);
   expect(bench.keysOn(Shelf.log)).toEqual([]);
 });
 
 test.each([
   ['forget', ['old']],
-  ['keep', ['logged', 'direct']],
+  ['keep', ['one', 'other']],
 ] as const)('the write in flight is whole or absent: %s', async (unflushed, texts) => {
   const bench = await Bench.open();
   bench.add(1, 'old');
   await bench.flush();
   bench.disk.writes.hold();
   bench.delete(1);
-  bench.add(2, 'logged');
-  bench.add(3, 'direct', 'store');
+  bench.add(2, 'one');
+  bench.add(3, 'other');
   await bench.clock.advance(5);
   await bench.crash(unflushed);
   expect(await bench.texts()).toEqual(texts);
+});
+
+test('a log kept as keys is played and deleted by a store that has one of its own', async () => {
+  const bench = await crashed(false);
+  bench.disk.hasLog = true;
+  await bench.start();
+  expect(await bench.texts()).toEqual(['checkpointed', 'logged 1', 'logged 2', 'logged 3']);
+  expect(bench.keysOn(Shelf.log)).toEqual([]);
 });
 
 test('a start reads none of the backlog', async () => {
@@ -75,15 +83,15 @@ test('ids go on rising, and only a crash marks the earlier ones', async () => {
 describe('a start refuses, and changes nothing in,', () => {
   type Spoil = (entries: Map<string, Buffer>, log: string[]) => unknown;
   test.each<[string, Spoil, RegExp]>([
-    ['a newer format', (entries) => entries.set(FORMAT_KEY, Buffer.from('2')), /has format 2.*up to 1\. Upgrade/],
+    ['a newer format', (entries) => entries.set(FORMAT_KEY, Buffer.from('3')), /has format 3.*up to 2\. Upgrade/],
     ['a format that is no number', (entries) => entries.set(FORMAT_KEY, Buffer.from('q')), /damaged: its format/],
     ["another program's data", (entries) => entries.delete(FORMAT_KEY), /not Hoofbeat's/],
     ['an unfinished restore', (entries) => entries.set(RESTORING_KEY, Buffer.alloc(0)), /restore.*did not finish/],
     ['a damaged checkpoint', (entries) => entries.get(STATE_KEY)?.write('['), /last checkpoint cannot be read/],
-    ['a hole in the log', (entries, log) => entries.delete(log[1]), /writes 5 to 5 are missing/],
-    ['a damaged log record', (entries, log) => entries.get(log[2])?.write('!', 20), /write 6 fails its checksum/],
+    ['a hole in the log', (entries, log) => entries.delete(log[1]), /writes 3 to 3 are missing/],
+    ['a damaged log record', (entries, log) => entries.get(log[2])?.write('!', 20), /write 4 fails its checksum/],
   ])('%s', async (_, spoil, message) => {
-    const bench = await crashed();
+    const bench = await crashed(false);
     spoil(bench.disk.entries, bench.keysOn(Shelf.log));
     const before = bench.disk.writes.count;
     const refusal = await bench.start().catch((error) => error);

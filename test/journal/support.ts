@@ -39,8 +39,9 @@ export class Bench {
   store = this.disk.open();
   journal!: Journal;
 
-  static async open() {
+  static async open({ hasLog = true } = {}) {
     const bench = new Bench();
+    bench.disk.hasLog = hasLog;
     await bench.start();
     return bench;
   }
@@ -67,7 +68,7 @@ export class Bench {
     await this.start();
   }
 
-  add(slot: number, text: string, keep: 'log' | 'store' | 'memory' = 'log') {
+  add(slot: number, text: string, keep: 'log' | 'memory' = 'log') {
     this.journal.add(SHELF, numberSlot(slot), Buffer.from(text), keep);
   }
 
@@ -96,6 +97,6 @@ export class Bench {
   }
 
   keysOn(shelf: string) {
-    return [...this.disk.entries.keys()].filter((key) => key.startsWith(shelf)).sort();
+    return [...this.disk.entries.keys(), ...this.disk.logged.keys()].filter((key) => key.startsWith(shelf)).sort();
   }
 }

@@ -30,6 +30,9 @@ export class Host {
       [1, 0.1],
     ]);
     this.disk.writes.delayMs = () => random.between(0, Math.ceil(writeShare * plan.slowestDiskMs));
+    // Now and then a checkpoint lasts for many writes, as when LevelDB stops to compact.
+    this.disk.checkpoints.delayMs = () => (random.chance(0.3) ? random.between(0, 10 * plan.slowestDiskMs) : 0);
+    this.disk.hasLog = random.chance(0.7);
     this.disk.reads.delayMs = () => random.between(0, Math.ceil(readShare * plan.slowestDiskMs));
     if (plan.settings.limits.memoryBytes < 2 ** 28) this.refusals.add('memory-full').add('slow-consumer');
     if (plan.maxMessages > 0) this.refusals.add('destination-full');
@@ -77,10 +80,14 @@ export class Host {
   }
 
   cutPower(): void {
-    const unflushed = this.world.random.pick(['forget', 'keep'] as const);
-    this.world.history.note('broker', `crashes, and the disk will ${unflushed} the write in flight`);
-    this.term.end ??= { at: this.world.history.now() };
-    this.disk.crash(unflushed);
+    const { history, random } = this.world;
+    history.note('broker', 'crashes');
+    this.term.end ??= { at: history.now() };
+    this.disk.crash(() => {
+      const unflushed = random.pick(['forget', 'keep'] as const);
+      history.note('disk', `will ${unflushed} a write in flight`);
+      return unflushed;
+    });
     this.exit();
   }
 

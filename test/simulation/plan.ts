@@ -42,7 +42,6 @@ export class Plan {
   readonly settings: Settings;
   readonly ackTimeout: number;
   readonly maxMessages: number;
-  readonly deepAt: number;
   readonly steps: number;
   readonly clients: number;
   readonly slowestDiskMs: number;
@@ -51,7 +50,6 @@ export class Plan {
 
   constructor(private readonly random: Random) {
     this.steps = random.between(40, 260);
-    this.deepAt = random.pick([3, 12, Infinity, Infinity]);
     this.clients = random.between(2, 5);
     this.slowestDiskMs = random.pick([0, 2, 10, 10, 60]);
     this.ackTimeout = random.pick([0, 0, 0, 0, 700]);

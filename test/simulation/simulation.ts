@@ -14,7 +14,7 @@ import {
   VIRTUAL_QUEUES,
   WORK_QUEUES,
 } from './plan.ts';
-import { checkpoint, makeQueuesDeepAt } from './thresholds.ts';
+import { checkpoint } from './thresholds.ts';
 import { World } from './world.ts';
 
 // Longer than any retry, schedule or expiry, with a second for the broker to notice.
@@ -26,7 +26,6 @@ const MOST_ROUNDS = 2000;
 export async function simulate(seed: number, trace?: (line: string) => void): Promise<History> {
   const run = new Run(new World(seed, trace));
   trace?.(JSON.stringify(run.world.plan.settings));
-  makeQueuesDeepAt(run.world.plan.deepAt);
   await run.host.start();
   await run.storm();
   await run.calm();

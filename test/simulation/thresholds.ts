@@ -1,17 +1,7 @@
-import { Queue } from '../../src/destinations/queue/queue.ts';
+import type { Checkpoints } from '../../src/journal/checkpoints.ts';
 import type { Core } from '../../src/sessions/core.ts';
 
-// The broker has paths that only thousands of messages open. A run is short, so it opens them early.
-
-/** From this many messages on, a queue's new ones bypass the log. */
-export function makeQueuesDeepAt(messages: number): void {
-  Object.defineProperty(Queue.prototype, 'isDeep', {
-    get(this: Queue) {
-      return this.tally.messages >= messages;
-    },
-  });
-}
-
+/** A run is too short to need many checkpoints, so it asks for them. */
 export function checkpoint({ journal }: Core): void {
-  (journal as unknown as { checkpointSoon(): void }).checkpointSoon();
+  (journal as unknown as { checkpoints: Checkpoints }).checkpoints.soon();
 }

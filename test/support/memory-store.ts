@@ -1,7 +1,10 @@
-import type { Entry, KeyRange, ReadLimit, Store, Write } from '../../src/journal/store.ts';
+import { numberAt, SHELF_BYTES, STATE_KEY } from '../../src/journal/keys.ts';
+import type { Entry, KeyRange, ReadLimit, Store, Write, WriteLog } from '../../src/journal/store.ts';
 import type { Clock } from '../../src/runtime/clock.ts';
 
 const SNAPSHOT_PAGE = 1000;
+
+type Unflushed = 'forget' | 'keep';
 
 /** The way that a disk's reads, or its writes, go. */
 export class Lane {
@@ -38,7 +41,13 @@ export class Lane {
 /** What outlives a store: its entries, and the faults that it is to have. */
 export class MemoryDisk {
   readonly entries = new Map<string, Buffer>();
+  /** The records of its own log, if it has one. */
+  readonly logged = new Map<string, Buffer>();
+  /** As a data folder has, and PostgreSQL has not. */
+  hasLog = true;
   readonly writes: Lane;
+  /** Checkpoints pass through this before `writes`. */
+  readonly checkpoints: Lane;
   readonly reads: Lane;
   freeBytes = 2 ** 40;
   /** A write that reports failure may have reached the disk all the same. */
@@ -47,11 +56,12 @@ export class MemoryDisk {
 
   constructor(clock?: Clock) {
     this.writes = new Lane(clock);
+    this.checkpoints = new Lane(clock);
     this.reads = new Lane(clock);
   }
 
   get isWriting(): boolean {
-    return this.store?.inFlight !== undefined;
+    return (this.store?.inFlight.size ?? 0) > 0;
   }
 
   open(): MemoryStore {
@@ -59,19 +69,23 @@ export class MemoryDisk {
     return this.store;
   }
 
-  /** Cuts the power: the open store never answers again. The write in flight is whole or absent, as asked. */
-  crash(unflushed: 'forget' | 'keep' = 'forget'): void {
-    const inFlight = this.store?.cutOff();
-    if (inFlight && unflushed === 'keep') this.apply(inFlight);
-    this.writes.release();
-    this.reads.release();
+  /** Cuts the power: the open store never answers again. Each write in flight is whole or absent, as asked. */
+  crash(unflushed: Unflushed | (() => Unflushed) = 'forget'): void {
+    for (const land of this.store?.cutOff() ?? []) {
+      if ((typeof unflushed === 'string' ? unflushed : unflushed()) === 'keep') land();
+    }
+    for (const lane of [this.writes, this.checkpoints, this.reads]) lane.release();
   }
 
-  apply(writes: readonly Write[]): void {
+  apply(writes: readonly Write[], to = this.entries): void {
     for (const [key, value] of writes) {
-      if (value) this.entries.set(key, value);
-      else this.entries.delete(key);
+      if (value) to.set(key, value);
+      else to.delete(key);
     }
+  }
+
+  loggedAfter(number: number): Entry[] {
+    return [...this.logged].filter(([key]) => numberAt(key, SHELF_BYTES) > number);
   }
 
   /** Copies of the entries in a range, in key order. */
@@ -92,29 +106,21 @@ export class MemoryDisk {
 export class MemoryStore implements Store {
   readonly lost: Promise<Error>;
   private state: 'open' | 'closed' | 'lost' | 'cut off' = 'open';
-  inFlight: Write[] | undefined;
+  readonly log: WriteLog | undefined;
+  /** For each write in flight, what puts it on the disk. */
+  readonly inFlight = new Map<'checkpoint' | 'record', () => void>();
+  private appending: string | undefined;
   private reportLoss: (reason: Error) => void = () => {};
 
   constructor(private readonly disk: MemoryDisk) {
     this.lost = new Promise((resolve) => {
       this.reportLoss = resolve;
     });
+    this.log = disk.hasLog ? this.newLog() : undefined;
   }
 
-  async write(writes: readonly Write[]): Promise<void> {
-    if (this.inFlight) throw new Error('A write is already in flight.');
-    if (new Set(writes.map(([key]) => key)).size < writes.length) throw new Error('A write names a key twice.');
-    const copies = writes.map(([key, value]): Write => [key, value && Buffer.from(value)]);
-    this.inFlight = copies;
-    try {
-      await this.through(this.disk.writes);
-      this.disk.apply(copies);
-    } catch (error) {
-      if (this.disk.keepsFailedWrites && this.state === 'open') this.disk.apply(copies);
-      throw error;
-    } finally {
-      this.inFlight = undefined;
-    }
+  write(writes: readonly Write[]): Promise<void> {
+    return this.writeTo(this.disk.entries, writes);
   }
 
   // A read sees the disk as it was when asked, so a slow one comes back stale, as LevelDB's do.
@@ -144,7 +150,7 @@ export class MemoryStore implements Store {
 
   async space(): Promise<{ usedBytes: number; freeBytes: number }> {
     let usedBytes = 0;
-    for (const [key, value] of this.disk.entries) usedBytes += key.length + value.length;
+    for (const [key, value] of [...this.disk.entries, ...this.disk.logged]) usedBytes += key.length + value.length;
     return { usedBytes, freeBytes: this.disk.freeBytes };
   }
 
@@ -162,11 +168,46 @@ export class MemoryStore implements Store {
     this.reportLoss(reason);
   }
 
-  /** For `MemoryDisk.crash`. Gives the write that was in flight. */
-  cutOff(): Write[] | undefined {
-    const inFlight = this.state === 'open' ? this.inFlight : undefined;
+  /** For `MemoryDisk.crash`. Gives the writes that were in flight. */
+  cutOff(): (() => void)[] {
+    const inFlight = this.state === 'open' ? [...this.inFlight.values()] : [];
     this.state = 'cut off';
     return inFlight;
+  }
+
+  private newLog(): WriteLog {
+    const { disk } = this;
+    let beforeCut: string[] = [];
+    return {
+      read: async (after) => disk.loggedAfter(after),
+      append: (record) => this.writeTo(disk.logged, [record]),
+      cut: () => {
+        beforeCut = [...disk.logged.keys(), ...(this.appending ? [this.appending] : [])];
+      },
+      dropBeforeCut: async () => {
+        for (const key of beforeCut) disk.logged.delete(key);
+      },
+    };
+  }
+
+  private async writeTo(place: Map<string, Buffer>, writes: readonly Write[]): Promise<void> {
+    const kind = writes.some(([key]) => key === STATE_KEY) ? 'checkpoint' : 'record';
+    if (this.inFlight.has(kind)) throw new Error(`A ${kind} is already in flight.`);
+    if (new Set(writes.map(([key]) => key)).size < writes.length) throw new Error('A write names a key twice.');
+    const copies = writes.map(([key, value]): Write => [key, value && Buffer.from(value)]);
+    const land = () => this.disk.apply(copies, place);
+    this.inFlight.set(kind, land);
+    if (place === this.disk.logged) this.appending = writes[0][0];
+    try {
+      if (kind === 'checkpoint') await this.through(this.disk.checkpoints);
+      await this.through(this.disk.writes);
+      land();
+    } catch (error) {
+      if (this.disk.keepsFailedWrites && this.state === 'open') land();
+      throw error;
+    } finally {
+      this.inFlight.delete(kind);
+    }
   }
 
   private async through(lane: Lane): Promise<void> {

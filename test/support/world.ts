@@ -153,7 +153,10 @@ export class World {
   /** The size of all that is on disk, once the broker has had time to tidy up. */
   async storedBytes(): Promise<number> {
     await this.advance(10_000);
-    return [...this.disk.entries].reduce((sum, [key, value]) => sum + key.length + value.length, 0);
+    return [...this.disk.entries, ...this.disk.logged].reduce(
+      (sum, [key, value]) => sum + key.length + value.length,
+      0,
+    );
   }
 
   private visitor(): Promise<Peer> {

@@ -19,7 +19,7 @@ export function handleBroker(api: Api, desk: Desk): void {
   api.openapi(routes.overview, async (c) => c.json(await overviewOf(desk), 200));
 
   api.openapi(routes.backup, (c) =>
-    desk.streams.send(c.env.outgoing, 'application/octet-stream', backupBytes(desk.core.store.snapshot())),
+    desk.streams.send(c.env.outgoing, 'application/octet-stream', backupBytes(desk.core.journal.snapshot())),
   );
 }
 

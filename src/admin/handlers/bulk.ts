@@ -87,7 +87,7 @@ async function start(desk: Desk, action: routes.Job['action'], choice: routes.Ch
         if (reason) skip(job, reason);
         else affected++;
       }
-      const written = affected > 0 && core.journal.flushed().then(() => (job.affected += affected));
+      const written = affected > 0 && core.journal.room().then(() => (job.affected += affected));
       // The next step is read while this one is written.
       [{ value: step }] = await Promise.all([steps.next(), written]);
     }

@@ -11,7 +11,7 @@ import { Queued, slotOf } from './queued.ts';
 import type { Consumer, Seat } from './seat.ts';
 import { Tally } from './tally.ts';
 
-// What joins a queue this deep will outlast the log, so it goes straight to its own key.
+// What joins a queue this deep will not be consumed before it has to go to disk.
 const DEEP = 16_384;
 const SCAN_PAGE = { count: 1024, bytes: 2 << 20 };
 
@@ -20,8 +20,6 @@ export interface Lane {
   readonly priority: number;
   /** The number of the newest that consumers may see. */
   shownThrough: number;
-  /** The number of the newest that went straight to the store, which a read under way would miss. */
-  lastDirect: number;
 }
 
 export interface QueueOwner {
@@ -99,7 +97,7 @@ export class Queue {
     this.owner.attendanceChanged(this);
   }
 
-  /** Stores a message. Consumers see it after `show`, which must wait for the flush if it `isDurable` or `isDeep`. */
+  /** Stores a message. Consumers see it after `show`, which must wait for the flush if it `isDurable`. */
   add(message: Message): Queued {
     const { journal, timers, bodies } = this.services;
     const number = journal.nextId();
@@ -107,8 +105,7 @@ export class Queue {
     const entry = new Queued(this, number, slotOf(lane.priority, number), message);
     const isDurable = this.isDurable(message);
     const keep = isDurable ? 'log' : 'memory';
-    if (this.isDeep) lane.lastDirect = number;
-    journal.add(this.shelf, entry.slot, message.record, this.isDeep ? 'store' : keep);
+    journal.add(this.shelf, entry.slot, message.record, keep);
     bodies.hold(message, number, isDurable);
     if (message.expires > 0) timers.add(message.expires, 'expiry', this.shelf + entry.slot, keep);
     this.count(message, 1);
@@ -199,7 +196,7 @@ export class Queue {
   async scan(visit: (entry: Queued) => void): Promise<void> {
     const { journal } = this.services;
     for (let from: string | undefined = ''; from !== undefined; ) {
-      await journal.flushed();
+      await journal.room();
       const { entries, next }: QueuePage = (await this.page(from, SCAN_PAGE))();
       for (const entry of entries) visit(entry);
       from = next;
@@ -228,7 +225,7 @@ export class Queue {
 
   laneOf(priority: number): Lane {
     for (const lane of this.lanes) if (lane.priority === priority) return lane;
-    const lane = { priority, shownThrough: 0, lastDirect: 0 };
+    const lane = { priority, shownThrough: 0 };
     this.lanes.push(lane);
     this.lanes.sort((a, b) => b.priority - a.priority);
     return lane;

@@ -103,7 +103,6 @@ export class Window {
 
   private async read(): Promise<void> {
     const { lane, through } = this;
-    const shownBefore = lane.shownThrough;
     const bytes = Math.max(PAGE.leastBytes, Math.min(PAGE.mostBytes, this.mostBytes / 2));
     const to = slotOf(lane.priority, LARGEST_NUMBER);
     this.isReading = true;
@@ -111,23 +110,20 @@ export class Window {
     this.isReading = false;
     if (this.isClosed) return;
     // If it shrank meanwhile, the page starts in the wrong place.
-    if (this.through === through)
-      this.passPage(take(), lane.lastDirect > shownBefore ? shownBefore : lane.shownThrough);
+    if (this.through === through) this.passPage(take());
     this.dispatcher.dispatch();
     this.hasJustReadToEnd = false;
   }
 
-  /** The page may lack messages with numbers above `completeThrough`. */
-  private passPage({ entries, next }: QueuePage, completeThrough: number): void {
+  private passPage({ entries, next }: QueuePage): void {
     const { clock } = this.services;
     const stopAt = clock.uptime() + SCAN_BUDGET_MS;
     for (const [index, entry] of entries.entries()) {
-      if (entry.number > completeThrough) break;
       if (!this.pass(entry) || (index % 64 === 63 && clock.uptime() > stopAt)) return;
     }
     const readThrough = next === undefined ? Infinity : numberBefore(next);
-    this.through = Math.min(readThrough, completeThrough);
-    this.hasJustReadToEnd = readThrough >= completeThrough;
+    this.through = Math.min(readThrough, this.lane.shownThrough);
+    this.hasJustReadToEnd = readThrough >= this.lane.shownThrough;
   }
 
   private placeFor(number: number): number {

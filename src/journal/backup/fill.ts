@@ -1,7 +1,7 @@
 import { OperatorError } from '../../runtime/errors.ts';
 import { END, Shelf } from '../keys.ts';
 import { pagesOf } from '../pages.ts';
-import { RESTORING_KEY } from '../recovery.ts';
+import { RESTORING_KEY, recover } from '../recovery.ts';
 import type { Entry, Store } from '../store.ts';
 
 const ONE = { count: 1, bytes: 1 };
@@ -14,6 +14,7 @@ export async function fill(store: Store, name: string, pages: AsyncIterable<Entr
   const [unfinished] = await store.get([RESTORING_KEY]);
   if (!unfinished && !(await isEmpty(store))) throw notEmpty(name);
   await store.write([[RESTORING_KEY, Buffer.alloc(0)]]);
+  await store.log?.dropBeforeCut();
   for await (const entries of pagesOf(store)) {
     await store.write(entries.filter(([key]) => key !== RESTORING_KEY).map(([key]) => [key, undefined]));
   }
@@ -39,5 +40,5 @@ export function notEmpty(name: string): OperatorError {
 /** A store on which a broker has only been started is empty too. */
 async function isEmpty(store: Store): Promise<boolean> {
   const [first] = await store.read({ from: '', to: END }, ONE);
-  return !first || first[0].startsWith(Shelf.state);
+  return (!first || first[0].startsWith(Shelf.state)) && (await recover(store)).recent.count === 0;
 }

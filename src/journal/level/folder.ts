@@ -1,4 +1,4 @@
-import { appendFile, mkdtemp, readdir, readFile, rm, stat, symlink } from 'node:fs/promises';
+import { appendFile, mkdtemp, open, readdir, readFile, rm, stat, symlink } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { Level } from 'level';
@@ -9,8 +9,8 @@ import type { Damage } from '../damage.ts';
 export const NOTES_FILE = 'DAMAGE';
 const FATAL = 'fatal: ';
 
-/** LevelDB deletes files as it goes, so to be missing is no error. */
-function ifMissing<Value>(value: Value): (error: NodeJS.ErrnoException) => Value {
+/** A store deletes files as it goes, so to be missing is no error. */
+export function ifMissing<Value>(value: Value): (error: NodeJS.ErrnoException) => Value {
   return (error) => {
     if (error.code === 'ENOENT') return value;
     throw error;
@@ -22,11 +22,25 @@ export const namesIn = (folder: string): Promise<string[]> => readdir(folder).ca
 export const fileIn = (folder: string, name: string): Promise<Buffer> =>
   readFile(join(folder, name)).catch(ifMissing(Buffer.alloc(0)));
 
-/** The size of what LevelDB has yet to put in tables, which its own estimate leaves out. */
-export async function logBytes(folder: string): Promise<number> {
-  const logs = (await namesIn(folder)).filter((name) => name.endsWith('.log'));
-  const files = await Promise.all(logs.map((name) => stat(join(folder, name)).catch(ifMissing({ size: 0 }))));
-  return files.reduce((sum, { size }) => sum + size, 0);
+/** Makes the names in a folder survive a power cut. */
+export async function flushFolder(folder: string): Promise<void> {
+  // Windows cannot.
+  if (process.platform === 'win32') return;
+  const handle = await open(folder);
+  await handle.sync().finally(() => handle.close());
+}
+
+/** A full disk takes part of a write, and reports nothing until the next. */
+export function checkWritten(written: number, bytes: number): void {
+  if (written < bytes) throw new Error(`The disk took only ${written} of ${bytes} bytes. It may be full.`);
+}
+
+export async function sizesIn(folder: string, names: RegExp): Promise<[name: string, bytes: number][]> {
+  const sizeOf = async (name: string): Promise<[string, number]> => {
+    const { size } = await stat(join(folder, name)).catch(ifMissing({ size: 0 }));
+    return [name, size];
+  };
+  return Promise.all((await namesIn(folder)).filter((name) => names.test(name)).map(sizeOf));
 }
 
 export async function readNotes(folder: string): Promise<Damage[]> {

@@ -1,10 +1,13 @@
 import type { Damage } from '../damage.ts';
+import type { StoppedStore } from '../stopped-journal.ts';
 import type { Entry } from '../store.ts';
 import { fileIn, readNotes } from './folder.ts';
 import { byKey, type Item } from './items.ts';
+import { readJournalFiles } from './journal-files.ts';
 import type { Table } from './manifest.ts';
 import { survey } from './survey.ts';
 import { tableBlocks } from './table-file.ts';
+import { pagesWithValues } from './value-file.ts';
 
 const PAGE = { count: 2048, bytes: 2 << 20 };
 
@@ -18,7 +21,7 @@ interface Run {
  * Reads a stopped store straight from its files, changing none. LevelDB itself is of no use for a damaged one:
  * it checks no table, lets one bad key hide all that follow, and may abort the process.
  */
-export class StoppedFolder {
+export class StoppedFolder implements StoppedStore {
   private readonly found = new Map<string, Damage>();
 
   private constructor(
@@ -42,8 +45,18 @@ export class StoppedFolder {
     return [...this.found.values()];
   }
 
-  /** The entries from a key on, in order. Only tables whose keys overlap are in memory together. */
   async *pages(from: string): AsyncGenerator<Entry[]> {
+    for await (const stored of this.storedPages(from)) yield* pagesWithValues(this.folder, stored, PAGE.bytes);
+  }
+
+  async readLog(after: number): Promise<Entry[]> {
+    const { entries, damage } = await readJournalFiles(this.folder, after);
+    if (damage) this.found.set(damage.what, damage);
+    return entries;
+  }
+
+  /** Only tables whose keys overlap are in memory together. */
+  private async *storedPages(from: string): AsyncGenerator<Entry[]> {
     const waiting = this.tables.filter(({ keys }) => keys[1] >= from).reverse();
     const runs: Run[] = [];
     advance(runs, this.logged.values());

@@ -3,7 +3,7 @@ import { fileIn, namesIn } from './folder.ts';
 import type { Item } from './items.ts';
 import { itemsOfWrite, type LevelRecord, levelRecords, sequencesOf } from './log-file.ts';
 import { fileName, type Manifest, readManifest, type Table } from './manifest.ts';
-import { MARKS_FILE, MARKS_KEPT, type Mark, readMarks } from './marks.ts';
+import { describe, lostEnd, MarksFile, readMarks } from './marks.ts';
 
 /** What a LevelDB folder holds, found without opening it, since that silently drops whatever is damaged in its logs. */
 export interface Survey {
@@ -17,7 +17,7 @@ export interface Survey {
 
 export async function survey(folder: string): Promise<Survey> {
   const damage: Damage[] = [];
-  const marks = readMarks(await fileIn(folder, MARKS_FILE));
+  const marks = readMarks(await fileIn(folder, MarksFile.level));
   const names = await namesIn(folder);
   const manifest = await manifestOf(folder, names, damage);
   const logs = names.filter((name) => /^\d+\.log$/.test(name) && numberOf(name) >= manifest.firstLog);
@@ -52,20 +52,12 @@ export async function survey(folder: string): Promise<Survey> {
     writes.push(() => remains);
     damage.push({ what: `the end of ${logs.at(-1)} is damaged, and held ${describe(lost)}`, isFatal: true });
   } else if (lost.length > 0) {
-    const effect = 'what was sent then is lost, and what was acknowledged then may come again';
-    damage.push({ what: `the log has lost its end, with ${describe(lost)}: ${effect}`, isFatal: false });
+    damage.push(lostEnd("LevelDB's log", lost));
   }
   return { tables: manifest.tables, logged: () => writes.flatMap((items) => items()), lastSequence, damage };
 }
 
 const numberOf = (name: string): number => Number.parseInt(name, 10);
-
-function describe(lost: Mark[]): string {
-  const [first, last] = [lost[0], lost.at(-1)].map((mark) => new Date(mark?.time ?? 0).toISOString());
-  if (lost.length === 1) return `1 confirmed write, made at ${first}`;
-  if (lost.length < MARKS_KEPT) return `${lost.length} confirmed writes, made from ${first} to ${last}`;
-  return `${lost.length} or more confirmed writes, made from ${first} or earlier to ${last}`;
-}
 
 /** If the manifest cannot be trusted, every file in the folder is taken to be part of the store. */
 async function manifestOf(folder: string, names: string[], damage: Damage[]): Promise<Manifest> {

@@ -1,4 +1,5 @@
 import type pg from 'pg';
+import { OneAtATime } from '../../runtime/one-at-a-time.ts';
 import { Session, type SessionOptions, type Statement } from './session.ts';
 
 /** Runs statements in turn, on a session that is replaced whenever it has ended. */
@@ -6,17 +7,14 @@ export class Connection {
   /** Statements that are running or waiting to. */
   load = 0;
   private session: Session | undefined;
-  private last: Promise<unknown> = Promise.resolve();
+  private readonly turns = new OneAtATime();
   private isClosed = false;
 
   constructor(private readonly options: SessionOptions) {}
 
   query<Row extends pg.QueryResultRow>(statement: Statement, values?: unknown[]): Promise<Row[]> {
-    const rows = this.last.then(() => this.liveSession().query<Row>(statement, values));
-    const done = (): number => this.load--;
     this.load++;
-    this.last = rows.then(done, done);
-    return rows;
+    return this.turns.run(() => this.liveSession().query<Row>(statement, values)).finally(() => this.load--);
   }
 
   close(): void {

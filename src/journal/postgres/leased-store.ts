@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type pg from 'pg';
 import { systemClock as clock } from '../../runtime/clock.ts';
 import type { Log } from '../../runtime/log.ts';
+import { OneAtATime } from '../../runtime/one-at-a-time.ts';
 import type { Entry, KeyRange, ReadLimit, Store, Write } from '../store.ts';
 import { byteaArray } from './bytea-array.ts';
 import { Connection } from './connection.ts';
@@ -36,13 +37,14 @@ export class LeasedStore implements Store {
   private readonly cleaner: Connection;
   private readonly readers: Connection[];
   private readonly snapshots = new Set<Session>();
+  private readonly writing = new OneAtATime();
 
   constructor(
     private readonly lease: Lease,
     private seq: number,
     private readonly tables: Tables,
     private readonly options: SessionOptions,
-    private readonly log: Log,
+    private readonly logger: Log,
   ) {
     this.sql = entryStatements(tables);
     this.writer = new Connection(options);
@@ -69,7 +71,10 @@ export class LeasedStore implements Store {
       }
     }
     const arrays = [keys, values, deleted].map(byteaArray);
-    const passed = await this.persist(this.writer, this.sql.write, [this.lease.holder, ++this.seq, ...arrays]);
+    // The fence takes writes only in the order of their numbers.
+    const passed = await this.writing.run(() =>
+      this.persist(this.writer, this.sql.write, [this.lease.holder, ++this.seq, ...arrays]),
+    );
     if (passed.length === 0) {
       throw this.lease.lose(new Error('Another broker has taken over, or PostgreSQL has gone back to an older state.'));
     }
@@ -114,7 +119,7 @@ export class LeasedStore implements Store {
       await this.cleaner.query(this.sql.vacuum);
       return true;
     } catch (error) {
-      if (this.isHeld()) this.log.warn({ cause: causeOf(error) }, 'could not vacuum the table in PostgreSQL');
+      if (this.isHeld()) this.logger.warn({ cause: causeOf(error) }, 'could not vacuum the table in PostgreSQL');
       return false;
     }
   }
@@ -163,7 +168,7 @@ export class LeasedStore implements Store {
         if (!mayPass(error) || (giveUpAt !== undefined && clock.uptime() > giveUpAt)) {
           throw this.lease.lose(new Error(`PostgreSQL failed: ${cause}.`));
         }
-        if (giveUpAt === undefined) this.log.warn({ cause }, 'a statement failed in PostgreSQL; trying it again');
+        if (giveUpAt === undefined) this.logger.warn({ cause }, 'a statement failed in PostgreSQL; trying it again');
         giveUpAt ??= clock.uptime() + 2 * this.options.patienceMs;
         await sleep(RETRY_MS);
       }

@@ -10,9 +10,12 @@ const LASTING = [Shelf.queues, Shelf.tallies, Shelf.state];
 
 /** However the broker ended, `hoofbeat verify` must find no damage. */
 export async function checkStoreIsWhole(disk: MemoryDisk): Promise<void> {
-  const journal = await StoppedJournal.open(async function* (from) {
-    const entries = disk.between({ from, to: END });
-    if (entries.length > 0) yield entries;
+  const journal = await StoppedJournal.open({
+    async *pages(from) {
+      const entries = disk.between({ from, to: END });
+      if (entries.length > 0) yield entries;
+    },
+    readLog: async (after) => disk.loggedAfter(after),
   });
   const audit = new Audit();
   for await (const _ of audit.mend(journal.records()));
@@ -26,6 +29,7 @@ export async function checkNothingIsLeft(host: Host): Promise<void> {
   if (usedBytes !== 0) throw new Violation('leftover', `the memory account stands at ${usedBytes} bytes`);
   await host.stop();
   await checkStoreIsWhole(host.disk);
-  const left = [...host.disk.entries.keys()].filter((key) => !LASTING.some((shelf) => key.startsWith(shelf)));
+  const keys = [...host.disk.entries.keys(), ...host.disk.logged.keys()];
+  const left = keys.filter((key) => !LASTING.some((shelf) => key.startsWith(shelf)));
   if (left.length > 0) throw new Violation('leftover', `the store has ${left.slice(0, 5).map(printableKey).join(' ')}`);
 }

@@ -29,15 +29,11 @@ export function checkOrder(evidence: Evidence): void {
 }
 
 function checkFirstDeliveries(first: Copy, second: Copy, evidence: Evidence): void {
-  const { plan, lagMs } = evidence;
   const [late] = first.deliveries;
   const [early] = second.deliveries;
   if (late.subscription !== early.subscription || isBefore(late.at, early.at)) return;
   const lead = priorityOf(first.send) - priorityOf(second.send);
   const wasWaiting = isBefore(first.send.unit.commit?.confirmedAt, early.subscription.request.at);
-  // In a deep queue, lower priorities do not wait for what has arrived during a read, or they might wait for ever.
-  const isJustIn = (first.send.unit.commit?.confirmedAt?.uptime ?? Infinity) + lagMs > early.at.uptime;
-  if (lead > 0 && isJustIn && plan.deepAt < Infinity && !wasWaiting) return;
   if ((lead >= 0 && isOlder(first.send, second.send)) || (lead > 0 && wasWaiting)) {
     if (mayHaveBeenSetAside(first, early, evidence)) return;
     throw new Violation('order', `${nameOf(second)} overtook message ${first.send.label}`);

@@ -22,8 +22,20 @@ export const BUGS: Bug[] = [
   {
     name: 'a failed write is taken for a good one',
     file: 'journal/journal.ts',
-    right: 'this.store.write(writes).then(',
-    wrong: 'this.store.write(writes).catch(() => {}).then(',
+    right: 'await (store.log?.append(entry) ?? store.write([entry]));',
+    wrong: 'await (store.log?.append(entry) ?? store.write([entry])).catch(() => {});',
+  },
+  {
+    name: 'the log is dropped before its checkpoint is saved',
+    file: 'journal/checkpoints.ts',
+    right: 'await logged;',
+    wrong: 'await logged; await store.log?.dropBeforeCut();',
+  },
+  {
+    name: 'a read misses the checkpoint that is being saved',
+    file: 'journal/checkpoints.ts',
+    right: 'this.recent = recent.later;',
+    wrong: 'this.recent = this.unsaved = recent.later;',
   },
   {
     name: 'a dead-letter move takes two writes',

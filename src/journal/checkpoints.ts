@@ -1,0 +1,125 @@
+import { NO_BYTES } from '../frames/frame.ts';
+import type { Alarm, Clock } from '../runtime/clock.ts';
+import { CHECKSUM_BYTES, sealed } from './checksum.ts';
+import type { Disk } from './disk.ts';
+import { Recent } from './recent.ts';
+import { type State, stateEntries } from './recovery.ts';
+import type { Store, Write } from './store.ts';
+
+// A checkpoint is due at the first of these. What is only passing through gets more room than a backlog that grows.
+const DUE = {
+  changes: 16_384,
+  grownBytes: 8 << 20,
+  heldBytes: 20 << 20,
+  logBytes: 64 << 20,
+  deadBytes: 64 << 20,
+  ms: 3000,
+};
+// So much is made ready in one turn of the event loop.
+const SLICE = { changes: 1024, bytes: 2 << 20 };
+
+/** Gives the changes that have lasted a key of their own, and drops the log that held them. No receipt waits for it. */
+export class Checkpoints {
+  /** The changes since the last one began. */
+  recent: Recent;
+  /** The oldest changes that may not be in the store yet. */
+  unsaved: Recent;
+  /** What has been logged since the last one began. */
+  logBytes = 0;
+  private isDue = false;
+  private isSaving = false;
+  private isStopped = false;
+  private alarm: Alarm | undefined;
+  /** Holds the values of one, and is used again for the next, so that a backlog makes less garbage. */
+  private room = NO_BYTES;
+  private waiting: (() => void)[] = [];
+
+  /** `onReady` hears that one may begin. */
+  constructor(
+    private readonly store: Store,
+    private readonly disk: Disk,
+    private readonly clock: Clock,
+    recovered: Recent,
+    private readonly onReady: () => void,
+  ) {
+    this.recent = recovered;
+    this.unsaved = recovered;
+  }
+
+  get isReady(): boolean {
+    return this.isDue && !this.isSaving;
+  }
+
+  /** How much the next one has to save, where 1 is its usual size. */
+  get load(): number {
+    const { count, bytes, deadBytes } = this.recent;
+    const memoryLoad = Math.max((bytes - deadBytes) / DUE.grownBytes, bytes / DUE.heldBytes);
+    return Math.max(count / DUE.changes, memoryLoad, this.logBytes / DUE.logBytes);
+  }
+
+  changed(): void {
+    if (this.isDue) return;
+    if (this.load >= 1 || this.recent.deadBytes >= DUE.deadBytes) this.soon();
+    else this.alarm ??= this.clock.after(DUE.ms, () => this.soon());
+  }
+
+  soon(): void {
+    this.isDue = true;
+    this.alarm?.cancel();
+    this.alarm = undefined;
+    this.onReady();
+  }
+
+  /** Runs `task` once all changes so far have their keys. */
+  afterNext(task: () => void): void {
+    this.waiting.push(task);
+    this.soon();
+  }
+
+  /** Saves all changes so far, once they are `logged`. Later ones go on gathering meanwhile. */
+  async save(state: State, logged: Promise<void>): Promise<void> {
+    const { recent, store } = this;
+    const waiting = this.waiting.splice(0);
+    recent.later = new Recent();
+    this.recent = recent.later;
+    this.logBytes = 0;
+    this.isDue = false;
+    this.isSaving = true;
+    store.log?.cut();
+    await logged;
+    const writes = [...(await this.writesOf(recent)), ...stateEntries(state)];
+    if (!this.isStopped) await store.write(writes);
+    if (this.isStopped) return;
+    this.unsaved = recent.later;
+    await store.log?.dropBeforeCut();
+    this.isSaving = false;
+    if (this.isDue) this.onReady();
+    for (const task of waiting) task();
+  }
+
+  stop(): void {
+    this.isStopped = true;
+    this.alarm?.cancel();
+  }
+
+  private async writesOf(recent: Recent): Promise<Write[]> {
+    const writes: Write[] = [];
+    const bytes = recent.bytes + recent.count * CHECKSUM_BYTES;
+    if (bytes > this.room.length || bytes < this.room.length / 8) this.room = Buffer.allocUnsafeSlow(2 * bytes);
+    let [at, work] = [0, 0];
+    for (const [shelf, slots] of recent.shelves) {
+      for (const [slot, { value, isNew, deadBytes }] of slots.entries) {
+        const key = shelf + slot;
+        const end = value ? at + value.length + CHECKSUM_BYTES : at;
+        writes.push([key, value && sealed(key, value, this.room.subarray(at, end))]);
+        at = end;
+        if (!isNew) this.disk.replaced(key, value?.length ?? deadBytes);
+        work += 1 / SLICE.changes + (value?.length ?? 0) / SLICE.bytes;
+        if (work < 1) continue;
+        work = 0;
+        await new Promise<void>((resolve) => this.clock.nextTurn(resolve));
+      }
+    }
+    return writes;
+  }
+}

@@ -1,0 +1,134 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { Level } from 'level';
+import type { Entry, KeyRange, ReadLimit, Write } from '../store.ts';
+import { fileName, type Table } from './manifest.ts';
+import { Marks, MarksFile } from './marks.ts';
+
+/** What `level` has on Node beyond the types that it shares with browsers. */
+type NodeLevel = Level<Buffer, Buffer> & {
+  approximateSize(from: Buffer, to: Buffer): Promise<number>;
+  compactRange(from: Buffer, to: Buffer): Promise<void>;
+  getProperty(name: string): string;
+};
+
+const OPTIONS = {
+  keyEncoding: 'buffer',
+  valueEncoding: 'buffer',
+  // Most of what is written is deleted within seconds, so compressing it would be wasted.
+  compression: false,
+  writeBufferSize: 16 << 20,
+  // Open tables are mapped into memory. This is about the least that LevelDB allows.
+  maxOpenFiles: 74,
+  blockSize: 16 << 10,
+};
+
+// A chained batch is much the faster for many keys, but its copy of them is freed only by the garbage collector.
+const MOST_LISTED_KEYS = 64;
+const KEYS_IN_A_TURN = 1024;
+const BUSY_FOR_MS = 3000;
+
+const bytesOf = (key: string): Buffer => Buffer.from(key, 'latin1');
+const entryOf = ([key, value]: [Buffer, Buffer]): Entry => [key.toString('latin1'), value];
+
+/** LevelDB itself, in the journal's terms. What it gives may be pointers. */
+export class Database {
+  private bufferedBytes = 0;
+  private bufferFilledAt = -Infinity;
+
+  private constructor(
+    private readonly db: NodeLevel,
+    private readonly marks: Marks,
+    private lastSequence: number,
+  ) {}
+
+  static async open(folder: string, lastSequence: number): Promise<Database> {
+    const db = new Level<Buffer, Buffer>(folder, OPTIONS) as NodeLevel;
+    try {
+      await db.open();
+      return new Database(db, new Marks(folder, MarksFile.level), lastSequence);
+    } catch (error) {
+      await db.close();
+      throw error;
+    }
+  }
+
+  /** Whether it is being written to so fast that new tables keep coming. */
+  get isBusy(): boolean {
+    return performance.now() - this.bufferFilledAt < BUSY_FOR_MS;
+  }
+
+  async write(writes: readonly Write[]): Promise<void> {
+    await (writes.length > MOST_LISTED_KEYS ? this.writeChained(writes) : this.writeListed(writes));
+    this.lastSequence += writes.length;
+    this.marks.add(this.lastSequence);
+    for (const [key, value] of writes) this.bufferedBytes += key.length + (value?.length ?? 0);
+    if (this.bufferedBytes < OPTIONS.writeBufferSize) return;
+    this.bufferedBytes = 0;
+    this.bufferFilledAt = performance.now();
+  }
+
+  async read({ from, to }: KeyRange, limit: ReadLimit): Promise<Entry[]> {
+    const iterator = this.db.iterator({ gte: bytesOf(from), lt: bytesOf(to), highWaterMarkBytes: limit.bytes });
+    try {
+      const entries = (await iterator.nextv(limit.count)).map(entryOf);
+      // The binding keeps a copy of its last answer until the iterator is collected, and V8 does not know its size.
+      if (entries.length > 1) await iterator.nextv(1);
+      return entries;
+    } finally {
+      await iterator.close();
+    }
+  }
+
+  get(keys: string[]): Promise<(Buffer | undefined)[]> {
+    return this.db.getMany(keys.map(bytesOf), { fillCache: false });
+  }
+
+  async *snapshot(page: ReadLimit): AsyncGenerator<Entry[]> {
+    const iterator = this.db.iterator({ highWaterMarkBytes: page.bytes });
+    try {
+      for (;;) {
+        const entries = await iterator.nextv(page.count);
+        if (entries.length === 0) return;
+        yield entries.map(entryOf);
+      }
+    } finally {
+      await iterator.close();
+    }
+  }
+
+  /** What its tables take for a range. */
+  bytesIn({ from, to }: KeyRange): Promise<number> {
+    return this.db.approximateSize(bytesOf(from), bytesOf(to));
+  }
+
+  compact({ from, to }: KeyRange): Promise<void> {
+    return this.db.compactRange(bytesOf(from), bytesOf(to));
+  }
+
+  tables(): Table[] {
+    const lines = this.db.getProperty('leveldb.sstables').matchAll(/^ (\d+):(\d+)\[/gm);
+    return [...lines].map(([, number, bytes]) => ({ name: fileName(Number(number), 'ldb'), bytes: Number(bytes) }));
+  }
+
+  async close(): Promise<void> {
+    await this.db.close();
+    this.marks.close();
+  }
+
+  private writeListed(writes: readonly Write[]): Promise<void> {
+    const operations = writes.map(([key, value]) =>
+      value ? { type: 'put' as const, key: bytesOf(key), value } : { type: 'del' as const, key: bytesOf(key) },
+    );
+    return this.db.batch(operations, { sync: true });
+  }
+
+  private async writeChained(writes: readonly Write[]): Promise<void> {
+    const batch = this.db.batch();
+    for (const [key, value] of writes) {
+      if (value) batch.put(bytesOf(key), value);
+      else batch.del(bytesOf(key));
+      if (batch.length % KEYS_IN_A_TURN === 0) await nextTurn();
+    }
+    return batch.write({ sync: true });
+  }
+}

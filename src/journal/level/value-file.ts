@@ -1,0 +1,89 @@
+import { open } from 'node:fs/promises';
+import { join } from 'node:path';
+import { NO_BYTES } from '../../frames/frame.ts';
+import type { Entry } from '../store.ts';
+import { checkWritten, flushFolder, ifMissing } from './folder.ts';
+import { fileName } from './manifest.ts';
+import { type Pointer, readPointer, writePointer } from './pointer.ts';
+
+// A value file is values end to end, each with its own checksum. It is written once, and later deleted whole.
+export const VALUE_FILE = /^\d+\.values$/;
+// Reading past this much that is not wanted costs less than another read.
+const MOST_SKIPPED_BYTES = 16 << 10;
+
+export const pathOf = (folder: string, file: number): string => join(folder, fileName(file, 'values'));
+
+/** Values that one read of a file gives, and the entries that are to get them. */
+interface Stretch extends Pointer {
+  wanted: [Entry, Pointer][];
+}
+
+/** Gives the entries with pointers in place of their values, once those would survive a power cut. */
+export async function writeValueFile(folder: string, file: number, entries: Entry[]): Promise<Entry[]> {
+  const handle = await open(pathOf(folder, file), 'wx');
+  try {
+    let at = 0;
+    const writing = handle.writev(entries.map(([, value]) => value));
+    const pointers = entries.map(([key, { length: bytes }]): Entry => {
+      at += bytes;
+      return [key, writePointer(key, { file, at: at - bytes, bytes })];
+    });
+    checkWritten((await writing).bytesWritten, at);
+    await handle.datasync();
+    await flushFolder(folder);
+    return pointers;
+  } finally {
+    await handle.close();
+  }
+}
+
+/**
+ * The entries with their values in place of pointers, as far as the one that passes `mostBytes`.
+ * A value that is missing from its file comes short, and so fails its checksum.
+ */
+export async function withValues(folder: string, stored: Entry[], mostBytes = Infinity): Promise<Entry[]> {
+  const entries: Entry[] = [];
+  const stretches: Stretch[] = [];
+  for (let bytes = 0; entries.length < stored.length && bytes <= mostBytes; ) {
+    const entry: Entry = [...(stored[entries.length] as Entry)];
+    const pointer = readPointer(entry[0], entry[1]);
+    entries.push(entry);
+    bytes += pointer?.bytes ?? entry[1].length;
+    if (pointer) extend(stretches, pointer).wanted.push([entry, pointer]);
+  }
+  for (const stretch of stretches) {
+    const read = await readStretch(folder, stretch);
+    for (const [entry, { at, bytes }] of stretch.wanted) {
+      const value = read.subarray(at - stretch.at, at - stretch.at + bytes);
+      // A copy, or one message that is kept would keep all its neighbours.
+      entry[1] = bytes === stretch.bytes ? value : Buffer.from(value);
+    }
+  }
+  return entries;
+}
+
+/** All of the entries, a page of about `pageBytes` at a time. */
+export async function* pagesWithValues(folder: string, stored: Entry[], pageBytes: number): AsyncGenerator<Entry[]> {
+  for (let done = 0; done < stored.length; ) {
+    const page = await withValues(folder, stored.slice(done), pageBytes);
+    done += page.length;
+    yield page;
+  }
+}
+
+function extend(stretches: Stretch[], pointer: Pointer): Stretch {
+  const last = stretches.at(-1);
+  const skipped = last?.file === pointer.file ? pointer.at - last.at - last.bytes : -1;
+  if (last && skipped >= 0 && skipped <= MOST_SKIPPED_BYTES) last.bytes += skipped + pointer.bytes;
+  else stretches.push({ ...pointer, wanted: [] });
+  return stretches.at(-1) as Stretch;
+}
+
+async function readStretch(folder: string, { file, at, bytes }: Pointer): Promise<Buffer> {
+  const handle = await open(pathOf(folder, file)).catch(ifMissing(undefined));
+  if (!handle) return NO_BYTES;
+  const { buffer, bytesRead } = await handle
+    .read(Buffer.allocUnsafe(bytes), 0, bytes, at)
+    .finally(() => handle.close());
+  return buffer.subarray(0, bytesRead);
+}

@@ -1,0 +1,168 @@
+import { readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { sealed } from '../../src/journal/checksum.ts';
+import { isSound } from '../../src/journal/damage.ts';
+import { END, numberAt, numberSlot, SHELF_BYTES, Shelf } from '../../src/journal/keys.ts';
+import { StoppedFolder } from '../../src/journal/level/stopped-folder.ts';
+import type { Entry, Store, Write } from '../../src/journal/store.ts';
+import { cut, fileOf, flip, TABLE, VALUES } from '../damage/files.ts';
+import { readAll } from '../support/store-contract.ts';
+import { openLevel, scratchFolder } from './support.ts';
+
+const KIB = 1024;
+const EVERYTHING = { from: '\0', to: END };
+
+const numbers = (from: number, to: number) => Array.from({ length: to - from }, (_, n) => from + n);
+const keyOf = (n: number, queue = 1) => Shelf.messagesOf(queue) + numberSlot(n);
+const put = (n: number, size = 16 * KIB, text = `value ${n};`, key = keyOf(n)): Entry => [
+  key,
+  sealed(key, Buffer.alloc(size, text)),
+];
+const erase = (n: number): Write => [keyOf(n), undefined];
+const filesIn = (folder: string) => readdirSync(folder).filter((name) => VALUES.test(name));
+
+/** Their numbers, if they are whole. Comparing large buffers is slow. */
+const soundIn = (entries: Entry[]) =>
+  entries.filter((entry) => isSound(...entry)).map(([key]) => numberAt(key, SHELF_BYTES));
+
+async function all(pages: AsyncIterable<Entry[]>) {
+  const entries: Entry[] = [];
+  for await (const page of pages) entries.push(...page);
+  return entries;
+}
+
+/** Has values 0 up to 100 times `files`, a hundred to a file. */
+async function filled(files: number) {
+  const folder = scratchFolder();
+  const store = await openLevel(folder);
+  for (const file of numbers(0, files)) await store.write(numbers(100 * file, 100 * file + 100).map((n) => put(n)));
+  return { folder, store };
+}
+
+const reclaim = (store: Store) => store.reclaim(EVERYTHING, Infinity);
+
+test('the bulk of a write goes to a file, and is read back in every way', async () => {
+  const { folder, store } = await filled(2);
+  await store.write([put(200, 10), put(50, 10)]);
+  expect(filesIn(folder)).toHaveLength(2);
+  expect(soundIn(await readAll(store))).toEqual(numbers(0, 201));
+  expect(soundIn(await all(store.snapshot()))).toEqual(numbers(0, 201));
+  expect(soundIn(await store.read({ from: keyOf(98), to: END }, { count: 99, bytes: 40 * KIB }))).toEqual([
+    98, 99, 100,
+  ]);
+  const wanted = [150, 3, 50, 4, 3];
+  const values = await store.get([keyOf(999), ...wanted.map((n) => keyOf(n))]);
+  expect([values[0], soundIn(wanted.map((n, at) => [keyOf(n), values[at + 1]]))]).toEqual([undefined, wanted]);
+  await store.close();
+  expect(soundIn(await all((await StoppedFolder.open(folder)).pages('')))).toEqual(numbers(0, 201));
+
+  const again = await openLevel(folder);
+  await again.write(numbers(201, 301).map((n) => put(n)));
+  expect(soundIn(await readAll(again))).toEqual(numbers(0, 301));
+  expect((await again.space()).usedBytes).toBeGreaterThan(300 * 16 * KIB);
+});
+
+test('a trickle, and many short queues, make no file', async () => {
+  const folder = scratchFolder();
+  const store = await openLevel(folder);
+  await store.write(numbers(0, 50).map((n) => put(n)));
+  await store.write(numbers(2, 200).map((queue) => put(0, 16 * KIB, 'x', keyOf(0, queue))));
+  expect(filesIn(folder)).toEqual([]);
+});
+
+test('reclaiming deletes the files that nothing points to, even one that a crash left', async () => {
+  const { folder, store } = await filled(3);
+  await store.write(numbers(0, 199).map(erase));
+  await store.close();
+  writeFileSync(join(folder, '000004.values'), 'its pointers were never written');
+  const again = await openLevel(folder);
+  await reclaim(again);
+  expect(filesIn(folder)).toEqual(['000002.values', '000003.values']);
+  expect(soundIn(await readAll(again))).toEqual(numbers(199, 300));
+});
+
+test('a few messages that stay do not keep their files', async () => {
+  const { store } = await filled(10);
+  const stays = (n: number) => n % 10 === 0;
+  await store.write(
+    numbers(0, 1000)
+      .filter((n) => !stays(n))
+      .map(erase),
+  );
+  await reclaim(store);
+  expect((await store.space()).usedBytes).toBeLessThan(120 * 16 * KIB);
+  expect(soundIn(await readAll(store))).toEqual(numbers(0, 1000).filter(stays));
+});
+
+test('a snapshot keeps its files until it ends', async () => {
+  const { folder, store } = await filled(4);
+  const entries: Entry[] = [];
+  let reclaiming: Promise<boolean> | undefined;
+  for await (const page of store.snapshot()) {
+    entries.push(...page);
+    if (reclaiming) continue;
+    await store.write(numbers(0, 400).map(erase));
+    reclaiming = reclaim(store);
+    // Enough for a reclaim that did not wait.
+    for (const n of numbers(0, 50)) await store.write([erase(n)]);
+  }
+  await reclaiming;
+  expect([soundIn(entries), filesIn(folder)]).toEqual([numbers(0, 400), []]);
+});
+
+test('what is written or deleted while files are being emptied stays so', async () => {
+  const { store } = await filled(20);
+  const stays = (n: number) => n % 3 === 0;
+  const texts = new Map(
+    numbers(0, 2000)
+      .filter(stays)
+      .map((n) => [n, `value ${n};`]),
+  );
+  await store.write(
+    numbers(0, 2000)
+      .filter((n) => !stays(n))
+      .map(erase),
+  );
+  const reclaiming = reclaim(store);
+  for (const [round, n] of fc.sample(fc.noBias(fc.nat(666)), { seed: 8, numRuns: 300 }).entries()) {
+    if (round % 2) texts.set(3 * n, `round ${round};`);
+    else texts.delete(3 * n);
+    await store.write([round % 2 ? put(3 * n, 300, `round ${round};`) : erase(3 * n)]);
+  }
+  await reclaiming;
+  const found = (await readAll(store)).map(([key, value]) => [
+    numberAt(key, SHELF_BYTES),
+    `${value.toString().split(';')[0]};`,
+  ]);
+  expect(found).toEqual([...texts].sort(([a], [b]) => a - b));
+  expect((await store.space()).usedBytes).toBeLessThan(1000 * 16 * KIB);
+});
+
+test.each<[string, (file: string) => void, number[]]>([
+  ['a flipped bit', (file) => flip(file, 'value 50;'), [50]],
+  ['a lost end', (file) => cut(file, 20 * KIB), [98, 99]],
+  ['being missing', (file) => rmSync(file), numbers(0, 100)],
+])('%s costs only the values that a file had there', async (_, spoil, lost) => {
+  const { folder, store } = await filled(2);
+  await store.close();
+  spoil(join(folder, '000001.values'));
+  const rest = numbers(0, 200).filter((n) => !lost.includes(n));
+  for (const entries of [
+    await all((await StoppedFolder.open(folder)).pages('')),
+    await readAll(await openLevel(folder)),
+  ]) {
+    expect([entries.length, soundIn(entries)]).toEqual([200, rest]);
+  }
+});
+
+test('a damaged pointer loses none of the others to a salvage', async () => {
+  const { folder, store } = await filled(1);
+  await store.close();
+  await (await openLevel(folder)).close();
+  // The first key has its pointer after LevelDB's eight bytes of sequence.
+  flip(fileOf(folder, TABLE), 3 + keyOf(0).length + 8);
+  const entries = await all((await StoppedFolder.open(folder)).pages(''));
+  expect(soundIn(entries)).toEqual(numbers(1, 100));
+});
