@@ -8,6 +8,7 @@ import { Checkpoints } from './checkpoints.ts';
 import { Disk } from './disk.ts';
 import { numberSlot, printableKey, Shelf } from './keys.ts';
 import { LogRecord, Operation } from './log-record.ts';
+import { Pace } from './pace.ts';
 import { Reader } from './reader.ts';
 import { type Recovered, recover, type State } from './recovery.ts';
 import type { Entry, Store } from './store.ts';
@@ -46,6 +47,7 @@ export class Journal {
   afterWrite: (tookMs: number) => void = () => {};
 
   private readonly checkpoints: Checkpoints;
+  private readonly pace: Pace;
   private readonly turns = new Turns();
   private readonly waitingForRoom = new Denque<() => void>();
   private readonly unsettled = new Set<(error: Error) => void>();
@@ -78,7 +80,8 @@ export class Journal {
     this.lastWrite = lastWrite;
     this.startId = state.lastId;
     this.crashedAtId = state.crashedAtId;
-    this.writeSoon = once(clock.nextTurn.bind(clock), () => this.write());
+    this.pace = new Pace(clock);
+    this.writeSoon = once(this.pace.schedule.bind(this.pace), () => this.write());
     this.disk = new Disk(store, clock, (error) => this.fail(error));
     this.checkpoints = new Checkpoints(store, this.disk, clock, recent, this.writeSoon);
     this.reader = new Reader(store, {
@@ -249,7 +252,9 @@ export class Journal {
     if (!store.log) checkpoints.recent.delete(Shelf.log, slot, record.length);
     checkpoints.changed();
     await (store.log?.append(entry) ?? store.write([entry]));
-    this.afterWrite(this.clock.uptime() - startedAt);
+    const tookMs = this.clock.uptime() - startedAt;
+    this.pace.written(tookMs, this.turns.awaitingThisWrite);
+    this.afterWrite(tookMs);
   }
 
   private written(): void {

@@ -10,6 +10,10 @@ export class Turns {
     return this.open.length > 0;
   }
 
+  get awaitingThisWrite(): number {
+    return this.sealed?.length ?? 0;
+  }
+
   afterNextWrite(task: Task): void {
     this.open.push(task);
   }
