@@ -29,6 +29,12 @@ export interface Content {
 
 /** A message, in the one form in which it is held, stored and sent. Once in a queue it never changes. */
 export class Message {
+  readonly expires: number;
+  /** Epoch time at which its wait for a retry ends, or 0 if it is not waiting. */
+  readonly retryAt: number;
+  readonly bodyBytes: number;
+  private readonly headAt: number;
+  private readonly headBytes: number;
   private text: string | undefined = undefined;
   private encoded: Payload | undefined = undefined;
 
@@ -36,7 +42,13 @@ export class Message {
   constructor(
     readonly record: Buffer,
     readonly largeBody: Buffer | undefined = undefined,
-  ) {}
+  ) {
+    this.expires = record.readUIntLE(TIME_AT.expires, NUMBER_BYTES);
+    this.retryAt = record.readUIntLE(TIME_AT.retryAt, NUMBER_BYTES);
+    this.bodyBytes = record.readUInt32LE(AT.bodyBytes);
+    this.headAt = FIXED_BYTES + record.readUInt16LE(AT.originBytes);
+    this.headBytes = record.readUInt32LE(AT.headBytes);
+  }
 
   /** `head` is STOMP 1.2 header lines and the blank line. */
   static of(head: string, { body, priority, expires, isPersistent, isGrouped }: Content): Message {
@@ -74,15 +86,6 @@ export class Message {
     return this.record[AT.inCompany] as number;
   }
 
-  get expires(): number {
-    return this.record.readUIntLE(TIME_AT.expires, NUMBER_BYTES);
-  }
-
-  /** Epoch time at which its wait for a retry ends, or 0 if it is not waiting. */
-  get retryAt(): number {
-    return this.record.readUIntLE(TIME_AT.retryAt, NUMBER_BYTES);
-  }
-
   /** The name of the queue that a dead letter came from, or ''. */
   get origin(): string {
     return this.record.toString(undefined, FIXED_BYTES, this.headAt);
@@ -90,10 +93,6 @@ export class Message {
 
   get id(): string {
     return this.header('message-id') as string;
-  }
-
-  get bodyBytes(): number {
-    return this.record.readUInt32LE(AT.bodyBytes);
   }
 
   /** Where a large body is stored, or 0. */
@@ -188,14 +187,6 @@ export class Message {
 
   private get flags(): number {
     return this.record[AT.flags] as number;
-  }
-
-  private get headAt(): number {
-    return FIXED_BYTES + this.record.readUInt16LE(AT.originBytes);
-  }
-
-  private get headBytes(): number {
-    return this.record.readUInt32LE(AT.headBytes);
   }
 
   private get head(): string {

@@ -48,9 +48,10 @@ export class Router {
     for (const entry of acknowledged) change.remove(entry);
     counters.acknowledged += acknowledged.length;
     if (newKeys) for (const [slot, windowMs] of newKeys) this.destinations.idempotencyKeys.use(slot, windowMs);
+    const isAlone = drafts.length === 1 && acknowledged.length === 0 && !keys;
     for (const plan of plans ?? []) {
       if (plan.draft.timing && plan.routes.length > 0) this.destinations.schedules.add(plan.draft, change);
-      else this.carryOut(plan, change);
+      else this.carryOut(plan, change, isAlone);
     }
     change.show();
   }
@@ -65,7 +66,7 @@ export class Router {
       throw error;
     }
     const change = new Change(this.destinations.stage);
-    this.carryOut(plan, change);
+    this.carryOut(plan, change, false);
     change.show();
     return plan.routes.length > 0 ? 'sent' : 'nowhere-to-go';
   }
@@ -111,11 +112,15 @@ export class Router {
     return { draft, routes: routes ?? [] };
   }
 
-  private carryOut({ draft, routes }: Plan, change: Change): void {
+  /** `isAlone` says that the change has nothing else. */
+  private carryOut({ draft, routes }: Plan, change: Change, isAlone: boolean): void {
     const largeBody = routes[0]?.message.largeBody;
     if (largeBody) this.storeBody(largeBody, routes);
+    const mayHandOver = isAlone && routes.length === 1 && !largeBody;
     for (const { address, message, number, queues } of routes) {
       if (address.scope === 'temporary') this.destinations.temporaries.byName.get(address.full)?.onReply(message.size);
+      if (mayHandOver && address.kind === 'queue' && this.destinations.stage.handOver(queues[0] as Queue, message))
+        break;
       for (const queue of queues) change.add(queue, copyFor(queue, address, message));
       if (address.kind === 'topic') change.publish(address, message, number, draft.sender);
     }

@@ -1,5 +1,6 @@
 import type { Address } from '../names/address.ts';
 import type { Message } from './message.ts';
+import type { Queue } from './queue/queue.ts';
 import type { Queued } from './queue/queued.ts';
 import type { Services } from './services.ts';
 import type { Publication, Topics } from './topics/topics.ts';
@@ -48,6 +49,12 @@ export class Stage {
     };
     if (needsFlush) journal.afterFlush(show);
     else journal.inTurn(show);
+  }
+
+  /** Gives a message that need not be stored straight to a consumer, if that is where it would go at once. */
+  handOver(queue: Queue, message: Message): boolean {
+    if (queue.isDurable(message) || this.taps.size > 0 || !this.services.journal.isNoOneWaiting) return false;
+    return queue.dispatcher?.handOver(message) === true;
   }
 
   private countLooks(arrival: Arrival): number {

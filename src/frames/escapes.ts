@@ -3,42 +3,64 @@ import type { Version } from './frame.ts';
 
 const [CR, COLON, BACKSLASH] = [13, 58, 92];
 
-const ESCAPED: Record<string, string> = { '\\': '\\\\', ':': '\\c', '\n': '\\n', '\r': '\\r', '\0': '\ufffd' };
-const UNESCAPED: Record<string, string> = { '\\\\': '\\', '\\c': ':', '\\n': '\n', '\\r': '\r' };
+/** By character code, the escape of each character that has one. */
+type Escapes = (string | undefined)[];
 
-// Where a version has no escape for a line end or NUL, it still gets a stand-in, or a value could add a header.
-const SPECIAL_IN_1_0_NAME = /[:\n\r\0]/g;
-const SPECIAL_IN_1_0_VALUE = /[\n\r\0]/g;
-const SPECIAL = /[\\:\n\r\0]/g;
-
-function escaped(text: string, special: RegExp): string {
-  return isPlain(text) ? text : text.replace(special, (character) => ESCAPED[character] as string);
+function escapesOf(special: string): Escapes {
+  const all: Record<string, string> = { '\\': '\\\\', ':': '\\c', '\n': '\\n', '\r': '\\r', '\0': '\ufffd' };
+  const characters = Array.from({ length: BACKSLASH + 1 }, (_, code) => String.fromCharCode(code));
+  return characters.map((character) => (special.includes(character) ? all[character] : undefined));
 }
 
-// Most text is short, and then a loop is much quicker than a regular expression.
-function isPlain(text: string): boolean {
+// Where a version has no escape for a line end or NUL, it still gets a stand-in, or a value could add a header.
+const IN_1_0_NAME = escapesOf(':\n\r\0');
+const IN_1_0_VALUE = escapesOf('\n\r\0');
+const ESCAPES = escapesOf('\\:\n\r\0');
+const UNESCAPED = new Map([
+  ['\\', '\\'],
+  ['c', ':'],
+  ['n', '\n'],
+  ['r', '\r'],
+]);
+
+// Most text is short, and then loops are several times as quick as `replace`.
+function escaped(text: string, escapes: Escapes): string {
+  let done = '';
+  let from = 0;
   for (let at = 0; at < text.length; at++) {
     const code = text.charCodeAt(at);
-    if (code <= CR || code === COLON || code === BACKSLASH) return false;
+    const sequence = code <= CR || code === COLON || code === BACKSLASH ? escapes[code] : undefined;
+    if (sequence === undefined) continue;
+    done += text.slice(from, at) + sequence;
+    from = at + 1;
   }
-  return true;
+  return from === 0 ? text : done + text.slice(from);
 }
 
 export function escapedValue(value: string, version: Version): string {
-  return escaped(value, version === '1.0' ? SPECIAL_IN_1_0_VALUE : SPECIAL);
+  return escaped(value, version === '1.0' ? IN_1_0_VALUE : ESCAPES);
 }
 
 export function headerLine(name: string, value: string, version: Version): string {
-  return `${escaped(name, version === '1.0' ? SPECIAL_IN_1_0_NAME : SPECIAL)}:${escapedValue(value, version)}\n`;
+  return `${escaped(name, version === '1.0' ? IN_1_0_NAME : ESCAPES)}:${escapedValue(value, version)}\n`;
 }
 
 export function unescaped(text: string, version: '1.1' | '1.2'): string {
-  if (!text.includes('\\')) return text;
-  return text.replace(/\\.?/gs, (sequence) => {
-    const character = version === '1.1' && sequence === '\\r' ? undefined : UNESCAPED[sequence];
-    if (character !== undefined) return character;
+  let done = '';
+  let from = 0;
+  for (let at = text.indexOf('\\'); at >= 0; at = text.indexOf('\\', at + 2)) {
+    const letter = text.charAt(at + 1);
+    const character = version === '1.1' && letter === 'r' ? undefined : UNESCAPED.get(letter);
     // Old stomp.js speaks 1.1 and never escapes, so there a lone backslash is just that.
-    if (version === '1.1') return sequence;
-    throw new StompError('bad-frame', `A header has the unknown escape ${quote(sequence)}. Double each backslash.`);
-  });
+    if (character === undefined && version === '1.1') continue;
+    if (character === undefined) {
+      throw new StompError(
+        'bad-frame',
+        `A header has the unknown escape ${quote(`\\${letter}`)}. Double each backslash.`,
+      );
+    }
+    done += text.slice(from, at) + character;
+    from = at + 2;
+  }
+  return from === 0 ? text : done + text.slice(from);
 }

@@ -147,6 +147,11 @@ export class Journal {
     this.turns.afterOthers(task);
   }
 
+  /** Whether a task given to `inTurn` would run at once. */
+  get isNoOneWaiting(): boolean {
+    return this.turns.isEmpty;
+  }
+
   flushed(): Promise<void> {
     return this.promised((task) => this.afterFlush(task));
   }

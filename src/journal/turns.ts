@@ -10,6 +10,10 @@ export class Turns {
     return this.open.length > 0;
   }
 
+  get isEmpty(): boolean {
+    return this.open.length === 0 && !this.sealed?.length;
+  }
+
   get awaitingThisWrite(): number {
     return this.sealed?.length ?? 0;
   }
@@ -25,8 +29,8 @@ export class Turns {
   }
 
   afterOthers(task: Task): void {
-    if (this.open.length > 0 || this.sealed?.length) this.afterWriteInFlight(task);
-    else task();
+    if (this.isEmpty) task();
+    else this.afterWriteInFlight(task);
   }
 
   writeStarted(): void {

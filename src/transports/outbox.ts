@@ -5,7 +5,7 @@ import type { Memory } from '../runtime/memory.ts';
 
 const BATCH_BYTES = 256 * 1024;
 const MOST_COPIED_BODY_BYTES = 32 * 1024;
-const FRAME_OVERHEAD_BYTES = 32;
+const FRAME_OVERHEAD_BYTES = 56;
 const MOST_PREFIX_BYTES = 10;
 const NUL = Buffer.of(0);
 
@@ -15,12 +15,18 @@ export type Framing = (into: Buffer, at: number, size: number, isText: boolean) 
 // By the power of two of their size. A socket nearly always takes a write at once, and then its buffer serves the next.
 const spareBuffers: (Buffer | undefined)[] = [];
 
+interface Unsent {
+  readonly head: string | Buffer;
+  readonly payload: Payload | undefined;
+  readonly size: number;
+  next: Unsent | undefined;
+}
+
 /** A socket's unsent frames. They stay shared with other sockets until this one can take them, many to a write. */
 export class Outbox {
   pendingBytes = 0;
-  private heads: (string | Buffer)[] = [];
-  private payloads: (Payload | undefined)[] = [];
-  private sizes: number[] = [];
+  private first: Unsent | undefined = undefined;
+  private last: Unsent | undefined = undefined;
   private unfinishedWrites = 0;
 
   constructor(
@@ -31,7 +37,7 @@ export class Outbox {
   ) {}
 
   get hasFrames(): boolean {
-    return this.heads.length > 0;
+    return this.first !== undefined;
   }
 
   get isWriting(): boolean {
@@ -40,54 +46,57 @@ export class Outbox {
 
   add(head: string | Buffer, payload: Payload | undefined): void {
     const size = (typeof head === 'string' ? Buffer.byteLength(head) : head.length) + (payload?.size ?? 0) + 1;
-    this.heads.push(head);
-    this.payloads.push(payload);
-    this.sizes.push(size);
+    const frame: Unsent = { head, payload, size, next: undefined };
+    if (this.last) this.last.next = frame;
+    else this.first = frame;
+    this.last = frame;
     this.pendingBytes += size;
-    this.count(head, payload, 1);
+    this.count(frame, 1);
   }
 
   /** Writes until the socket takes no more, or with `isLast` all that there is. */
   write(isLast = false): void {
-    let done = 0;
-    while (done < this.heads.length && (isLast || done === 0 || this.socket.writableLength === 0)) {
-      done = this.writeBatch(done);
-    }
-    this.heads = this.heads.slice(done);
-    this.payloads = this.payloads.slice(done);
-    this.sizes = this.sizes.slice(done);
+    do this.writeBatch();
+    while (this.first && (isLast || this.socket.writableLength === 0));
   }
 
   /** Forgets the frames, or only those that are messages. Returns how many messages there were. */
   drop(which: 'all' | 'messages'): number {
-    const { heads, payloads, sizes } = this;
-    [this.heads, this.payloads, this.sizes] = [[], [], []];
-    heads.forEach((head, at) => {
-      this.pendingBytes -= sizes[at] as number;
-      this.count(head, payloads[at], -1);
-      if (which === 'messages' && !payloads[at]) this.add(head, undefined);
-    });
-    return payloads.filter(Boolean).length;
+    let frame = this.first;
+    let messages = 0;
+    this.first = undefined;
+    this.last = undefined;
+    for (; frame; frame = frame.next) {
+      this.pendingBytes -= frame.size;
+      this.count(frame, -1);
+      if (frame.payload) messages++;
+      else if (which === 'messages') this.add(frame.head, undefined);
+    }
+    return messages;
   }
 
-  /** Gives the index of the first frame that it left. A large body ends a batch, and is written from where it lies. */
-  private writeBatch(from: number): number {
-    const { heads, payloads, sizes, socket } = this;
-    let to = from;
+  /** A large body ends a batch, and is written from where it lies. */
+  private writeBatch(): void {
+    const { socket } = this;
+    let frames = 0;
     let bytes = 0;
     let large: Payload | undefined;
-    while (to < heads.length && bytes < BATCH_BYTES && !large) {
-      const payload = payloads[to];
-      if (payload && payload.rest.length > MOST_COPIED_BODY_BYTES) large = payload;
-      bytes += sizes[to++] as number;
+    for (let frame = this.first; frame && bytes < BATCH_BYTES && !large; frame = frame.next) {
+      if (frame.payload && frame.payload.rest.length > MOST_COPIED_BODY_BYTES) large = frame.payload;
+      bytes += frame.size;
+      frames++;
     }
-    const power = 32 - Math.clz32(bytes - (large?.rest.length ?? 0) + (to - from) * MOST_PREFIX_BYTES);
+    if (frames === 0) return;
+    const power = 32 - Math.clz32(bytes - (large?.rest.length ?? 0) + frames * MOST_PREFIX_BYTES);
     const buffer = spareBuffers[power] ?? Buffer.allocUnsafeSlow(2 ** power);
     spareBuffers[power] = undefined;
-    const end = this.encode(from, to, buffer, large);
+    const end = this.encode(frames, buffer, large);
 
     let keptBytes = 0;
+    let isFinished = false;
     const finish = (): void => {
+      if (isFinished) return;
+      isFinished = true;
       this.unfinishedWrites--;
       this.pendingBytes -= bytes;
       this.memory.charge(-keptBytes);
@@ -104,29 +113,37 @@ export class Outbox {
     } else {
       socket.write(buffer.subarray(0, end), finish);
     }
-    if (socket.writableLength === 0) spareBuffers[power] = buffer;
-    else keptBytes = buffer.length;
-    this.memory.charge(keptBytes);
-    return to;
+    if (socket.writableLength === 0) {
+      spareBuffers[power] = buffer;
+      finish();
+    } else {
+      keptBytes = buffer.length;
+      this.memory.charge(keptBytes);
+    }
   }
 
-  private encode(from: number, to: number, into: Buffer, large: Payload | undefined): number {
+  /** Takes the first frames off the list. */
+  private encode(frames: number, into: Buffer, large: Payload | undefined): number {
     let at = 0;
     if (large) this.memory.share(large, 1);
-    for (let index = from; index < to; index++) {
-      const head = this.heads[index] as string | Buffer;
-      const payload = this.payloads[index];
-      at = this.framing(into, at, this.sizes[index] as number, payload?.isText ?? true);
+    for (let left = frames; left > 0; left--) {
+      const frame = this.first as Unsent;
+      const { head, payload, size } = frame;
+      at = this.framing(into, at, size, payload?.isText ?? true);
       at += typeof head === 'string' ? into.write(head, at) : copy(head, into, at);
       if (payload) at += copy(payload.start, into, at);
       if (payload && payload !== large && payload.rest.length > 0) at += copy(payload.rest, into, at);
       into[at++] = 0;
-      this.count(head, payload, -1);
+      this.count(frame, -1);
+      this.first = frame.next;
+      // A frame that had grown old would keep all later ones from dying young.
+      frame.next = undefined;
     }
+    if (!this.first) this.last = undefined;
     return at;
   }
 
-  private count(head: string | Buffer, payload: Payload | undefined, sign: 1 | -1): void {
+  private count({ head, payload }: Unsent, sign: 1 | -1): void {
     this.memory.charge(sign * (FRAME_OVERHEAD_BYTES + (typeof head === 'string' ? head.length : 0)));
     if (payload) this.memory.share(payload, sign);
   }

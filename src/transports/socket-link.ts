@@ -9,6 +9,8 @@ import type { Session } from '../sessions/session.ts';
 import { type Framing, Outbox } from './outbox.ts';
 
 const DRAINING_BELOW_BYTES = 256 * 1024;
+// This much is written without waiting for the turn to end, so that a consumer keeps up with a sender who has a long one.
+const EARLY_WRITE_BYTES = 64 * 1024;
 const LEAST_FULL_BYTES = 4096;
 // Closing with input unread would reset the connection, and could cost the client its last frames.
 const LINGER_MS = 5000;
@@ -47,15 +49,15 @@ export abstract class SocketLink implements Link, Flushable {
   send(head: string | Buffer, payload?: Payload): void {
     if (this.isClosed) return;
     this.outbox.add(head, payload);
+    const isEarly = this.pendingBytes >= EARLY_WRITE_BYTES && !this.outbox.isWriting;
+    if (isEarly && this.core.output.isAllowed()) this.write(this.core.clock.uptime());
     this.hasFilled ||= this.pendingBytes >= this.fullBytes;
     if (!this.isScheduled) this.schedule();
   }
 
   flush(uptime: number): void {
     this.isScheduled = false;
-    if (this.outbox.isWriting || !this.outbox.hasFrames || !this.isWritable) return;
-    this.lastSentAt = uptime;
-    this.outbox.write();
+    this.write(uptime);
   }
 
   beat(): void {
@@ -107,6 +109,12 @@ export abstract class SocketLink implements Link, Flushable {
     const { settings, memory } = this.core;
     const shareBytes = Math.max(LEAST_FULL_BYTES, memory.spareBytes / 8);
     return Math.min(DRAINING_BELOW_BYTES, shareBytes, settings.limits.maxPendingBytes / 2);
+  }
+
+  private write(uptime: number): void {
+    if (this.outbox.isWriting || !this.outbox.hasFrames || !this.isWritable) return;
+    this.lastSentAt = uptime;
+    this.outbox.write();
   }
 
   private schedule(): void {

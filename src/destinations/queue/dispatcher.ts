@@ -1,4 +1,5 @@
 import { once } from '../../runtime/once.ts';
+import type { Message } from '../message.ts';
 import type { Services } from '../services.ts';
 import { Cursor } from './cursor.ts';
 import { Groups } from './groups.ts';
@@ -88,6 +89,20 @@ export class Dispatcher {
     while (cursors.length > 1) cursors = cursors.filter((cursor) => this.serve(cursor));
     const [last] = cursors;
     if (last) while (this.serve(last));
+  }
+
+  /** Returns whether a consumer has taken and settled a message that is not in the queue, and that nothing is ahead of. */
+  handOver(message: Message): boolean {
+    const { queue, cursors } = this;
+    const isPlain = cursors.size === 1 && this.exclusive.length === 0 && !queue.definition.isPaused;
+    if (!isPlain || queue.tally.messages > 0 || message.isGrouped || message.hasExpired(this.services.now))
+      return false;
+    const cursor = cursors.get('');
+    if (!cursor?.nextSeat()?.consumer.takeAndSettle(message)) return false;
+    cursor.endTurn();
+    queue.enqueued++;
+    queue.dequeued++;
+    return true;
   }
 
   /** Deals with the cursor's next message, and returns whether it could. */

@@ -1,3 +1,4 @@
+import type { Message } from '../message.ts';
 import type { Selection } from '../selection.ts';
 import type { Cursor } from './cursor.ts';
 import type { Queue } from './queue.ts';
@@ -12,6 +13,8 @@ export interface Consumer {
   /** It can keep a message of one of its groups until it is ready. */
   readonly hasRoom: boolean;
   take(entry: Queued): void;
+  /** Returns false, and does nothing, if it would have to keep the message or be acknowledged. */
+  takeAndSettle(message: Message): boolean;
   /** Asks it to call `seat.resume` once it is ready. */
   whenReady(seat: Seat): void;
   queueDeleted(seat: Seat): void;

@@ -76,6 +76,13 @@ export class Subscription implements Consumer, Listener {
     else this.send(message, entry);
   }
 
+  takeAndSettle(message: Message): boolean {
+    if (this.terms.ack !== 'auto' || this.waiting?.length) return false;
+    this.send(message, undefined);
+    this.services.counters.acknowledged++;
+    return true;
+  }
+
   /** `isFromHistory` messages go at the client's pace, and live ones wait behind them. */
   hear({ message, number, sender }: Publication, isFromHistory = false): void {
     const { session, terms } = this;
