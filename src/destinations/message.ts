@@ -1,7 +1,7 @@
 import { Buffer, isUtf8 } from 'node:buffer';
 import { headerLine, unescaped } from '../frames/escapes.ts';
 import { detached, type Headers, NO_BYTES } from '../frames/frame.ts';
-import { readHeaders, writeHeaders } from '../frames/headers.ts';
+import { readHeaders, withChanges } from '../frames/headers.ts';
 import { Payload } from '../frames/payload.ts';
 import { LARGEST_NUMBER, NUMBER_BYTES } from '../journal/keys.ts';
 
@@ -168,14 +168,8 @@ export class Message {
 
   /** The message for another queue, with no attempts yet. A change with no value removes that header. */
   restarted(changes: Record<string, string | undefined>, origin = this.origin): Message {
-    const { head } = this;
-    let lines = writeHeaders(Object.entries(changes), '1.2');
-    // The other lines are copied as they are, which is several times as fast as reading and writing them.
-    for (let at = 0, end = head.indexOf('\n'); end > at; at = end + 1, end = head.indexOf('\n', at)) {
-      if (!Object.hasOwn(changes, head.slice(at, head.indexOf(':', at)))) lines += head.slice(at, end + 1);
-    }
     const smallBody = this.record.subarray(this.headAt + this.headBytes);
-    const record = newRecord(origin, `${lines}\n`, smallBody);
+    const record = newRecord(origin, withChanges(this.head, changes), smallBody);
     const persistent = changes.persistent ? FLAG.persistent : 0;
     record[AT.flags] = (this.flags & ~FLAG.redelivered) | persistent;
     record[AT.priority] = this.priority;

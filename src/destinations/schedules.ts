@@ -124,15 +124,29 @@ export class Schedules {
   }
 
   private decode(slot: string, value: Buffer): Schedule {
-    const { to, sentAt, turn, isRepeat, ...content } = readSaved(value);
-    const draft = { ...content, addresses: to.map(parseAddress), idempotencyKey: undefined, sender: this.sender };
+    // Field by field, since a spread makes objects of other shapes, which slow all that reads a draft.
+    const { to, sentAt, turn, isRepeat, lines, body, priority, expires, isPersistent, isGrouped, timing } =
+      readSaved(value);
+    const draft: Draft = {
+      addresses: to.map(parseAddress),
+      lines,
+      body,
+      priority,
+      expires,
+      isPersistent,
+      isGrouped,
+      idempotencyKey: undefined,
+      timing,
+      sender: this.sender,
+    };
     return { id: numberAt(slot), draft, sentAt, turn, isRepeat };
   }
 }
 
 export function readSaved(value: Buffer): Saved & { body: Buffer } {
   const bodyAt = LENGTH_BYTES + value.readUInt32LE(0);
-  return { ...(JSON.parse(value.toString(undefined, LENGTH_BYTES, bodyAt)) as Saved), body: value.subarray(bodyAt) };
+  const saved = JSON.parse(value.toString(undefined, LENGTH_BYTES, bodyAt)) as Saved;
+  return Object.assign(saved, { body: value.subarray(bodyAt) });
 }
 
 function encode({ draft, sentAt, turn, isRepeat }: Schedule): Buffer {

@@ -2,12 +2,11 @@ import { quote, StompError } from '../runtime/errors.ts';
 import { compileSelector, type Selector } from '../selectors/selector.ts';
 
 /** A selector with its text, by which consumers that select the same share their reading. */
-export interface Selection {
+export interface Selection extends Selector {
   readonly text: string;
-  readonly selects: Selector;
 }
 
-export const EVERYTHING: Selection = { text: '', selects: () => true };
+export const EVERYTHING: Selection = { text: '', ...compileSelector('') };
 
 export function readSelection(text: string | undefined, maxSelectorBytes = Infinity): Selection {
   if (!text?.trim()) return EVERYTHING;
@@ -15,5 +14,5 @@ export function readSelection(text: string | undefined, maxSelectorBytes = Infin
     const limit = `limits.maxSelectorBytes is ${maxSelectorBytes}`;
     throw new StompError('selector-too-large', `The selector ${quote(text)} is too long: ${limit}. Shorten it.`);
   }
-  return { text, selects: compileSelector(text) };
+  return { text, ...compileSelector(text) };
 }

@@ -6,7 +6,7 @@ import type { Services } from './services.ts';
 import type { Publication, Topics } from './topics/topics.ts';
 
 // All that one write holds is shown in one turn of the event loop, so this keeps that turn short.
-const MOST_UNSHOWN = { effort: 4096, bytes: 16 << 20 };
+const MOST_UNSHOWN = { effort: 2048, bytes: 16 << 20 };
 // Showing a message is an effort of 1, and each subscriber or selector that must look at it adds this.
 const LOOK_EFFORT = 1 / 32;
 

@@ -70,6 +70,24 @@ export function writeHeaders(fields: HeaderFields, version: Version): string {
   return lines;
 }
 
+/**
+ * STOMP 1.2 header lines and the blank one, with some set or, where there is no value, removed. The others are copied
+ * as they are, which is several times as fast as reading and writing them.
+ */
+export function withChanges(head: string, changes: Record<string, string | undefined>): string {
+  const names = Object.keys(changes);
+  let lines = '';
+  let copied = 0;
+  for (const name of names) if (changes[name] !== undefined) lines += headerLine(name, changes[name], '1.2');
+  for (let at = 0, end = head.indexOf('\n'); end > at; at = end + 1, end = head.indexOf('\n', at)) {
+    const length = head.indexOf(':', at) - at;
+    if (!names.some((name) => name.length === length && head.startsWith(name, at))) continue;
+    lines += head.slice(copied, at);
+    copied = end + 1;
+  }
+  return lines + head.slice(copied);
+}
+
 /** A whole frame but for its closing NUL, which the link adds. */
 export function writeFrame(
   command: string,

@@ -3,7 +3,7 @@ import { crc32 } from 'node:zlib';
 // LevelDB does not verify what it reads, so each value ends in a checksum of itself and its key.
 export const CHECKSUM_BYTES = 4;
 
-export function checksum(key: string, value: Buffer): number {
+function checksum(key: string, value: Buffer): number {
   // zlib answers 0 for an empty buffer that has no memory behind it, whatever the starting value.
   return value.length === 0 ? crc32(key) : crc32(value, crc32(key));
 }

@@ -9,13 +9,13 @@ import { addNote, sizesIn, whyUnopened } from './level/folder.ts';
 import { type Inspection, inspect, scrub } from './level/inspection.ts';
 import { JournalFiles } from './level/journal-files.ts';
 import type { Table } from './level/manifest.ts';
-import { sweep } from './level/sweep.ts';
+import { isSweepDue, sweep } from './level/sweep.ts';
 import { pagesWithValues, withValues } from './level/value-file.ts';
 import { ValueFiles } from './level/value-files.ts';
 import type { Entry, KeyRange, OpenStore, ReadLimit, Store, Write } from './store.ts';
 
 const SNAPSHOT_PAGE = { count: 2048, bytes: 2 << 20 };
-// Reclaiming goes through all that still lives, so it waits until this share is dead.
+// Compacting rewrites what still lives in the range, so it waits until this share of the range is dead.
 const WORTHWHILE_SHARE = 1 / 3;
 const SCRUB_EVERY_MS = 24 * 3_600_000;
 
@@ -101,13 +101,13 @@ class LevelStore implements Store {
     if (deadBytes < WORTHWHILE_SHARE * rangeBytes) return false;
     // A compaction that we ask for lasts while new tables keep coming, and starves LevelDB's own. Each round of it then
     // rewrites all of a growing backlog. So under heavy writing it waits, unless most of the store is dead.
-    const { usedBytes } = await this.space();
+    const { usedBytes, freeBytes } = await this.space();
     if (this.db.isBusy && 2 * Math.min(deadBytes, rangeBytes + this.files.bytes) < usedBytes) return false;
     await this.db.compact(range);
     this.unsweptBytes += deadBytes;
-    if (this.files.bytes > 0 && this.unsweptBytes >= WORTHWHILE_SHARE * (await this.savedBytes())) {
+    if (this.files.bytes > 0 && isSweepDue(this.unsweptBytes, await this.savedBytes(), freeBytes)) {
       this.unsweptBytes = 0;
-      await sweep(this.db, this.files, (read) => this.writeInTurn(read));
+      await sweep(this.db, this.files, freeBytes, (read) => this.writeInTurn(read));
     }
     return true;
   }

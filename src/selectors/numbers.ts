@@ -1,3 +1,5 @@
+import { plainDigits } from '../frames/frame.ts';
+
 /** A bigint only for a whole number that a double would round, so that 64-bit ids compare exactly. */
 export type Numeric = number | bigint;
 
@@ -8,7 +10,7 @@ const LONGEST_NUMBER = 100;
 
 /** NaN for text that is no number, which is then neither equal to, above nor below anything. */
 export function numberInHeader(text: string): Numeric {
-  return text.length <= LONGEST_NUMBER && DECIMAL.test(text) ? exactly(text) : Number.NaN;
+  return plainDigits(text) ?? (text.length <= LONGEST_NUMBER && DECIMAL.test(text) ? exactly(text) : Number.NaN);
 }
 
 /** Reads a literal as Java writes it: 57, 57L, 0x39, 071, 5.7e1 or 57f. */

@@ -1,7 +1,7 @@
 import { compileLike } from './like.ts';
 import { type Numeric, numberInSelector } from './numbers.ts';
 import { ARITHMETIC, calculate, compare, join, not, type Step, type Value } from './operators.ts';
-import { type Condition, headerTerm, mapped, type Reader, type Term, type Type } from './terms.ts';
+import { type Condition, headerTerm, mapped, type Need, needsOf, type Reader, type Term, type Type } from './terms.ts';
 import { Tokens } from './tokens.ts';
 
 const MAX_DEPTH = 64;
@@ -12,6 +12,11 @@ const WANTED: Record<Type, string> = {
   condition: "Expected a condition, such as colour = 'red'",
 };
 
+interface Test {
+  condition: Condition;
+  needs?: Need[];
+}
+
 /** Recursive descent, with a method for each level of precedence from the loosest down. It builds closures as it goes. */
 export class Parser {
   private readonly tokens: Tokens;
@@ -21,11 +26,11 @@ export class Parser {
     this.tokens = new Tokens(text);
   }
 
-  parse(): Condition {
+  parse(): Term & { condition: Condition } {
     const term = this.disjunction();
     const { kind, at } = this.tokens.next;
     if (kind !== 'end') throw this.tokens.mistake(at, 'Expected an operator, AND, OR or the end');
-    return this.use(term, 'condition');
+    return { ...term, condition: this.use(term, 'condition') };
   }
 
   private disjunction(): Term {
@@ -34,9 +39,12 @@ export class Parser {
 
   private logic(sign: 'AND' | 'OR', operand: () => Term): Term {
     const first = operand();
-    const rest: Condition[] = [];
-    while (this.tokens.accept(sign)) rest.push(this.use(operand(), 'condition'));
-    return rest.length === 0 ? first : { at: first.at, condition: join(sign, [this.use(first, 'condition'), ...rest]) };
+    const terms = [first];
+    while (this.tokens.accept(sign)) terms.push(operand());
+    if (terms.length === 1) return first;
+    const conditions = terms.map((term) => this.use(term, 'condition'));
+    const needs = sign === 'AND' ? terms.flatMap((term) => term.needs ?? []) : [];
+    return { at: first.at, condition: join(sign, conditions), needs };
   }
 
   private negation(): Term {
@@ -48,42 +56,43 @@ export class Parser {
 
   private predicate(): Term {
     const left = this.sum();
-    const condition = this.comparison(left) ?? this.nullTest(left) ?? this.negatedTest(left) ?? this.test(left);
-    return condition ? { at: left.at, condition } : left;
+    const test = this.comparison(left) ?? this.nullTest(left) ?? this.negatedTest(left) ?? this.test(left);
+    return test ? { at: left.at, ...test } : left;
   }
 
-  private comparison(left: Term): Condition | undefined {
+  private comparison(left: Term): Test | undefined {
     const order = this.tokens.accept('<', '<=', '>', '>=');
-    if (order) return compare(this.use(left, 'number'), order, this.use(this.sum(), 'number'));
+    if (order) return { condition: compare(this.use(left, 'number'), order, this.use(this.sum(), 'number')) };
     const sign = this.tokens.accept('=', '<>');
     if (!sign) return undefined;
     const right = this.sum();
     const type = TYPES.find((shared) => left[shared] && right[shared]);
-    if (type) return compare(this.use(left, type), sign, this.use(right, type));
+    const needs = sign === '=' ? [...needsOf(left, [right.literal]), ...needsOf(right, [left.literal])] : [];
+    if (type) return { condition: compare(this.use(left, type), sign, this.use(right, type)), needs };
     throw this.tokens.mistake(
       left.at,
       'The two sides differ in type. Put a header name with a hyphen in double quotes',
     );
   }
 
-  private nullTest(left: Term): Condition | undefined {
+  private nullTest(left: Term): Test | undefined {
     if (!this.tokens.accept('IS')) return undefined;
     const wantsNull = !this.tokens.accept('NOT');
     this.tokens.expect('NULL');
     const read: Reader<Value> = left.text ?? left.number ?? this.use(left, 'condition');
-    return (fields) => (read(fields) === undefined) === wantsNull;
+    return { condition: (fields) => (read(fields) === undefined) === wantsNull };
   }
 
-  private negatedTest(left: Term): Condition | undefined {
+  private negatedTest(left: Term): Test | undefined {
     if (!this.tokens.accept('NOT')) return undefined;
     const test = this.test(left);
     if (!test) throw this.tokens.mistake(this.tokens.next.at, 'Expected BETWEEN, IN or LIKE');
-    return not(test);
+    return { condition: not(test.condition) };
   }
 
-  private test(left: Term): Condition | undefined {
-    if (this.tokens.accept('BETWEEN')) return this.between(this.use(left, 'number'));
-    if (this.tokens.accept('LIKE')) return this.like(this.use(left, 'text'));
+  private test(left: Term): Test | undefined {
+    if (this.tokens.accept('BETWEEN')) return { condition: this.between(this.use(left, 'number')) };
+    if (this.tokens.accept('LIKE')) return { condition: this.like(this.use(left, 'text')) };
     return this.tokens.accept('IN') ? this.inList(left) : undefined;
   }
 
@@ -103,14 +112,15 @@ export class Parser {
   }
 
   /** JMS has only lists of text; lists of numbers are what anyone who knows SQL tries next. */
-  private inList(left: Term): Condition {
+  private inList(left: Term): Test {
     this.tokens.expect('(');
     const type = this.tokens.next.kind === 'text' ? 'text' : 'number';
-    const members = new Set<Value>();
+    const members = new Set<string | Numeric>();
     do members.add(type === 'text' ? this.text() : this.signedNumber());
     while (this.tokens.accept(','));
     this.tokens.expect(')');
-    return mapped<Value, boolean>(this.use(left, type), (value) => members.has(value));
+    const condition = mapped<string | Numeric, boolean>(this.use(left, type), (value) => members.has(value));
+    return { condition, needs: needsOf(left, [...members]) };
   }
 
   private sum(): Term {
@@ -138,8 +148,9 @@ export class Parser {
   private primary(): Term {
     const { kind, value, at } = this.tokens.take();
     if (kind === 'name' || kind === 'quoted-name') return headerTerm(at, value, kind === 'quoted-name');
-    if (kind === 'text') return { at, text: constant(value) };
-    if (kind === 'number') return { at, number: constant(numberInSelector(value)) };
+    if (kind === 'text') return { at, text: constant(value), literal: value };
+    const literal = kind === 'number' ? numberInSelector(value) : undefined;
+    if (literal !== undefined) return { at, number: constant(literal), literal };
     if (value === 'TRUE' || value === 'FALSE') return { at, condition: constant(value === 'TRUE') };
     if (value === 'NULL') throw this.tokens.mistake(at, 'Test for NULL with IS NULL or IS NOT NULL');
     if (value !== '(') throw this.tokens.mistake(at, "Expected a header's name, a number or 'text'");

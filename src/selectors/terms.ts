@@ -9,12 +9,27 @@ export type Reader<Value> = (fields: Fields) => Value | undefined;
 
 export type Condition = Reader<boolean>;
 
+export type NeededValue = string | number;
+
+/** That a field has one of some values. */
+export interface Need {
+  /** Needs with the same field read it in the same way. */
+  field: string;
+  read: Reader<NeededValue>;
+  values: NeededValue[];
+}
+
 /** A compiled part of a selector, with a reader for each type that it may be used as. */
 export interface Term {
   at: number;
   text?: Reader<string>;
   number?: Reader<Numeric>;
   condition?: Condition;
+  /** For a header, its name as it was written. */
+  header?: string;
+  literal?: string | Numeric;
+  /** For a condition, what must hold for it to be true. */
+  needs?: Need[];
 }
 
 export type Type = 'text' | 'number' | 'condition';
@@ -34,7 +49,16 @@ const JMS_FIELDS = new Map<string, Reader<string>>([
 /** STOMP headers are all text, so a header takes the type of whatever it meets. */
 export function headerTerm(at: number, name: string, quoted: boolean): Term {
   const text = (quoted ? undefined : JMS_FIELDS.get(name)) ?? ((fields: Fields) => fields.header(name));
-  return { at, text, number: mapped(text, numberInHeader), condition: mapped(text, truthInHeader) };
+  const header = quoted ? `"${name}"` : name;
+  return { at, header, text, number: mapped(text, numberInHeader), condition: mapped(text, truthInHeader) };
+}
+
+/** What it takes for `term` to equal one of `values`, which are of one type. Nothing, unless it is a header. */
+export function needsOf({ header, text, number }: Term, values: (string | Numeric | undefined)[]): Need[] {
+  if (header === undefined || !text || !number || values[0] === undefined) return [];
+  if (typeof values[0] === 'string') return [{ field: `text ${header}`, read: text, values: values.map(String) }];
+  // Rounded on both sides, so that a bigint meets the number that it equals.
+  return [{ field: `number ${header}`, read: mapped(number, Number), values: values.map(Number) }];
 }
 
 /** NULL in gives NULL out. */

@@ -6,6 +6,8 @@ LOOPBACK.addAddress('::1', 'ipv6');
 
 /** Whether a host name or an IP address can only mean this machine. */
 export function isLoopback(host: string | undefined = ''): boolean {
+  // The usual one, for which the list would take a tenth of an HTTP request's time.
+  if (host === '127.0.0.1') return true;
   const family = isIP(host);
   return family === 0 ? host === 'localhost' : LOOPBACK.check(host, family === 4 ? 'ipv4' : 'ipv6');
 }

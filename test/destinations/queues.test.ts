@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { bodies } from '../support/client.ts';
 import { attempts, JOBS, KIB, NEWS, numbered, taken, valuesOf, World } from '../support/world.ts';
 
@@ -43,6 +43,45 @@ describe('a queue', () => {
     world.disk.writes.release();
     await sender.sync();
     expect(taken(worker)).toEqual(numbered(6));
+  });
+
+  describe('with a subscriber that needs no ACK', () => {
+    const PASSING = { persistent: false };
+    const AUTO = { ack: 'auto' };
+
+    test('hands over what needs no disk in turn, and counts it', async () => {
+      const world = await World.open();
+      const workers = [await world.consumer(JOBS, AUTO), await world.consumer(JOBS, AUTO)];
+      const add = vi.spyOn(world.core.journal, 'add');
+      await world.send(JOBS, numbered(4), PASSING);
+      expect(workers.map((worker) => taken(worker).join()).sort()).toEqual(['0,2', '1,3']);
+      expect(add).not.toHaveBeenCalled();
+      const { queues, services } = world.core.destinations;
+      expect(queues.byName.get(JOBS)).toMatchObject({ enqueued: 4, dequeued: 4, ready: 0 });
+      expect(services.counters).toMatchObject({ published: 4, delivered: 4, acknowledged: 4 });
+    });
+
+    test('hands over nothing while it is paused, or that has expired', async () => {
+      const world = await World.open();
+      const worker = await world.consumer(JOBS, AUTO);
+      const { queues } = world.core.destinations;
+      await world.send(JOBS, 'expired', { ...PASSING, expires: 1 });
+      queues.setPaused(queues.byName.get(JOBS), true);
+      await world.send(JOBS, 'held', PASSING);
+      expect(taken(worker)).toEqual([]);
+      queues.setPaused(queues.byName.get(JOBS), false);
+      await world.send(JOBS, 'later', PASSING);
+      expect(taken(worker)).toEqual(['held', 'later']);
+    });
+
+    test('hands over nothing ahead of an earlier send to another queue', async () => {
+      const world = await World.open();
+      const [worker, sender] = [await world.consumer('/queue/a,/queue/b', AUTO), await world.connect()];
+      sender.post('SEND', { destination: '/queue/a' }, 'stored');
+      sender.post('SEND', { destination: '/queue/b', ...PASSING }, 'passing');
+      await sender.sync();
+      expect(taken(worker)).toEqual(['stored', 'passing']);
+    });
   });
 
   test('leaves nothing on disk once it is consumed', async () => {

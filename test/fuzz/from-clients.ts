@@ -117,7 +117,7 @@ export const selectors: Target = {
   ],
   refusals: [StompError],
   read(input, random) {
-    const selects = compileSelector(input.toString());
+    const { selects } = compileSelector(input.toString());
     const values = [undefined, '', '0', '-1', '1e999', '9223372036854775808', 'true', 'eu', 'a'.repeat(2000)];
     assert.equal(typeof selects({ header: () => random.pick(values) }), 'boolean');
   },

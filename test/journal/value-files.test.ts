@@ -6,6 +6,7 @@ import { sealed } from '../../src/journal/checksum.ts';
 import { isSound } from '../../src/journal/damage.ts';
 import { END, numberAt, numberSlot, SHELF_BYTES, Shelf } from '../../src/journal/keys.ts';
 import { StoppedFolder } from '../../src/journal/level/stopped-folder.ts';
+import { isSweepDue } from '../../src/journal/level/sweep.ts';
 import type { Entry, Store, Write } from '../../src/journal/store.ts';
 import { cut, fileOf, flip, TABLE, VALUES } from '../damage/files.ts';
 import { readAll } from '../support/store-contract.ts';
@@ -94,6 +95,16 @@ test('a few messages that stay do not keep their files', async () => {
   await reclaim(store);
   expect((await store.space()).usedBytes).toBeLessThan(120 * 16 * KIB);
   expect(soundIn(await readAll(store))).toEqual(numbers(0, 1000).filter(stays));
+});
+
+test.each([
+  [400, 10_000, false],
+  [500, 10_000, true],
+  [100, 400, true],
+  [20, 0, true],
+  [10, 0, false],
+])('with %i of 1000 dead and %i free, a sweep is due: %s', (dead, free, isDue) => {
+  expect(isSweepDue(dead, 1000, free)).toBe(isDue);
 });
 
 test('a snapshot keeps its files until it ends', async () => {

@@ -21,7 +21,7 @@ const HEADERS = {
 };
 
 const selects = (text, headers = HEADERS) =>
-  compileSelector(text)({ header: (name) => new Map(Object.entries(headers)).get(name) });
+  compileSelector(text).selects({ header: (name) => new Map(Object.entries(headers)).get(name) });
 
 /** UNKNOWN is what neither a selector nor its negation selects. */
 function truthOf(text) {

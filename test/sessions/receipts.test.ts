@@ -139,3 +139,17 @@ describe('the end of a connection', () => {
     expect(await world.waiting(JOBS)).toEqual(['job']);
   });
 });
+
+test('a light sender gets its receipts while a flood waits for a checkpoint', async () => {
+  const world = await World.open();
+  const [flooder, light] = [await world.connect(), await world.connect()];
+  const { counters } = world.core.destinations.services;
+  world.disk.checkpoints.hold();
+  for (let count = 0; count < 400; count++) flooder.post('SEND', { destination: JOBS }, 'x'.repeat(100_000));
+  await world.advance(1000);
+  expect(counters.published).toBeLessThan(300);
+  await light.send('/queue/other', 'served');
+  world.disk.checkpoints.release();
+  await flooder.sync();
+  expect(counters.published).toBe(401);
+});

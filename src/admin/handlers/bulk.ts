@@ -80,7 +80,10 @@ async function start(desk: Desk, action: routes.Job['action'], choice: routes.Ch
       desk.checkServing(core);
       if (run.isCancelled || queue.definition.isDeleted) return;
       let affected = 0;
-      for (const entry of step()) {
+      const entries = step();
+      // The next step is read while this one is done and written.
+      const reading = steps.next();
+      for (const entry of entries) {
         job.examined++;
         if (!isChosen(entry.message)) continue;
         const reason = entry.isWaiting ? act(entry) : 'in-flight';
@@ -88,8 +91,7 @@ async function start(desk: Desk, action: routes.Job['action'], choice: routes.Ch
         else affected++;
       }
       const written = affected > 0 && core.journal.room().then(() => (job.affected += affected));
-      // The next step is read while this one is written.
-      [{ value: step }] = await Promise.all([steps.next(), written]);
+      [{ value: step }] = await Promise.all([reading, written]);
     }
   });
   if (wait === 'false') return run.job;

@@ -1,5 +1,6 @@
 import { once } from '../../runtime/once.ts';
 import type { Message } from '../message.ts';
+import { EVERYTHING } from '../selection.ts';
 import type { Services } from '../services.ts';
 import { Cursor } from './cursor.ts';
 import { Groups } from './groups.ts';
@@ -97,7 +98,7 @@ export class Dispatcher {
     const isPlain = cursors.size === 1 && this.exclusive.length === 0 && !queue.definition.isPaused;
     if (!isPlain || queue.tally.messages > 0 || message.isGrouped || message.hasExpired(this.services.now))
       return false;
-    const cursor = cursors.get('');
+    const cursor = cursors.get(EVERYTHING.text);
     if (!cursor?.nextSeat()?.consumer.takeAndSettle(message)) return false;
     cursor.endTurn();
     queue.enqueued++;

@@ -1,6 +1,8 @@
 import type { Address } from '../../names/address.ts';
 import { PatternTree } from '../../names/pattern-tree.ts';
+import { SelectorIndex } from '../../selectors/selector-index.ts';
 import type { Message } from '../message.ts';
+import type { Selection } from '../selection.ts';
 import type { Sender } from '../sender.ts';
 import type { Services } from '../services.ts';
 import { History } from './history.ts';
@@ -16,13 +18,14 @@ export interface Publication {
 
 /** A plain subscription, as a topic sees it. */
 export interface Listener {
+  readonly selection: Selection;
   hear(publication: Publication): void;
 }
 
 /** A name or a pattern, for as long as someone listens to it. */
 export interface Topic {
   readonly address: Address;
-  readonly listeners: Set<Listener>;
+  readonly listeners: SelectorIndex<Listener>;
   published: number;
 }
 
@@ -38,11 +41,11 @@ export class Topics {
   listen(address: Address, listener: Listener): void {
     let topic = this.byName.get(address.full);
     if (!topic) {
-      topic = { address, listeners: new Set(), published: 0 };
+      topic = { address, listeners: new SelectorIndex(), published: 0 };
       this.byName.set(address.full, topic);
       if (address.isPattern) this.patterns.add(address, topic);
     }
-    topic.listeners.add(listener);
+    topic.listeners.add(listener, listener.selection.needs);
   }
 
   leave(address: Address, listener: Listener): void {
@@ -72,5 +75,5 @@ export class Topics {
 
 function tell(topic: Topic, publication: Publication): void {
   topic.published++;
-  for (const listener of topic.listeners) listener.hear(publication);
+  topic.listeners.forEachCandidate(publication.message, (listener) => listener.hear(publication));
 }

@@ -69,14 +69,14 @@ export class Database {
 
   async read({ from, to }: KeyRange, limit: ReadLimit): Promise<Entry[]> {
     const iterator = this.db.iterator({ gte: bytesOf(from), lt: bytesOf(to), highWaterMarkBytes: limit.bytes });
-    try {
-      const entries = (await iterator.nextv(limit.count)).map(entryOf);
-      // The binding keeps a copy of its last answer until the iterator is collected, and V8 does not know its size.
-      if (entries.length > 1) await iterator.nextv(1);
-      return entries;
-    } finally {
-      await iterator.close();
-    }
+    const reading = iterator.nextv(limit.count);
+    // The binding keeps a copy of its last answer until the iterator is collected, and V8 does not know its size.
+    // No one waits for this tidying, and if it fails, closing the store does it.
+    reading
+      .then((entries) => (entries.length > 1 ? iterator.nextv(1) : entries))
+      .finally(() => iterator.close())
+      .catch(() => {});
+    return (await reading).map(entryOf);
   }
 
   get(keys: string[]): Promise<(Buffer | undefined)[]> {

@@ -65,7 +65,7 @@ export function ifWellFormed<Result>(read: () => Result): Result | undefined {
  * and only values that vouch for themselves are kept: a message that comes twice is better than one deleted by mistake.
  */
 export function sift(items: Item[], isWellFormed: boolean): { items: Item[]; isInValues: boolean } {
-  const vouched = items.filter(({ key, value }) => value && (isSound(key, value) || readPointer(key, value)));
+  const vouched = items.filter(({ key, value }) => value && (isSound(key, value) || readPointer(value)));
   const isInValues = isWellFormed && items.filter(({ value }) => value).length > vouched.length;
   return { items: isInValues ? items : vouched, isInValues };
 }

@@ -26,7 +26,7 @@ export async function writeValueFile(folder: string, file: number, entries: Entr
     const writing = handle.writev(entries.map(([, value]) => value));
     const pointers = entries.map(([key, { length: bytes }]): Entry => {
       at += bytes;
-      return [key, writePointer(key, { file, at: at - bytes, bytes })];
+      return [key, writePointer({ file, at: at - bytes, bytes })];
     });
     checkWritten((await writing).bytesWritten, at);
     await handle.datasync();
@@ -46,7 +46,7 @@ export async function withValues(folder: string, stored: Entry[], mostBytes = In
   const stretches: Stretch[] = [];
   for (let bytes = 0; entries.length < stored.length && bytes <= mostBytes; ) {
     const entry: Entry = [...(stored[entries.length] as Entry)];
-    const pointer = readPointer(entry[0], entry[1]);
+    const pointer = readPointer(entry[1]);
     entries.push(entry);
     bytes += pointer?.bytes ?? entry[1].length;
     if (pointer) extend(stretches, pointer).wanted.push([entry, pointer]);
