@@ -18,7 +18,8 @@ function feature(about: string, vary: Variant | ((scaled: Scaled) => Variant | P
       const variant = typeof vary === 'function' ? await vary((size) => stage.scaled(size)) : vary;
       const clients = await stage.start(variant);
       await variant.prepare?.(clients);
-      return probed(clients.target, () => new Flow(clients, { ...QUEUE, ...variant }).run(stage.options));
+      const flow = new Flow(clients, { ...QUEUE, ...variant });
+      return probed(clients.target, () => flow.run(stage.options), stage.options.warmup * 1000);
     },
   };
 }
@@ -72,7 +73,10 @@ export const FEATURES: Scenarios = {
     sendHeaders: (message) => ({ 'idempotency-key': `order-${message}` }),
   }),
   retries: feature('each message NACKed once, so delivered twice', { failures: 1 }),
-  queues: feature('10,000 busy queues', (scaled) => ({ destinations: scaled(10_000) })),
+  queues: feature('10,000 busy queues', (scaled) => ({
+    destinations: scaled(10_000),
+    config: { limits: { maxSubscriptions: scaled(10_000) } },
+  })),
   wildcards: feature('wildcard subscriptions over 1,000 queues', (scaled) => ({
     destinations: scaled(1000),
     source: (queue) => queue.replace(/\d+$/, '*'),

@@ -24,7 +24,8 @@ export function detached(bytes: Buffer): Buffer {
 
 /** The same text. A slice of a string would keep all of that string alive. */
 export function detachedText(text: string): string {
-  return Buffer.from(text).toString();
+  // Joining makes a copy, and the slice is of that.
+  return ` ${text}`.slice(1);
 }
 
 export function requiredHeader(frame: Frame, name: string): string {

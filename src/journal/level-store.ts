@@ -5,7 +5,7 @@ import { OneAtATime } from '../runtime/one-at-a-time.ts';
 import { type Damage, damagedStore } from './damage.ts';
 import { END } from './keys.ts';
 import { Database } from './level/database.ts';
-import { addNote, sizesIn, whyUnopened } from './level/folder.ts';
+import { addNote, whyUnopened } from './level/folder.ts';
 import { type Inspection, inspect, scrub } from './level/inspection.ts';
 import { JournalFiles } from './level/journal-files.ts';
 import type { Table } from './level/manifest.ts';
@@ -114,8 +114,7 @@ class LevelStore implements Store {
 
   async space(): Promise<{ usedBytes: number; freeBytes: number }> {
     const { bavail, bsize } = await statfs(this.folder);
-    let usedBytes = await this.savedBytes();
-    for (const [, bytes] of await sizesIn(this.folder, /\.(log|journal)$/)) usedBytes += bytes;
+    const usedBytes = (await this.savedBytes()) + this.db.bufferedBytes + this.log.bytes;
     return { usedBytes, freeBytes: bavail * bsize };
   }
 

@@ -98,12 +98,12 @@ export class Core {
     const { destinations } = this;
     const sender = new Sender(this.idOf(0), identity.user);
     const addresses = writable(destination, identity, this.access);
-    const drafts = [readDraft(addresses, headers, body, sender, destinations.services.now)];
-    for (const draft of drafts) checkSchedule(draft, identity, this.access);
-    await this.journal.room();
-    const keys = await destinations.idempotencyKeys.read(drafts);
+    const draft = readDraft(addresses, headers, body, sender, destinations.services.now);
+    checkSchedule(draft, identity, this.access);
+    if (destinations.load > 1) await this.journal.room();
+    const keys = draft.idempotencyKey === undefined ? undefined : await destinations.idempotencyKeys.read([draft]);
     if (this.refusal) throw this.refusal;
-    destinations.router.commit(drafts, [], keys);
+    destinations.router.commit([draft], [], keys);
     await this.journal.flushed();
   }
 

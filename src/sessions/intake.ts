@@ -12,8 +12,10 @@ const MOST_OWED_RECEIPTS = 16_384;
 // A connection that has kept the broker busy for this long lets the others have a turn.
 const TURN_MS = 4;
 const FRAMES_BETWEEN_LOOKS = 8;
-// One who sends a small frame at a time goes on while those who flood the disk wait for it.
-const LIGHT_SENDER = { bodyBytes: 4096, mostLoad: 1.5 };
+// The load above which a frame waits. One who sends a small frame at a time goes on while those who flood the disk
+// wait, and one who has waited is not sent back because others were let in first.
+const MOST_LOAD = { usual: 1, lone: 1.5, waited: 2, smallAndWaited: Infinity };
+const SMALL_BODY_BYTES = 4096;
 
 /** Obeys a connection's frames in order, and stops reading while they have to wait. */
 export class Intake {
@@ -73,15 +75,20 @@ export class Intake {
 
   private run(): void {
     const { session } = this;
-    const startedAt = session.core.clock.uptime() - this.busyMs;
+    const { clock } = session.core;
+    // The time is carried from read to read, since Node may read a socket many times in one turn.
+    const startedAt = clock.uptime() - this.busyMs;
+    let isYielding = false;
     let frame: Frame | undefined;
     try {
       for (let count = 0; !this.isWaiting && session.isOpen; count++) {
-        if (count % FRAMES_BETWEEN_LOOKS === FRAMES_BETWEEN_LOOKS - 1 && this.yieldsTurn(startedAt)) break;
+        isYielding = count % FRAMES_BETWEEN_LOOKS === 0 && clock.uptime() - startedAt >= TURN_MS;
+        if (isYielding) break;
+        const hasWaited = this.postponed !== undefined;
         frame = undefined;
         frame = this.next();
         if (!frame) break;
-        this.handle(frame, count === 0);
+        this.handle(frame, mostLoadFor(frame, count === 0, hasWaited));
       }
       // An HTTP request has no NUL, so its end would be waited for until connectTimeout.
       const { headers, command } = this.decoder;
@@ -89,18 +96,10 @@ export class Intake {
     } catch (error) {
       this.refuse(error, frame);
     }
+    this.busyMs = isYielding ? 0 : clock.uptime() - startedAt;
+    if (isYielding) clock.nextTurn(this.wait());
     if (this.ending && !this.isWaiting) session.end(this.ending);
     this.account();
-  }
-
-  // The time is carried from read to read, since Node may read a socket many times in one turn.
-  private yieldsTurn(startedAt: number): boolean {
-    const { clock } = this.session.core;
-    this.busyMs = clock.uptime() - startedAt;
-    if (this.busyMs < TURN_MS) return false;
-    this.busyMs = 0;
-    clock.nextTurn(this.wait());
-    return true;
   }
 
   private next(): Frame | undefined {
@@ -111,10 +110,9 @@ export class Intake {
     return this.decoder.next();
   }
 
-  private handle(frame: Frame, isFirst: boolean): void {
+  private handle(frame: Frame, mostLoad: number): void {
     const { session } = this;
     const { destinations, journal } = session.core;
-    const mostLoad = isFirst && frame.body.length <= LIGHT_SENDER.bodyBytes ? LIGHT_SENDER.mostLoad : 1;
     if ((frame.command === 'SEND' || frame.command === 'COMMIT') && destinations.load > mostLoad) {
       this.postponed = frame;
       destinations.whenRoom(this.wait());
@@ -156,4 +154,9 @@ export class Intake {
     if (shouldPause) session.link.pause();
     else session.link.resume();
   }
+}
+
+function mostLoadFor({ body }: Frame, isFirstOfRead: boolean, hasWaited: boolean): number {
+  if (body.length > SMALL_BODY_BYTES) return hasWaited ? MOST_LOAD.waited : MOST_LOAD.usual;
+  return hasWaited ? MOST_LOAD.smallAndWaited : isFirstOfRead ? MOST_LOAD.lone : MOST_LOAD.usual;
 }

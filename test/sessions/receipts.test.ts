@@ -153,3 +153,20 @@ test('a light sender gets its receipts while a flood waits for a checkpoint', as
   await flooder.sync();
   expect(counters.published).toBe(401);
 });
+
+test('a sender gets its turn among those whose every message fills a write', async () => {
+  const world = await World.open();
+  const [flooder, light] = [await world.connect(), await world.connect()];
+  const { counters } = world.core.destinations.services;
+  world.disk.writes.delayMs = () => 1;
+  for (const transaction of numbered(6)) {
+    flooder.post('BEGIN', { transaction });
+    for (let count = 0; count < 40; count++) flooder.post('SEND', { destination: numbered(100).join(), transaction });
+  }
+  for (const transaction of numbered(6)) flooder.post('COMMIT', { transaction });
+  await world.settle();
+  light.post('SEND', { destination: JOBS });
+  await world.advance(2);
+  expect(world.core.destinations.queues.byName.has(JOBS)).toBe(true);
+  expect(counters.published).toBeLessThan(6 * 4000);
+});

@@ -8,6 +8,8 @@ import type { Window } from './window.ts';
 /** How far the consumers that share one selector have got through a queue, and whose turn it is. */
 export class Cursor {
   seatCount = 0;
+  /** The number of the last arrival that its selector might match. */
+  lastCandidate = 0;
   /** Those that were ready when last asked. The others come back by themselves. */
   private readonly inTurn = new Denque<Seat>();
   private windows: Window[] = [];

@@ -1,4 +1,5 @@
 import { once } from '../../runtime/once.ts';
+import { SelectorIndex } from '../../selectors/selector-index.ts';
 import type { Message } from '../message.ts';
 import { EVERYTHING } from '../selection.ts';
 import type { Services } from '../services.ts';
@@ -17,6 +18,7 @@ export class Dispatcher {
   readonly wake = once(queueMicrotask, () => this.dispatch());
   /** By selector, the one served longest ago first. */
   private readonly cursors = new Map<string, Cursor>();
+  private readonly bySelector = new SelectorIndex<Cursor>();
   private exclusive: Seat[] = [];
 
   constructor(
@@ -38,6 +40,7 @@ export class Dispatcher {
       new Cursor(selection, queue.lanes, (lane) => new Window(queue, lane, selection, this, services));
     const seat = new Seat(consumer, queue, cursor, isByWildcard);
     this.cursors.set(selection.text, cursor);
+    this.bySelector.add(cursor, selection.needs);
     this.seats.add(seat);
     if (consumer.isExclusive) this.exclusive.push(seat);
     cursor.seatCount++;
@@ -54,6 +57,7 @@ export class Dispatcher {
     if (seat.consumer.isExclusive) this.exclusive = this.exclusive.filter((other) => other !== seat);
     if (--cursor.seatCount === 0) {
       cursor.rewind();
+      this.bySelector.delete(cursor);
       this.cursors.delete(cursor.selection.text);
     }
     this.wake();
@@ -73,7 +77,11 @@ export class Dispatcher {
   }
 
   arrived(entry: Queued, lane: Lane): void {
-    for (const cursor of this.cursors.values()) cursor.windowOn(lane).arrived(entry);
+    const { message, number } = entry;
+    this.bySelector.forEachCandidate(message, (cursor) => {
+      cursor.lastCandidate = number;
+    });
+    for (const cursor of this.cursors.values()) cursor.windowOn(lane).arrived(entry, cursor.lastCandidate === number);
     this.wake();
   }
 

@@ -47,9 +47,9 @@ export class Window {
     return entry;
   }
 
-  /** Call this before the lane counts the entry as shown. */
-  arrived(entry: Queued): void {
-    if (this.through >= this.lane.shownThrough) this.pass(entry);
+  /** Call this before the lane counts the entry as shown. Without `mayMatch`, the selector need not be asked. */
+  arrived(entry: Queued, mayMatch: boolean): void {
+    if (this.through >= this.lane.shownThrough) this.pass(entry, mayMatch);
   }
 
   /** Takes in an entry that it has passed before, and that may now be wanted. */
@@ -82,9 +82,9 @@ export class Window {
   }
 
   /** Moves on past the next message of the lane, unless there is no room for it. */
-  private pass(entry: Queued): boolean {
+  private pass(entry: Queued, mayMatch = true): boolean {
     if (!this.dispatcher.groups.note(entry)) return false;
-    if (this.wants(entry)) {
+    if (mayMatch && this.wants(entry)) {
       if (this.bytes > this.mostBytes) return false;
       this.entries.push(entry);
       this.keep(entry);

@@ -32,7 +32,8 @@ const entryOf = ([key, value]: [Buffer, Buffer]): Entry => [key.toString('latin1
 
 /** LevelDB itself, in the journal's terms. What it gives may be pointers. */
 export class Database {
-  private bufferedBytes = 0;
+  /** About what it has yet to put in tables. */
+  bufferedBytes = 0;
   private bufferFilledAt = -Infinity;
 
   private constructor(
@@ -102,6 +103,7 @@ export class Database {
   }
 
   compact({ from, to }: KeyRange): Promise<void> {
+    this.bufferedBytes = 0;
     return this.db.compactRange(bytesOf(from), bytesOf(to));
   }
 

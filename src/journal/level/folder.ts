@@ -1,4 +1,4 @@
-import { appendFile, mkdtemp, open, readdir, readFile, rm, stat, symlink } from 'node:fs/promises';
+import { appendFile, mkdtemp, open, readdir, readFile, rm, symlink } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { Level } from 'level';
@@ -33,14 +33,6 @@ export async function flushFolder(folder: string): Promise<void> {
 /** A full disk takes part of a write, and reports nothing until the next. */
 export function checkWritten(written: number, bytes: number): void {
   if (written < bytes) throw new Error(`The disk took only ${written} of ${bytes} bytes. It may be full.`);
-}
-
-export async function sizesIn(folder: string, names: RegExp): Promise<[name: string, bytes: number][]> {
-  const sizeOf = async (name: string): Promise<[string, number]> => {
-    const { size } = await stat(join(folder, name)).catch(ifMissing({ size: 0 }));
-    return [name, size];
-  };
-  return Promise.all((await namesIn(folder)).filter((name) => names.test(name)).map(sizeOf));
 }
 
 export async function readNotes(folder: string): Promise<Damage[]> {

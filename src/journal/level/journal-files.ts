@@ -15,6 +15,7 @@ const KEPT = { ms: 5000, leastUsedShare: 1 / 4, leastBytes: 1 << 20 };
  * Under load two files take turns, changing at each checkpoint. An idle or stopped broker has none.
  */
 export class JournalFiles implements WriteLog {
+  private readonly open = new Set<JournalFile>();
   private current: Promise<JournalFile> | undefined;
   private beforeCut: Promise<JournalFile> | undefined;
   private spare: JournalFile | undefined;
@@ -27,6 +28,10 @@ export class JournalFiles implements WriteLog {
     private readonly folder: string,
     private readonly note: (damage: Damage) => Promise<void>,
   ) {}
+
+  get bytes(): number {
+    return [...this.open].reduce((sum, { bytes }) => sum + bytes, 0);
+  }
 
   async read(after: number): Promise<Entry[]> {
     const { entries, damage } = await readJournalFiles(this.folder, after);
@@ -60,7 +65,8 @@ export class JournalFiles implements WriteLog {
 
   async close(): Promise<void> {
     this.marks?.close();
-    for (const file of [this.beforeCut, this.current]) await (await file?.catch(() => undefined))?.close();
+    await Promise.allSettled([this.beforeCut, this.current]);
+    await Promise.all([...this.open].map((file) => file.close()));
     await this.remove(this.takeSpare());
   }
 
@@ -71,7 +77,9 @@ export class JournalFiles implements WriteLog {
   }
 
   private async nextFile(): Promise<JournalFile> {
-    return this.takeSpare() ?? JournalFile.create(this.folder);
+    const file = this.takeSpare() ?? (await JournalFile.create(this.folder));
+    this.open.add(file);
+    return file;
   }
 
   private takeSpare(): JournalFile | undefined {
@@ -83,6 +91,7 @@ export class JournalFiles implements WriteLog {
 
   private async remove(file: JournalFile | undefined): Promise<void> {
     if (!file) return;
+    this.open.delete(file);
     await file.close();
     await rm(join(this.folder, file.name), { force: true });
   }

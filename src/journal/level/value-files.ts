@@ -1,7 +1,7 @@
-import { rm } from 'node:fs/promises';
+import { rm, stat } from 'node:fs/promises';
 import { SHELF_BYTES } from '../keys.ts';
 import type { Entry, Write } from '../store.ts';
-import { sizesIn } from './folder.ts';
+import { namesIn } from './folder.ts';
 import { pathOf, VALUE_FILE, writeValueFile } from './value-file.ts';
 
 // The least that is worth a pointer, a read of its own, and a file.
@@ -19,7 +19,10 @@ export class ValueFiles {
 
   static async open(folder: string): Promise<ValueFiles> {
     const files = new ValueFiles(folder);
-    for (const [name, bytes] of await sizesIn(folder, VALUE_FILE)) files.add(Number.parseInt(name, 10), bytes);
+    const numbers = (await namesIn(folder))
+      .filter((name) => VALUE_FILE.test(name))
+      .map((name) => Number.parseInt(name, 10));
+    await Promise.all(numbers.map(async (file) => files.add(file, (await stat(pathOf(folder, file))).size)));
     return files;
   }
 
