@@ -18,7 +18,7 @@ const DUE = {
 // So much is made ready in one turn of the event loop.
 const SLICE = { changes: 1024, bytes: 2 << 20 };
 
-/** Gives the changes that have lasted a key of their own, and drops the log that held them. No receipt waits for it. */
+/** Gives the changes that have lasted a key of their own, and drops the log that held them, while later ones go on. */
 export class Checkpoints {
   /** The changes since the last one began. */
   recent: Recent;
@@ -91,9 +91,11 @@ export class Checkpoints {
     if (!this.isStopped) await store.write(writes);
     if (this.isStopped) return;
     this.unsaved = recent.later;
+    this.reportGarbage(recent);
     await store.log?.dropBeforeCut();
     this.isSaving = false;
     if (this.isDue) this.onReady();
+    else if (!this.alarm) this.room = NO_BYTES;
     for (const task of waiting) task();
   }
 
@@ -102,18 +104,26 @@ export class Checkpoints {
     this.alarm?.cancel();
   }
 
+  // Only once it is saved, or a reclaim would find it all alive, and not look again.
+  private reportGarbage(saved: Recent): void {
+    for (const [shelf, slots] of saved.shelves) {
+      for (const [slot, { value, isNew, deadBytes }] of slots.entries) {
+        if (!isNew) this.disk.replaced(shelf + slot, value?.length ?? deadBytes);
+      }
+    }
+  }
+
   private async writesOf(recent: Recent): Promise<Write[]> {
     const writes: Write[] = [];
     const bytes = recent.bytes + recent.count * CHECKSUM_BYTES;
     if (bytes > this.room.length || bytes < this.room.length / 8) this.room = Buffer.allocUnsafeSlow(2 * bytes);
     let [at, work] = [0, 0];
     for (const [shelf, slots] of recent.shelves) {
-      for (const [slot, { value, isNew, deadBytes }] of slots.entries) {
+      for (const [slot, { value }] of slots.entries) {
         const key = shelf + slot;
         const end = value ? at + value.length + CHECKSUM_BYTES : at;
         writes.push([key, value && sealed(key, value, this.room.subarray(at, end))]);
         at = end;
-        if (!isNew) this.disk.replaced(key, value?.length ?? deadBytes);
         work += 1 / SLICE.changes + (value?.length ?? 0) / SLICE.bytes;
         if (work < 1) continue;
         work = 0;

@@ -9,7 +9,7 @@ import { addNote, whyUnopened } from './level/folder.ts';
 import { type Inspection, inspect, scrub } from './level/inspection.ts';
 import { JournalFiles } from './level/journal-files.ts';
 import type { Table } from './level/manifest.ts';
-import { isSweepDue, sweep } from './level/sweep.ts';
+import { Sweeper } from './level/sweeper.ts';
 import { pagesWithValues, withValues } from './level/value-file.ts';
 import { ValueFiles } from './level/value-files.ts';
 import type { Entry, KeyRange, OpenStore, ReadLimit, Store, Write } from './store.ts';
@@ -26,7 +26,8 @@ export function levelStore(folder: string, log: Log): OpenStore {
       const inspection = await inspect(folder);
       db = await Database.open(folder, inspection.lastSequence);
       for (const damage of inspection.toNote) await addNote(folder, damage);
-      return new LevelStore(db, await ValueFiles.open(folder), folder, log, inspection);
+      const closing = new AbortController();
+      return new LevelStore(db, await ValueFiles.open(folder, closing.signal), closing, log, inspection);
     } catch (error) {
       await db?.close();
       throw whyUnopened(folder, error);
@@ -39,17 +40,20 @@ class LevelStore implements Store {
   readonly log: JournalFiles;
   readonly lost: Promise<Error>;
   private readonly writing = new OneAtATime();
-  private readonly closing = new AbortController();
-  private unsweptBytes = 0;
+  private readonly folder: string;
+  private readonly sweeper: Sweeper;
+  private snapshots = 0;
 
   constructor(
     private readonly db: Database,
     private readonly files: ValueFiles,
-    private readonly folder: string,
+    private readonly closing: AbortController,
     private readonly logger: Log,
     { damage, unchecked }: Inspection,
   ) {
-    this.log = new JournalFiles(folder, (lostEnd) => this.note(lostEnd));
+    this.folder = files.folder;
+    this.sweeper = new Sweeper(db, files, (read) => this.writeInTurn(read));
+    this.log = new JournalFiles(this.folder, (lostEnd) => this.note(lostEnd));
     for (const each of damage) this.report(each);
     this.lost = new Promise((resolve) => {
       this.scrubUntilFatal(unchecked).then(resolve, (error: Error) => this.closing.signal.aborted || resolve(error));
@@ -87,16 +91,20 @@ class LevelStore implements Store {
 
   async *snapshot(): AsyncIterable<Entry[]> {
     const release = this.files.hold();
+    this.snapshots++;
     try {
       for await (const stored of this.db.snapshot(SNAPSHOT_PAGE)) {
         yield* pagesWithValues(this.folder, stored, SNAPSHOT_PAGE.bytes);
       }
     } finally {
+      this.snapshots--;
       release();
     }
   }
 
   async reclaim(range: KeyRange, deadBytes: number): Promise<boolean> {
+    // A snapshot keeps all that it can see.
+    if (this.snapshots > 0) return false;
     const rangeBytes = await this.db.bytesIn(range);
     if (deadBytes < WORTHWHILE_SHARE * rangeBytes) return false;
     // A compaction that we ask for lasts while new tables keep coming, and starves LevelDB's own. Each round of it then
@@ -104,11 +112,7 @@ class LevelStore implements Store {
     const { usedBytes, freeBytes } = await this.space();
     if (this.db.isBusy && 2 * Math.min(deadBytes, rangeBytes + this.files.bytes) < usedBytes) return false;
     await this.db.compact(range);
-    this.unsweptBytes += deadBytes;
-    if (this.files.bytes > 0 && isSweepDue(this.unsweptBytes, await this.savedBytes(), freeBytes)) {
-      this.unsweptBytes = 0;
-      await sweep(this.db, this.files, freeBytes, (read) => this.writeInTurn(read));
-    }
+    await this.sweeper.reclaim(deadBytes, await this.savedBytes(), freeBytes);
     return true;
   }
 

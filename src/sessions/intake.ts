@@ -156,7 +156,7 @@ export class Intake {
   }
 }
 
-function mostLoadFor({ body }: Frame, isFirstOfRead: boolean, hasWaited: boolean): number {
+function mostLoadFor({ body }: Frame, isFirstOfRun: boolean, hasWaited: boolean): number {
   if (body.length > SMALL_BODY_BYTES) return hasWaited ? MOST_LOAD.waited : MOST_LOAD.usual;
-  return hasWaited ? MOST_LOAD.smallAndWaited : isFirstOfRead ? MOST_LOAD.lone : MOST_LOAD.usual;
+  return hasWaited ? MOST_LOAD.smallAndWaited : isFirstOfRun ? MOST_LOAD.lone : MOST_LOAD.usual;
 }

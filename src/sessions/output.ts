@@ -7,7 +7,7 @@ export interface Flushable {
   flush(uptime: number): void;
 }
 
-/** Writes to each socket once a turn, and only while this broker is sure that the store is still its own. */
+/** Writes what each socket has gathered in a turn, and only while this broker is sure that the store is still its own. */
 export class Output {
   private due: Flushable[] = [];
   private alarm: Alarm | undefined;

@@ -74,6 +74,13 @@ describe('a queue', () => {
       expect(taken(worker)).toEqual(['held', 'later']);
     });
 
+    test('keeps to one subscriber if it is strictly ordered', async () => {
+      const world = await World.open({ destinations: [{ match: JOBS, redelivery: { nonBlockingRedelivery: false } }] });
+      const workers = [await world.consumer(JOBS, AUTO), await world.consumer(JOBS, AUTO)];
+      for (const body of numbered(4)) await world.send(JOBS, body, PASSING);
+      expect(workers.map((worker) => taken(worker).join()).sort()).toEqual(['', '0,1,2,3']);
+    });
+
     test('hands over nothing ahead of an earlier send to another queue', async () => {
       const world = await World.open();
       const [worker, sender] = [await world.consumer('/queue/a,/queue/b', AUTO), await world.connect()];

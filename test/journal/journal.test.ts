@@ -169,6 +169,20 @@ describe('checkpoints', () => {
     expect(resumed).toHaveBeenCalled();
   });
 
+  test('have their garbage reclaimed only once it is deleted in the store', async () => {
+    const bench = await Bench.open();
+    const reclaim = vi.spyOn(bench.store, 'reclaim');
+    bench.add(1, 'large');
+    await bench.checkpoint();
+    bench.disk.checkpoints.hold();
+    bench.delete(1, 20 * MIB);
+    await bench.clock.advance(20_000);
+    expect(reclaim).not.toHaveBeenCalled();
+    bench.disk.checkpoints.release();
+    await bench.clock.advance(5000);
+    expect(reclaim).toHaveBeenCalledOnce();
+  });
+
   test('come before a snapshot, which has no log to go by', async () => {
     const bench = await Bench.open();
     bench.add(1, 'a');

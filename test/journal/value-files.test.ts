@@ -6,7 +6,9 @@ import { sealed } from '../../src/journal/checksum.ts';
 import { isSound } from '../../src/journal/damage.ts';
 import { END, numberAt, numberSlot, SHELF_BYTES, Shelf } from '../../src/journal/keys.ts';
 import { StoppedFolder } from '../../src/journal/level/stopped-folder.ts';
-import { isSweepDue } from '../../src/journal/level/sweep.ts';
+import { dueBytes } from '../../src/journal/level/sweeper.ts';
+import { writeValueFile } from '../../src/journal/level/value-file.ts';
+import { ValueFiles } from '../../src/journal/level/value-files.ts';
 import type { Entry, Store, Write } from '../../src/journal/store.ts';
 import { cut, fileOf, flip, TABLE, VALUES } from '../damage/files.ts';
 import { readAll } from '../support/store-contract.ts';
@@ -98,29 +100,63 @@ test('a few messages that stay do not keep their files', async () => {
 });
 
 test.each([
-  [400, 10_000, false],
-  [500, 10_000, true],
-  [100, 400, true],
-  [20, 0, true],
-  [10, 0, false],
-])('with %i of 1000 dead and %i free, a sweep is due: %s', (dead, free, isDue) => {
-  expect(isSweepDue(dead, 1000, free)).toBe(isDue);
+  [10_000, 320],
+  [400, 100],
+  [0, 10],
+])('with %i free, a store of 640 is swept once %i is dead', (free, dead) => {
+  expect(dueBytes(640, free)).toBe(dead);
 });
 
-test('a snapshot keeps its files until it ends', async () => {
+test('what one sweep has to leave counts toward the next', async () => {
+  const { store } = await filled(10);
+  for (const [from, to] of [
+    [0, 50],
+    [50, 90],
+  ]) {
+    const dying = numbers(0, 1000).filter((n) => n % 100 >= from && n % 100 < to);
+    await store.write(dying.map(erase));
+    await store.reclaim(EVERYTHING, dying.length * 17 * KIB);
+  }
+  expect((await store.space()).usedBytes).toBeLessThan(120 * 16 * KIB);
+});
+
+test('a snapshot keeps its files until it ends, even from a reclaim that began before it', async () => {
   const { folder, store } = await filled(4);
+  const first = store.snapshot()[Symbol.asyncIterator]();
+  await first.next();
+  expect(await reclaim(store)).toBe(false);
+  await first.return();
+
+  const reclaiming = reclaim(store);
   const entries: Entry[] = [];
-  let reclaiming: Promise<boolean> | undefined;
   for await (const page of store.snapshot()) {
+    if (entries.length === 0) await store.write(numbers(0, 400).map(erase));
     entries.push(...page);
-    if (reclaiming) continue;
-    await store.write(numbers(0, 400).map(erase));
-    reclaiming = reclaim(store);
     // Enough for a reclaim that did not wait.
     for (const n of numbers(0, 50)) await store.write([erase(n)]);
   }
   await reclaiming;
+  await reclaim(store);
   expect([soundIn(entries), filesIn(folder)]).toEqual([numbers(0, 400), []]);
+});
+
+test('a store that has been closed deletes no file', async () => {
+  const folder = scratchFolder();
+  const closing = new AbortController();
+  const files = await ValueFiles.open(folder, closing.signal);
+  await files.write([put(0, 2048 * KIB)], async () => {});
+  const release = files.hold();
+  const removing = files.remove([1]);
+  closing.abort();
+  release();
+  await expect(removing).rejects.toThrow();
+  expect(filesIn(folder)).toHaveLength(1);
+});
+
+test('a file that could not be written whole is not left', async () => {
+  const folder = scratchFolder();
+  await expect(writeValueFile(folder, 1, [[keyOf(0), 'no buffer' as never]])).rejects.toThrow();
+  expect(filesIn(folder)).toEqual([]);
 });
 
 test('what is written or deleted while files are being emptied stays so', async () => {

@@ -83,6 +83,7 @@ async function start(desk: Desk, action: routes.Job['action'], choice: routes.Ch
       const entries = step();
       // The next step is read while this one is done and written.
       const reading = steps.next();
+      core.journal.background(reading);
       for (const entry of entries) {
         job.examined++;
         if (!isChosen(entry.message)) continue;

@@ -104,7 +104,7 @@ export class Dispatcher {
   handOver(message: Message): boolean {
     const { queue, cursors } = this;
     const isPlain = cursors.size === 1 && this.exclusive.length === 0 && !queue.definition.isPaused;
-    if (!isPlain || queue.tally.messages > 0 || message.isGrouped || message.hasExpired(this.services.now))
+    if (!isPlain || queue.tally.messages > 0 || this.groups.isGrouped(message) || message.hasExpired(this.services.now))
       return false;
     const cursor = cursors.get(EVERYTHING.text);
     if (!cursor?.nextSeat()?.consumer.takeAndSettle(message)) return false;

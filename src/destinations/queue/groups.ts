@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import Denque from 'denque';
 import { detachedText } from '../../frames/frame.ts';
+import type { Message } from '../message.ts';
 import type { Services } from '../services.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import type { Queue } from './queue.ts';
@@ -36,9 +37,13 @@ export class Groups {
     this.isOneGroup = !queue.policy.redelivery.nonBlockingRedelivery;
   }
 
+  isGrouped(message: Message): boolean {
+    return this.isOneGroup || message.isGrouped;
+  }
+
   /** Returns false if there is no room to note it. */
   note(entry: Queued): boolean {
-    if (!this.isGrouped(entry) || this.isNoted(entry)) return true;
+    if (!this.isGrouped(entry.message) || this.isNoted(entry)) return true;
     if (this.bytes > this.mostBytes) return false;
     this.notedThrough[entry.message.priority] = entry.number;
     if (entry.state !== 'acknowledged') this.lineToJoin(entry).push(entry.slot);
@@ -50,11 +55,11 @@ export class Groups {
   }
 
   isNext(entry: Queued): boolean {
-    return !this.isGrouped(entry) || this.lines?.get(this.groupOf(entry))?.peekFront() === entry.slot;
+    return !this.isGrouped(entry.message) || this.lines?.get(this.groupOf(entry))?.peekFront() === entry.slot;
   }
 
   leave(entry: Queued): void {
-    if (!this.isGrouped(entry) || !this.isNoted(entry)) return;
+    if (!this.isGrouped(entry.message) || !this.isNoted(entry)) return;
     const group = this.groupOf(entry);
     const line = this.lines?.get(group) as Denque<string>;
     this.left ??= new Set();
@@ -76,7 +81,7 @@ export class Groups {
 
   /** For an entry whose acknowledgement was aborted. */
   rejoin(entry: Queued): void {
-    if (!this.isGrouped(entry) || !this.isNoted(entry) || this.left?.delete(entry.slot)) return;
+    if (!this.isGrouped(entry.message) || !this.isNoted(entry) || this.left?.delete(entry.slot)) return;
     const line = this.lineToJoin(entry);
     let at = 0;
     while (at < line.length && isOlder(line.peekAt(at) as string, entry.slot)) at++;
@@ -85,7 +90,7 @@ export class Groups {
 
   /** The seat that the entry's group stays with, which is `inTurn` if it has none that can take it. */
   ownerOf(entry: Queued, inTurn: Seat): Seat {
-    if (!this.isGrouped(entry)) return inTurn;
+    if (!this.isGrouped(entry.message)) return inTurn;
     const group = this.groupOf(entry);
     const owner = this.owners?.get(group);
     if (owner && this.dispatcher.seats.has(owner) && owner.cursor.selection.selects(entry.message)) return owner;
@@ -102,10 +107,6 @@ export class Groups {
   // With one group there is nothing to find by looking further ahead.
   private get mostBytes(): number {
     return this.isOneGroup ? LEAST_BYTES : Math.max(LEAST_BYTES, 2 * this.services.memory.cacheShareBytes);
-  }
-
-  private isGrouped({ message }: Queued): boolean {
-    return this.isOneGroup || message.isGrouped;
   }
 
   private isNoted({ message, number }: Queued): boolean {

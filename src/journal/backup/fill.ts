@@ -14,6 +14,7 @@ export async function fill(store: Store, name: string, pages: AsyncIterable<Entr
   const [unfinished] = await store.get([RESTORING_KEY]);
   if (!unfinished && !(await isEmpty(store))) throw notEmpty(name);
   await store.write([[RESTORING_KEY, Buffer.alloc(0)]]);
+  store.log?.cut();
   await store.log?.dropBeforeCut();
   for await (const entries of pagesOf(store)) {
     await store.write(entries.filter(([key]) => key !== RESTORING_KEY).map(([key]) => [key, undefined]));

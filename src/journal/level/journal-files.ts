@@ -51,6 +51,7 @@ export class JournalFiles implements WriteLog {
   }
 
   async dropBeforeCut(): Promise<void> {
+    // The first checkpoint is of what the last opening left.
     if (!this.marks) return this.dropRecovered();
     const file = await this.beforeCut;
     this.beforeCut = undefined;

@@ -1,4 +1,4 @@
-import { open } from 'node:fs/promises';
+import { open, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { NO_BYTES } from '../../frames/frame.ts';
 import type { Entry } from '../store.ts';
@@ -32,6 +32,10 @@ export async function writeValueFile(folder: string, file: number, entries: Entr
     await handle.datasync();
     await flushFolder(folder);
     return pointers;
+  } catch (error) {
+    // Each try on a full disk would otherwise keep what it could get.
+    await rm(pathOf(folder, file));
+    throw error;
   } finally {
     await handle.close();
   }

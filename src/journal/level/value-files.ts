@@ -15,10 +15,13 @@ export class ValueFiles {
   private lastFile = 0;
   private readonly readers = new Set<Promise<void>>();
 
-  private constructor(readonly folder: string) {}
+  private constructor(
+    readonly folder: string,
+    private readonly closing: AbortSignal,
+  ) {}
 
-  static async open(folder: string): Promise<ValueFiles> {
-    const files = new ValueFiles(folder);
+  static async open(folder: string, closing: AbortSignal): Promise<ValueFiles> {
+    const files = new ValueFiles(folder, closing);
     const numbers = (await namesIn(folder))
       .filter((name) => VALUE_FILE.test(name))
       .map((name) => Number.parseInt(name, 10));
@@ -52,6 +55,8 @@ export class ValueFiles {
   async remove(files: Iterable<number>): Promise<void> {
     await Promise.all(this.readers);
     for (const file of files) {
+      // Once the store is closed, the number may be another file's.
+      this.closing.throwIfAborted();
       await rm(pathOf(this.folder, file), { force: true });
       this.bytes -= this.sizes.get(file) ?? 0;
       this.sizes.delete(file);

@@ -1,0 +1,100 @@
+import { END } from '../keys.ts';
+import { pagesOf } from '../pages.ts';
+import type { Entry } from '../store.ts';
+import type { Database } from './database.ts';
+import { readPointer } from './pointer.ts';
+import { withValues } from './value-file.ts';
+import type { ValueFiles } from './value-files.ts';
+
+const PAGE = { count: 4096, bytes: 4 << 20 };
+// A sweep reads every pointer, so it waits until a share of the store is dead: a smaller one as the disk fills.
+const DEAD_SHARE = { usual: 1 / 2, least: 1 / 64 };
+const LEAST_FRESH_SHARE = 1 / 4;
+// Files that are mostly dead are emptied, once that would free so much, and such a share of all files.
+const SPARSE = { leastBytes: 8 << 20, leastShare: 1 / 4 };
+
+/** The bytes of one file. */
+interface Use {
+  file: number;
+  live: number;
+  dead: number;
+}
+
+/** Stores the entries that `read` gives, with no other write between the two. */
+export type Rewrite = (read: () => Promise<Entry[]>) => Promise<void>;
+
+/** Reads every pointer, and deletes the value files that few or none point to. No count is kept that could go wrong. */
+export class Sweeper {
+  /** What has died since the last sweep, and what that had to leave. */
+  private deadBytes = { fresh: 0, left: 0 };
+
+  constructor(
+    private readonly db: Database,
+    private readonly files: ValueFiles,
+    private readonly rewrite: Rewrite,
+  ) {}
+
+  /** Counts more as dead, and sweeps if that makes it worth the work. */
+  async reclaim(deadBytes: number, storeBytes: number, freeBytes: number): Promise<void> {
+    this.deadBytes.fresh += deadBytes;
+    const { fresh, left } = this.deadBytes;
+    const due = dueBytes(storeBytes, freeBytes);
+    if (this.files.bytes === 0 || fresh + left < due || fresh < LEAST_FRESH_SHARE * due) return;
+    this.deadBytes = { fresh: 0, left: await this.sweep(freeBytes) };
+  }
+
+  /** Gives the dead bytes that it leaves. */
+  private async sweep(freeBytes: number): Promise<number> {
+    const { files } = this;
+    const uses = await this.countUses();
+    await files.remove(uses.filter(({ live }) => live === 0).map(({ file }) => file));
+    const kept = uses.filter(({ live }) => live > 0);
+    const sparse = kept.filter(({ live, dead }) => live < dead);
+    if (deadIn(sparse) < Math.max(SPARSE.leastBytes, SPARSE.leastShare * files.bytes)) return deadIn(kept);
+
+    let roomBytes = freeBytes / 2;
+    const emptied = sparse.filter(({ live }) => {
+      roomBytes -= live;
+      return roomBytes >= 0;
+    });
+    const numbers = new Set(emptied.map(({ file }) => file));
+    await this.moveOutOf(numbers);
+    await files.remove(numbers);
+    return deadIn(kept) - deadIn(emptied);
+  }
+
+  // Pointers to the present files can only go, so a scan that runs beside writes counts too many, never too few.
+  private async countUses(): Promise<Use[]> {
+    const uses = new Map(Array.from(this.files.sizes, ([file, dead]) => [file, { file, live: 0, dead }]));
+    for await (const entries of pagesOf(this.db)) {
+      for (const [, stored] of entries) {
+        const pointer = readPointer(stored);
+        const use = pointer && uses.get(pointer.file);
+        if (!use) continue;
+        use.live += pointer.bytes;
+        use.dead -= pointer.bytes;
+      }
+    }
+    return [...uses.values()];
+  }
+
+  private async moveOutOf(numbers: Set<number>): Promise<void> {
+    for (let from = ''; from !== END; ) {
+      await this.rewrite(async () => {
+        const page = await this.db.read({ from, to: END }, PAGE);
+        const stranded = page.filter(([, stored]) => numbers.has(readPointer(stored)?.file ?? 0));
+        const moved = await withValues(this.files.folder, stranded, PAGE.bytes);
+        const last = (moved.length < stranded.length ? moved : page).at(-1);
+        from = last ? `${last[0]}\0` : END;
+        return moved;
+      });
+    }
+  }
+}
+
+/** How much of a store must be dead for a sweep. */
+export function dueBytes(storeBytes: number, freeBytes: number): number {
+  return Math.min(DEAD_SHARE.usual * storeBytes, Math.max(freeBytes / 4, DEAD_SHARE.least * storeBytes));
+}
+
+const deadIn = (uses: Use[]): number => uses.reduce((sum, { dead }) => sum + dead, 0);
