@@ -1,5 +1,6 @@
 import { Buffer } from 'node:buffer';
 import type { Duplex } from 'node:stream';
+import { NO_BYTES } from '../frames/frame.ts';
 import type { Payload } from '../frames/payload.ts';
 import type { Memory } from '../runtime/memory.ts';
 
@@ -92,34 +93,38 @@ export class Outbox {
     spareBuffers[power] = undefined;
     const end = this.encode(frames, buffer, large);
 
-    let keptBytes = 0;
-    let isFinished = false;
-    const finish = (): void => {
-      if (isFinished) return;
-      isFinished = true;
-      this.unfinishedWrites--;
-      this.pendingBytes -= bytes;
-      this.memory.charge(-keptBytes);
-      if (large) this.memory.share(large, -1);
-      this.onWritten();
-    };
-    this.unfinishedWrites++;
     if (large) {
       socket.cork();
       socket.write(buffer.subarray(0, end - 1));
       socket.write(large.rest);
-      socket.write(NUL, finish);
+      socket.write(NUL);
       socket.uncork();
     } else {
-      socket.write(buffer.subarray(0, end), finish);
+      socket.write(buffer.subarray(0, end));
     }
     if (socket.writableLength === 0) {
       spareBuffers[power] = buffer;
-      finish();
+      this.finish(bytes, large);
     } else {
-      keptBytes = buffer.length;
-      this.memory.charge(keptBytes);
+      this.finishLater(bytes, large, buffer.length);
     }
+  }
+
+  // An empty write asks for the callback, which would cost every write that is taken at once a tick of its own.
+  private finishLater(bytes: number, large: Payload | undefined, keptBytes: number): void {
+    this.unfinishedWrites++;
+    this.socket.write(NO_BYTES, () => {
+      this.unfinishedWrites--;
+      this.memory.charge(-keptBytes);
+      this.finish(bytes, large);
+    });
+    this.memory.charge(keptBytes);
+  }
+
+  private finish(bytes: number, large: Payload | undefined): void {
+    this.pendingBytes -= bytes;
+    if (large) this.memory.share(large, -1);
+    this.onWritten();
   }
 
   /** Takes the first frames off the list. */
