@@ -3,6 +3,7 @@ import type { Duplex } from 'node:stream';
 import { NO_BYTES } from '../frames/frame.ts';
 import type { Payload } from '../frames/payload.ts';
 import type { Memory } from '../runtime/memory.ts';
+import { writeAtOnce } from './write-at-once.ts';
 
 const BATCH_BYTES = 256 * 1024;
 const MOST_COPIED_BODY_BYTES = 32 * 1024;
@@ -100,7 +101,8 @@ export class Outbox {
       socket.write(NUL);
       socket.uncork();
     } else {
-      socket.write(buffer.subarray(0, end));
+      const taken = writeAtOnce(socket, buffer, end);
+      if (taken < end) socket.write(buffer.subarray(taken, end));
     }
     if (socket.writableLength === 0) {
       spareBuffers[power] = buffer;
