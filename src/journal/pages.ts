@@ -1,7 +1,7 @@
 import { END } from './keys.ts';
 import type { Entry, Store } from './store.ts';
 
-const PAGE = { count: 4096, bytes: 4 << 20 };
+export const PAGE = { count: 4096, bytes: 4 << 20 };
 
 /** A range of a store, a page at a time. */
 export async function* pagesOf(store: Pick<Store, 'read'>, start = '', to = END): AsyncGenerator<Entry[]> {

@@ -2,7 +2,7 @@ import Denque from 'denque';
 import { unsealed } from './checksum.ts';
 import { END, SHELF_BYTES } from './keys.ts';
 import type { Recent } from './recent.ts';
-import type { Entry, ReadLimit, Store } from './store.ts';
+import { byKey, type Entry, type ReadLimit, type Store } from './store.ts';
 
 // LevelDB shares Node's four worker threads, and the write and a compaction must each find one free.
 const MAX_READS_AT_ONCE = 2;
@@ -54,7 +54,7 @@ export class Reader {
       }
       const storedCount = entries.length;
       for (const [slot, value] of changed) if (value) entries.push([slot, value]);
-      if (entries.length > storedCount) entries.sort(([a], [b]) => (a < b ? -1 : 1));
+      if (entries.length > storedCount) entries.sort(byKey);
       const count = countWithin(entries, limit);
       return { next: entries[count]?.[0] ?? next, entries: entries.slice(0, count) };
     };

@@ -2,7 +2,7 @@ import { unsealed } from './checksum.ts';
 import { FORMAT_KEY, numberAt, SHELF_BYTES, Shelf, STATE_KEY } from './keys.ts';
 import { Recent } from './recent.ts';
 import { checkUsable, gapBetween, isKnownFormat, RESTORING_KEY, replay, type State, stateEntries } from './recovery.ts';
-import type { Entry, Write } from './store.ts';
+import { byKey, type Entry, type Write } from './store.ts';
 
 /** A store that no broker has. */
 export interface StoppedStore {
@@ -92,5 +92,4 @@ export class StoppedJournal {
   }
 }
 
-const byKey = ([a]: Write, [b]: Write): number => (a < b ? -1 : 1);
 const isJournals = (key: string): boolean => key.startsWith(Shelf.log) || key === FORMAT_KEY || key === STATE_KEY;

@@ -15,6 +15,9 @@ export type Entry = [key: string, value: Buffer];
 /** Sets a key, or deletes it if there is no value. */
 export type Write = [key: string, value: Buffer | undefined];
 
+/** For sorting entries or writes that name each key once. */
+export const byKey = ([a]: Write, [b]: Write): number => (a < b ? -1 : 1);
+
 /** A quicker place for the journal's log than keys are. A record has the key that it would have on the log's shelf. */
 export interface WriteLog {
   /** The whole records numbered above `after`, in order. It changes nothing. */

@@ -2,7 +2,7 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Damage } from '../damage.ts';
 import { numberAt, SHELF_BYTES } from '../keys.ts';
-import type { Entry, WriteLog } from '../store.ts';
+import { byKey, type Entry, type WriteLog } from '../store.ts';
 import { fileIn, namesIn } from './folder.ts';
 import { isJournalFile, JournalFile, recordsIn } from './journal-file.ts';
 import { lostEnd, Marks, MarksFile, readMarks } from './marks.ts';
@@ -107,7 +107,7 @@ export async function readJournalFiles(
   for (const name of (await namesIn(folder)).filter(isJournalFile)) {
     for (const [key, record] of recordsIn(name, await fileIn(folder, name), after)) found.set(key, record);
   }
-  const entries = [...found].sort(([a], [b]) => (a < b ? -1 : 1));
+  const entries = [...found].sort(byKey);
   const [lastKey] = entries.at(-1) ?? [];
   const last = lastKey ? numberAt(lastKey, SHELF_BYTES) : after;
   const lost = readMarks(await fileIn(folder, MarksFile.journal)).filter(({ sequence }) => sequence > last);

@@ -1,12 +1,11 @@
 import { END } from '../keys.ts';
-import { pagesOf } from '../pages.ts';
+import { PAGE, pagesOf } from '../pages.ts';
 import type { Entry } from '../store.ts';
 import type { Database } from './database.ts';
 import { readPointer } from './pointer.ts';
 import { withValues } from './value-file.ts';
 import type { ValueFiles } from './value-files.ts';
 
-const PAGE = { count: 4096, bytes: 4 << 20 };
 // A sweep reads every pointer, so it waits until a share of the store is dead: a smaller one as the disk fills.
 const DEAD_SHARE = { usual: 1 / 2, least: 1 / 64 };
 const LEAST_FRESH_SHARE = 1 / 4;

@@ -1,6 +1,6 @@
 import { rm, stat } from 'node:fs/promises';
 import { SHELF_BYTES } from '../keys.ts';
-import type { Entry, Write } from '../store.ts';
+import { byKey, type Entry, type Write } from '../store.ts';
 import { namesIn } from './folder.ts';
 import { pathOf, VALUE_FILE, writeValueFile } from './value-file.ts';
 
@@ -92,5 +92,5 @@ function split(writes: readonly Write[]): { bulk: Entry[]; rest: Write[]; bytes:
     for (const entry of shelf.entries) (isBulk ? bulk : rest).push(entry);
     if (isBulk) bytes += shelf.bytes;
   }
-  return { bulk: bulk.sort(([a], [b]) => (a < b ? -1 : 1)), rest, bytes };
+  return { bulk: bulk.sort(byKey), rest, bytes };
 }
