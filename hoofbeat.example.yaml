@@ -63,6 +63,9 @@ limits:
 #     - { match: /queue/orders.>, read: [services], write: [services] }
 #     - { match: /topic/news.>, read: [everyone], write: [services] }
 #     - { match: /user/queue/>, write: [services] }
+#   quotas: # holders of tokens and anonymous clients are visitors, who have a quota by default. -1 is no limit
+#     - { group: visitors, connections: 20 }
+#     - { group: services, connections: -1, framesPerSecond: -1, bytesPerSecond: -1, schedules: -1 }
 
 # allowedOrigins: ['https://shop.example']
 

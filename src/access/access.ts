@@ -1,4 +1,5 @@
 import type { Address } from '../names/address.ts';
+import type { Quota } from './quotas.ts';
 
 export interface Credentials {
   login?: string | undefined;
@@ -30,4 +31,8 @@ export interface Access {
   mayRead(identity: Identity, address: Address): boolean;
   mayWrite(identity: Identity, address: Address): boolean;
   isAdmin(identity: Identity): boolean;
+  /** Whether it is anonymous, or came with a token and is no admin. With no `auth`, no one is. */
+  isVisitor(identity: Identity): boolean;
+  /** `NO_QUOTA` itself when nothing is limited. */
+  quotaOf(identity: Identity): Quota;
 }

@@ -3,15 +3,16 @@ import type { Address } from '../names/address.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { StompError } from '../runtime/errors.ts';
 import type { Access, Credentials, Identity } from './access.ts';
-import { ADMINS, ANONYMOUS } from './groups.ts';
+import { ADMINS, ANONYMOUS_GROUPS, VISITORS } from './groups.ts';
 import { Passwords } from './passwords.ts';
+import { NO_QUOTA, type Quota, Quotas } from './quotas.ts';
 import { Rules } from './rules.ts';
 import type { Tokens } from './tokens.ts';
 
 const BEARER = /^Bearer +(.*)$/i;
 // A JSON header in base64url, then two more parts.
 const TOKEN = /^e[wy][\w-]{8,}\.[\w-]+\.[\w-]*$/;
-const NO_ONE: Identity = { user: undefined, groups: [ANONYMOUS], expiresAt: undefined };
+const NO_ONE: Identity = { user: undefined, groups: ANONYMOUS_GROUPS, expiresAt: undefined };
 
 /** With no `auth`, anyone may do anything. The listeners keep such a broker to this machine. */
 const OPEN: Access = {
@@ -21,6 +22,8 @@ const OPEN: Access = {
   mayRead: () => true,
   mayWrite: () => true,
   isAdmin: () => true,
+  isVisitor: () => false,
+  quotaOf: () => NO_QUOTA,
 };
 
 export async function createAccess({ auth }: Pick<Settings, 'auth'>, clock: Clock): Promise<Access> {
@@ -32,6 +35,7 @@ export async function createAccess({ auth }: Pick<Settings, 'auth'>, clock: Cloc
 class GuardedAccess implements Access {
   private readonly passwords: Passwords;
   private readonly rules: Rules;
+  private readonly quotas: Quotas;
 
   constructor(
     private readonly auth: AuthSettings,
@@ -40,6 +44,7 @@ class GuardedAccess implements Access {
   ) {
     this.passwords = new Passwords(auth.users, clock);
     this.rules = new Rules(auth.rules);
+    this.quotas = new Quotas(auth.quotas);
   }
 
   logIn({ login = '', passcode = '', authorization = '', remoteAddress }: Credentials): Identity | Promise<Identity> {
@@ -77,6 +82,14 @@ class GuardedAccess implements Access {
 
   isAdmin({ groups }: Identity): boolean {
     return groups.includes(ADMINS);
+  }
+
+  isVisitor({ groups }: Identity): boolean {
+    return groups.includes(VISITORS);
+  }
+
+  quotaOf({ groups }: Identity): Quota {
+    return this.quotas.of(groups);
   }
 
   private logInWithToken(token: string): Promise<Identity> {

@@ -3,7 +3,7 @@ import type { Clock } from '../runtime/clock.ts';
 import { StompError } from '../runtime/errors.ts';
 import type { Identity } from './access.ts';
 import { fingerprint } from './fingerprint.ts';
-import { loggedInGroups } from './groups.ts';
+import { configuredGroups } from './groups.ts';
 import { GuessThrottle, LONGEST_WAIT_MS } from './guess-throttle.ts';
 import { matchesHash } from './password-hash.ts';
 
@@ -47,7 +47,7 @@ export class Passwords {
     for (const { name, password, passwordHash, groups } of users) {
       const basis = fingerprint(password, passwordHash);
       this.accounts.set(name, {
-        identity: { user: name, groups: loggedInGroups(groups), expiresAt: undefined, basis },
+        identity: { user: name, groups: configuredGroups(groups), expiresAt: undefined, basis },
         passwordHash,
         known: password === undefined ? undefined : fingerprint(password),
         familiar: new Set(),

@@ -4,7 +4,7 @@ import type { Clock } from '../runtime/clock.ts';
 import { StompError } from '../runtime/errors.ts';
 import type { Identity } from './access.ts';
 import { fingerprint } from './fingerprint.ts';
-import { loggedInGroups } from './groups.ts';
+import { ADMINS, tokenGroups } from './groups.ts';
 import { loadTokenKeys, type TokenKeys } from './token-keys.ts';
 
 // Half a surrogate pair is stored as U+FFFD, so two names that differed only there would share an inbox.
@@ -33,9 +33,10 @@ export class Tokens {
     if (typeof sub !== 'string' || !USER_NAME.test(sub)) {
       throw refused('its "sub" claim must name the user, as a string of 1 to 255 printable characters');
     }
+    const claimed = groupsIn(claims, this.jwt.groupsClaim);
     return {
       user: sub,
-      groups: loggedInGroups(groupsIn(claims, this.jwt.groupsClaim)),
+      groups: tokenGroups(claimed, claimed.includes(ADMINS)),
       expiresAt: exp === undefined ? undefined : exp * 1000,
       basis: this.basis,
     };

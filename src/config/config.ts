@@ -1,4 +1,12 @@
-import type { DestinationEntry, DiscardDeadLetters, JwtSettings, Limits, LogLevel, TlsFiles } from './settings.ts';
+import type {
+  DestinationEntry,
+  DiscardDeadLetters,
+  JwtSettings,
+  Limits,
+  LogLevel,
+  QuotaEntry,
+  TlsFiles,
+} from './settings.ts';
 
 /** A broker's configuration, shaped as `hoofbeat.yaml`. Times are milliseconds. See docs/configuration.md. */
 export interface Config {
@@ -60,6 +68,8 @@ export interface AuthConfig {
   anonymous?: boolean;
   /** All that no rule allows is refused. Matching rules add up. */
   rules?: RuleConfig[];
+  /** What each user of a group may take. -1 is no limit. Of the entries that set a field, the most generous wins. */
+  quotas?: QuotaEntry[];
 }
 
 /** Give one of `password` and `passwordHash`. */

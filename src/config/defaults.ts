@@ -22,11 +22,12 @@ export function withDefaults({ store, auth, discardDeadLetters, ...config }: Con
   };
 }
 
-function authWithDefaults({ users = [], jwt, anonymous = false, rules = [] }: AuthConfig): AuthSettings {
+function authWithDefaults({ users = [], jwt, anonymous = false, rules = [], quotas = [] }: AuthConfig): AuthSettings {
   return {
     users: users.map((user) => ({ groups: [], ...user })),
     ...(jwt && { jwt: { ...JWT_DEFAULTS, ...jwt } }),
     anonymous,
     rules: rules.map((rule) => ({ read: [], write: [], ...rule })),
+    quotas,
   };
 }

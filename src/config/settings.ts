@@ -95,11 +95,17 @@ export interface Rule {
   write: string[];
 }
 
+export type QuotaField = keyof typeof DEFAULT_VISITOR_QUOTA;
+
+/** -1 is no limit. */
+export type QuotaEntry = { group: string } & Partial<Record<QuotaField, number>>;
+
 export interface AuthSettings {
   users: User[];
   jwt?: JwtSettings;
   anonymous: boolean;
   rules: Rule[];
+  quotas: QuotaEntry[];
 }
 
 /** Paths of PEM files. */
@@ -140,6 +146,18 @@ export interface Settings {
 
 const KIB = 1024;
 const MIB = 1024 * KIB;
+
+export const DEFAULT_VISITOR_QUOTA = {
+  connections: 100,
+  subscriptions: 1000,
+  durableSubscriptions: 10,
+  schedules: 0,
+  messageBytes: MIB,
+  memoryBytes: 8 * MIB,
+  storedBytes: 64 * MIB,
+  framesPerSecond: 200,
+  bytesPerSecond: MIB,
+};
 
 export const DEFAULT_POLICY: DestinationPolicy = {
   redelivery: {
@@ -192,7 +210,7 @@ export const DEFAULT_SETTINGS: Settings = {
     maxHeaderBytes: 64 * KIB,
     connectTimeout: 10_000,
     maxConnections: 100_000,
-    maxDestinations: 1_000_000,
+    maxDestinations: 2_000_000,
     maxSubscriptions: 10_000,
     maxTransactions: 100,
     maxTransactionBytes: 64 * MIB,

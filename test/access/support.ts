@@ -6,7 +6,7 @@ import { type Clock, systemClock } from '../../src/runtime/clock.ts';
 export const SECRET = 'the tests sign their tokens with these words';
 
 export function accessWith(auth: Partial<AuthSettings>, clock: Clock = systemClock) {
-  return createAccess({ auth: { users: [], rules: [], anonymous: false, ...auth } }, clock);
+  return createAccess({ auth: { users: [], rules: [], quotas: [], anonymous: false, ...auth } }, clock);
 }
 
 export function sign(claims: object, key: Parameters<SignJWT['sign']>[0] = Buffer.from(SECRET), header = {}) {

@@ -28,7 +28,7 @@ test('a token may come as the passcode or as a bearer, and the login beside it c
   for (const credentials of [{ passcode: token }, { authorization: `bearer ${token}` }]) {
     expect(await access.logIn({ login: 'root', ...credentials, remoteAddress })).toMatchObject({
       user: 'ann',
-      groups: ['staff', 'everyone'],
+      groups: ['staff', 'everyone', 'visitors'],
       expiresAt: (NOW_S + 60) * 1000,
     });
   }
@@ -65,7 +65,7 @@ test.each([
   ['realm_access.roles', {}, []],
 ])('the claim %s of %j gives the groups %j', async (groupsClaim, claims, groups) => {
   const identity = await identityOf(await withJwt({ secret: SECRET, groupsClaim }), sign({ sub: 'ann', ...claims }));
-  expect(identity.groups).toEqual([...groups, 'everyone']);
+  expect(identity.groups).toEqual([...groups, 'everyone', 'visitors']);
 });
 
 test('a user named admins, or after an admin, is no admin', async () => {
@@ -73,7 +73,7 @@ test('a user named admins, or after an admin, is no admin', async () => {
   const access = await accessWith({ users, jwt: { secret: SECRET, groupsClaim: 'groups' } });
   for (const sub of ['admins', 'root']) {
     const identity = await identityOf(access, sign({ sub }));
-    expect([access.isAdmin(identity), access.recheck(identity)?.groups]).toEqual([false, ['everyone']]);
+    expect([access.isAdmin(identity), access.recheck(identity)?.groups]).toEqual([false, ['everyone', 'visitors']]);
   }
 });
 
@@ -88,7 +88,7 @@ test('renewal takes only a good token for the same user, and takes its groups an
   const access = await withJwt();
   const ann = await identityOf(access, sign({ sub: 'ann', groups: ['staff'], exp: NOW_S + 1 }));
   expect(await access.renew(ann, `${await sign({ sub: 'ann', exp: NOW_S + 600 })}\n`)).toMatchObject({
-    groups: ['everyone'],
+    groups: ['everyone', 'visitors'],
     expiresAt: (NOW_S + 600) * 1000,
   });
   for (const token of [await sign({ sub: 'bob' }), 'nonsense', '']) {

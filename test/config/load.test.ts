@@ -90,6 +90,7 @@ describe('a file', () => {
         users: [{ name: 'ann', password: 'p', groups: [] }],
         jwt: { secret: SECRET, groupsClaim: 'groups' },
         anonymous: false,
+        quotas: [],
         rules: [{ match: '/user/queue/>', read: [], write: [] }],
       },
       allowedOrigins: ['https://shop.example', 'capacitor://localhost', 'null'],

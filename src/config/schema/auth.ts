@@ -1,9 +1,10 @@
 import { z } from 'zod';
+import { VISITORS } from '../../access/groups.ts';
 import { isPasswordHash } from '../../access/password-hash.ts';
 import { quote } from '../../runtime/errors.ts';
 import type { AuthConfig, UserConfig } from '../config.ts';
 import type { JwtSettings } from '../settings.ts';
-import { checking, exactlyOne, flag, list, match, section, text } from './values.ts';
+import { checking, exactlyOne, flag, list, match, section, text, whole } from './values.ts';
 
 /** RFC 7518, section 3.2: an HMAC key is at least as long as the hash. */
 const SHORTEST_SECRET_BYTES = 32;
@@ -15,7 +16,14 @@ const user = section({
     .refine(isPasswordHash, 'is not a password hash. Make one with: hoofbeat hash-password')
     .optional()
     .describe('The output of hoofbeat hash-password, instead of password.'),
-  groups: list(text).optional().describe('Groups that rules name. The group admins may do anything.'),
+  groups: list(
+    text.refine(
+      (group) => group !== VISITORS,
+      `is ${VISITORS}, which only holders of tokens and anonymous clients are in. Rename your group, in the rules too.`,
+    ),
+  )
+    .optional()
+    .describe('Groups that rules name. The group admins may do anything.'),
 }).check(exactlyOne<UserConfig>('password', 'passwordHash'));
 
 const users = list(user).superRefine((all, context) => {
@@ -54,6 +62,37 @@ const rule = section({
   write: list(text).optional().describe('The groups that may send. everyone is any logged-in user.'),
 });
 
+const most = (unit: string): z.ZodType<number> => whole(unit, -1);
+
+const rate = (unit: string): z.ZodType<number> =>
+  most(unit).refine(
+    (value) => value !== 0,
+    'is 0, so the client could never be read. Give 1 or more, or -1 for no limit.',
+  );
+
+const quotaFields = section({
+  connections: most('connections').describe('Open connections.'),
+  subscriptions: most('subscriptions').describe(
+    'Subscriptions, counting each name of a composite and each queue of a wildcard.',
+  ),
+  durableSubscriptions: most('subscriptions').describe('Durable subscriptions that exist, attached or not.'),
+  schedules: most('schedules').describe('Delayed, repeated and cron sends that have not finished.'),
+  messageBytes: most('bytes').describe('The largest frame.'),
+  memoryBytes: most('bytes').describe('Open transactions, partial frames, selectors and temporary destinations.'),
+  storedBytes: most('bytes').describe(
+    'What durable subscriptions hold, with their dead letters. Beyond it the oldest are dropped.',
+  ),
+  framesPerSecond: rate('frames').describe('A client that sends more frames is slowed.'),
+  bytesPerSecond: rate('bytes').describe('A client that sends more bytes is slowed.'),
+}).partial();
+
+const quota = section({
+  group: text.describe(
+    'Each user in this group has the quota. visitors is anonymous clients, and holders of tokens who are not admins.',
+  ),
+  ...quotaFields.shape,
+});
+
 /** An empty list of users is taken as meant. */
 function problemWithLogins({ users, jwt, anonymous }: AuthConfig): string | undefined {
   return users || jwt || anonymous ? undefined : 'lets no one in. Add users, jwt or "anonymous: true".';
@@ -64,6 +103,9 @@ export const auth = section({
   jwt: jwt.describe('Accepts JSON Web Tokens. Give one of secret, publicKey and jwksUrl.'),
   anonymous: flag.describe('Also lets in clients with no credentials, as the group anonymous.'),
   rules: list(rule).describe('All that no rule allows is refused. Matching rules add up.'),
+  quotas: list(quota).describe(
+    'What each user may take, over all of their connections. -1 is no limit. Of the entries that set a field, the most generous wins.',
+  ),
 })
   .partial()
   .check(checking(problemWithLogins));
