@@ -8,6 +8,8 @@ import { LARGEST_NUMBER, NUMBER_BYTES } from '../journal/keys.ts';
 // A record is these fields, the origin, the header lines as STOMP 1.2 sends them, and then the body if it is small.
 const AT = { flags: 0, priority: 1, inCompany: 2, failures: 3, headBytes: 7, bodyBytes: 11, originBytes: 15 } as const;
 const TIME_AT = { expires: 17, retryAt: 23 } as const;
+// The byte of the priority has the count of refused commits in its upper half.
+const HALF_BYTE = 15;
 const BODY_ID_AT = 29;
 const FIXED_BYTES = 35;
 const FLAG = { persistent: 1, text: 2, grouped: 4, redelivered: 8, sharedBody: 16 } as const;
@@ -75,7 +77,12 @@ export class Message {
   }
 
   get priority(): number {
-    return this.record[AT.priority] as number;
+    return (this.record[AT.priority] as number) & HALF_BYTE;
+  }
+
+  /** How many commits in a row that acknowledged it were refused for a reason that may pass. */
+  get refusedCommits(): number {
+    return (this.record[AT.priority] as number) >> 4;
   }
 
   get failures(): number {
@@ -157,8 +164,14 @@ export class Message {
   }
 
   /** The message as it returns to its queue. */
-  redelivered(failures: number, failuresInCompany: number, retryAt: number): Message {
+  redelivered(
+    failures: number,
+    failuresInCompany: number,
+    retryAt: number,
+    refusedCommits = this.refusedCommits,
+  ): Message {
     const record = Buffer.from(this.record);
+    record[AT.priority] = this.priority | (Math.min(refusedCommits, HALF_BYTE) << 4);
     record[AT.flags] = this.flags | FLAG.redelivered;
     record[AT.inCompany] = Math.min(failuresInCompany, 255);
     record.writeUInt32LE(Math.min(failures, 2 ** 32 - 1), AT.failures);

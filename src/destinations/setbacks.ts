@@ -45,13 +45,22 @@ export class Setbacks {
     const failures = message.failures + Number(hasFailed);
     const verdict = decide(
       policies,
-      { setback, source: entry.source, failures, isPersistent: message.isPersistent, declared },
+      {
+        setback,
+        source: entry.source,
+        failures,
+        refusedCommits: message.refusedCommits,
+        isPersistent: message.isPersistent,
+        declared,
+      },
       random,
     );
 
     if (verdict.kind === 'retry') {
       const inCompany = message.failuresInCompany + Number(hasFailed && setback.inCompany === true);
-      queue.putBack(entry, message.redelivered(failures, inCompany, verdict.waitMs > 0 ? now() + verdict.waitMs : 0));
+      const refusedCommits = hasFailed ? 0 : message.refusedCommits + Number(setback.kind === 'refused');
+      const retryAt = verdict.waitMs > 0 ? now() + verdict.waitMs : 0;
+      queue.putBack(entry, message.redelivered(failures, inCompany, retryAt, refusedCommits));
     } else if (verdict.kind === 'dead-letter') {
       const cause =
         setback.kind === 'failed'

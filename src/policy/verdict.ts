@@ -5,8 +5,11 @@ import { type Policies, USER_DEAD_LETTERS } from './policies.ts';
 
 /** Why a message is not simply acknowledged. */
 export interface Setback {
-  /** `returned` is no one's fault, and spends no retry. `rejected` spends them all. */
-  kind: 'returned' | 'failed' | 'rejected' | 'expired';
+  /**
+   * `returned` is no one's fault, and spends no retry. Nor does `refused`, which is a COMMIT refused for a reason that
+   * may pass. `rejected` spends them all.
+   */
+  kind: 'returned' | 'refused' | 'failed' | 'rejected' | 'expired';
   /** For the dead letter's `dlqDeliveryFailureCause`. */
   cause: string;
   /** Replaces the policy's wait. */
@@ -20,6 +23,8 @@ export interface Case {
   source: Address;
   /** Counting this one, if it is one. */
   failures: number;
+  /** How many of its commits in a row were refused before this. */
+  refusedCommits: number;
   isPersistent: boolean;
   declared: Declared | undefined;
 }
@@ -33,10 +38,17 @@ export type Verdict =
 
 // Keeps a back-off without a cap from reaching Infinity.
 const LONGEST_WAIT_MS = 365 * 24 * 3_600_000;
+const REFUSED_WAIT_MS = { first: 1000, longest: 60_000 };
 
 export function decide(policies: Policies, given: Case, random: () => number): Verdict {
   const { setback, source, failures } = given;
   if (setback.kind === 'returned') return { kind: 'retry', waitMs: 0 };
+  if (setback.kind === 'refused') {
+    return {
+      kind: 'retry',
+      waitMs: Math.min(REFUSED_WAIT_MS.first * 2 ** given.refusedCommits, REFUSED_WAIT_MS.longest),
+    };
+  }
   const policy = policies.for(source);
   const isDeadAlready = policies.holdsDeadLetters(source);
 

@@ -2,6 +2,7 @@ import { Decoder } from '../frames/decoder.ts';
 import type { Frame, Version } from '../frames/frame.ts';
 import { StompError } from '../runtime/errors.ts';
 import { isConnect, notConnected, obey } from './commands/commands.ts';
+import { refuseFrame } from './commands/refusals.ts';
 import type { Ending } from './ending.ts';
 import { Lookahead } from './lookahead.ts';
 import type { Session } from './session.ts';
@@ -79,14 +80,12 @@ export class Intake {
     // The time is carried from read to read, since Node may read a socket many times in one turn.
     const startedAt = clock.uptime() - this.busyMs;
     let isYielding = false;
-    let frame: Frame | undefined;
     try {
       for (let count = 0; !this.isWaiting && session.isOpen; count++) {
         isYielding = count % FRAMES_BETWEEN_LOOKS === 0 && clock.uptime() - startedAt >= TURN_MS;
         if (isYielding) break;
         const hasWaited = this.postponed !== undefined;
-        frame = undefined;
-        frame = this.next();
+        const frame = this.next();
         if (!frame) break;
         this.handle(frame, mostLoadFor(frame, count === 0, hasWaited));
       }
@@ -94,7 +93,7 @@ export class Intake {
       const { headers, command } = this.decoder;
       if (!session.version && headers && !isConnect(command)) throw notConnected(command);
     } catch (error) {
-      this.refuse(error, frame);
+      this.refuse(error, undefined);
     }
     this.busyMs = isYielding ? 0 : clock.uptime() - startedAt;
     if (isYielding) clock.nextTurn(this.wait());
@@ -118,13 +117,21 @@ export class Intake {
       destinations.whenRoom(this.wait());
       return;
     }
-    const unfinished = obey(session, frame);
-    if (unfinished) this.waitFor(unfinished, frame);
-    else if (session.owedReceipts >= MOST_OWED_RECEIPTS) journal.inTurn(this.wait());
+    try {
+      const unfinished = obey(session, frame);
+      if (unfinished) this.waitFor(unfinished, frame);
+    } catch (error) {
+      this.refuse(error, frame);
+    }
+    if (!this.isWaiting && session.owedReceipts >= MOST_OWED_RECEIPTS) journal.inTurn(this.wait());
   }
 
   private waitFor(unfinished: Promise<void>, frame: Frame): void {
-    unfinished.then(this.wait(), (error: unknown) => this.refuse(error, frame));
+    const goOn = this.wait();
+    unfinished.then(goOn, (error: unknown) => {
+      this.refuse(error, frame);
+      goOn();
+    });
   }
 
   /** Gives the function that ends the wait. */
@@ -139,7 +146,8 @@ export class Intake {
 
   private refuse(error: unknown, frame: Frame | undefined): void {
     if (!(error instanceof StompError)) throw error;
-    this.session.refuse(error, frame?.headers ?? this.decoder.headers);
+    if (frame) refuseFrame(this.session, frame, error);
+    else this.session.refuse(error, this.decoder.headers);
   }
 
   private account(): void {

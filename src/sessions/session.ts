@@ -1,6 +1,6 @@
 import { escapedValue } from '../frames/escapes.ts';
 import type { Headers, Version } from '../frames/frame.ts';
-import { writeFrame } from '../frames/headers.ts';
+import { writeFrame, writeHeaders } from '../frames/headers.ts';
 import type { ErrorCode, StompError } from '../runtime/errors.ts';
 import { Addressing } from './addressing.ts';
 import type { Core } from './core.ts';
@@ -28,6 +28,8 @@ export class Session {
   /** Undefined until it names a temporary destination. */
   replies: Replies | undefined = undefined;
   owedReceipts = 0;
+  /** It connected with `refusals:receipt`. */
+  takesRefusalsInReceipts = false;
   readonly intake: Intake;
   readonly pulse: Pulse;
   readonly addressing = new Addressing(this);
@@ -57,14 +59,23 @@ export class Session {
   }
 
   /** Sends the RECEIPT that a frame asks for, if it does, once all changes so far are on disk. */
-  confirm(headers: Headers): void {
+  confirm(headers: Headers, moreLines = ''): void {
     const id = headers.get('receipt');
     if (id === undefined) return;
     this.owedReceipts++;
     this.core.journal.afterFlush(() => {
       this.owedReceipts--;
-      this.link.send(`RECEIPT\nreceipt-id:${escapedValue(id, this.version ?? '1.0')}\n\n`);
+      this.link.send(`RECEIPT\nreceipt-id:${escapedValue(id, this.version ?? '1.0')}\n${moreLines}\n`);
     });
+  }
+
+  /** Refuses a frame in its RECEIPT, if it asks for one, and stays open. */
+  decline(error: StompError, headers: Headers): void {
+    this.log(error);
+    this.confirm(
+      headers,
+      writeHeaders(Object.entries({ refused: error.code, message: error.message }), this.version ?? '1.0'),
+    );
   }
 
   send(command: string, fields: Record<string, string | undefined>): void {
@@ -120,13 +131,16 @@ export class Session {
   }
 
   private report(error: StompError, headers?: Headers): string {
-    const { code, message } = error;
+    this.log(error);
+    return errorFrame(error, headers, this.version ?? '1.0');
+  }
+
+  private log({ code, message }: StompError): void {
     if (this.isOpen && code !== 'shutting-down' && code !== 'store-unavailable') {
       // What a frame that could not be read quotes might be a body or a passcode.
       const reason = UNREADABLE.has(code) ? 'A frame could not be read.' : message;
       const details = { code, connection: this.id, user: this.login?.identity.user };
       this.core.refusals.note(reason, this.link.remoteAddress, details);
     }
-    return errorFrame(error, headers, this.version ?? '1.0');
   }
 }

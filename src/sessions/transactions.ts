@@ -3,6 +3,7 @@ import type { KnownKeys } from '../destinations/idempotency.ts';
 import type { Queued } from '../destinations/queue/queued.ts';
 import { detached } from '../frames/frame.ts';
 import type { Setback } from '../policy/verdict.ts';
+import type { ErrorCode } from '../runtime/errors.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import { ABANDONED, type Ending, LOST, RETURNED } from './ending.ts';
 import type { Session } from './session.ts';
@@ -10,15 +11,25 @@ import type { Delivery } from './subscriptions/delivery.ts';
 
 const ABORTED: Setback = { kind: 'failed', cause: 'The transaction was aborted.' };
 
+const MAY_PASS = new Set<ErrorCode>(['destination-full', 'disk-full', 'memory-full', 'too-many-destinations']);
+
 export class Transaction {
   readonly drafts: Draft[] = [];
   /** What it has acknowledged, or NACKed with a setback. */
   readonly deliveries = new Map<Delivery, Setback | undefined>();
   bytes = 0;
-  /** It named a delivery that the connection does not hold, or no longer does, so it cannot commit. */
-  isDoomed = false;
+  /** Why it cannot commit, once one of its frames has been refused or it has lost a delivery. */
+  refusal: StompError | undefined = undefined;
 
   constructor(readonly id: string) {}
+
+  /** It named a delivery that the connection does not hold, or no longer does. */
+  lostDelivery(): void {
+    this.refusal ??= new StompError(
+      'delivery-not-held',
+      `The transaction ${quote(this.id)} acknowledged a message that this connection does not hold, perhaps after its ackTimeout, so nothing of it applies. Retry it.`,
+    );
+  }
 }
 
 /** The open transactions of one connection. */
@@ -46,13 +57,18 @@ export class Transactions {
     this.charge(id.length);
   }
 
+  find(id: string | undefined): Transaction | undefined {
+    return id === undefined ? undefined : this.open?.get(id);
+  }
+
   named(id: string): Transaction {
-    const transaction = this.open?.get(id);
+    const transaction = this.find(id);
     if (transaction) return transaction;
     throw new StompError('unknown-transaction', `No transaction ${quote(id)} is open. Send BEGIN first.`);
   }
 
   send(transaction: Transaction, draft: Draft): void {
+    if (transaction.refusal) return;
     const max = this.session.core.settings.limits.maxTransactionBytes;
     const bytes = bytesOf(draft);
     if (this.heldBytes + bytes > max) {
@@ -74,10 +90,7 @@ export class Transactions {
   /** If it throws, nothing has changed, and the transaction is still open. */
   commit(transaction: Transaction, keys: KnownKeys | undefined): void {
     const { core, deliveries } = this.session;
-    if (transaction.isDoomed) {
-      const message = `The transaction ${quote(transaction.id)} acknowledged a message that this connection does not hold, perhaps after its ackTimeout, so nothing of it applies. Connect again and retry.`;
-      throw new StompError('delivery-not-held', message);
-    }
+    if (transaction.refusal) throw transaction.refusal;
     const acknowledged: Queued[] = [];
     transaction.deliveries.forEach((setback, { entry }) => {
       if (entry && !setback) acknowledged.push(entry);
@@ -93,6 +106,24 @@ export class Transactions {
   abort(transaction: Transaction, setback = ABORTED): void {
     const inCompany = transaction.deliveries.size > 1;
     this.drop(transaction, (nack) => ({ ...setback, cause: nack?.cause ?? setback.cause, inCompany }));
+  }
+
+  /** It stays open until its COMMIT, which is told why. Its sends are let go at once. */
+  doom(transaction: Transaction, error: StompError): void {
+    transaction.refusal ??= error;
+    transaction.drafts.length = 0;
+    this.charge(-transaction.bytes);
+    transaction.bytes = 0;
+  }
+
+  /** Ends a transaction that the broker would not commit. */
+  refuse(transaction: Transaction, { code, message }: StompError): void {
+    const setback: Setback = {
+      kind: MAY_PASS.has(code) ? 'refused' : 'failed',
+      cause: `The transaction was refused as ${code}: ${message}`,
+      inCompany: transaction.deliveries.size > 1,
+    };
+    this.drop(transaction, () => setback);
   }
 
   dropAll(how: Ending): void {

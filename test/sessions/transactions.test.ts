@@ -91,6 +91,7 @@ describe('COMMIT', () => {
     worker.post('SEND', { ...tx, destination: '/queue/full' });
     await expect(worker.commit(tx)).rejects.toMatchObject(refused('destination-full'));
     expect(await queues()).toEqual([['job'], []]);
+    await world.advance(1000);
     expect(attempts(await world.drain(JOBS))).toEqual(['job 1*']);
   });
 });

@@ -19,7 +19,7 @@ export function acknowledge(session: Session, frame: Frame, nack: Setback | unde
   const transactionId = headers.get('transaction');
   const transaction = transactionId === undefined ? undefined : transactions.named(transactionId);
   const named = deliveries.find(id, headers.get('subscription'));
-  if (transaction && (!named || (named.transaction ?? transaction) !== transaction)) transaction.isDoomed = true;
+  if (transaction && (!named || (named.transaction ?? transaction) !== transaction)) transaction.lostDelivery();
   if (!named) return;
 
   const covered = named.subscription.unsettled.coveredBy(named);

@@ -20,6 +20,9 @@ export function connect(session: Session, { headers }: Frame): Promise<void> | u
   if (version === '1.0') for (const [name, value] of headers) headers.set(name, value.trim());
   const [expectEveryMs, sendEveryMs] = readHeartBeat(headers);
   const declared = declare(declare(undefined, new URLSearchParams(link.query)), headers);
+  const refusals = headers.get('refusals');
+  if (refusals !== undefined && refusals !== 'receipt') throw badHeader('refusals', refusals, 'receipt, or left out');
+  session.takesRefusalsInReceipts = refusals !== undefined;
   const { access } = core;
 
   const admit = (identity: Identity): undefined => {
@@ -30,7 +33,7 @@ export function connect(session: Session, { headers }: Frame): Promise<void> | u
     if (core.access !== access) session.login.recheck();
     if (!session.isOpen) return;
     const heartBeat = `${sendEveryMs},${expectEveryMs}`;
-    session.send('CONNECTED', { version, session: session.id, 'heart-beat': heartBeat, server: SERVER });
+    session.send('CONNECTED', { version, session: session.id, 'heart-beat': heartBeat, server: SERVER, refusals });
     session.pulse.start(sendEveryMs, expectEveryMs);
   };
   const identity = access.logIn({

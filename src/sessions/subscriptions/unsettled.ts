@@ -75,7 +75,7 @@ export class Unsettled {
     if (timed && core.clock.uptime() >= this.timeoutAt) {
       const { transaction, entry } = timed;
       if (transaction) {
-        transaction.isDoomed = true;
+        transaction.lostDelivery();
         transaction.deliveries.delete(timed);
       }
       const cause = `No acknowledgement came within the ackTimeout of ${entry?.queue.policy.ackTimeout} ms.`;

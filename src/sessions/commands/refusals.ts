@@ -1,0 +1,37 @@
+import type { Frame } from '../../frames/frame.ts';
+import type { ErrorCode, StompError } from '../../runtime/errors.ts';
+import { endingFor } from '../ending.ts';
+import type { Session } from '../session.ts';
+
+// These end the connection for its own sake, whatever frame met them.
+const ENDS_CONNECTION = new Set<ErrorCode>([
+  'bad-frame',
+  'unknown-command',
+  'not-connected',
+  'already-connected',
+  'shutting-down',
+  'store-unavailable',
+]);
+const IN_TRANSACTION = new Set(['SEND', 'ACK', 'NACK']);
+
+/** Answers a frame that was refused: with a RECEIPT if the client connected with `refusals:receipt`, or else an ERROR. */
+export function refuseFrame(session: Session, { command, headers }: Omit<Frame, 'body'>, error: StompError): void {
+  if (!session.isOpen) return;
+  if (ENDS_CONNECTION.has(error.code) || !session.login) {
+    session.refuse(error, headers);
+    return;
+  }
+  const { transactions, takesRefusalsInReceipts } = session;
+  const isInside = IN_TRANSACTION.has(command);
+  const transaction = isInside || command === 'COMMIT' ? transactions.find(headers.get('transaction')) : undefined;
+  if (transaction && isInside && takesRefusalsInReceipts) {
+    transactions.doom(transaction, error);
+    session.decline(error, headers);
+    return;
+  }
+  // What the transaction held answers for the refusal, so the connection's other deliveries do not.
+  const ending = transaction?.deliveries.size ? 'by-broker' : endingFor(error);
+  if (transaction) transactions.refuse(transaction, error);
+  if (takesRefusalsInReceipts && headers.has('receipt')) session.decline(error, headers);
+  else session.refuse(error, headers, ending);
+}
