@@ -28,6 +28,9 @@ export class Timers {
   /** No timer sorts before this slot. */
   private from = numberSlot(0);
   private alarm: Alarm | undefined;
+  /** The first expiry that was passed over for lack of disk. */
+  private postponedFrom = END;
+  private resumeAlarm: Alarm | undefined;
   private state: 'stopped' | 'sleeping' | 'firing' = 'stopped';
 
   constructor(
@@ -46,6 +49,7 @@ export class Timers {
   stop(): void {
     this.state = 'stopped';
     this.alarm?.cancel();
+    this.resumeAlarm?.cancel();
   }
 
   /** For a timer that is not set yet. `subjectBytes` keeps many large values from being read at once. */
@@ -90,13 +94,30 @@ export class Timers {
     while (this.state === 'firing' && this.nextDue <= this.clock.now()) {
       const due = await this.takeDue();
       // What a timer is about is shown to consumers only once it is flushed.
-      if (due.length > 0) await this.journal.room();
+      if (due.length > 0) await this.journal.roomToMove();
       for (const [kind, handler] of this.handlers) {
         const slots = due.filter((slot) => slot[NUMBER_BYTES] === kind);
-        if (slots.length > 0) await this.fire(slots, handler);
+        if (slots.length === 0) continue;
+        if (kind === KINDS.expiry && this.journal.disk.isTooFullToMove) this.postpone(slots[0] as string);
+        else await this.fire(slots, handler);
       }
     }
     if (this.state === 'firing') this.sleep();
+  }
+
+  /** An expiry may write a dead letter, so on a full disk it stays in the index while the other timers go on. */
+  private postpone(slot: string): void {
+    if (this.postponedFrom === END) this.resumeWhenRoom();
+    if (slot < this.postponedFrom) this.postponedFrom = slot;
+  }
+
+  private resumeWhenRoom(): void {
+    if (this.state === 'stopped') return;
+    this.resumeAlarm = this.clock.after(LONGEST_SLEEP_MS, () => {
+      if (this.journal.disk.isTooFullToMove) return this.resumeWhenRoom();
+      this.expect(this.postponedFrom);
+      this.postponedFrom = END;
+    });
   }
 
   private async takeDue(): Promise<string[]> {

@@ -57,6 +57,16 @@ export class Checkpoints {
     return Math.max(count / DUE.changes, memoryLoad, this.logBytes / DUE.logBytes);
   }
 
+  /** About what the changes that are not yet in the store will take there. */
+  get unsavedBytes(): number {
+    return this.recent.storedBytes + (this.unsaved === this.recent ? 0 : this.unsaved.storedBytes);
+  }
+
+  /** What the deletions among them will free. */
+  get unsavedDeadBytes(): number {
+    return this.recent.deadBytes + (this.unsaved === this.recent ? 0 : this.unsaved.deadBytes);
+  }
+
   changed(): void {
     if (this.isDue) return;
     if (this.load >= 1 || this.recent.deadBytes >= DUE.deadBytes) this.soon();
@@ -91,6 +101,7 @@ export class Checkpoints {
     if (!this.isStopped) await store.write(writes);
     if (this.isStopped) return;
     this.unsaved = recent.later;
+    this.disk.written(recent.storedBytes);
     this.reportGarbage(recent);
     await store.log?.dropBeforeCut();
     this.isSaving = false;

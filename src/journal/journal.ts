@@ -58,6 +58,7 @@ export class Journal {
   private record = new LogRecord();
   private lastRecord = new LogRecord();
   private isWriting = false;
+  private appendingBytes = 0;
   private unhurried: Alarm | undefined;
   private refusal: StompError | undefined;
   private reportFailure: (error: Error) => void = () => {};
@@ -82,7 +83,12 @@ export class Journal {
     this.crashedAtId = state.crashedAtId;
     this.pace = new Pace(clock);
     this.writeSoon = once(this.pace.schedule.bind(this.pace), () => this.write());
-    this.disk = new Disk(store, clock, (error) => this.fail(error));
+    this.disk = new Disk(
+      store,
+      clock,
+      (error) => this.fail(error),
+      () => this.record.length + this.appendingBytes + this.checkpoints.unsavedBytes,
+    );
     this.checkpoints = new Checkpoints(store, this.disk, clock, recent, this.writeSoon);
     this.reader = new Reader(store, {
       unsaved: () => this.checkpoints.unsaved,
@@ -178,6 +184,17 @@ export class Journal {
     if (this.load > 1) await this.promised((task) => this.whenRoom(task));
   }
 
+  /**
+   * As `room`, for a job that writes messages again elsewhere. When free space is short, it also waits for the space
+   * that its earlier steps freed. That wait always ends, so ask `disk.isTooFullToMove` before the next step.
+   */
+  async roomToMove(): Promise<void> {
+    await this.room();
+    if (this.disk.isReclaimUrgent(this.checkpoints.unsavedDeadBytes)) await this.checkpointed();
+    await this.disk.caughtUp();
+    if (this.refusal) throw this.refusal;
+  }
+
   /** Lets work run that no one waits for. It ends quietly with the journal; any other error is a fault of ours. */
   background(work: Promise<unknown>): void {
     work.catch((error: unknown) => {
@@ -251,12 +268,14 @@ export class Journal {
     this.lastRecord = record;
     this.unhurried?.cancel();
     this.unhurried = undefined;
-    this.disk.freeBytes -= record.length;
+    this.appendingBytes = record.length;
     checkpoints.logBytes += record.length;
     // Where the log is keys like any other, the next checkpoint deletes them.
     if (!store.log) checkpoints.recent.delete(Shelf.log, slot, record.length);
     checkpoints.changed();
     await (store.log?.append(entry) ?? store.write([entry]));
+    this.disk.written(this.appendingBytes);
+    this.appendingBytes = 0;
     const tookMs = this.clock.uptime() - startedAt;
     this.pace.written(tookMs, this.turns.awaitingThisWrite);
     this.afterWrite(tookMs);

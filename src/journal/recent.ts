@@ -1,5 +1,8 @@
 import { BusyMap } from '../runtime/busy-map.ts';
 
+// About what the store adds to a value: its key, its checksum and a pointer.
+const STORED_KEY_BYTES = 64;
+
 export interface KeyChange {
   /** Undefined deletes the key. */
   value: Buffer | undefined;
@@ -23,6 +26,11 @@ export class Recent {
   deadBytes = 0;
   /** The changes after that next checkpoint. A read follows this chain to catch up with all since it began. */
   later: Recent | undefined;
+
+  /** About what these changes will take in the store. */
+  get storedBytes(): number {
+    return this.bytes + this.count * STORED_KEY_BYTES;
+  }
 
   find(shelf: string, slot: string): KeyChange | undefined {
     return this.shelves.get(shelf)?.get(slot);

@@ -91,9 +91,9 @@ async function readState(store: Store): Promise<State> {
   return JSON.parse(state.toString()) as State;
 }
 
-/** Format 1 differs only in that it has no journal files, so it is read as it is. */
+/** Each format only adds to the one before, so all are read as they are. */
 export function isKnownFormat(format: Buffer | undefined): boolean {
-  return ['1', String(FORMAT_VERSION)].includes(String(format));
+  return /^[1-9]\d*$/.test(String(format)) && Number(String(format)) <= FORMAT_VERSION;
 }
 
 /** Given the values of FORMAT_KEY and RESTORING_KEY, refuses a store that is not damaged and yet cannot be used. */

@@ -44,9 +44,14 @@ export interface Store {
   get(keys: string[]): Promise<(Buffer | undefined)[]>;
   /** Every entry in key order, as they all stood at one moment, whatever is written meanwhile. */
   snapshot(): AsyncIterable<Entry[]>;
-  /** Gives back the disk that deleted keys take, about `deadBytes`. Resolves false if that is not yet worth the work. */
-  reclaim(range: KeyRange, deadBytes: number): Promise<boolean>;
-  /** `freeBytes` is Infinity where the store cannot tell. */
+  /**
+   * Gives back the disk that deleted keys take, about `deadBytes`. Resolves false if that is not yet worth the work.
+   * `isUrgent` says that space is short, and that `sweep` has just run.
+   */
+  reclaim(range: KeyRange, deadBytes: number, isUrgent?: boolean): Promise<boolean>;
+  /** Gives back now the disk that deleted values take, if the store keeps values apart from their keys. */
+  sweep?(): Promise<void>;
+  /** `freeBytes` leaves out the store's reserve, and is Infinity where the store cannot tell. */
   space(): Promise<{ usedBytes: number; freeBytes: number }>;
   /** Whether this process is still sure that no other has taken the store over. Asked before each round of output. */
   isHeld(): boolean;

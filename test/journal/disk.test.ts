@@ -16,7 +16,7 @@ async function watched() {
   const memory = new MemoryDisk();
   const store = memory.open();
   const [reclaim, fail] = [vi.spyOn(store, 'reclaim'), vi.fn()];
-  const disk = new Disk(store, clock, fail);
+  const disk = new Disk(store, clock, fail, () => 0);
   await disk.watch();
   return { clock, memory, disk, reclaim, fail };
 }
@@ -32,7 +32,9 @@ test('the range of what was deleted is reclaimed, once', async () => {
   const { clock, disk, reclaim } = await watched();
   for (const slot of [5, 3, 9]) disk.replaced(keyOf(1, slot), 4 * MIB);
   await clock.advance(60_000);
-  expect(reclaim.mock.calls).toMatchObject([[{ from: keyOf(1, 3), to: `${keyOf(1, 9)}\0` }, expect.any(Number)]]);
+  expect(reclaim.mock.calls).toMatchObject([
+    [{ from: keyOf(1, 3), to: `${keyOf(1, 9)}\0` }, expect.any(Number), false],
+  ]);
 });
 
 test('a little garbage is left alone, until that of many queues adds up', async () => {
@@ -42,7 +44,9 @@ test('a little garbage is left alone, until that of many queues adds up', async 
   expect(reclaim).not.toHaveBeenCalled();
   for (let queue = 2; queue <= 10; queue++) disk.replaced(keyOf(queue, 1), MIB);
   await clock.advance(20_000);
-  expect(reclaim.mock.calls).toMatchObject([[{ from: keyOf(1, 1), to: `${keyOf(10, 1)}\0` }, expect.any(Number)]]);
+  expect(reclaim.mock.calls).toMatchObject([
+    [{ from: keyOf(1, 1), to: `${keyOf(10, 1)}\0` }, expect.any(Number), false],
+  ]);
 });
 
 test('garbage that is not yet worth the work is offered again, with what has joined it', async () => {
@@ -64,7 +68,7 @@ test('garbage from before a restart is found from the size of the store', async 
   expect(reclaim).not.toHaveBeenCalled();
   disk.expectAbout(MIB);
   await clock.advance(10_000);
-  expect(reclaim.mock.calls).toMatchObject([[{ from: '', to: END }, expect.any(Number)]]);
+  expect(reclaim.mock.calls).toMatchObject([[{ from: '', to: END }, expect.any(Number), false]]);
 });
 
 test('a failure to reclaim is a failure of the store', async () => {

@@ -83,7 +83,7 @@ test('ids go on rising, and only a crash marks the earlier ones', async () => {
 describe('a start refuses, and changes nothing in,', () => {
   type Spoil = (entries: Map<string, Buffer>, log: string[]) => unknown;
   test.each<[string, Spoil, RegExp]>([
-    ['a newer format', (entries) => entries.set(FORMAT_KEY, Buffer.from('3')), /has format 3.*up to 2\. Upgrade/],
+    ['a newer format', (entries) => entries.set(FORMAT_KEY, Buffer.from('99')), /has format 99.*up to \d\. Upgrade/],
     ['a format that is no number', (entries) => entries.set(FORMAT_KEY, Buffer.from('q')), /damaged: its format/],
     ["another program's data", (entries) => entries.delete(FORMAT_KEY), /not Hoofbeat's/],
     ['an unfinished restore', (entries) => entries.set(RESTORING_KEY, Buffer.alloc(0)), /restore.*did not finish/],

@@ -71,6 +71,8 @@ async function start(desk: Desk, action: routes.Job['action'], choice: routes.Ch
   const isChosen = chooser(core, choice);
   const queue = queueNamed(core, destination);
   const total = position === undefined ? (queue?.tally.messages ?? 0) : [position].flat().length;
+  const isMove = action !== 'purge';
+  const room = (): Promise<void> => (isMove ? core.journal.roomToMove() : core.journal.room());
 
   const run = desk.jobs.start({ action, destination: queue?.name ?? destination, total }, async (run) => {
     const { job } = run;
@@ -79,6 +81,9 @@ async function start(desk: Desk, action: routes.Job['action'], choice: routes.Ch
     for (let { value: step } = await steps.next(); step; ) {
       desk.checkServing(core);
       if (run.isCancelled || queue.definition.isDeleted) return;
+      if (isMove && core.journal.disk.isTooFullToMove) {
+        throw new StompError('disk-full', 'The disk is too full to move messages. Free some, or purge a queue.');
+      }
       let affected = 0;
       const entries = step();
       // The next step is read while this one is done and written.
@@ -91,7 +96,7 @@ async function start(desk: Desk, action: routes.Job['action'], choice: routes.Ch
         if (reason) skip(job, reason);
         else affected++;
       }
-      const written = affected > 0 && core.journal.room().then(() => (job.affected += affected));
+      const written = affected > 0 && room().then(() => (job.affected += affected));
       [{ value: step }] = await Promise.all([reading, written]);
     }
   });
