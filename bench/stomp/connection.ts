@@ -1,12 +1,22 @@
 import { type Frame, frameReader, type Headers, headerLines } from './frame.ts';
 import { type Endpoint, Wire } from './wire.ts';
 
+/** An ERROR frame, or a RECEIPT that has `refused`. */
+export class Refusal extends Error {
+  readonly code: string | undefined;
+
+  constructor(frame: Frame) {
+    super(`The broker refused: ${JSON.stringify(frame.header('message'))}`);
+    this.code = frame.header('refused') ?? frame.header('code');
+  }
+}
+
 /** A STOMP 1.2 client that is cheap enough to load a broker from the same machine. */
 export class Connection {
   onMessage: (message: Frame) => void = () => {};
   /** Resolves when the socket has closed: with the reason, unless `close` or `drop` did it. */
   readonly ended: Promise<Error | undefined>;
-  private readonly wire: Wire;
+  readonly wire: Wire;
   private readonly awaited = new Map<number, (answer: Frame) => void>();
   private readonly rejections = new Set<(reason: Error) => void>();
   private lastId = 0;
@@ -82,7 +92,7 @@ export class Connection {
     if (initial === 'M') {
       this.onMessage(frame);
     } else if (initial === 'E') {
-      this.wire.socket.destroy(new Error(`The broker sent an ERROR: ${JSON.stringify(frame.header('message'))}`));
+      this.wire.socket.destroy(new Refusal(frame));
     } else {
       // CONNECTED is awaited as receipt 0.
       const id = Number(frame.after('\nreceipt-id:') ?? 0);

@@ -1,7 +1,7 @@
 // Just enough of RFC 6455 for a load generator: with a general library, the generator would be what is measured.
 
 const CLOSE = 8;
-const PING = 9;
+export const PING = 9;
 const PONG = 10;
 const TEXT = 1;
 

@@ -1,6 +1,6 @@
 import { connect as connectTcp, type Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
-import { masked, messageReader, upgradeRequest, wrapped } from './websocket.ts';
+import { masked, messageReader, PING, upgradeRequest, wrapped } from './websocket.ts';
 
 export interface Endpoint {
   /** `ws://`, `wss://`, `tcp://` or `tls://`. */
@@ -42,6 +42,11 @@ export class Wire {
 
   write(frame: string): void {
     this.queue(this.isWebSocket ? wrapped(frame) : frame);
+  }
+
+  /** Only on a WebSocket. */
+  ping(): void {
+    this.queue(wrapped('', PING));
   }
 
   private queue(bytes: string): void {

@@ -10,12 +10,17 @@ import { fileURLToPath } from 'node:url';
 
 export const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 
+/** A wait this long is a hang, on any machine. */
+export const HANG_MS = 240_000;
+
 export interface ProcessOptions {
   /** The config file: its text, or an object. */
   config?: object | string;
   /** Added to `serve`. They beat the ports and the data folder that are otherwise chosen. */
   flags?: string[];
   env?: Record<string, string>;
+  /** The `dist/cli/main.js` of another build. */
+  cli?: string;
 }
 
 export type LogLine = { msg: string } & Record<string, unknown>;
@@ -68,7 +73,7 @@ export class BrokerProcess {
   /** Runs `serve`, and waits for nothing. */
   spawn(): void {
     const ports = Object.entries(this.ports).flatMap(([name, port]) => [`--${name}-port`, String(port)]);
-    const args = [CLI, 'serve', '--data', this.dataDir, ...ports, ...(this.options.flags ?? [])];
+    const args = [this.options.cli ?? CLI, 'serve', '--data', this.dataDir, ...ports, ...(this.options.flags ?? [])];
     const child = spawn(process.execPath, args, { cwd: this.dir, env: { ...process.env, ...this.options.env } });
     this.child = child;
     this.log = [];
@@ -93,7 +98,7 @@ export class BrokerProcess {
   /** Waits for a log line whose `msg` matches, from line `from` on. Rejects if the process ends without one. */
   async logged(message: string | RegExp, from = 0): Promise<LogLine> {
     const find = () => this.log.slice(from).find(({ msg }) => msg.match(message));
-    for (const end = Date.now() + 30_000; !find() && !this.ended; await sleep(5)) {
+    for (const end = Date.now() + HANG_MS; !find() && !this.ended; await sleep(5)) {
       if (Date.now() > end) throw new Error(`The broker never logged ${message}.`);
     }
     const line = find();
