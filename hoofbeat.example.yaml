@@ -58,7 +58,8 @@ limits:
 #     - { name: shop, password: '${SHOP_PASSWORD}', groups: [services] }
 #     - { name: root, passwordHash: '${ROOT_HASH}', groups: [admins] } # from: hoofbeat hash-password
 #   jwt:
-#     secret: ${JWT_SECRET} # or publicKey, or jwksUrl
+#     secret: ${JWT_SECRET} # or publicKey, or jwksUrl with audience
+#     adminGroups: [operators] # no other token is an admin
 #   rules:
 #     - { match: /queue/orders.>, read: [services], write: [services] }
 #     - { match: /topic/news.>, read: [everyone], write: [services] }

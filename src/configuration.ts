@@ -14,9 +14,14 @@ export interface Configuration {
   certificates: Certificates;
 }
 
-export async function prepare(settings: Settings, clock: Clock): Promise<Configuration> {
+/** `running` is the one that a reload replaces. */
+export async function prepare(settings: Settings, clock: Clock, running?: Configuration): Promise<Configuration> {
   checkExposure(settings);
-  return { settings, access: await createAccess(settings, clock), certificates: await loadCertificates(settings) };
+  return {
+    settings,
+    access: await createAccess(settings, clock, running?.access),
+    certificates: await loadCertificates(settings),
+  };
 }
 
 /** As much of `wanted` as a running broker can take on, and the names of the changes that it cannot. */

@@ -26,10 +26,17 @@ const OPEN: Access = {
   quotaOf: () => NO_QUOTA,
 };
 
-export async function createAccess({ auth }: Pick<Settings, 'auth'>, clock: Clock): Promise<Access> {
+/** `previous` is the one that a reload replaces. */
+export async function createAccess({ auth }: Pick<Settings, 'auth'>, clock: Clock, previous?: Access): Promise<Access> {
   if (!auth) return OPEN;
-  const tokens = auth.jwt && (await (await import('./tokens.ts')).Tokens.load(auth.jwt, clock));
-  return new GuardedAccess(auth, tokens, clock);
+  if (!auth.jwt) return new GuardedAccess(auth, undefined, clock);
+  const { Tokens } = await import('./tokens.ts');
+  const previousTokens = previous instanceof GuardedAccess ? previous.tokens : undefined;
+  return new GuardedAccess(auth, await Tokens.load(auth.jwt, groupsInUse(auth), clock, previousTokens), clock);
+}
+
+function groupsInUse({ rules, quotas }: AuthSettings): Set<string> {
+  return new Set([...rules.flatMap(({ read, write }) => [...read, ...write]), ...quotas.map(({ group }) => group)]);
 }
 
 class GuardedAccess implements Access {
@@ -39,7 +46,7 @@ class GuardedAccess implements Access {
 
   constructor(
     private readonly auth: AuthSettings,
-    private readonly tokens: Tokens | undefined,
+    readonly tokens: Tokens | undefined,
     clock: Clock,
   ) {
     this.passwords = new Passwords(auth.users, clock);
@@ -67,8 +74,8 @@ class GuardedAccess implements Access {
 
   recheck(identity: Identity): Identity | undefined {
     if (identity.user === undefined) return this.auth.anonymous ? NO_ONE : undefined;
-    if (this.tokens && identity.basis === this.tokens.basis) return identity;
     const configured = this.passwords.identityOf(identity.user);
+    if (this.tokens && identity.basis === this.tokens.basis) return configured ? undefined : identity;
     return configured?.basis === identity.basis ? configured : undefined;
   }
 
@@ -93,7 +100,14 @@ class GuardedAccess implements Access {
   }
 
   private logInWithToken(token: string): Promise<Identity> {
-    if (this.tokens) return this.tokens.logIn(token.trim());
+    if (this.tokens) return this.tokens.logIn(token.trim()).then((identity) => this.unlessConfigured(identity));
     throw new StompError('login-failed', 'This broker takes no tokens. Send login and passcode, or set auth.jwt.');
+  }
+
+  /** Inboxes and durable subscriptions go by name, so whoever signed up under a service's name would get the service's. */
+  private unlessConfigured(identity: Identity): Identity {
+    if (!this.passwords.identityOf(identity.user as string)) return identity;
+    const problem = 'The token was refused: its "sub" claim is the name of a user in auth.users';
+    throw new StompError('login-failed', `${problem}. Log in with that user's password, or rename one of them.`);
   }
 }

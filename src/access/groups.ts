@@ -4,7 +4,7 @@ export const VISITORS = 'visitors';
 const EVERYONE = 'everyone';
 
 /** The broker alone decides who is in these. */
-const ASSIGNED = [ANONYMOUS, VISITORS, EVERYONE];
+export const ASSIGNED = [ANONYMOUS, VISITORS, EVERYONE];
 
 export const ANONYMOUS_GROUPS: readonly string[] = [ANONYMOUS, VISITORS];
 

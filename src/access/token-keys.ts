@@ -1,12 +1,15 @@
 import { createPublicKey, type KeyObject, subtle } from 'node:crypto';
-import { createRemoteJWKSet, errors, type JWTVerifyGetKey } from 'jose';
+import type { JWTVerifyGetKey } from 'jose';
 import type { JwtSettings } from '../config/settings.ts';
-import { OperatorError, StompError } from '../runtime/errors.ts';
+import type { Clock } from '../runtime/clock.ts';
+import { OperatorError } from '../runtime/errors.ts';
+import { KeySet } from './key-set.ts';
 
 export interface TokenKeys {
   keyFor: JWTVerifyGetKey;
   /** The config's key decides these, never a token's own header. */
   algorithms: string[];
+  keySet?: KeySet;
 }
 
 const SECRET_ALGORITHMS = ['HS256', 'HS384', 'HS512'];
@@ -18,10 +21,11 @@ const PUBLIC_KEY_ALGORITHMS: Record<string, string[]> = {
   ed25519: ['EdDSA', 'Ed25519'],
 };
 const MIN_RSA_BITS = 2048;
-const REFETCH_KEYS_AFTER_MS = 5000;
 
-export async function loadTokenKeys(jwt: JwtSettings): Promise<TokenKeys> {
-  const { keyFor, algorithms: possible } = await keysOf(jwt);
+/** A key set is taken over from `previous`, so that a reload during an outage does not lose the last good keys. */
+export async function loadTokenKeys(jwt: JwtSettings, clock: Clock, previous?: TokenKeys): Promise<TokenKeys> {
+  const keys = await keysOf(jwt, clock, previous?.keySet);
+  const possible = keys.algorithms;
   const algorithms = jwt.algorithms ?? possible;
   const unfit = algorithms.find((algorithm) => !possible.includes(algorithm));
   if (unfit) {
@@ -29,12 +33,17 @@ export async function loadTokenKeys(jwt: JwtSettings): Promise<TokenKeys> {
       `auth.jwt.algorithms has ${unfit}, which does not fit the key. Use ${possible.join(', ')}.`,
     );
   }
-  return { keyFor, algorithms };
+  return { ...keys, algorithms };
 }
 
-async function keysOf({ secret, publicKey, jwksUrl }: JwtSettings): Promise<TokenKeys> {
+async function keysOf(
+  { secret, publicKey, jwksUrl }: JwtSettings,
+  clock: Clock,
+  known: KeySet | undefined,
+): Promise<TokenKeys> {
   if (secret !== undefined) return fromSecret(secret);
-  return publicKey !== undefined ? fromPublicKey(publicKey) : fromKeySet(new URL(jwksUrl as string));
+  if (publicKey !== undefined) return fromPublicKey(publicKey);
+  return fromKeySet(known && known.url === jwksUrl ? known : new KeySet(jwksUrl as string, clock));
 }
 
 // Given bytes, jose would import them again for each token.
@@ -69,16 +78,6 @@ function fromPublicKey(pem: string): TokenKeys {
   return { algorithms, keyFor: () => key };
 }
 
-function fromKeySet(url: URL): TokenKeys {
-  const keySet = createRemoteJWKSet(url, { cooldownDuration: REFETCH_KEYS_AFTER_MS });
-  return {
-    algorithms: Object.values(PUBLIC_KEY_ALGORITHMS).flat(),
-    keyFor: (header, token) =>
-      keySet(header, token).catch((error: Error) => {
-        if (error instanceof errors.JWKSNoMatchingKey || error instanceof errors.JWKSMultipleMatchingKeys) throw error;
-        // The token may well be good, so its client should try again rather than give up.
-        const problem = `The keys at auth.jwt.jwksUrl could not be read (${error.message})`;
-        throw new StompError('login-unavailable', `${problem}. Try again shortly.`);
-      }),
-  };
+function fromKeySet(keySet: KeySet): TokenKeys {
+  return { algorithms: Object.values(PUBLIC_KEY_ALGORITHMS).flat(), keyFor: keySet.keyFor, keySet };
 }

@@ -62,7 +62,7 @@ export interface DiscardConfig extends Partial<Omit<DiscardDeadLetters, 'dropOnl
 
 export interface AuthConfig {
   users?: UserConfig[];
-  /** Give one of `secret`, `publicKey` (PEM text, or its path) and `jwksUrl`. */
+  /** Give one of `secret`, `publicKey` (PEM text, or its path) and `jwksUrl`. `jwksUrl` needs `audience`. */
   jwt?: Partial<JwtSettings>;
   /** Also lets in clients with no credentials, as the group `anonymous`. */
   anonymous?: boolean;

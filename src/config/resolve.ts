@@ -1,5 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
+import { systemClock } from '../runtime/clock.ts';
 import { OperatorError } from '../runtime/errors.ts';
 import { LISTENER_NAMES, loadCertificates } from '../transports/certificates.ts';
 import { withDefaults } from './defaults.ts';
@@ -44,7 +45,7 @@ async function resolveJwt(source: Source, jwt: JwtSettings): Promise<void> {
     throw mistake(source, path, 'is a private key. Give its public half: openssl pkey -pubout -in FILE');
   }
   const { loadTokenKeys } = await import('../access/token-keys.ts');
-  await located(source, loadTokenKeys(jwt));
+  await located(source, loadTokenKeys(jwt, systemClock));
 }
 
 /** The code that uses a key or certificate is the judge of it. Its refusal starts with the setting's name. */

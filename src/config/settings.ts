@@ -86,7 +86,10 @@ export interface JwtSettings {
   algorithms?: string[];
   issuer?: string;
   audience?: string;
-  groupsClaim: string;
+  /** A claim's name, a path with dots, or a path's parts. */
+  groupsClaim: string | string[];
+  /** A token with one of these groups is an admin. No other is. */
+  adminGroups?: string[];
 }
 
 export interface Rule {

@@ -26,9 +26,18 @@ export class Login {
   }
 
   async renew(token: string): Promise<void> {
-    const identity = await this.session.core.access.renew(this.identity, token);
-    if (!this.session.isOpen) return;
-    this.identity = identity;
+    const { session } = this;
+    try {
+      this.identity = await session.core.access.renew(this.identity, token);
+    } catch (error) {
+      // An ERROR would end a connection whose old token is still good.
+      const mayPass = error instanceof StompError && error.code === 'login-unavailable';
+      if (!mayPass || session.takesRefusalsInReceipts) throw error;
+      const details = { code: error.code, connection: session.id, user: this.identity.user };
+      session.core.refusals.note(error.message, session.link.remoteAddress, details);
+      return;
+    }
+    if (!session.isOpen) return;
     this.watchExpiry();
     this.recheck();
   }

@@ -92,7 +92,7 @@ describe('rules', async () => {
 describe('after a reload', async () => {
   const before = await accessWith({ users: [shop], jwt, anonymous: true });
   const user = await before.logIn(asShop);
-  const holder = await before.logIn({ passcode: await sign({ sub: 'shop' }), remoteAddress });
+  const holder = await before.logIn({ passcode: await sign({ sub: 'ann' }), remoteAddress });
   const noOne = await before.logIn({ remoteAddress });
 
   test('a user has the new groups, and the others are as they were', async () => {

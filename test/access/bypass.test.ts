@@ -222,7 +222,7 @@ describe('an odd user name', () => {
     expect([taken(odd), taken(ann)]).toEqual([['its own'], ["ann's"]]);
   });
 
-  test.each(['admin', 'admins', 'staff'])('%j is no group', async (name) => {
+  test.each(['admins', 'staff'])('%j is no group', async (name) => {
     const world = await open();
     await expect(world.consumer('/topic/secret', {}, await as(name))).rejects.toMatchObject(FORBIDDEN);
   });

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { attempts, JOBS, NEWS, refused, taken, type World } from '../support/world.ts';
 import { AS_ADMIN, as, FORBIDDEN, guardedWorld } from './guarded.ts';
+import { startKeyServer } from './key-server.ts';
 
 const rules = [
   { match: JOBS, read: ['everyone'], write: ['everyone'] },
@@ -68,4 +69,21 @@ describe('a SEND to /auth/renew', () => {
     const { world, client } = await connected();
     await expect(client.send('/auth/renew', (await token(world)).passcode)).rejects.toMatchObject(refused(code));
   });
+});
+
+test.each([
+  [{}, undefined],
+  [{ refusals: 'receipt' }, 'login-unavailable'],
+])('a renewal that cannot be checked leaves the old token in force (%j)', async (headers, told) => {
+  const signer = await startKeyServer();
+  const world = await guardedWorld({ rules, jwt: signer.jwt });
+  const exp = world.clock.now() / 1000 + 60;
+  const client = await world.connect({ passcode: await signer.sign('a', { exp, groups: ['staff'] }), ...headers });
+  const receipt = await client.send('/auth/renew', await signer.sign('new', { exp: exp + 600 }));
+  expect(receipt.headers.refused).toBe(told);
+  expect(world.log.lines).toContainEqual(expect.objectContaining({ code: 'login-unavailable' }));
+  await world.advance(59_000);
+  expect((await client.send(NEWS, 'as staff')).headers).not.toHaveProperty('refused');
+  await world.advance(2000);
+  expect(await client.refusal()).toMatchObject(refused('token-expired'));
 });

@@ -1,11 +1,9 @@
 import { generateKeyPairSync } from 'node:crypto';
-import { once } from 'node:events';
-import { createServer } from 'node:http';
-import type { AddressInfo } from 'node:net';
-import { UnsecuredJWT } from 'jose';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { CompactSign, UnsecuredJWT } from 'jose';
+import { describe, expect, test } from 'vitest';
 import type { Access } from '../../src/access/access.ts';
 import type { JwtSettings } from '../../src/config/settings.ts';
+import { parseAddress } from '../../src/names/address.ts';
 import { systemClock } from '../../src/runtime/clock.ts';
 import { OperatorError } from '../../src/runtime/errors.ts';
 import { accessWith, outcomeOf, SECRET, sign } from './support.ts';
@@ -63,25 +61,97 @@ test.each([
   ['realm_access.roles', { realm_access: { roles: ['staff'] }, groups: ['admins'] }, ['staff']],
   ['https://shop.example/groups', { 'https://shop.example/groups': ['staff'] }, ['staff']],
   ['realm_access.roles', {}, []],
+  ['constructor.name', {}, []],
+  ['scope', { scope: ' orders:read  staff admins' }, ['orders:read', 'staff']],
+  ['scp', { scp: ['a b', 'c'] }, ['a b', 'c']],
+  [['access', 'shop.example', 'roles'], { access: { 'shop.example': { roles: ['staff'] } } }, ['staff']],
 ])('the claim %s of %j gives the groups %j', async (groupsClaim, claims, groups) => {
   const identity = await identityOf(await withJwt({ secret: SECRET, groupsClaim }), sign({ sub: 'ann', ...claims }));
   expect(identity.groups).toEqual([...groups, 'everyone', 'visitors']);
 });
 
-test('a user named admins, or after an admin, is no admin', async () => {
-  const users = [{ name: 'root', password: 'x', groups: ['admins'] }];
-  const access = await accessWith({ users, jwt: { secret: SECRET, groupsClaim: 'groups' } });
-  for (const sub of ['admins', 'root']) {
-    const identity = await identityOf(access, sign({ sub }));
-    expect([access.isAdmin(identity), access.recheck(identity)?.groups]).toEqual([false, ['everyone', 'visitors']]);
-  }
+test.each([
+  [undefined, { sub: 'admins' }, false],
+  [undefined, { groups: ['admins'] }, false],
+  [['operators'], { groups: ['admins'] }, false],
+  [['operators'], { groups: ['staff', 'operators'] }, true],
+  [['admins'], { groups: 'admins' }, true],
+])('under the adminGroups %j, a token with %j is an admin: %s', async (adminGroups, claims, isAdmin) => {
+  const access = await withJwt({ secret: SECRET, adminGroups });
+  const identity = await identityOf(access, sign({ sub: 'ann', ...claims }));
+  const mayWrite = access.mayWrite(identity, parseAddress('/queue/q'));
+  expect([access.isAdmin(identity), mayWrite, access.isVisitor(identity)]).toEqual([isAdmin, isAdmin, !isAdmin]);
 });
 
-test('issuer and audience are checked when they are set', async () => {
+test("a token cannot take a configured user's name, by login, by renewal or by coming before the user", async () => {
+  const jwt = { secret: SECRET, groupsClaim: 'groups' };
+  const access = await accessWith({ users: [{ name: 'shop', password: 'x', groups: [] }], jwt });
+  const token = await sign({ sub: 'shop' });
+  const shop = await access.logIn({ login: 'shop', passcode: 'x', remoteAddress });
+  expect([await logIn(access, token), await outcomeOf(() => access.renew(shop, token))]).toEqual([
+    'login-failed',
+    'login-failed',
+  ]);
+
+  const before = await accessWith({ jwt });
+  const [impostor, ann] = [await identityOf(before, token), await identityOf(before, sign({ sub: 'ann' }))];
+  expect([access.recheck(impostor), access.recheck(ann)]).toEqual([undefined, ann]);
+});
+
+test('an admin by token does not outlast a change of adminGroups', async () => {
+  const before = await withJwt({ secret: SECRET, adminGroups: ['operators'] });
+  const admin = await identityOf(before, sign({ sub: 'ann', groups: ['operators'] }));
+  expect((await withJwt()).recheck(admin)).toBeUndefined();
+});
+
+test.each([
+  [{ iss: 'shop', aud: 'push' }, 'ann'],
+  [{ iss: 'shop', aud: ['other', 'push'] }, 'ann'],
+  [{ iss: 'shop', client_id: 'push' }, 'ann'],
+  [{ iss: 'shop', azp: 'push' }, 'ann'],
+  [{ iss: 'shop', aud: 'other', azp: 'push', client_id: 'push' }, 'login-failed'],
+  [{ iss: 'shop', aud: 'pushing' }, 'login-failed'],
+  [{ iss: 'shop' }, 'login-failed'],
+  [{ iss: 'other', aud: 'push' }, 'login-failed'],
+])('with an issuer and an audience, %j gives %s', async (claims, outcome) => {
   const access = await withJwt({ secret: SECRET, issuer: 'shop', audience: 'push' });
-  const claims = [{ iss: 'shop', aud: ['push'] }, { iss: 'shop' }, { iss: 'other', aud: 'push' }];
-  const outcomes = await Promise.all(claims.map((claim) => logIn(access, sign({ sub: 'ann', ...claim }))));
-  expect(outcomes).toEqual(['ann', 'login-failed', 'login-failed']);
+  expect(await logIn(access, sign({ sub: 'ann', ...claims }))).toBe(outcome);
+});
+
+test.each([
+  [{ nbf: NOW_S + 30, iat: NOW_S + 30 }, 'ann'],
+  [{ nbf: NOW_S + 31 }, 'login-failed'],
+  [{ iat: NOW_S + 31 }, 'login-failed'],
+  [{ exp: NOW_S + 1 }, 'ann'],
+  [{ exp: NOW_S - 1 }, 'token-expired'],
+])('the times %j give %s', async (claims, outcome) => {
+  expect(await logIn(await withJwt(), sign({ sub: 'ann', ...claims }))).toBe(outcome);
+});
+
+test.each(['exp', 'nbf', 'iat'])('an %s that is no number is refused', async (name) => {
+  const token = new CompactSign(Buffer.from(JSON.stringify({ sub: 'ann', [name]: 'never' })))
+    .setProtectedHeader({ alg: 'HS256' })
+    .sign(Buffer.from(SECRET));
+  expect(await logIn(await withJwt(), token)).toBe('login-failed');
+});
+
+test('of a great many groups, a connection keeps those in use and a few others', async () => {
+  const access = await accessWith({
+    jwt: { secret: SECRET, groupsClaim: 'groups', adminGroups: ['g4999'] },
+    rules: [{ match: '/topic/a', read: ['g4000'], write: ['g4001'] }],
+    quotas: [{ group: 'g4002', connections: 1 }],
+  });
+  const many = Array.from({ length: 5000 }, (_, index) => `g${index}`);
+  const { groups } = await identityOf(access, sign({ sub: 'ann', groups: ['x'.repeat(9000), ...many] }));
+  expect(groups).toEqual([...many.slice(0, 200), 'g4000', 'g4001', 'g4002', 'everyone', 'admins']);
+});
+
+test('a renewal cannot bring a longer token than a CONNECT can', async () => {
+  const access = await withJwt();
+  const ann = await identityOf(access, sign({ sub: 'ann' }));
+  await expect(access.renew(ann, await sign({ sub: 'ann', note: 'x'.repeat(50_000) }))).rejects.toThrow(
+    'longer than 65536',
+  );
 });
 
 test('renewal takes only a good token for the same user, and takes its groups and expiry', async () => {
@@ -125,30 +195,4 @@ describe('a public key', () => {
     ['is too short', { publicKey: pemOf(generateKeyPairSync('rsa', { modulusLength: 1024 })) }],
     ['does not fit the algorithms', { publicKey: pemOf(rsa), algorithms: ['ES256'] }],
   ])('that %s stops the start', (_, jwt) => expect(withJwt(jwt)).rejects.toThrow(OperatorError));
-});
-
-test('a key set is fetched once, and while it cannot be, logins are unavailable rather than failed', async () => {
-  let status = 503;
-  let fetches = 0;
-  const server = createServer((_, response) => {
-    fetches++;
-    response
-      .writeHead(status)
-      .end(JSON.stringify({ keys: [{ ...rsa.publicKey.export({ format: 'jwk' }), kid: 'a' }] }));
-  }).listen(0, '127.0.0.1');
-  onTestFinished(() => void server.close());
-  await once(server, 'listening');
-  const jwksUrl = `http://127.0.0.1:${(server.address() as AddressInfo).port}/keys`;
-  const access = await withJwt({ jwksUrl });
-  const token = await sign({ sub: 'ann' }, rsa.privateKey, { alg: 'RS256', kid: 'a' });
-  expect(await logIn(access, token)).toBe('login-unavailable');
-
-  status = 200;
-  expect(await Promise.all(Array.from({ length: 50 }, () => logIn(access, token)))).toEqual(Array(50).fill('ann'));
-  expect(await logIn(access, sign({ sub: 'ann' }, rsa.privateKey, { alg: 'RS256', kid: 'b' }))).toBe('login-failed');
-  expect(await logIn(access, sign({ sub: 'ann' }))).toBe('login-failed');
-  expect(fetches).toBe(2);
-
-  server.close().closeAllConnections();
-  expect(await logIn(await withJwt({ jwksUrl }), token)).toBe('login-unavailable');
 });

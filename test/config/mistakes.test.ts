@@ -57,7 +57,27 @@ test.each([
   [`${user('password: a')}\n    - { name: ann, password: b }`, '4: auth.users[1].name repeats "ann"'],
   ['auth:\n  jwt: { issuer: me }', '2: auth.jwt must have exactly one of secret, publicKey, jwksUrl'],
   ['auth:\n  jwt: { jwksUrl: keys.example }', '2: auth.jwt.jwksUrl must be an https://'],
-  ["auth:\n  jwt: { jwksUrl: 'https://keys.example', algorithms: [HS256] }", '2: auth.jwt.algorithms has HS256'],
+  [
+    "auth:\n  jwt: { jwksUrl: 'https://keys.example', audience: a, algorithms: [HS256] }",
+    '2: auth.jwt.algorithms has HS256',
+  ],
+  ["auth:\n  jwt: { jwksUrl: 'https://keys.example' }", '2: auth.jwt has jwksUrl and no audience'],
+  [
+    'auth:\n  jwt: { publicKey: k, adminGroups: [everyone] }',
+    '2: auth.jwt.adminGroups[0] is a group that no token can claim',
+  ],
+  ['auth:\n  jwt: { publicKey: k, groupsClaim: [] }', '2: auth.jwt.groupsClaim is empty'],
+  ['auth:\n  users:\n    - { name: a, password: b, groups: [visitors] }', '3: auth.users[0].groups[0] is visitors'],
+  [
+    'auth:\n  anonymous: true\n  quotas:\n    - { group: a, framesPerSecond: 0 }',
+    '4: auth.quotas[0].framesPerSecond is 0',
+  ],
+  [
+    'auth:\n  anonymous: true\n  quotas:\n    - { group: a, bytesPerSecond: 0 }',
+    '4: auth.quotas[0].bytesPerSecond is 0',
+  ],
+  ['auth:\n  anonymous: true\n  quotas:\n    - { group: a, schedules: -2 }', '4: auth.quotas[0].schedules must be'],
+  ['auth:\n  anonymous: true\n  quotas:\n    - { connections: 2 }', '4: auth.quotas[0].group is missing'],
   ['ws:\n  tls:\n    cert: gone.pem\n    key: gone.pem', '3: ws.tls.cert cannot be read: there is no such file'],
   ['ws:\n  tls: { cert: c.yaml, key: c.yaml }', '2: ws.tls.cert names a file that is not PEM'],
   ['ws:\n  tls: { cert: c.yaml, key: c.yaml } # -----BEGIN', '2: ws.tls cannot be used'],

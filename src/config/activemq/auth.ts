@@ -1,4 +1,4 @@
-import { ADMINS, ANONYMOUS } from '../../access/groups.ts';
+import { ADMINS, ANONYMOUS, ASSIGNED } from '../../access/groups.ts';
 import type { AuthConfig } from '../config.ts';
 import type { Rule } from '../settings.ts';
 import type { Element } from './element.ts';
@@ -24,7 +24,7 @@ export function authOf(broker: Element): AuthConfig | undefined {
     : rulesOf(broker);
 
   const held = new Set(users.flatMap(({ groups }) => groups));
-  const reserved = [EVERYONE, ANONYMOUS, ...(hasEveryRight(ADMINS, rules) ? [] : [ADMINS])];
+  const reserved = [...ASSIGNED, ...(hasEveryRight(ADMINS, rules) ? [] : [ADMINS])];
   const renamed = (group: string): string => (reserved.includes(group) ? `activemq-${group}` : group);
   for (const group of reserved.filter((name) => held.has(name))) {
     logins?.note(`has a group ${group}, which means more here. It is renamed ${renamed(group)}.`);

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { VISITORS } from '../../access/groups.ts';
+import { ASSIGNED, VISITORS } from '../../access/groups.ts';
 import { isPasswordHash } from '../../access/password-hash.ts';
 import { quote } from '../../runtime/errors.ts';
 import type { AuthConfig, UserConfig } from '../config.ts';
@@ -35,6 +35,11 @@ const users = list(user).superRefine((all, context) => {
   }
 });
 
+function problemWithAudience({ jwksUrl, audience }: Partial<JwtSettings>): string | undefined {
+  if (jwksUrl === undefined || audience !== undefined) return undefined;
+  return "has jwksUrl and no audience, so the signer's tokens for any other application would pass. Add audience, with the aud of the tokens meant for this broker.";
+}
+
 const jwt = section({
   secret: text
     .refine(
@@ -50,11 +55,24 @@ const jwt = section({
     .min(1, 'is empty, so no token could pass. Name one, or remove the key.')
     .describe('Accepts only these algorithms. By default, all that fit the key.'),
   issuer: text.describe('The iss that a token must have.'),
-  audience: text.describe('The aud that a token must have.'),
-  groupsClaim: text.describe("The claim that lists a user's groups."),
+  audience: text.describe('The aud that a token must have, or with no aud its client_id or azp. jwksUrl needs it.'),
+  groupsClaim: z
+    .union(
+      [text, list(text).min(1, 'is empty. Name a claim, or remove the key.')],
+      "must be a claim's name, or a list of the parts of a path.",
+    )
+    .describe(
+      "The claim that lists a user's groups: a name such as scope, a path with dots, or a path's parts as a list.",
+    ),
+  adminGroups: list(
+    text.refine(
+      (group) => !ASSIGNED.includes(group),
+      'is a group that no token can claim. Name one that only operators have.',
+    ),
+  ).describe('A token with one of these groups is an admin. No other is.'),
 })
   .partial()
-  .check(exactlyOne<Partial<JwtSettings>>('secret', 'publicKey', 'jwksUrl'));
+  .check(exactlyOne<Partial<JwtSettings>>('secret', 'publicKey', 'jwksUrl'), checking(problemWithAudience));
 
 const rule = section({
   match,
