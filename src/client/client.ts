@@ -11,6 +11,8 @@ import { Subscription } from './subscription.ts';
 import { QueueWorker, type Worker, type WorkOptions } from './worker.ts';
 
 const TOPIC = /^\s*\/(user\/|temp-)?topic\//;
+/** How long `close` waits for the receipt of its DISCONNECT once its own time is up. */
+const DISCONNECT_MS = 1000;
 
 /** Resolves once a broker has accepted the login. Given several URLs, it tries each in turn. */
 export async function connect(urls: string | readonly string[], options: ConnectOptions = {}): Promise<Client> {
@@ -100,12 +102,11 @@ export class Client {
   }
 
   private async shutDown(timeout: number): Promise<void> {
-    let timer: ReturnType<typeof setTimeout> | undefined;
-    const outOfTime = new Promise((resolve) => {
-      timer = setTimeout(resolve, timeout);
-    });
-    await Promise.race([this.drain(), outOfTime]);
-    clearTimeout(timer);
+    const deadline = performance.now() + timeout;
+    await within(timeout, this.drain());
+    // Also when time is up: the broker counts a lost connection as a failure of the job that is running.
+    const disconnected = this.connection.link?.tell('DISCONNECT', {});
+    await within(Math.max(deadline - performance.now(), DISCONNECT_MS), disconnected);
     this.connection.close(closedError());
   }
 
@@ -114,8 +115,17 @@ export class Client {
     const consumers = this.connection.listParts().filter((part) => part !== this.replies);
     await Promise.all(consumers.map((part) => part instanceof Subscription && part.stop()));
     await this.outbox.emptied();
-    await this.connection.link?.tell('DISCONNECT', {});
   }
+}
+
+/** Waits for `work`, but for no longer than `ms`. */
+async function within(ms: number, work: Promise<unknown> | undefined): Promise<void> {
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  const outOfTime = new Promise((resolve) => {
+    timer = setTimeout(resolve, ms);
+  });
+  await Promise.race([work, outOfTime]);
+  clearTimeout(timer);
 }
 
 function closedError(): ClientError {

@@ -1,7 +1,7 @@
 import { ClientError, isPassing, reasonOf } from './errors.ts';
 import { Link } from './link.ts';
 import type { Settings, Status } from './options.ts';
-import { fetchToken, keepRenewed } from './token.ts';
+import { fetchToken, keepRenewed, startsSoon } from './token.ts';
 
 /** Something that outlives links, and takes up its work again on each. */
 export interface Resumable {
@@ -98,6 +98,7 @@ export class Connection {
     let stopRenewing: (() => void) | undefined;
     let openedAt: number | undefined;
     let isOver = false;
+    let isEarly = false;
 
     const ended = (error: ClientError): void => {
       if (isOver) return;
@@ -105,7 +106,7 @@ export class Connection {
       clearTimeout(handshake);
       stopRenewing?.();
       link?.end(error);
-      this.ended(error, openedAt);
+      this.ended(error, openedAt, isEarly);
     };
     const handshake = setTimeout(
       () => ended(new ClientError('connect-timeout', `${url.host}: no answer`)),
@@ -115,6 +116,7 @@ export class Connection {
 
     const open = (token: string | undefined): void => {
       if (isOver) return;
+      isEarly = token !== undefined && startsSoon(token);
       const login = { login: settings.login, passcode: token ?? settings.passcode, 'client-id': settings.clientId };
       const opened = (): void => {
         clearTimeout(handshake);
@@ -139,14 +141,16 @@ export class Connection {
     this.first = undefined;
   }
 
-  private ended(error: ClientError, openedAt: number | undefined): void {
+  /** `isEarly` tells that the link's token was not valid yet. */
+  private ended(error: ClientError, openedAt: number | undefined, isEarly: boolean): void {
     const { urls, token, maxReconnectDelay } = this.settings;
     const wasOpen = openedAt !== undefined;
     this.link = undefined;
     if (wasOpen) for (const part of this.parts) part.offline(error);
     if (this.ending) return;
 
-    const isLoginRefused = !wasOpen && !isPassing(error) && error.code !== 'memory-full';
+    const mayPass = isPassing(error) || error.code === 'memory-full' || (isEarly && error.code === 'login-failed');
+    const isLoginRefused = !wasOpen && !mayPass;
     if (isLoginRefused || (error.code === 'token-expired' && typeof token !== 'function')) {
       this.close(error);
       return;

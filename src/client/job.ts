@@ -67,7 +67,7 @@ export class Delivery extends Message implements Job {
     });
   }
 
-  fail(thrown: unknown): Promise<void> {
+  fail(thrown: unknown): Promise<unknown> {
     this.isSettled = true;
     const { retry, delay } = thrown instanceof JobError ? thrown.next : {};
     return this.link.tell('NACK', {

@@ -5,8 +5,10 @@ import { encodeFrame, type Frame, frameReader, type Headers, uniqueId } from './
 /** Told what became of some frames. Exactly one of these is called. */
 export interface Outcome {
   confirmed?(headers: Frame['headers']): void;
-  /** These very frames caused the ERROR, and would again. */
+  /** The broker refused these very frames. The link stays open, unless it said so in an ERROR. */
   refused?(error: ClientError): void;
+  /** Whether it takes a refusal that may pass. If not, that ends the link, and the frames are `lost`. */
+  retriesItself?: boolean;
   /** The link ended first. The frames may or may not have taken effect. */
   lost?(error: ClientError): void;
 }
@@ -41,7 +43,7 @@ export class Link {
     private readonly events: LinkEvents,
   ) {
     const terms = { 'accept-version': '1.2', host: url.hostname, 'heart-beat': `${heartbeat},${heartbeat}` };
-    const connect = encodeFrame('CONNECT', { ...login, ...terms });
+    const connect = encodeFrame('CONNECT', { ...login, ...terms, refusals: 'receipt' });
     const read = frameReader((frame) => this.receive(frame));
     const lose = (why: string): void => this.end(new ClientError('connection-lost', `${url.host}: ${why}`));
     this.socket = new WebSocket(url.href, ['v12.stomp']);
@@ -55,6 +57,10 @@ export class Link {
     };
   }
 
+  get isOpen(): boolean {
+    return this.ending === undefined;
+  }
+
   /** Writes frames, of which the last must ask for `receipt`. */
   write(frames: Uint8Array[], receipt: string, outcome: Outcome): void {
     if (this.ending) {
@@ -66,13 +72,13 @@ export class Link {
     for (const frame of frames) this.unsent.push(frame);
   }
 
-  /** Writes one frame, and resolves once nothing more will be heard of it. */
-  tell(command: string, headers: Headers, body?: Uint8Array): Promise<void> {
+  /** Writes one frame, and resolves once nothing more will be heard of it: to its refusal, if it had one. */
+  tell(command: string, headers: Headers, body?: Uint8Array): Promise<ClientError | undefined> {
     const receipt = uniqueId();
     return new Promise((resolve) => {
-      const done = (): void => resolve();
+      const done = (): void => resolve(undefined);
       const frame = encodeFrame(command, { ...headers, receipt }, body);
-      this.write([frame], receipt, { confirmed: done, refused: done, lost: done });
+      this.write([frame], receipt, { confirmed: done, refused: resolve, lost: done, retriesItself: true });
     });
   }
 
@@ -110,10 +116,7 @@ export class Link {
     if (command === 'MESSAGE') {
       this.receivers.get(headers.subscription as string)?.(frame);
     } else if (command === 'RECEIPT') {
-      const receipt = headers['receipt-id'] as string;
-      const outcome = this.unconfirmed.get(receipt);
-      this.unconfirmed.delete(receipt);
-      outcome?.confirmed?.(headers);
+      this.settle(headers);
     } else if (command === 'CONNECTED') {
       if (this.heartbeat > 0) this.beats = setInterval(() => this.beat(), this.heartbeat);
       this.events.opened();
@@ -121,6 +124,19 @@ export class Link {
       const error = new ClientError(headers.code ?? 'refused', headers.message ?? 'The broker sent an ERROR.');
       this.end(error, isPassing(error) ? undefined : this.culpritOf(headers));
     }
+  }
+
+  private settle(headers: Frame['headers']): void {
+    const { 'receipt-id': receipt = '', refused, message = 'The broker refused the frame.' } = headers;
+    const outcome = this.unconfirmed.get(receipt);
+    const refusal = refused === undefined ? undefined : new ClientError(refused, message);
+    if (refusal && isPassing(refusal) && !outcome?.retriesItself) {
+      this.end(refusal);
+      return;
+    }
+    this.unconfirmed.delete(receipt);
+    if (refusal) outcome?.refused?.(refusal);
+    else outcome?.confirmed?.(headers);
   }
 
   private culpritOf({ 'receipt-id': receipt, transaction, code = '' }: Frame['headers']): Outcome | undefined {

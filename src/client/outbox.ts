@@ -1,17 +1,16 @@
 import type { Connection, Resumable } from './connection.ts';
 import { ClientError } from './errors.ts';
 import type { Link, Outcome } from './link.ts';
+import { SendWindow } from './send-window.ts';
 
 interface Entry extends Outcome {
   frame: Uint8Array;
   receipt: string;
   /** The link that it was last written to. */
   link?: Link;
+  writtenAt: number;
   settle(error?: ClientError): void;
 }
-
-/** Enough to keep the broker's disk busy, and few enough that an ACK does not wait long behind them. */
-const WIDEST_WINDOW = 2000;
 
 /** Frames that await a receipt. They are written in order, and again on each new link until it comes. */
 export class Outbox implements Resumable {
@@ -19,8 +18,7 @@ export class Outbox implements Resumable {
   private pendingBytes = 0;
   /** Runs over `pending`, and is just past what has been written to this link. */
   private cursor = this.pending.values();
-  private written = 0;
-  private window = WIDEST_WINDOW;
+  private readonly window = new SendWindow();
   private onEmpty: (() => void) | undefined;
 
   constructor(private readonly connection: Connection) {
@@ -42,6 +40,7 @@ export class Outbox implements Resumable {
       const entry: Entry = {
         frame,
         receipt,
+        writtenAt: 0,
         settle: (error) => {
           clearTimeout(timer);
           if (error) reject(error);
@@ -49,13 +48,17 @@ export class Outbox implements Resumable {
           this.forget(entry);
         },
         confirmed: () => {
-          this.window = Math.min(this.window + 1, WIDEST_WINDOW);
+          this.window.answered(performance.now() - entry.writtenAt);
           entry.settle();
         },
         refused: (error) => {
-          // Its neighbours are likely to be refused too, and each refusal would have them all written again.
-          this.window = 1;
-          this.connection.excuse();
+          if (entry.link?.isOpen) {
+            this.window.answered(performance.now() - entry.writtenAt);
+          } else {
+            // Its neighbours may well be refused too, and each ERROR would have them all written again.
+            this.window.narrowToOne();
+            this.connection.excuse();
+          }
           entry.settle(error);
         },
       };
@@ -74,7 +77,7 @@ export class Outbox implements Resumable {
 
   online(): void {
     this.cursor = this.pending.values();
-    this.written = 0;
+    this.window.reset();
     this.pump();
   }
 
@@ -87,7 +90,7 @@ export class Outbox implements Resumable {
   private forget(entry: Entry): void {
     if (!this.pending.delete(entry)) return;
     this.pendingBytes -= entry.frame.length;
-    if (entry.link === this.connection.link) this.written--;
+    if (entry.link && entry.link === this.connection.link) this.window.remove(entry.frame.length);
     if (this.pending.size === 0) this.onEmpty?.();
     this.pump();
   }
@@ -95,10 +98,11 @@ export class Outbox implements Resumable {
   private pump(): void {
     const { link } = this.connection;
     // The cursor must never be run to its end: a finished iterator does not see what is added later.
-    while (link && this.written < Math.min(this.window, this.pending.size)) {
+    while (link && this.window.hasRoom && this.window.frames < this.pending.size) {
       const entry = this.cursor.next().value as Entry;
       entry.link = link;
-      this.written++;
+      entry.writtenAt = performance.now();
+      this.window.add(entry.frame.length);
       link.write([entry.frame], entry.receipt, entry);
     }
   }

@@ -63,7 +63,9 @@ export abstract class Subscription implements Resumable {
         this.first = undefined;
       },
       refused: (error) => {
-        this.connection.excuse();
+        if (!link.isOpen) this.connection.excuse();
+        link.receivers.delete(this.id);
+        this.link = undefined;
         if (!this.first) this.connection.settings.onError(error);
         this.closed(error);
         void this.stop();

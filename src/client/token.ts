@@ -4,6 +4,8 @@ import type { Settings } from './options.ts';
 
 const SHORTEST_WAIT_MS = 250;
 const LONGEST_WAIT_MS = 24 * 3600_000;
+/** A token that starts later than this is a mistake, and not worth waiting for. */
+const LONGEST_START_WAIT_MS = 5 * 60_000;
 
 export async function fetchToken({ token }: Settings): Promise<string | undefined> {
   try {
@@ -15,8 +17,9 @@ export async function fetchToken({ token }: Settings): Promise<string | undefine
 
 /** Gives the link a new token whenever half of the last one's time is up. Returns a function that stops it. */
 export function keepRenewed(link: Link, first: string, settings: Settings): () => void {
-  let token = first;
-  let expiresAt = expiryOf(token, false);
+  let inForce = first;
+  let lastFetched = first;
+  let expiresAt = expiryOf(first, false);
   let timer: ReturnType<typeof setTimeout> | undefined;
   let stopped = false;
 
@@ -27,10 +30,13 @@ export function keepRenewed(link: Link, first: string, settings: Settings): () =
 
   async function renew(): Promise<void> {
     const next = await fetchToken(settings).catch(settings.onError);
-    if (next && next !== token) {
-      token = next;
-      expiresAt = expiryOf(token, true);
-      await link.tell('SEND', { destination: '/auth/renew' }, new TextEncoder().encode(token));
+    if (next && next !== inForce) {
+      const nextExpiry = expiryOf(next, next !== lastFetched);
+      lastFetched = next;
+      const refusal = await link.tell('SEND', { destination: '/auth/renew' }, new TextEncoder().encode(next));
+      // After a refusal the old token still holds, so the next try comes when half of what it has left is up.
+      if (refusal) settings.onError(refusal);
+      else [inForce, expiresAt] = [next, nextExpiry];
     }
     schedule();
   }
@@ -53,7 +59,13 @@ export function expiryOf(token: string, isFresh: boolean, now = Date.now()): num
   return isFresh || stated <= now ? ifIssuedNow : Math.min(stated, ifIssuedNow);
 }
 
-function claimsOf(token: string): { exp?: unknown; iat?: unknown } {
+/** Whether a token is not valid yet by this device's clock, but soon will be. */
+export function startsSoon(token: string, now = Date.now()): boolean {
+  const { nbf } = claimsOf(token);
+  return typeof nbf === 'number' && nbf * 1000 > now && nbf * 1000 - now <= LONGEST_START_WAIT_MS;
+}
+
+function claimsOf(token: string): { exp?: unknown; iat?: unknown; nbf?: unknown } {
   try {
     return { ...JSON.parse(atob((token.split('.')[1] ?? '').replaceAll('-', '+').replaceAll('_', '/'))) };
   } catch {

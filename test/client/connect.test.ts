@@ -1,11 +1,25 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { SignJWT } from 'jose';
-import { describe, expect, test } from 'vitest';
+import { afterEach, describe, expect, test, vi } from 'vitest';
 import { reconnectDelay } from '../../src/client/connection.ts';
 import { connect } from '../../src/client/index.ts';
 import { expiryOf } from '../../src/client/token.ts';
-import { bodies, drain, gate, open, startBroker, startNetwork, startScene, temporaryFolder, until } from './support.ts';
+import { systemClock } from '../../src/runtime/clock.ts';
+import { startKeyServer } from '../access/key-server.ts';
+import { sign } from '../access/support.ts';
+import {
+  bodies,
+  drain,
+  gate,
+  open,
+  startBroker,
+  startNetwork,
+  startScene,
+  temporaryFolder,
+  until,
+  withTimeout,
+} from './support.ts';
 
 const secret = 'a secret of at least thirty-two bytes';
 const rules = [{ match: '/topic/>', read: ['everyone'], write: ['everyone'] }];
@@ -15,6 +29,10 @@ function mint(seconds: number, issuedAt = Math.ceil(Date.now() / 1000)) {
   const claims = { sub: 'ann', iat: issuedAt, exp: issuedAt + seconds, jti: String(Math.random()) };
   return new SignJWT(claims).setProtectedHeader({ alg: 'HS256' }).sign(new TextEncoder().encode(secret));
 }
+
+afterEach(() => {
+  vi.restoreAllMocks();
+});
 
 describe('connecting', () => {
   test.each(['localhost:61614', 'tcp://localhost', 'ws://', [[]]])('%j is not a URL to connect to', async (urls) => {
@@ -30,7 +48,19 @@ describe('connecting', () => {
   test('when no broker answers, the error gives the last cause', async () => {
     const { broker, url } = await startBroker();
     await broker.close();
-    await expect(open(url, { connectTimeout: 500 })).rejects.toThrow(/within 500 ms.*ECONNREFUSED/);
+    const failed = gate();
+    const opening = withTimeout(100_000, () => open(url, { connectTimeout: 100_000, onStatus: failed.release }));
+    await failed.passed;
+    opening.expire();
+    await expect(opening.result).rejects.toThrow(/within 100000 ms.*ECONNREFUSED/);
+  });
+
+  test('a broker with no room for another connection is tried until it has some', async () => {
+    const { url } = await startBroker({ limits: { maxConnections: 1 } });
+    const first = await open(url);
+    const onStatus = vi.fn(() => first.close());
+    expect((await open(url, { onStatus })).status).toBe('connected');
+    expect(onStatus.mock.calls[0]).toMatchObject(['reconnecting', { code: 'too-many-connections' }]);
   });
 
   test('with a list of URLs it finds the broker that serves, and follows a takeover', async () => {
@@ -50,10 +80,14 @@ describe('connecting', () => {
   test('a broker that goes silent is left for the next', async () => {
     const { url } = await startBroker();
     const network = await startNetwork(url);
-    const client = await open([network.url, url], { heartbeat: 200 });
+    const intervals = vi.spyOn(globalThis, 'setInterval');
+    const client = await open([network.url, url], { heartbeat: 100_000 });
+    const [beat] = intervals.mock.calls.find(([, ms]) => ms === 100_000);
     network.losesToClient = true;
-    await client.send('q', 'once');
-    expect([client.losses[0], bodies(await drain(client, 'q'))]).toEqual(['heart-beat-timeout', ['once']]);
+    const sent = client.send('q', 'once');
+    for (let beats = 0; beats < 3; beats++) beat();
+    await sent;
+    expect([client.losses, bodies(await drain(client, 'q'))]).toEqual([['heart-beat-timeout'], ['once']]);
   });
 
   test('a login that stops being valid closes the client for good', async () => {
@@ -93,19 +127,62 @@ describe('connecting', () => {
 });
 
 describe('tokens', () => {
-  test('a token is renewed on the same connection, even after a failed fetch', async () => {
+  test('a token is renewed on the same connection, even after a failed fetch and refused renewals', async () => {
+    const signer = await startKeyServer();
+    const staffOnly = [{ match: '/topic/t', write: ['staff'] }];
+    const { url } = await startBroker({ auth: { jwt: signer.jwt, rules: staffOnly } });
+    const exp = Math.ceil(Date.now() / 1000) + 600;
+    const tokens = [
+      await signer.sign('a', { exp }),
+      undefined,
+      await signer.sign('unknown', { exp: exp + 600 }),
+      await signer.sign('a', { exp: exp + 600, sub: 'bob' }),
+      await signer.sign('a', { exp: exp + 600, groups: ['staff'] }),
+    ];
+    // To the client the first token is always about to end. The broker keeps the real time.
+    vi.spyOn(Date, 'now').mockReturnValue(exp * 1000 - 1);
+    const token = async () => {
+      const next = tokens.shift();
+      if (next) return next;
+      signer.state = 'down';
+      throw new Error('offline');
+    };
+    const client = await open(url, { token });
+    await until(() => tokens.length === 0);
+    await client.send('/topic/t');
+    expect(client.errors.map(({ code }) => code)).toEqual(['token-unavailable', 'login-unavailable', 'login-failed']);
+    expect(client.losses).toEqual([]);
+  });
+
+  test('a client whose token is a string closes when that expires', async () => {
     const { url } = await startBroker({ auth });
-    let calls = 0;
-    const token = () => (++calls === 2 ? Promise.reject(new Error('offline')) : mint(calls === 1 ? 2 : 600));
-    const renewing = await open(url, { token });
-    const lapsing = await open(url, { token: await mint(2) });
-    await until(() => lapsing.status === 'closed');
-    await renewing.send('/topic/t');
-    expect([calls, renewing.losses]).toEqual([3, []]);
-    expect([...renewing.errors, ...lapsing.errors]).toMatchObject([
-      { code: 'token-unavailable' },
-      { code: 'token-expired' },
-    ]);
+    const after = vi.spyOn(systemClock, 'after');
+    const client = await open(url, { token: await mint(600) });
+    vi.spyOn(systemClock, 'now').mockReturnValue(Date.now() + 700_000);
+    // The broker looks at a token's end once a minute.
+    for (const [, task] of after.mock.calls.filter(([ms]) => ms === 60_000)) task();
+    await until(() => client.status === 'closed');
+    expect([client.errors, client.losses]).toMatchObject([[{ code: 'token-expired' }], []]);
+  });
+
+  test('a token that starts soon is tried until it does, and one that starts much later is not', async () => {
+    const { url } = await startBroker({ auth });
+    const startingIn = (seconds: number) => sign({ sub: 'ann', nbf: Date.now() / 1000 + seconds }, Buffer.from(secret));
+    expect((await open(url, { token: await startingIn(5) })).losses).toEqual([]);
+    await expect(open(url, { token: await startingIn(3600) })).rejects.toMatchObject({ code: 'login-failed' });
+
+    const onStatus = vi.fn(() => vi.spyOn(systemClock, 'now').mockReturnValue(Date.now() + 240_000));
+    expect((await open(url, { token: await startingIn(240), onStatus })).status).toBe('connected');
+    expect(onStatus.mock.calls[0]).toMatchObject(['reconnecting', { code: 'login-failed' }]);
+  });
+
+  test('a key server that is down only delays the login', async () => {
+    const signer = await startKeyServer();
+    const { url } = await startBroker({ auth: { jwt: signer.jwt } });
+    signer.state = 'down';
+    const onStatus = vi.fn(() => signer.become('up'));
+    expect((await open(url, { token: await signer.sign('a'), onStatus })).status).toBe('connected');
+    expect(onStatus.mock.calls[0]).toMatchObject(['reconnecting', { code: 'login-unavailable' }]);
   });
 
   test('a token function that fails, or gives an expired token, is asked again', async () => {
@@ -152,6 +229,21 @@ describe('closing', () => {
     const outcome = client.send('q').catch((error) => error.code);
     await client.close({ timeout: 20 });
     expect(await outcome).toBe('closed');
+  });
+
+  test('a job that is still running when time is up returns with no retry spent', async () => {
+    const { client, other } = await startScene();
+    const started = gate();
+    await other.send('in', 'slow');
+    const neverEnding = () => {
+      started.release();
+      return gate().passed;
+    };
+    await client.work('in', neverEnding, { retry: { maximumRedeliveries: 0 } });
+    await started.passed;
+    await client.close({ timeout: 0 });
+    const job = await new Promise((resolve) => other.work('in,ActiveMQ.DLQ', resolve));
+    expect(job).toMatchObject({ destination: '/queue/in', attempt: 1, redelivered: true });
   });
 
   test.each(['', 'await broker.close();'])(

@@ -24,11 +24,13 @@ test('a listener that has heard nothing yet still catches up', async () => {
 test('none comes twice and none is skipped, however the connection is cut', async () => {
   const { client, other, network } = await listening('/topic/feed.other', 5000);
   const heard: string[] = [];
-  await client.listen('/topic/feed.a', ({ body }) => heard.push(body) % 400 === 0 && network.cut());
+  await client.listen('/topic/feed.a', ({ body }) => heard.push(body));
+  network.mostBytesToClient = 200_000;
   await Promise.all(numbered(3000).map((n) => other.send('/topic/feed.a', n.padEnd(500))));
   await until(() => heard.length >= 3000);
   expect([heard.map((body) => body.trim()), client.errors]).toEqual([numbered(3000), []]);
-  expect(client.losses.length).toBeGreaterThan(1);
+  // The bodies alone, at 1,500,000 bytes, need eight connections.
+  expect(client.losses.length).toBeGreaterThanOrEqual(7);
 });
 
 test('onGap comes once, before what is still kept', async () => {
@@ -78,6 +80,23 @@ test('a handler that throws is reported, and hears the next message', async () =
   await Promise.all([client.send('/topic/t', 'not JSON'), client.send('/topic/t', 'nor this')]);
   await until(() => client.errors.length === 2);
   expect(client.errors[1]).toMatchObject({ code: 'handler-failed', cause: expect.any(SyntaxError) });
+});
+
+test('a listener on a durable subscription hears once what the broker repeats after a cut', async () => {
+  const { client, other, network, goOnline } = await startScene({}, { clientId: 'tab' });
+  const heard: string[] = [];
+  const options = { headers: { 'activemq.subscriptionName': 'n' }, onGap() {} };
+  await client.listen('/topic/t', ({ body }) => heard.push(body), options);
+  // The broker never gets the pong that would settle it.
+  network.losesToBroker = true;
+  await other.send('/topic/t', 'first');
+  await until(() => heard.length === 1);
+  network.cut();
+  await until(() => client.losses.length === 1);
+  await goOnline();
+  await other.send('/topic/t', 'second');
+  await until(() => heard.includes('second'));
+  expect(heard).toEqual(['first', 'second']);
 });
 
 test("a user's inbox loses nothing to a connection that was dead when the message went out", async () => {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import type { Job } from '../../src/client/index.ts';
-import { bodies, drain, gate, startScene, until } from './support.ts';
+import { bodies, drain, gate, startScene, until, withTimeout } from './support.ts';
 
 test('each request gets its own reply, in whatever order they are answered', async () => {
   const { client, other } = await startScene();
@@ -26,9 +26,15 @@ test("a responder's throw rejects the request, and drops what it sent", async ()
 
 test('a request times out, and its late reply harms no one', async () => {
   const { client, other } = await startScene();
-  const late = gate();
-  await other.respond('ask', ({ body }) => late.passed.then(() => body));
-  await expect(client.request('ask', 'slow', { timeout: 200 })).rejects.toMatchObject({ code: 'timeout' });
+  const [asked, late] = [gate(), gate()];
+  await other.respond('ask', ({ body }) => {
+    asked.release();
+    return late.passed.then(() => body);
+  });
+  const slow = withTimeout(100_000, () => client.request('ask', 'slow', { timeout: 100_000 }));
+  await asked.passed;
+  slow.expire();
+  await expect(slow.result).rejects.toMatchObject({ code: 'timeout' });
   late.release();
   expect([(await client.request('ask', 'next')).body, client.losses, other.losses]).toEqual(['next', [], []]);
 });
@@ -59,7 +65,7 @@ test('a request that is refused, or cut short by close, says so', async () => {
   await expect(client.request('/queue/a.*')).rejects.toMatchObject({ code: 'bad-destination' });
   const outcome = client.request('unanswered').catch((error) => error.code);
   await client.close();
-  expect(await outcome).toBe('closed');
+  expect([await outcome, client.losses]).toEqual(['closed', []]);
 });
 
 test('a responder writes to no address but a temporary one, unless it is told that it may', async () => {

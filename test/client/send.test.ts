@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { bodies, drain, numbered, startScene } from './support.ts';
+import { bodies, drain, numbered, startScene, withTimeout } from './support.ts';
 
 test('text, JSON and bytes arrive as they were sent', async () => {
   const { client } = await startScene();
@@ -55,28 +55,31 @@ test("the caller's own idempotency key is kept", async () => {
 
 test('pipelined sends keep their order through cuts, none lost and none twice', async () => {
   const { client, other, network } = await startScene();
-  const sends = numbered(6000).map((body) => client.send('q', body));
-  for (const index of [10, 2500]) await sends[index].then(() => network.cut());
-  await Promise.all(sends);
-  expect(client.losses.length).toBeGreaterThan(0);
+  network.mostBytesToClient = 70_000;
+  await Promise.all(numbered(6000).map((body) => client.send('q', body)));
+  // Each receipt is over 25 bytes, so they need three connections.
+  expect(client.losses.length).toBeGreaterThanOrEqual(2);
   expect(bodies(await drain(other, 'q'))).toEqual(numbered(6000));
 });
 
 test.each([
-  ['bad-destination', ['/queue/a.*', 'x']],
-  ['bad-header', ['q', 'x', { priority: 'high' }]],
-  ['frame-too-large', ['q', 'x'.repeat(5_000_000)]],
-  ['headers-too-large', ['q', 'x', { long: 'x'.repeat(70_000) }]],
-] as const)('a send refused with %s rejects, and those around it go on', async (code, [destination, body, headers]) => {
-  const { client } = await startScene({ limits: { maxFrameBytes: 100_000 } });
-  const sends = [client.send('q', 'before'), client.send(destination, body, headers), client.send('q', 'after')];
-  expect(await Promise.allSettled(sends)).toMatchObject([
-    { status: 'fulfilled' },
-    { reason: { code } },
-    { status: 'fulfilled' },
-  ]);
-  expect([bodies(await drain(client, 'q')), client.losses]).toEqual([['before', 'after'], [code]]);
-});
+  ['bad-destination', ['/queue/a.*', 'x'], []],
+  ['bad-header', ['q', 'x', { priority: 'high' }], []],
+  ['frame-too-large', ['q', 'x'.repeat(5_000_000)], ['frame-too-large']],
+  ['headers-too-large', ['q', 'x', { long: 'x'.repeat(70_000) }], ['headers-too-large']],
+] as const)(
+  'a send refused with %s rejects, and those around it go on',
+  async (code, [destination, body, headers], losses) => {
+    const { client } = await startScene({ limits: { maxFrameBytes: 100_000 } });
+    const sends = [client.send('q', 'before'), client.send(destination, body, headers), client.send('q', 'after')];
+    expect(await Promise.allSettled(sends)).toMatchObject([
+      { status: 'fulfilled' },
+      { reason: { code } },
+      { status: 'fulfilled' },
+    ]);
+    expect([bodies(await drain(client, 'q')), client.losses]).toEqual([['before', 'after'], losses]);
+  },
+);
 
 test('each send to a full queue rejects, while sends to another go on', async () => {
   const { client } = await startScene({ destinations: [{ match: '/queue/small', maxMessages: 2 }] });
@@ -85,7 +88,7 @@ test('each send to a full queue rejects, while sends to another go on', async ()
   );
   const codes = outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason.code] : []));
   expect(codes).toEqual(Array(18).fill('destination-full'));
-  expect(bodies(await drain(client, 'q'))).toEqual(numbered(20));
+  expect([bodies(await drain(client, 'q')), client.losses]).toEqual([numbered(20), []]);
 });
 
 test('what is buffered while offline has a limit, and goes out on return', async () => {
@@ -100,9 +103,11 @@ test('what is buffered while offline has a limit, and goes out on return', async
 });
 
 test('a send that times out while offline is never sent', async () => {
-  const { client, other, goOffline, goOnline } = await startScene({}, { sendTimeout: 1000 });
+  const { client, other, goOffline, goOnline } = await startScene({}, { sendTimeout: 100_000 });
   await goOffline();
-  await expect(client.send('q', 'stale')).rejects.toMatchObject({
+  const stale = withTimeout(100_000, () => client.send('q', 'stale'));
+  stale.expire();
+  await expect(stale.result).rejects.toMatchObject({
     code: 'timeout',
     message: expect.stringContaining('was not sent'),
   });

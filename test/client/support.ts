@@ -73,6 +73,18 @@ export function gate() {
   return { passed, release };
 }
 
+/** Runs `act`, and gives a function that fires the timers of `ms` that it set, so that no test waits for a time-out. */
+export function withTimeout<Result>(ms: number, act: () => Result) {
+  const spy = vi.spyOn(globalThis, 'setTimeout');
+  const result = act();
+  const tasks = spy.mock.calls.filter(([, delay]) => delay === ms).map(([task]) => task);
+  spy.mockRestore();
+  const expire = () => {
+    for (const task of tasks) task();
+  };
+  return { result, expire };
+}
+
 /** The network between a client and a broker, with the ways in which one goes wrong. */
 export async function startNetwork(brokerUrl: string) {
   const sockets = new Set<Socket>();
@@ -83,15 +95,23 @@ export async function startNetwork(brokerUrl: string) {
     losesToClient: false,
     /** New connections are dropped. */
     isDown: false,
+    /** A connection breaks once it has carried this many bytes to the client. */
+    mostBytesToClient: Infinity,
     /** Breaks every connection. Later ones lose nothing. */
     cut({ stayDown = false } = {}) {
       for (const socket of sockets) socket.destroy();
       Object.assign(network, { losesToBroker: false, losesToClient: false, isDown: stayDown });
     },
   };
-  function forward(from: Socket, to: Socket, isLost: () => boolean) {
+  function forward(from: Socket, to: Socket, isLost: () => boolean, mostBytes = () => Infinity) {
+    let carried = 0;
     sockets.add(from.setNoDelay());
-    from.on('data', (bytes) => isLost() || to.write(bytes));
+    from.on('data', (bytes) => {
+      if (isLost()) return;
+      to.write(bytes.subarray(0, Math.max(0, mostBytes() - carried)));
+      carried += bytes.length;
+      if (carried >= mostBytes()) from.destroy();
+    });
     from.on('error', () => {});
     from.on('close', () => {
       sockets.delete(from);
@@ -102,7 +122,12 @@ export async function startNetwork(brokerUrl: string) {
     if (network.isDown) return client.destroy();
     const broker = createConnection(Number(new URL(brokerUrl).port), '127.0.0.1');
     forward(client, broker, () => network.losesToBroker);
-    forward(broker, client, () => network.losesToClient);
+    forward(
+      broker,
+      client,
+      () => network.losesToClient,
+      () => network.mostBytesToClient,
+    );
   }).listen(0, '127.0.0.1');
   await once(server, 'listening');
   network.url = `ws://127.0.0.1:${(server.address() as AddressInfo).port}`;

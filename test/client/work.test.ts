@@ -120,6 +120,53 @@ test('a job whose send the broker refuses ends as a dead letter, and the worker 
   expect(await new Promise((resolve) => other.work('good', ({ body }) => resolve(body)))).toBe('x');
 });
 
+test('a job that sends to a bad name fails alone, with the refusal as its cause', async () => {
+  const { client, other } = await startScene();
+  const held = gate();
+  const runs: string[] = [];
+  await Promise.all(['out', '/queue/bad.*', 'out'].map((body) => other.send('in', body)));
+  const handler = async (job: Job) => {
+    runs.push(job.body);
+    if (job.body === 'out') await held.passed;
+    job.send('out', `from ${job.body}`);
+    job.send(job.body, 'second');
+  };
+  const worker = await client.work('in', handler, { concurrency: 3, retry: { maximumRedeliveries: 0 } });
+  const { body, headers } = await nextDeadLetter(other);
+  expect([body, headers.dlqDeliveryFailureCause]).toEqual(['/queue/bad.*', expect.stringContaining('bad-destination')]);
+  await until(() => runs.length === 3);
+  held.release();
+  await worker.stop();
+  expect(bodies(await drain(other, 'out'))).toEqual(['from out', 'second', 'from out', 'second']);
+  expect([runs.length, client.losses, client.errors]).toMatchObject([3, [], [{ code: 'bad-destination' }]]);
+});
+
+test('a job whose commit meets a full queue comes again with no retry spent, and its neighbours run once', async () => {
+  const { client, other } = await startScene({ destinations: [{ match: '/queue/small', maxMessages: 1 }] });
+  const room = gate();
+  const runs: string[] = [];
+  await other.send('small', 'filler');
+  await Promise.all(['a', 'small', 'b', 'c'].map((body) => other.send('in', body)));
+  const handler = async (job: Job) => {
+    runs.push(`${job.body} ${job.attempt}`);
+    if (job.body !== 'small' || job.redelivered) await room.passed;
+    job.send(job.body === 'small' ? 'small' : 'out', job.body);
+  };
+  const worker = await client.work('in', handler, { concurrency: 4, retry: { maximumRedeliveries: 0 } });
+  await until(() => client.errors.length === 1);
+  const taken: string[] = [];
+  const taker = await other.work('small', ({ body }) => taken.push(body));
+  await until(() => taken.length === 1);
+  await taker.stop();
+  room.release();
+  await until(() => runs.length === 5);
+  await worker.stop();
+  expect(runs).toEqual(['a 1', 'small 1', 'b 1', 'c 1', 'small 1']);
+  expect(await new Promise((resolve) => other.work('small', ({ body }) => resolve(body)))).toBe('small');
+  expect(bodies(await drain(other, 'out'))).toEqual(['a', 'b', 'c']);
+  expect([client.losses, client.errors]).toMatchObject([[], [{ code: 'destination-full' }]]);
+});
+
 test('a worker runs `concurrency` jobs at once, and leaves the rest to others', async () => {
   const { client, other } = await startScene();
   const held = gate();
@@ -175,7 +222,7 @@ test('a refused subscription rejects, and is not tried again', async () => {
   await expect(client.work('in', () => {}, { selector: 'a = = 1' })).rejects.toMatchObject({ code: 'bad-selector' });
   await expect(client.work('in', () => {}, { concurrency: 0 })).rejects.toMatchObject({ code: 'bad-option' });
   await client.send('in');
-  expect([client.losses, client.errors]).toEqual([['bad-selector'], []]);
+  expect([client.losses, client.errors]).toEqual([[], []]);
 });
 
 test('a durable subscription keeps messages between workers, until it is deleted', async () => {
