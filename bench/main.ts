@@ -1,6 +1,7 @@
-import { Command, InvalidArgumentError } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import { report } from './harness/report.ts';
 import { type Scenarios, Stage } from './harness/stage.ts';
+import { EXCESSES } from './load/excesses.ts';
 import { BACKLOGS } from './scenarios/backlogs.ts';
 import { BACKUPS } from './scenarios/backups.ts';
 import { CROWDS } from './scenarios/crowds.ts';
@@ -8,6 +9,7 @@ import { FAILOVER } from './scenarios/failover.ts';
 import { FEATURES } from './scenarios/features.ts';
 import { INTERFACES } from './scenarios/interfaces.ts';
 import { OPERATIONS } from './scenarios/operations.ts';
+import { VISITORS } from './scenarios/visitors.ts';
 import { WORKLOADS } from './scenarios/workloads.ts';
 import type { Headers } from './stomp/frame.ts';
 
@@ -17,6 +19,7 @@ const GROUPS: Record<string, Scenarios> = {
   backlogs: BACKLOGS,
   backups: BACKUPS,
   crowds: CROWDS,
+  visitors: VISITORS,
   interfaces: INTERFACES,
   operations: OPERATIONS,
   failover: FAILOVER,
@@ -48,6 +51,7 @@ const program = new Command('npm run bench --')
   .option('--scale <factors>', 'multiplies the sizes below, as in 0.1,1', (text) => text.split(',').map(number), [1])
   .option('--warmup <seconds>', 'of steady traffic, before measuring', number, 3)
   .option('--seconds <seconds>', 'of steady traffic to measure', number, 5)
+  .addOption(new Option('--excess <kinds...>', 'for `visitor`; by default all').choices(Object.keys(EXCESSES)))
   .option('--json', 'print a line of JSON for each result')
   .option('--cli <file>', "another build's dist/cli/main.js")
   .option('--profile <folder>', "write the broker's CPU profiles here; it is then never killed, only stopped")
@@ -61,7 +65,7 @@ const program = new Command('npm run bench --')
   .parse();
 
 const { scale: scales, json, url, pid, connectHeader, sendHeader, subscribeHeader, ...rest } = program.opts();
-const { warmup, seconds, cli, profile } = rest;
+const { warmup, seconds, cli, profile, excess: excesses = Object.keys(EXCESSES) } = rest;
 const target = url && {
   url,
   pid,
@@ -79,7 +83,7 @@ for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exi
 for (const { name, run } of chosen) {
   for (const scale of name in WORKLOADS ? [1] : scales) {
     const label = scale === 1 ? name : `${name} ×${scale}`;
-    const stage = new Stage({ scale, warmup, seconds, cli, profile, target });
+    const stage = new Stage({ scale, excesses, warmup, seconds, cli, profile, target });
     try {
       const figures = await run(stage);
       if (json) console.log(JSON.stringify({ name, scale, ...figures }));

@@ -7,6 +7,8 @@ import { Clients, type Target } from './target.ts';
 
 export interface StageOptions extends Timing, Omit<BrokerOptions, 'config'> {
   scale: number;
+  /** What the `visitor` scenario's visitor does, in turn. */
+  excesses: string[];
   /** A running broker to use. Otherwise each scenario starts its own. */
   target?: Target;
 }

@@ -6,7 +6,7 @@ import { times } from '../harness/target.ts';
 import { Flow } from '../load/flow.ts';
 import { Ledger } from '../load/ledger.ts';
 import { FLEETING } from '../load/load.ts';
-import { tokenLogin, withTokens } from './parts.ts';
+import { tokenLogin, withAuth } from './parts.ts';
 
 const INBOX = '/user/topic/alerts';
 const MOST_P99_MS = 200;
@@ -17,7 +17,7 @@ export const CROWDS: Scenarios = {
     about: '10,000 clients with tokens are cut off, miss a message each, reconnect and resume',
     async run(stage) {
       const count = stage.scaled(10_000);
-      const clients = await stage.start(await withTokens(10));
+      const clients = await stage.start(withAuth(10));
       const ledger = new Ledger(256);
       const pages = await times(count, async (user) => {
         const login = await tokenLogin(`user${user}`);

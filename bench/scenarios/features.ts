@@ -4,7 +4,7 @@ import { type Clients, times } from '../harness/target.ts';
 import { Flow } from '../load/flow.ts';
 import { FLEETING, type Load } from '../load/load.ts';
 import type { Headers } from '../stomp/frame.ts';
-import { durable, numbered, withTokens } from './parts.ts';
+import { durable, numbered, withAuth } from './parts.ts';
 import { QUEUE } from './workloads.ts';
 
 type Variant = Partial<Load> & Setup & { prepare?: (clients: Clients) => Promise<unknown> };
@@ -93,7 +93,7 @@ export const FEATURES: Scenarios = {
     lag: 500,
     source: (topic, consumer) => topic.replace('/topic/', `/queue/Consumer.c${consumer}.`),
   })),
-  rules: feature('logins by token, and 1,000 rules', (scaled) => withTokens(scaled(1000))),
+  rules: feature('logins, and 1,000 rules', (scaled) => withAuth(scaled(1000))),
   topic: feature('a topic with 4 subscribers and nothing stored, which the next ones vary', TOPIC),
   unrelated: feature('beside 100,000 unrelated subscriptions', (scaled) => ({
     ...TOPIC,

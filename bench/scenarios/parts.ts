@@ -16,20 +16,27 @@ export const durable: Partial<Load> = {
   subscribeHeaders: () => ({ 'activemq.subscriptionName': 'bench' }),
 };
 
-export async function tokenLogin(user: string, groups: string[] = []): Promise<Headers> {
-  const token = new SignJWT({ groups }).setProtectedHeader({ alg: 'HS256' }).setSubject(user).setExpirationTime('1h');
+export async function tokenLogin(user: string): Promise<Headers> {
+  const token = new SignJWT().setProtectedHeader({ alg: 'HS256' }).setSubject(user).setExpirationTime('1h');
   return { passcode: await token.sign(Buffer.from(SECRET)) };
 }
 
-/** A broker that wants tokens and has `otherRules` for other people, and a login that its rules let do anything. */
-export async function withTokens(otherRules: number): Promise<{ config: Config; connectHeaders: Headers }> {
+/**
+ * A broker that takes tokens and has `otherRules` for other people, and a login that its rules let do anything.
+ * That is a configured user's, since a token's would have a visitor's quota.
+ */
+export function withAuth(otherRules: number): { config: Config; connectHeaders: Headers } {
   const rule = (match: string, group: string) => ({ match, read: [group], write: [group] });
   const rules = [
     ...numbered(otherRules, (team) => rule(`/queue/team${team}.>`, `team${team}`)),
-    ...['/queue/>', '/topic/>', '/user/topic/>'].map((match) => rule(match, 'services')),
+    ...['/queue/>', '/topic/>', '/user/queue/>', '/user/topic/>'].map((match) => rule(match, 'services')),
+    { match: '/topic/news.>', read: ['everyone'] },
+    { match: '/queue/feedback', write: ['everyone'] },
   ];
   return {
-    config: { auth: { jwt: { secret: SECRET }, rules } },
-    connectHeaders: await tokenLogin('shop', ['services']),
+    config: {
+      auth: { users: [{ name: 'shop', password: SECRET, groups: ['services'] }], jwt: { secret: SECRET }, rules },
+    },
+    connectHeaders: { login: 'shop', passcode: SECRET },
   };
 }
