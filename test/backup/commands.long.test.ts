@@ -45,7 +45,7 @@ describe('backup', () => {
     const saving = hoofbeat('backup', file, '--url', source.httpUrl).then(() => {
       isSaved = true;
     });
-    while (!isSaved) await moveOne();
+    for (let moved = 1; moved < texts.length && !isSaved; moved++) await moveOne();
     await saving;
 
     const copy = await prepared();

@@ -16,12 +16,17 @@ test('the demo learns where the broker is, and may connect only there', async ()
   );
 });
 
-test('no path leads out of the pages', async () => {
+test.each([
+  ['../../', 404],
+  ['%2e%2e/%2e%2e/', 400],
+  ['..%2f..%2f', 404],
+  ['..\\..\\', 400],
+  ['%252e%252e/%252e%252e/', 404],
+  ['/../../../', 404],
+])('%s does not lead out of the pages', async (up, status) => {
   const { urls } = await embed();
-  for (const up of ['../../', '%2e%2e/%2e%2e/', '..%2f..%2f', '..\\..\\', '%252e%252e/%252e%252e/', '/../../../']) {
-    for (const file of ['index.js', '../package.json']) {
-      expect((await get(urls.http, { path: `/demo/${up}${file}` })).status, up + file).toBeOneOf([400, 404]);
-    }
+  for (const file of ['index.js', '../package.json']) {
+    expect((await get(urls.http, { path: `/demo/${up}${file}` })).status, file).toBe(status);
   }
 });
 

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, type IFrame, type IMessage, type StompConfig, Versions } from '@stomp/stompjs';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { WebSocket } from 'ws';
@@ -69,10 +68,12 @@ describe.each(['1.0', '1.1', '1.2'])('@stomp/stompjs, speaking %s,', (version) =
     expect(await filled(errors, 1)).toMatchObject([{ headers: { code: 'bad-destination' } }]);
   });
 
-  test.skipIf(version === '1.0')('is kept alive by heart-beats', async () => {
+  test.skipIf(version === '1.0')('hears heart-beats', async () => {
     const beats: unknown[] = [];
-    const { client } = await connected({ heartbeatIncoming: 500, onHeartbeatReceived: () => beats.push(1) });
-    await Promise.all([filled(beats, 3), sleep(1100)]);
+    // That they come in time is tested on the injected clock. Here a late one must not end the connection.
+    const patient = { heartbeatIncoming: 100, heartbeatToleranceMultiplier: 600 };
+    const { client } = await connected({ ...patient, onHeartbeatReceived: () => beats.push(1) });
+    await filled(beats, 3);
     expect(client.connected).toBe(true);
   });
 });

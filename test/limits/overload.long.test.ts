@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import { type StreamClient, tcpClient, webSocketClient } from '../support/client.ts';
-import { startProcess } from '../support/process.ts';
+import { type Client, type StreamClient, tcpClient, webSocketClient } from '../support/client.ts';
+import { HANG_MS, startProcess } from '../support/process.ts';
 import { encode, type Fields } from '../support/wire.ts';
 
 const KIB = 1024;
@@ -10,7 +10,7 @@ const MIB = 1024 * KIB;
 const MEMORY_BYTES = 32 * MIB;
 const HEAP_MIB = 128;
 // Node itself, the heap, LevelDB's buffers, and what the allocator has yet to give back.
-const OVERHEAD_BYTES = 450 * MIB;
+const OVERHEAD_BYTES = 350 * MIB;
 
 const times = <Item>(count: number, make: (n: number) => Item) => Array.from({ length: count }, (_, n) => make(n));
 
@@ -68,14 +68,14 @@ const repeated = (count: number, command: string, fields: Fields, body = '') =>
   Buffer.concat(Array(count).fill(encode(command, fields, body)));
 
 /** Resolves with `served`, or with the code that the client was refused with. */
-const fateOf = (client: StreamClient) =>
+const fateOf = (client: Client) =>
   client.sync().then(
     () => 'served',
     (error) => error.code ?? 'closed',
   );
 
 test('pages that stop reading are closed', async () => {
-  const { broker, connect, withstands } = await smallBroker();
+  const { broker, connect, withstands } = await smallBroker({ maxPendingBytes: 8 * MIB });
   const pages = await withstands(async () => {
     const pages = await Promise.all(times(30, async () => (await webSocketClient(broker.wsUrl)).logIn()));
     for (const [n, page] of pages.entries()) await page.subscribe(`/topic/own.${n}`).then(() => page.socket.pause());
@@ -86,10 +86,7 @@ test('pages that stop reading are closed', async () => {
     return pages;
   });
   for (const page of pages) page.socket.resume();
-  await Promise.all(pages.slice(0, 30).map((page) => page.sync().catch(() => {})));
-  expect(pages.filter(({ isClosed, frames }) => isClosed || frames.at(-1).command === 'ERROR').length).toBeGreaterThan(
-    27,
-  );
+  expect(await Promise.all(pages.map(fateOf))).not.toContain('served');
 });
 
 test.each([true, false])(
@@ -116,7 +113,8 @@ test('clients that never finish a large frame are closed', async () => {
     return client;
   };
   const clients = await withstands(() => Promise.all(times(80, trickle)));
-  await expect.poll(() => clients.filter(({ isClosed }) => !isClosed).length, { timeout: 10_000 }).toBeLessThan(4);
+  // Each has sent 10 MiB, so no more than three fit.
+  await expect.poll(() => clients.filter(({ isClosed }) => !isClosed).length, { timeout: HANG_MS }).toBeLessThan(4);
 });
 
 test('clients that never log in are closed', async () => {
@@ -126,8 +124,7 @@ test('clients that never log in are closed', async () => {
     client.write(`CONNECT\nlogin:${'x'.repeat(60 * KIB)}`);
     return (await client.refusal()).code;
   };
-  const codes = await withstands(() => Promise.all(times(400, loiter)));
-  expect(codes.filter((code) => code !== 'connect-timeout' && code !== 'memory-full')).toEqual([]);
+  expect(await withstands(() => Promise.all(times(100, loiter)))).toEqual(times(100, () => 'connect-timeout'));
 });
 
 test.each<[string, Fields]>([
@@ -150,15 +147,13 @@ test.each<[string, number, (n: number) => Buffer]>([
   ['destinations', 50_000, (n) => encode('SEND', { destination: `/queue/q.${n}` })],
   ['transactions', 20_000, (n) => encode('BEGIN', { transaction: n })],
 ])('a flood of %s meets its limit', async (what, count, frame) => {
-  const { connect, withstands } = await smallBroker({ maxDestinations: 30_000 });
+  const { connect, withstands } = await smallBroker({ maxDestinations: 10_000, maxSubscriptions: 2000 });
   const flood = async () => {
     const client = await connect();
     await pour(client, count / 100, (hundred) => Buffer.concat(times(100, (n) => frame(100 * hundred + n))));
     return fateOf(client);
   };
-  for (const fate of await withstands(() => Promise.all(times(3, flood)))) {
-    expect([`too-many-${what}`, 'memory-full']).toContain(fate);
-  }
+  expect(await withstands(() => Promise.all(times(3, flood)))).toEqual(times(3, () => `too-many-${what}`));
 });
 
 const LONG = 'x'.repeat(15 * KIB);
@@ -171,13 +166,15 @@ test.each<[string, (n: number) => [string, Fields]]>([
   ['user topics', (n) => ['SEND', { destination: `/user/one of many users ${n}/topic/one of her topics` }]],
   ['reply addresses', (n) => ['SEND', { destination: '/topic/news', 'reply-to': `/temp-queue/reply number ${n}` }]],
   ['groups', (n) => ['SEND', { destination: 'grouped', JMSXGroupID: `${n}${LONG}${LONG}${LONG}`, padding: '' }]],
-])('thousands of %s, made by frames with long headers, do not exhaust the heap', async (_, frame) => {
+])('thousands of %s, made by frames with long headers, do not exhaust the heap', async (what, frame) => {
   const { connect, withstands } = await smallBroker();
   const [client, reader] = [await connect(), await connect()];
   await reader.subscribe('grouped');
   reader.socket.removeAllListeners('data').resume();
   const padded = (n: number) => encode(frame(n)[0], { ...PADDED, ...frame(n)[1] });
-  expect(await withstands(() => pour(client, 4000, padded).then(() => fateOf(client)))).toMatch(/served|memory-full/);
+  // Only a selector's text has to stay in memory.
+  const fate = what === 'selectors' ? 'memory-full' : 'served';
+  expect(await withstands(() => pour(client, 4000, padded).then(() => fateOf(client)))).toBe(fate);
 });
 
 test('many connections, each with all the subscriptions that it may have, do not exhaust the heap', async () => {

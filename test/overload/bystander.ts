@@ -11,7 +11,7 @@ export class Bystander {
   rounds = 0;
   /** The bodies that were confirmed to the queue that is read only after the restart. */
   readonly kept: string[] = [];
-  private readonly arrivals = new EventEmitter();
+  private readonly arrivals = new EventEmitter().setMaxListeners(0);
   private consumer!: Connection;
   private producer: Connection | undefined;
 

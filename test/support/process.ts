@@ -65,6 +65,10 @@ export class BrokerProcess {
     return this.child?.pid as number;
   }
 
+  get isRunning(): boolean {
+    return !this.ended;
+  }
+
   writeConfig(config: object | string): void {
     const text = typeof config === 'string' ? config : JSON.stringify(config, null, 2);
     writeFileSync(join(this.dir, 'hoofbeat.yaml'), text);

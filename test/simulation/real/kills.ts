@@ -13,6 +13,8 @@ export async function killUnderLoad(count: number, seed: number) {
     for (let kill = 0; kill < count; kill++) {
       await load.connect({ readsBacklog: random.chance(0.3) });
       const producing = setInterval(() => load.produce(40), 2);
+      // However slow the machine, something is confirmed that could be lost.
+      while (load.ledger.totals.confirmedTransactions === 0 && broker.isRunning) await sleep(5);
       await sleep(random.between(30, random.chance(0.05) ? 4000 : 600));
       const exitCode = await broker.kill();
       clearInterval(producing);
