@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
 import { simulate } from './simulation.ts';
 
-const SEEDS = Array.from({ length: 150 }, (_, index) => index + 1);
+// simulation.long.test.ts goes on from here.
+const SEEDS = Array.from({ length: 30 }, (_, index) => index + 1);
 
 // To see what a seed does: npm run simulate -- --seed N
 test.each(SEEDS)('seed %i breaks no rule', async (seed) => {
