@@ -5,7 +5,11 @@ import { basic, operate, problem, routesOf } from './support.ts';
 
 const SHOP = { name: 'shop', password: 'pä:ss word', groups: ['services'] };
 const secret = 's'.repeat(32);
-const auth = { users: [ADMIN, SHOP], jwt: { secret }, rules: [{ match: JOBS, write: ['services'] }] };
+const auth = {
+  users: [ADMIN, SHOP],
+  jwt: { secret, adminGroups: ['admins'] },
+  rules: [{ match: JOBS, write: ['services'] }],
+};
 const as = (user) => ({ headers: basic(user) });
 
 test('every route needs a login, and all but two need an admin', async () => {
@@ -36,7 +40,7 @@ test('an anonymous caller is asked to log in, by a challenge that the console ca
   const { api } = await operate({ auth: { ...auth, anonymous: true } });
   const challenge = async (headers) =>
     (await api.open('GET', 'overview', {}, { headers })).headers.get('www-authenticate');
-  expect(await api.get('whoami')).toEqual({ auth: true, user: null, groups: ['anonymous'], admin: false });
+  expect(await api.get('whoami')).toEqual({ auth: true, user: null, groups: ['anonymous', 'visitors'], admin: false });
   expect([await challenge({}), await challenge({ 'X-Requested-With': 'console' })]).toEqual([
     expect.stringMatching(/^Basic/),
     null,

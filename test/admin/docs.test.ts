@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { HTTP_CODES } from '../../src/admin/refusal.ts';
 import { operate, routesOf } from './support.ts';
 
@@ -14,7 +14,7 @@ test('docs/http-api.md has each route and no other, and each code', async () => 
 
 test('docs/metrics.md has each metric and no other, and each cause of a drop', async () => {
   const { world, api } = await operate();
-  world.core.journal.disk.freeBytes = 1;
+  vi.spyOn(world.core.journal.disk, 'freeBytes', 'get').mockReturnValue(1);
   const page = readFileSync('docs/metrics.md', 'utf8');
   const scraped = await (await api.open('GET', '/metrics')).text();
   expect(found(/((?:hoofbeat|process)_\w+)/g, page)).toEqual(found(/^# TYPE (\w+)/gm, scraped));
