@@ -114,15 +114,15 @@ export class Crowd {
     connection.wire.write(`SEND\ndestination:${targetOf(family, 0)}\ncontent-length:${size + 1}\n\n${filler(size)}`);
   }
 
-  /** These are never refused, however little memory and disk is left. */
   private async bulk({ verb, family }: Bulk): Promise<void> {
     const destination = verb !== 'replay' && family.kind === 'queue' ? targetOf(family, 0) : DEAD_LETTERS;
     const query = new URLSearchParams({ destination, ...(verb === 'move' && { to: '/queue/bystander.moved' }) });
     const request = { method: 'POST', headers: { authorization: ADMIN_AUTHORIZATION } };
     const response = await fetch(`${this.urls.http}/api/${verb}?${query}`, request);
     const answer = await response.json();
-    // A move may need a new queue.
-    if (response.ok || (verb !== 'purge' && answer.code === 'too-many-destinations')) return;
+    // A purge is never refused. A move needs room for its copies, and perhaps a new queue.
+    const expected = verb === 'purge' ? [] : ['disk-full', 'too-many-destinations'];
+    if (response.ok || expected.includes(answer.code)) return;
     this.onFault(new Error(`An admin's ${verb} was refused: ${JSON.stringify(answer)}`));
   }
 
