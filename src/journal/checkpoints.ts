@@ -15,6 +15,9 @@ const DUE = {
   deadBytes: 64 << 20,
   ms: 3000,
 };
+// On a full disk the log comes out of the reserve, which must also have room for the checkpoint.
+const FULL_DISK_LOG_BYTES = 1 << 20;
+const MOST_SPARE_ROOM_BYTES = 16 << 20;
 // So much is made ready in one turn of the event loop.
 const SLICE = { changes: 1024, bytes: 2 << 20 };
 
@@ -25,7 +28,7 @@ export class Checkpoints {
   /** The oldest changes that may not be in the store yet. */
   unsaved: Recent;
   /** What has been logged since the last one began. */
-  logBytes = 0;
+  private logBytes = 0;
   private isDue = false;
   private isSaving = false;
   private isStopped = false;
@@ -71,6 +74,12 @@ export class Checkpoints {
     if (this.isDue) return;
     if (this.load >= 1 || this.recent.deadBytes >= DUE.deadBytes) this.soon();
     else this.alarm ??= this.clock.after(DUE.ms, () => this.soon());
+  }
+
+  logged(bytes: number): void {
+    this.logBytes += bytes;
+    if (this.logBytes >= FULL_DISK_LOG_BYTES && this.disk.freeBytes === 0) this.soon();
+    else this.changed();
   }
 
   soon(): void {
@@ -127,7 +136,9 @@ export class Checkpoints {
   private async writesOf(recent: Recent): Promise<Write[]> {
     const writes: Write[] = [];
     const bytes = recent.bytes + recent.count * CHECKSUM_BYTES;
-    if (bytes > this.room.length || bytes < this.room.length / 8) this.room = Buffer.allocUnsafeSlow(2 * bytes);
+    if (bytes > this.room.length || bytes < this.room.length / 8) {
+      this.room = Buffer.allocUnsafeSlow(bytes + Math.min(bytes, MOST_SPARE_ROOM_BYTES));
+    }
     let [at, work] = [0, 0];
     for (const [shelf, slots] of recent.shelves) {
       for (const [slot, { value }] of slots.entries) {

@@ -3,10 +3,16 @@ import { crc32 } from 'node:zlib';
 // LevelDB does not verify what it reads, so each value ends in a checksum of itself and its key.
 export const CHECKSUM_BYTES = 4;
 
-function checksum(key: string, value: Buffer): number {
+/** Where the checksum of a value under `key` starts from. */
+export const checksumOfKey = (key: string): number => crc32(key);
+
+/** Takes in the next part of a value. */
+export function checksumAfter(earlier: number, part: Buffer): number {
   // zlib answers 0 for an empty buffer that has no memory behind it, whatever the starting value.
-  return value.length === 0 ? crc32(key) : crc32(value, crc32(key));
+  return part.length === 0 ? earlier : crc32(part, earlier);
 }
+
+const checksum = (key: string, value: Buffer): number => checksumAfter(checksumOfKey(key), value);
 
 /** `stored` is just large enough. */
 export function sealed(

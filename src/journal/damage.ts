@@ -14,6 +14,19 @@ export function damagedStore(what: string): OperatorError {
   return new OperatorError(`The store is damaged: ${what}. Run "hoofbeat verify" to see what can be saved.`);
 }
 
+/** LevelDB gives only the system's words for an error, and not its code. */
+export function isDiskFull(error: unknown): boolean {
+  const { code, message } = error as NodeJS.ErrnoException;
+  return code === 'ENOSPC' || code === 'EDQUOT' || /No space left|quota exceeded/i.test(message);
+}
+
+/** `name` is what the operator calls the store. */
+export function unopened(name: string, error: unknown): OperatorError {
+  if (error instanceof OperatorError) return error;
+  const cure = isDiskFull(error) ? '. Its disk is full. Nothing is lost: free some space, and start again.' : '';
+  return new OperatorError(`${name} cannot be opened: ${(error as Error).message}${cure}`, { cause: error });
+}
+
 /** Whether an entry is as it was written. */
 export function isSound(key: string, stored: Buffer): boolean {
   return key === FORMAT_KEY || unsealed(key, stored) !== undefined;

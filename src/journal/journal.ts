@@ -5,6 +5,7 @@ import { type StompError, storeUnavailable } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
 import { once } from '../runtime/once.ts';
 import { Checkpoints } from './checkpoints.ts';
+import { unopened } from './damage.ts';
 import { Disk } from './disk.ts';
 import { numberSlot, printableKey, Shelf } from './keys.ts';
 import { LogRecord, Operation } from './log-record.ts';
@@ -64,11 +65,16 @@ export class Journal {
   private reportFailure: (error: Error) => void = () => {};
 
   static async open(store: Store, clock: Clock, log: Log): Promise<Journal> {
-    const journal = new Journal(store, clock, log, await recover(store));
-    await journal.disk.watch();
-    journal.state.closedCleanly = false;
-    await journal.checkpointed();
-    return journal;
+    let journal: Journal | undefined;
+    try {
+      journal = new Journal(store, clock, log, await recover(store));
+      journal.state.closedCleanly = false;
+      await journal.checkpointed();
+      await journal.disk.watch();
+      return journal;
+    } catch (error) {
+      throw unopened('The store', journal?.stop(error).cause ?? error);
+    }
   }
 
   private constructor(
@@ -261,19 +267,18 @@ export class Journal {
   private async append(): Promise<void> {
     const { record, store, checkpoints } = this;
     const slot = numberSlot(++this.lastWrite);
-    const entry = record.seal(Shelf.log + slot, this.state.lastId);
+    const parts = record.seal(Shelf.log + slot, this.state.lastId);
     const startedAt = this.clock.uptime();
     this.record = this.lastRecord;
-    this.record.clear();
     this.lastRecord = record;
     this.unhurried?.cancel();
     this.unhurried = undefined;
     this.appendingBytes = record.length;
-    checkpoints.logBytes += record.length;
     // Where the log is keys like any other, the next checkpoint deletes them.
     if (!store.log) checkpoints.recent.delete(Shelf.log, slot, record.length);
-    checkpoints.changed();
-    await (store.log?.append(entry) ?? store.write([entry]));
+    checkpoints.logged(record.length);
+    await (store.log?.append(this.lastWrite, parts) ?? store.write([[Shelf.log + slot, Buffer.concat(parts)]]));
+    record.clear();
     this.disk.written(this.appendingBytes);
     this.appendingBytes = 0;
     const tookMs = this.clock.uptime() - startedAt;

@@ -1,11 +1,14 @@
-import { CHECKSUM_BYTES, sealedInPlace } from './checksum.ts';
+import { CHECKSUM_BYTES, checksumAfter, checksumOfKey } from './checksum.ts';
 import { NUMBER_BYTES, SHELF_BYTES } from './keys.ts';
-import type { Entry } from './store.ts';
+import type { LoggedRecord } from './store.ts';
 
 // A record is the last id given out, then for each change: operation (1), slot length (1), value length (4), key, value.
 const CHANGE_BYTES = 6;
-const USUAL_BYTES = 1 << 16;
-const MOST_KEPT_BYTES = 1 << 24;
+const BUFFER_BYTES = 1 << 20;
+// A value is copied while it fits in the first buffer. After that only a small one is, so that a large commit is not
+// held twice.
+const MOST_COPIED_BYTES = 512;
+const PIECE_BYTES = 1 << 20;
 
 export const Operation = { add: 1, put: 2, delete: 3 } as const;
 export type Operation = (typeof Operation)[keyof typeof Operation];
@@ -15,68 +18,134 @@ export interface LoggedChange {
   shelf: string;
   slot: string;
   value: Buffer;
+  /** Where the value lies in its record. */
+  valueAt: number;
 }
 
-/** The changes of one write, packed into one value. The buffer is used again once that write is done. */
+/** Some of a record's changes, in order. */
+export interface Piece {
+  lastId: number;
+  changes: LoggedChange[];
+  /** Where the next piece begins. */
+  end: number;
+}
+
+/** The changes of one write, as parts to be written end to end. The first buffer is used again once that is done. */
 export class LogRecord {
   length = NUMBER_BYTES;
-  private buffer = Buffer.allocUnsafeSlow(USUAL_BYTES);
+  private readonly first = Buffer.allocUnsafeSlow(BUFFER_BYTES);
+  private parts: Buffer[] = [];
+  private buffer = this.first;
+  /** The bytes of `buffer` from `start` up to `at` are the next part. */
+  private start = 0;
+  private at = NUMBER_BYTES;
 
   get isEmpty(): boolean {
     return this.length === NUMBER_BYTES;
   }
 
   append(operation: Operation, shelf: string, slot: string, value: Buffer): void {
-    const end = this.length + CHANGE_BYTES + SHELF_BYTES + slot.length + value.length;
-    if (end + CHECKSUM_BYTES > this.buffer.length) this.grow(end + CHECKSUM_BYTES);
+    const headBytes = CHANGE_BYTES + SHELF_BYTES + slot.length;
+    this.length += headBytes + value.length;
+    const isCopied = this.length + CHECKSUM_BYTES <= BUFFER_BYTES || value.length <= MOST_COPIED_BYTES;
+    if (this.at + headBytes + (isCopied ? value.length : 0) + CHECKSUM_BYTES > BUFFER_BYTES) {
+      this.endPart();
+      this.buffer = Buffer.allocUnsafeSlow(BUFFER_BYTES);
+      this.start = this.at = 0;
+    }
     const { buffer } = this;
-    let at = this.length;
+    let { at } = this;
     buffer[at++] = operation;
     buffer[at++] = slot.length;
     at = buffer.writeUInt32LE(value.length, at);
     // For so few bytes a loop beats a call into Buffer.write.
     for (let index = 0; index < SHELF_BYTES; index++) buffer[at++] = shelf.charCodeAt(index);
     for (let index = 0; index < slot.length; index++) buffer[at++] = slot.charCodeAt(index);
-    if (value.length > 0) buffer.set(value, at);
-    this.length = end;
+    if (isCopied) {
+      if (value.length > 0) buffer.set(value, at);
+      this.at = at + value.length;
+    } else {
+      this.at = at;
+      this.endPart();
+      this.parts.push(value);
+    }
   }
 
-  seal(key: string, lastId: number): Entry {
-    this.buffer.writeUIntLE(lastId, 0, NUMBER_BYTES);
-    return [key, sealedInPlace(key, this.buffer, this.length)];
+  /** The parts, which end in the checksum that a value under `key` would have. */
+  seal(key: string, lastId: number): Buffer[] {
+    this.first.writeUIntLE(lastId, 0, NUMBER_BYTES);
+    const earlier = this.parts.reduce(checksumAfter, checksumOfKey(key));
+    this.at = this.buffer.writeUInt32LE(checksumAfter(earlier, this.buffer.subarray(this.start, this.at)), this.at);
+    this.endPart();
+    return this.parts;
   }
 
   clear(): void {
-    this.length = NUMBER_BYTES;
-    if (this.buffer.length > MOST_KEPT_BYTES) this.buffer = Buffer.allocUnsafeSlow(USUAL_BYTES);
+    this.parts = [];
+    this.buffer = this.first;
+    this.start = 0;
+    this.length = this.at = NUMBER_BYTES;
   }
 
-  private grow(needed: number): void {
-    const larger = Buffer.allocUnsafeSlow(Math.max(needed, this.buffer.length * 2));
-    this.buffer.copy(larger, 0, 0, this.length);
-    this.buffer = larger;
+  private endPart(): void {
+    if (this.at > this.start) this.parts.push(this.buffer.subarray(this.start, this.at));
+    this.start = this.at;
   }
 }
 
-/** Reads an unsealed record. Throws a RangeError if it is not one. */
-export function readLogRecord(record: Buffer): { lastId: number; changes: LoggedChange[] } {
-  const changes: LoggedChange[] = [];
-  for (let at = NUMBER_BYTES; at < record.length; ) {
-    const operation = record.readUInt8(at) as Operation;
-    const slotAt = at + CHANGE_BYTES + SHELF_BYTES;
-    const valueAt = slotAt + record.readUInt8(at + 1);
-    const end = valueAt + record.readUInt32LE(at + 2);
-    if (end > record.length || operation < Operation.add || operation > Operation.delete) {
-      throw new RangeError(`The change at byte ${at} is not well formed.`);
+/** `bytes` is the record without its checksum. */
+export function recordInMemory(number: number, bytes: Buffer): LoggedRecord {
+  return {
+    number,
+    bytes: bytes.length,
+    read: async (spans) => spans.map((span) => bytes.subarray(span.at, span.at + span.bytes)),
+  };
+}
+
+/** Reads a record of any size, from the change that begins at `from`. Throws a RangeError if it is not well formed. */
+export async function* piecesOf(
+  record: LoggedRecord,
+  from = NUMBER_BYTES,
+  pieceBytes = PIECE_BYTES,
+): AsyncGenerator<Piece> {
+  const read = async (at: number, bytes: number): Promise<Buffer> => {
+    const [found] = await record.read([{ at, bytes: Math.min(bytes, record.bytes - at) }]);
+    return found as Buffer;
+  };
+  const lastId = (await read(0, NUMBER_BYTES)).readUIntLE(0, NUMBER_BYTES);
+  let start = from;
+  do {
+    let bytes = await read(start, Math.min(pieceBytes, PIECE_BYTES));
+    if (start < record.bytes && changeBytes(bytes, 0) > bytes.length) bytes = await read(start, changeBytes(bytes, 0));
+    const changes: LoggedChange[] = [];
+    let at = 0;
+    for (; at + CHANGE_BYTES <= bytes.length && at + changeBytes(bytes, at) <= bytes.length; ) {
+      changes.push(readChange(bytes, at, start));
+      at += changeBytes(bytes, at);
     }
-    const shelf = record.toString('latin1', at + CHANGE_BYTES, slotAt);
-    changes.push({
-      operation,
-      shelf,
-      slot: record.toString('latin1', slotAt, valueAt),
-      value: record.subarray(valueAt, end),
-    });
-    at = end;
-  }
-  return { lastId: record.readUIntLE(0, NUMBER_BYTES), changes };
+    if (at === 0 && start < record.bytes) throw malformed(start);
+    start += at;
+    yield { lastId, changes, end: start };
+  } while (start < record.bytes);
+}
+
+const malformed = (at: number): RangeError => new RangeError(`The change at byte ${at} is not well formed.`);
+
+function changeBytes(bytes: Buffer, at: number): number {
+  return CHANGE_BYTES + SHELF_BYTES + bytes.readUInt8(at + 1) + bytes.readUInt32LE(at + 2);
+}
+
+/** `bytes` begins at `start` in its record. */
+function readChange(bytes: Buffer, at: number, start: number): LoggedChange {
+  const operation = bytes.readUInt8(at) as Operation;
+  if (operation < Operation.add || operation > Operation.delete) throw malformed(start + at);
+  const slotAt = at + CHANGE_BYTES + SHELF_BYTES;
+  const valueAt = slotAt + bytes.readUInt8(at + 1);
+  return {
+    operation,
+    shelf: bytes.toString('latin1', at + CHANGE_BYTES, slotAt),
+    slot: bytes.toString('latin1', slotAt, valueAt),
+    value: bytes.subarray(valueAt, at + changeBytes(bytes, at)),
+    valueAt: start + valueAt,
+  };
 }

@@ -2,10 +2,13 @@ import { OperatorError } from '../runtime/errors.ts';
 import { sealed, unsealed } from './checksum.ts';
 import { damagedStore } from './damage.ts';
 import { END, FORMAT_KEY, FORMAT_VERSION, numberAt, SHELF_BYTES, Shelf, STATE_KEY } from './keys.ts';
-import { Operation, readLogRecord } from './log-record.ts';
+import { type LoggedChange, Operation, piecesOf, recordInMemory } from './log-record.ts';
 import { pagesOf } from './pages.ts';
 import { Recent } from './recent.ts';
-import type { Entry, Store } from './store.ts';
+import type { Entry, Store, Write, WriteLog } from './store.ts';
+
+// However small they are, each change takes memory while it is played.
+const MOST_CHANGES_IN_A_STEP = 1 << 17;
 
 /** Written with each checkpoint. */
 export interface State {
@@ -15,6 +18,8 @@ export interface State {
   /** The last id given out before the latest crash. */
   crashedAtId: number;
   closedCleanly: boolean;
+  /** How far into the record after `checkpoint` the store has got, if a start was cut short while it played that. */
+  playedBytes?: number;
 }
 
 export interface Recovered {
@@ -28,28 +33,68 @@ export const RESTORING_KEY = `${Shelf.state}restoring`;
 
 /** Reads the last checkpoint and plays the log after it. */
 export async function recover(store: Store): Promise<Recovered> {
-  const state = await readState(store);
-  const recent = new Recent();
-  let lastWrite = state.checkpoint;
-  const play = ([key, stored]: Entry): void => {
-    const number = numberAt(key, SHELF_BYTES);
-    const gap = gapBetween(lastWrite, number);
-    if (gap) throw damagedStore(gap);
-    const record = unsealed(key, stored);
-    if (!record) throw damagedStore(`write ${number} fails its checksum`);
-    state.lastId = replay(record, recent);
-    lastWrite = number;
-  };
-  // Even a store with a log of its own has these, if it was restored from one without.
+  const { playedBytes, ...state } = await readState(store);
+  const recovered = { state, lastWrite: state.checkpoint, recent: new Recent() };
+  await playKeys(store, recovered);
+  if (store.log) await playLog(store, store.log, recovered, playedBytes);
+  if (!state.closedCleanly) state.crashedAtId = state.lastId;
+  return recovered;
+}
+
+/** Even a store with a log of its own has records as keys, if it was restored from one without. */
+async function playKeys(store: Store, recovered: Recovered): Promise<void> {
   for await (const entries of pagesOf(store, Shelf.log, Shelf.log + END)) {
     for (const [key, stored] of entries) {
-      play([key, stored]);
-      recent.delete(Shelf.log, key.slice(SHELF_BYTES), stored.length);
+      const number = numberAt(key, SHELF_BYTES);
+      checkFollows(recovered.lastWrite, number);
+      const record = unsealed(key, stored);
+      if (!record) throw damagedStore(`write ${number} fails its checksum`);
+      for await (const { lastId, changes } of piecesOf(recordInMemory(number, record)))
+        play(changes, lastId, recovered);
+      recovered.recent.delete(Shelf.log, key.slice(SHELF_BYTES), stored.length);
+      recovered.lastWrite = number;
     }
   }
-  for (const entry of (await store.log?.read(lastWrite)) ?? []) play(entry);
-  if (!state.closedCleanly) state.crashedAtId = state.lastId;
-  return { state, lastWrite, recent };
+}
+
+/** A long log is saved in steps. Each says how far it got, so a start that is cut short goes on from there. */
+async function playLog(store: Store, log: WriteLog, recovered: Recovered, playedBytes?: number): Promise<void> {
+  const records = await log.read(recovered.lastWrite);
+  records.forEach(({ number }, index) => void checkFollows(recovered.lastWrite + index, number));
+  let stepBytes = 0;
+  for (const record of records) {
+    let from = record === records[0] ? playedBytes : undefined;
+    for await (const { lastId, changes, end } of piecesOf(record, from, log.recoveryStepBytes)) {
+      play(changes, lastId, recovered);
+      stepBytes += end - (from ?? 0);
+      from = end;
+      if (stepBytes < log.recoveryStepBytes && recovered.recent.count < MOST_CHANGES_IN_A_STEP) continue;
+      const state = { ...recovered.state, checkpoint: recovered.lastWrite, playedBytes: end };
+      await store.write([...writesOf(recovered.recent), ...stateEntries(state)]);
+      recovered.recent = new Recent();
+      stepBytes = 0;
+    }
+    recovered.lastWrite = record.number;
+  }
+}
+
+function play(changes: LoggedChange[], lastId: number, { state, recent }: Recovered): void {
+  for (const { operation, shelf, slot, value } of changes) {
+    if (operation === Operation.delete) recent.delete(shelf, slot, 0);
+    else recent.set(shelf, slot, value, operation === Operation.add, false);
+  }
+  state.lastId = lastId;
+}
+
+function* writesOf(recent: Recent): Generator<Write> {
+  for (const [shelf, slots] of recent.shelves) {
+    for (const [slot, { value }] of slots.entries) yield [shelf + slot, value && sealed(shelf + slot, value)];
+  }
+}
+
+function checkFollows(last: number, next: number): void {
+  const gap = gapBetween(last, next);
+  if (gap) throw damagedStore(gap);
 }
 
 /** What ends each checkpoint. */
@@ -64,16 +109,6 @@ export function stateEntries(state: State): Entry[] {
 export function gapBetween(last: number, next: number): string | undefined {
   if (next <= last) return `write ${next} is in the log after its checkpoint`;
   return next > last + 1 ? `writes ${last + 1} to ${next - 1} are missing` : undefined;
-}
-
-/** Adds the changes of a log record to `recent`, and gives the last id that it knew of. */
-export function replay(record: Buffer, recent: Recent): number {
-  const { lastId, changes } = readLogRecord(record);
-  for (const { operation, shelf, slot, value } of changes) {
-    if (operation === Operation.delete) recent.delete(shelf, slot, 0);
-    else recent.set(shelf, slot, value, operation === Operation.add, false);
-  }
-  return lastId;
 }
 
 async function readState(store: Store): Promise<State> {

@@ -18,12 +18,28 @@ export type Write = [key: string, value: Buffer | undefined];
 /** For sorting entries or writes that name each key once. */
 export const byKey = ([a]: Write, [b]: Write): number => (a < b ? -1 : 1);
 
-/** A quicker place for the journal's log than keys are. A record has the key that it would have on the log's shelf. */
+/** Bytes of a file or a record. */
+export interface Span {
+  at: number;
+  bytes: number;
+}
+
+/** A record of the log that has passed its checksum. It may be far too large for memory. */
+export interface LoggedRecord {
+  readonly number: number;
+  /** Without the checksum. */
+  readonly bytes: number;
+  read(spans: readonly Span[]): Promise<Buffer[]>;
+}
+
+/** A quicker place for the journal's log than keys are. A record has the checksum that it would have as a key. */
 export interface WriteLog {
-  /** The whole records numbered above `after`, in order. It changes nothing. */
-  read(after: number): Promise<Entry[]>;
+  /** A start saves what it has played each time that comes to this much, so that no log is too large for memory. */
+  readonly recoveryStepBytes: number;
+  /** The whole records numbered above `after`, in order. From then on they would survive a power cut. */
+  read(after: number): Promise<LoggedRecord[]>;
   /** Resolves when the record would survive a power cut. One is in flight at a time, and none before the first drop. */
-  append(record: Entry): Promise<void>;
+  append(number: number, parts: readonly Buffer[]): Promise<void>;
   /** A checkpoint begins, of all the records so far. */
   cut(): void;
   /** That checkpoint is in the store. */

@@ -1,52 +1,63 @@
+import { randomBytes } from 'node:crypto';
 import { appendFileSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { sealed } from '../../src/journal/checksum.ts';
-import { numberAt, numberSlot, SHELF_BYTES, Shelf } from '../../src/journal/keys.ts';
+import { numberSlot, Shelf } from '../../src/journal/keys.ts';
 import { JournalFiles, readJournalFiles } from '../../src/journal/level/journal-files.ts';
-import type { Entry } from '../../src/journal/store.ts';
+import { Reserve } from '../../src/journal/level/reserve.ts';
+import { SIZES } from '../../src/journal/level/sizes.ts';
+import { SystemFolder } from '../../src/journal/level/system-folder.ts';
 import { scratchFolder } from '../journal/support.ts';
+import { TestClock } from '../support/clock.ts';
 import { cut, fileOf, flip, JOURNAL } from './files.ts';
 
-afterEach(() => void vi.useRealTimers());
-
-function record(number: number, body: string | Buffer = `record ${number};`.padEnd(300)): Entry {
-  const key = Shelf.log + numberSlot(number);
-  return [key, sealed(key, Buffer.from(body))];
+function record(number: number, body: string | Buffer = `record ${number};`.padEnd(300)): [number, Buffer[]] {
+  return [number, [sealed(Shelf.log + numberSlot(number), Buffer.from(body))]];
 }
 
 async function started(folder = scratchFolder(), after = 0) {
   const notes: string[] = [];
-  const log = new JournalFiles(folder, async ({ what }) => void notes.push(what));
+  const [clock, files] = [new TestClock(), new SystemFolder(folder)];
+  const log = new JournalFiles({
+    folder: files,
+    reserve: await Reserve.open(files, randomBytes(1)),
+    clock,
+    sizes: SIZES,
+    randomBytes,
+    note: async ({ what }) => void notes.push(what),
+    onGrowth: () => undefined,
+  });
   const checkpoint = () => {
     log.cut();
     return log.dropBeforeCut();
   };
   const append = async (...numbers: number[]) => {
-    for (const number of numbers) await log.append(record(number));
+    for (const number of numbers) await log.append(...record(number));
   };
   onTestFinished(() => log.close());
   await log.read(after);
   await checkpoint();
-  return { folder, log, notes, checkpoint, append };
+  return { folder, clock, log, notes, checkpoint, append };
 }
 
 async function found(folder: string, after = 0) {
-  const { entries, damage } = await readJournalFiles(folder, after);
-  return { numbers: entries.map(([key]) => numberAt(key, SHELF_BYTES)), damage: damage?.what };
+  const { records, damage } = await readJournalFiles(new SystemFolder(folder), after);
+  return { numbers: records.map(({ number }) => number), damage: damage?.what };
 }
 
 const filesIn = (folder: string) => readdirSync(folder).filter((name) => JOURNAL.test(name));
 
 test('records of any size are read back as they were written, from both sides of a cut', async () => {
   const { folder, log } = await started();
-  const records = [0, 1, 70_000, 3 << 20, 5].map((size, at) => record(at + 1, Buffer.alloc(size, at)));
-  for (const [at, each] of records.entries()) {
+  const bodies = [0, 1, 70_000, 9 << 20, 5].map((size) => randomBytes(size));
+  for (const [at, body] of bodies.entries()) {
     if (at === 3) log.cut();
-    await log.append(each);
+    await log.append(...record(at + 1, body));
   }
-  const asText = (entries: Entry[]) => entries.map(([key, value]) => key + value.toString('latin1'));
-  expect(asText((await readJournalFiles(folder, 0)).entries)).toEqual(asText(records));
+  const { records } = await readJournalFiles(new SystemFolder(folder), 0);
+  const read = await Promise.all(records.map((each) => each.read([{ at: 0, bytes: each.bytes }])));
+  expect(read.map(([body], at) => body.equals(bodies[at]))).toEqual(bodies.map(() => true));
   expect(await found(folder, 2)).toEqual({ numbers: [3, 4, 5], damage: undefined });
 });
 
@@ -68,21 +79,20 @@ test('a message that holds what looks like a record is not taken for one', async
   const other = await started();
   await other.append(1, 2, 3);
   const { folder, log } = await started();
-  await log.append(record(1, readFileSync(fileOf(other.folder, JOURNAL))));
+  await log.append(...record(1, readFileSync(fileOf(other.folder, JOURNAL))));
   expect((await found(folder)).numbers).toEqual([1]);
 });
 
 test('a file goes once the load no longer needs it, and a stopped log has none', async () => {
-  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
-  const { folder, log, checkpoint, append } = await started();
-  await log.append(record(1, Buffer.alloc(4 << 20)));
+  const { folder, clock, log, checkpoint, append } = await started();
+  await log.append(...record(1, Buffer.alloc(4 << 20)));
   await checkpoint();
   await append(2);
   expect(statSync(fileOf(folder, JOURNAL)).size).toBeGreaterThan(4 << 20);
   await checkpoint();
   expect(filesIn(folder)).toEqual([]);
 
-  for (const end of [() => vi.advanceTimersByTime(5000), () => log.close()]) {
+  for (const end of [() => clock.advance(5000), () => log.close()]) {
     await append(3);
     await checkpoint();
     expect(filesIn(folder)).toHaveLength(1);
@@ -115,7 +125,7 @@ test('a missing file is noted once, before the start removes its traces', async 
 
 test('a flipped bit anywhere costs one record, and hides no other', async () => {
   const { folder, log } = await started();
-  for (const number of [1, 2, 3]) await log.append(record(number, 'short'));
+  for (const number of [1, 2, 3]) await log.append(...record(number, 'short'));
   const file = fileOf(folder, JOURNAL);
   const { size } = statSync(file);
   // As in a file that is being written over.

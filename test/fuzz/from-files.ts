@@ -3,7 +3,7 @@ import { crc32 } from 'node:zlib';
 import { Message } from '../../src/destinations/message.ts';
 import { backupBytes, backupPages } from '../../src/journal/backup/format.ts';
 import { numberSlot, Shelf } from '../../src/journal/keys.ts';
-import { LogRecord, Operation, readLogRecord } from '../../src/journal/log-record.ts';
+import { type LoggedChange, LogRecord, Operation, piecesOf, recordInMemory } from '../../src/journal/log-record.ts';
 import type { Entry } from '../../src/journal/store.ts';
 import { OperatorError, StompError } from '../../src/runtime/errors.ts';
 import type { Target } from './fuzz.ts';
@@ -18,10 +18,12 @@ async function all<Item>(source: AsyncIterable<Item>) {
   return items;
 }
 
-function packed({ lastId, changes }: ReturnType<typeof readLogRecord>) {
-  const record = new LogRecord();
+const record = new LogRecord();
+
+function packed(lastId: number, changes: Omit<LoggedChange, 'valueAt'>[]) {
+  record.clear();
   for (const { operation, shelf, slot, value } of changes) record.append(operation, shelf, slot, value);
-  return record.seal('', lastId)[1].subarray(0, record.length);
+  return Buffer.concat(record.seal('', lastId), record.length);
 }
 
 const CHANGES = Object.values(Operation).map((operation) => ({
@@ -33,9 +35,17 @@ const CHANGES = Object.values(Operation).map((operation) => ({
 
 /** What is read is exactly what would be written for it. */
 export const logRecords: Target = {
-  samples: [packed({ lastId: 9, changes: CHANGES })],
+  samples: [packed(9, CHANGES)],
   refusals: [RangeError],
-  read: (input) => assert(packed(readLogRecord(input)).equals(input)),
+  async read(input, random) {
+    const pieces = await all(piecesOf(recordInMemory(1, input), undefined, random.pick([8, 40, 1 << 20])));
+    assert(
+      packed(
+        pieces[0].lastId,
+        pieces.flatMap(({ changes }) => changes),
+      ).equals(input),
+    );
+  },
 };
 
 const MESSAGE = Message.of('message-id:7\nexpires:9\nnote:a\\cb\n\n', {

@@ -5,8 +5,10 @@ import { expect, test } from 'vitest';
 import { sealed } from '../../src/journal/checksum.ts';
 import { isSound } from '../../src/journal/damage.ts';
 import { END, numberAt, numberSlot, SHELF_BYTES, Shelf } from '../../src/journal/keys.ts';
+import { SIZES } from '../../src/journal/level/sizes.ts';
 import { StoppedFolder } from '../../src/journal/level/stopped-folder.ts';
 import { dueBytes } from '../../src/journal/level/sweeper.ts';
+import { SystemFolder } from '../../src/journal/level/system-folder.ts';
 import { writeValueFile } from '../../src/journal/level/value-file.ts';
 import { ValueFiles } from '../../src/journal/level/value-files.ts';
 import type { Entry, Store, Write } from '../../src/journal/store.ts';
@@ -143,7 +145,7 @@ test('a snapshot keeps its files until it ends, even from a reclaim that began b
 test('a store that has been closed deletes no file', async () => {
   const folder = scratchFolder();
   const closing = new AbortController();
-  const files = await ValueFiles.open(folder, closing.signal);
+  const files = await ValueFiles.open(new SystemFolder(folder), SIZES, closing.signal);
   await files.write([put(0, 2048 * KIB)], async () => {});
   const release = files.hold();
   const removing = files.remove([1]);
@@ -155,7 +157,7 @@ test('a store that has been closed deletes no file', async () => {
 
 test('a file that could not be written whole is not left', async () => {
   const folder = scratchFolder();
-  await expect(writeValueFile(folder, 1, [[keyOf(0), 'no buffer' as never]])).rejects.toThrow();
+  await expect(writeValueFile(new SystemFolder(folder), 1, [[keyOf(0), 'no buffer' as never]])).rejects.toThrow();
   expect(filesIn(folder)).toEqual([]);
 });
 

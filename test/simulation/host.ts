@@ -1,8 +1,10 @@
 import { createAccess } from '../../src/access/create-access.ts';
+import type { Damage } from '../../src/journal/damage.ts';
 import type { Clock } from '../../src/runtime/clock.ts';
 import { Core } from '../../src/sessions/core.ts';
 import type { Link } from '../../src/sessions/link.ts';
 import { acceptTcp } from '../../src/transports/tcp-link.ts';
+import { FolderDisk } from '../support/folder-disk.ts';
 import { MemoryDisk } from '../support/memory-store.ts';
 import type { MemorySocket } from '../support/socket-pair.ts';
 import { type Term, Violation } from './history.ts';
@@ -22,7 +24,13 @@ export class Host {
 
   constructor(private readonly world: World) {
     const { clock, random, plan } = world;
-    this.disk = new MemoryDisk(clock);
+    const onDamage = ({ what }: Damage) =>
+      world.guard(() => {
+        throw new Violation('damage', what);
+      });
+    // A data folder, or else a store that keeps its log as keys, as PostgreSQL does.
+    this.disk = random.chance(0.7) ? new FolderDisk(clock, random, onDamage) : new MemoryDisk(clock);
+    this.disk.hasLog = this.disk instanceof FolderDisk;
     // In some runs many writes come and go during one read, and in others the reverse.
     const [writeShare, readShare] = random.pick([
       [1, 1],
@@ -32,7 +40,6 @@ export class Host {
     this.disk.writes.delayMs = () => random.between(0, Math.ceil(writeShare * plan.slowestDiskMs));
     // Now and then a checkpoint lasts for many writes, as when LevelDB stops to compact.
     this.disk.checkpoints.delayMs = () => (random.chance(0.3) ? random.between(0, 10 * plan.slowestDiskMs) : 0);
-    this.disk.hasLog = random.chance(0.7);
     this.disk.reads.delayMs = () => random.between(0, Math.ceil(readShare * plan.slowestDiskMs));
     if (plan.settings.limits.memoryBytes < 2 ** 28) this.refusals.add('memory-full').add('slow-consumer');
     if (plan.maxMessages > 0) this.refusals.add('destination-full');
@@ -113,6 +120,8 @@ export class Host {
     this.world.history.note('disk', 'is nearly full');
     this.disk.freeBytes = 1000;
     this.refusals.add('disk-full');
+    // The reserve of so small a store may run out.
+    if (this.disk instanceof FolderDisk) this.refusals.add('store-unavailable');
   }
 
   mendDisk(): void {
@@ -147,6 +156,7 @@ export class Host {
     const log = { debug() {}, info() {}, warn() {}, error };
     const { settings } = world.plan;
     const access = await createAccess(settings, clock);
-    return Core.open({ store: this.disk.open(), settings, access, clock, random: world.random.next, log });
+    const store = this.disk instanceof FolderDisk ? await this.disk.openStore(clock) : this.disk.open();
+    return Core.open({ store, settings, access, clock, random: world.random.next, log });
   }
 }

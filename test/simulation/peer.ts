@@ -83,7 +83,7 @@ export class Peer {
     const { code, message } = frame.headers;
     // The broker may have ended a connection just before its client dropped it.
     if (this.connection.end) this.connection.end.isClientsDoing = false;
-    if (this.deserves.has(code)) this.end('lost', code !== 'destination-deleted');
+    if (this.deserves.has(code)) this.end('lost', code !== 'destination-deleted' && code !== 'delivery-not-held');
     else if (this.host.refusals.has(code))
       this.end(this.leaving || code === 'slow-consumer' ? 'lost' : 'by the broker');
     else throw new Violation('needless error', `${this.connection.name} was told "${message}"`);

@@ -1,5 +1,7 @@
-import { numberAt, SHELF_BYTES, STATE_KEY } from '../../src/journal/keys.ts';
-import type { Entry, KeyRange, ReadLimit, Store, Write, WriteLog } from '../../src/journal/store.ts';
+import { unsealed } from '../../src/journal/checksum.ts';
+import { numberAt, numberSlot, SHELF_BYTES, Shelf, STATE_KEY } from '../../src/journal/keys.ts';
+import { recordInMemory } from '../../src/journal/log-record.ts';
+import type { Entry, KeyRange, LoggedRecord, ReadLimit, Store, Write, WriteLog } from '../../src/journal/store.ts';
 import type { Clock } from '../../src/runtime/clock.ts';
 
 const SNAPSHOT_PAGE = 1000;
@@ -45,6 +47,7 @@ export class MemoryDisk {
   readonly logged = new Map<string, Buffer>();
   /** As a data folder has, and PostgreSQL has not. */
   hasLog = true;
+  recoveryStepBytes = 32 << 20;
   readonly writes: Lane;
   /** Checkpoints pass through this before `writes`. */
   readonly checkpoints: Lane;
@@ -84,8 +87,11 @@ export class MemoryDisk {
     }
   }
 
-  loggedAfter(number: number): Entry[] {
-    return [...this.logged].filter(([key]) => numberAt(key, SHELF_BYTES) > number);
+  async loggedAfter(after: number): Promise<LoggedRecord[]> {
+    return [...this.logged].flatMap(([key, stored]) => {
+      const [number, record] = [numberAt(key, SHELF_BYTES), unsealed(key, stored)];
+      return record && number > after ? [recordInMemory(number, record)] : [];
+    });
   }
 
   /** Copies of the entries in a range, in key order. */
@@ -179,8 +185,9 @@ export class MemoryStore implements Store {
     const { disk } = this;
     let beforeCut: string[] = [];
     return {
-      read: async (after) => disk.loggedAfter(after),
-      append: (record) => this.writeTo(disk.logged, [record]),
+      recoveryStepBytes: disk.recoveryStepBytes,
+      read: (after) => disk.loggedAfter(after),
+      append: (number, parts) => this.writeTo(disk.logged, [[Shelf.log + numberSlot(number), Buffer.concat(parts)]]),
       cut: () => {
         beforeCut = [...disk.logged.keys(), ...(this.appending ? [this.appending] : [])];
       },

@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Level } from 'level';
 import type { Entry, KeyRange, ReadLimit, Write } from '../store.ts';
+import type { Folder } from './files.ts';
 import { fileName, type Table } from './manifest.ts';
 import { Marks, MarksFile } from './marks.ts';
 
@@ -16,7 +17,6 @@ const OPTIONS = {
   valueEncoding: 'buffer',
   // Most of what is written is deleted within seconds, so compressing it would be wasted.
   compression: false,
-  writeBufferSize: 16 << 20,
   // Open tables are mapped into memory. This is about the least that LevelDB allows.
   maxOpenFiles: 74,
   blockSize: 16 << 10,
@@ -30,9 +30,26 @@ const BUSY_FOR_MS = 3000;
 const bytesOf = (key: string): Buffer => Buffer.from(key, 'latin1');
 const entryOf = ([key, value]: [Buffer, Buffer]): Entry => [key.toString('latin1'), value];
 
-/** LevelDB itself, in the journal's terms. What it gives may be pointers. */
-export class Database {
-  /** About what it has yet to put in tables. */
+/** What a data folder needs of LevelDB. The values that it gives may be pointers. */
+export interface Database {
+  /** About what it has yet to put in tables, which it does at `writeBufferBytes`. */
+  readonly bufferedBytes: number;
+  readonly writeBufferBytes: number;
+  /** Whether it is being written to so fast that new tables keep coming. */
+  readonly isBusy: boolean;
+  /** Atomic and flushed, but perhaps to a file whose name is not: that needs a flush of the folder. */
+  write(writes: readonly Write[]): Promise<void>;
+  read(range: KeyRange, limit: ReadLimit): Promise<Entry[]>;
+  get(keys: string[]): Promise<(Buffer | undefined)[]>;
+  snapshot(page: ReadLimit): AsyncIterable<Entry[]>;
+  /** What its tables take for a range. */
+  bytesIn(range: KeyRange): Promise<number>;
+  compact(range: KeyRange): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** LevelDB itself, in the journal's terms. */
+export class LevelDatabase implements Database {
   bufferedBytes = 0;
   private bufferFilledAt = -Infinity;
 
@@ -40,20 +57,25 @@ export class Database {
     private readonly db: NodeLevel,
     private readonly marks: Marks,
     private lastSequence: number,
+    readonly writeBufferBytes: number,
   ) {}
 
-  static async open(folder: string, lastSequence: number): Promise<Database> {
-    const db = new Level<Buffer, Buffer>(folder, OPTIONS) as NodeLevel;
+  static async open(
+    path: string,
+    folder: Folder,
+    lastSequence: number,
+    writeBufferBytes: number,
+  ): Promise<LevelDatabase> {
+    const db = new Level<Buffer, Buffer>(path, { ...OPTIONS, writeBufferSize: writeBufferBytes }) as NodeLevel;
     try {
       await db.open();
-      return new Database(db, new Marks(folder, MarksFile.level), lastSequence);
+      return new LevelDatabase(db, await Marks.open(folder, MarksFile.level), lastSequence, writeBufferBytes);
     } catch (error) {
       await db.close();
       throw error;
     }
   }
 
-  /** Whether it is being written to so fast that new tables keep coming. */
   get isBusy(): boolean {
     return performance.now() - this.bufferFilledAt < BUSY_FOR_MS;
   }
@@ -62,10 +84,10 @@ export class Database {
     await (writes.length > MOST_LISTED_KEYS ? this.writeChained(writes) : this.writeListed(writes));
     this.lastSequence += writes.length;
     this.marks.add(this.lastSequence);
+    // A full buffer becomes a table only at the next write.
+    if (this.bufferedBytes >= this.writeBufferBytes) this.bufferedBytes = 0;
     for (const [key, value] of writes) this.bufferedBytes += key.length + (value?.length ?? 0);
-    if (this.bufferedBytes < OPTIONS.writeBufferSize) return;
-    this.bufferedBytes = 0;
-    this.bufferFilledAt = performance.now();
+    if (this.bufferedBytes >= this.writeBufferBytes) this.bufferFilledAt = performance.now();
   }
 
   async read({ from, to }: KeyRange, limit: ReadLimit): Promise<Entry[]> {
@@ -97,7 +119,6 @@ export class Database {
     }
   }
 
-  /** What its tables take for a range. */
   bytesIn({ from, to }: KeyRange): Promise<number> {
     return this.db.approximateSize(bytesOf(from), bytesOf(to));
   }
@@ -114,7 +135,7 @@ export class Database {
 
   async close(): Promise<void> {
     await this.db.close();
-    this.marks.close();
+    await this.marks.close();
   }
 
   private writeListed(writes: readonly Write[]): Promise<void> {

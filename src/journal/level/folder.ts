@@ -1,13 +1,15 @@
-import { appendFile, mkdtemp, open, readdir, readFile, rm, symlink } from 'node:fs/promises';
+import { appendFile, mkdir, mkdtemp, open, readdir, readFile, rm, symlink } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Level } from 'level';
 import { OperatorError } from '../../runtime/errors.ts';
-import type { Damage } from '../damage.ts';
+import { type Damage, unopened } from '../damage.ts';
 
 /** Damage whose traces LevelDB will erase, a line to each, so that it is still reported afterwards. */
 export const NOTES_FILE = 'DAMAGE';
 const FATAL = 'fatal: ';
+const DESCRIPTOR_WAIT = { tries: 3000, ms: 20 };
 
 /** A store deletes files as it goes, so to be missing is no error. */
 export function ifMissing<Value>(value: Value): (error: NodeJS.ErrnoException) => Value {
@@ -17,22 +19,40 @@ export function ifMissing<Value>(value: Value): (error: NodeJS.ErrnoException) =
   };
 }
 
-export const namesIn = (folder: string): Promise<string[]> => readdir(folder).catch(ifMissing([]));
+/** Waits for up to a minute while the process or the system has no descriptor left. */
+export async function whenDescriptorIsFree<Result>(opening: () => Promise<Result>): Promise<Result> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await opening();
+    } catch (error) {
+      const { code } = error as NodeJS.ErrnoException;
+      if ((code !== 'EMFILE' && code !== 'ENFILE') || tries === DESCRIPTOR_WAIT.tries) throw error;
+      await sleep(DESCRIPTOR_WAIT.ms);
+    }
+  }
+}
+
+export const namesIn = (folder: string): Promise<string[]> =>
+  whenDescriptorIsFree(() => readdir(folder)).catch(ifMissing([]));
 
 export const fileIn = (folder: string, name: string): Promise<Buffer> =>
-  readFile(join(folder, name)).catch(ifMissing(Buffer.alloc(0)));
+  whenDescriptorIsFree(() => readFile(join(folder, name))).catch(ifMissing(Buffer.alloc(0)));
 
 /** Makes the names in a folder survive a power cut. */
 export async function flushFolder(folder: string): Promise<void> {
   // Windows cannot.
   if (process.platform === 'win32') return;
-  const handle = await open(folder);
+  const handle = await whenDescriptorIsFree(() => open(folder));
   await handle.sync().finally(() => handle.close());
 }
 
-/** A full disk takes part of a write, and reports nothing until the next. */
-export function checkWritten(written: number, bytes: number): void {
-  if (written < bytes) throw new Error(`The disk took only ${written} of ${bytes} bytes. It may be full.`);
+/** Makes a folder and those above it, if they are missing, so that they survive a power cut. */
+export async function makeFolder(folder: string): Promise<void> {
+  const firstMade = await mkdir(resolve(folder), { recursive: true });
+  if (firstMade === undefined) return;
+  for (let made = resolve(folder); made.length >= firstMade.length; made = dirname(made)) {
+    await flushFolder(dirname(made));
+  }
 }
 
 export async function readNotes(folder: string): Promise<Damage[]> {
@@ -47,10 +67,9 @@ export function addNote(folder: string, { what, isFatal }: Damage): Promise<void
 export function whyUnopened(folder: string, error: unknown): OperatorError {
   if (error instanceof OperatorError) return error;
   const cause = ((error as Error).cause ?? error) as NodeJS.ErrnoException;
+  if (cause.code !== 'LEVEL_LOCKED') return unopened(`The data folder ${folder}`, cause);
   return new OperatorError(
-    cause.code === 'LEVEL_LOCKED'
-      ? `The data folder ${folder} is locked: another broker is using it. Stop that one, or choose another with --data.`
-      : `The data folder ${folder} cannot be opened: ${cause.message}`,
+    `The data folder ${folder} is locked: another broker is using it. Stop that one, or choose another with --data.`,
   );
 }
 

@@ -1,14 +1,27 @@
-import { rm } from 'node:fs/promises';
-import { join } from 'node:path';
+import type { Alarm, Clock } from '../../runtime/clock.ts';
 import type { Damage } from '../damage.ts';
-import { numberAt, SHELF_BYTES } from '../keys.ts';
-import { byKey, type Entry, type WriteLog } from '../store.ts';
-import { fileIn, namesIn } from './folder.ts';
-import { isJournalFile, JournalFile, recordsIn } from './journal-file.ts';
-import { lostEnd, Marks, MarksFile, readMarks } from './marks.ts';
+import type { LoggedRecord, WriteLog } from '../store.ts';
+import { type Folder, readSpans, withFile } from './files.ts';
+import { isJournalFile, JournalFile, recordsIn, TAG_BYTES } from './journal-file.ts';
+import { lostEnd, MARKS_FILE_BYTES, Marks, MarksFile, readMarks } from './marks.ts';
+import type { Reserve } from './reserve.ts';
+import { SIZES, type Sizes } from './sizes.ts';
 
 // A file is written over only while it is about the size that the load needs, and the load goes on.
 const KEPT = { ms: 5000, leastUsedShare: 1 / 4, leastBytes: 1 << 20 };
+const LARGE_RECORD_BYTES = 4 << 20;
+
+export interface JournalFilesParts {
+  folder: Folder;
+  reserve: Reserve;
+  clock: Clock;
+  sizes: Sizes;
+  randomBytes(count: number): Buffer;
+  /** Hears of damage just before its traces go. */
+  note(damage: Damage): Promise<void>;
+  /** Hears that the files have grown, and may give the growing of the reserve that follows. */
+  onGrowth(): Promise<void> | undefined;
+}
 
 /**
  * The log, in files beside LevelDB's, so that a receipt waits for one flush and never for a compaction.
@@ -19,30 +32,45 @@ export class JournalFiles implements WriteLog {
   private current: Promise<JournalFile> | undefined;
   private beforeCut: Promise<JournalFile> | undefined;
   private spare: JournalFile | undefined;
-  private spareTimer: NodeJS.Timeout | undefined;
+  private spareTimer: Alarm | undefined;
   private marks: Marks | undefined;
   private lostEnd: Damage | undefined;
+  private isClosed = false;
+  private readonly folder: Folder;
 
-  /** `note` hears of damage just before its traces go. */
-  constructor(
-    private readonly folder: string,
-    private readonly note: (damage: Damage) => Promise<void>,
-  ) {}
+  constructor(private readonly parts: JournalFilesParts) {
+    this.folder = parts.folder;
+  }
+
+  get recoveryStepBytes(): number {
+    return this.parts.sizes.recoveryStepBytes;
+  }
 
   get bytes(): number {
-    return [...this.open].reduce((sum, { bytes }) => sum + bytes, 0);
+    let bytes = 0;
+    for (const file of this.open) bytes += file.bytes;
+    return bytes;
   }
 
-  async read(after: number): Promise<Entry[]> {
-    const { entries, damage } = await readJournalFiles(this.folder, after);
+  async read(after: number): Promise<LoggedRecord[]> {
+    const { folder } = this;
+    // A process that was killed may have left a record that is whole but not flushed, and a start may save part of it.
+    for (const name of await this.names()) await withFile(folder.openToWrite(name), (file) => file.flush());
+    const { records, damage } = await readJournalFiles(folder, after, this.parts.sizes.readBytes);
     this.lostEnd = damage;
-    return entries;
+    return records;
   }
 
-  async append(entry: Entry): Promise<void> {
+  async append(number: number, record: readonly Buffer[]): Promise<void> {
     this.current ??= this.nextFile();
-    await (await this.current).append(entry);
-    this.marks?.add(numberAt(entry[0], SHELF_BYTES));
+    const file = await this.current;
+    const bytesBefore = file.bytes;
+    await file.append(number, record);
+    this.marks?.add(number);
+    if (file.bytes === bytesBefore) return;
+    const growing = this.parts.onGrowth();
+    // The reserve keeps ahead of small records by itself.
+    if (file.bytes - bytesBefore >= LARGE_RECORD_BYTES) await growing;
   }
 
   cut(): void {
@@ -57,28 +85,37 @@ export class JournalFiles implements WriteLog {
     this.beforeCut = undefined;
     if (!file) return;
     const isUseful = file.usedBytes >= KEPT.leastUsedShare * (file.bytes - KEPT.leastBytes);
-    if (this.spare || !isUseful) return this.remove(file);
+    const hasRoom = (await this.folder.space()).freeBytes >= this.parts.reserve.mostBytes;
+    if (this.spare || !isUseful || !hasRoom || this.isClosed) return this.remove(file);
     file.usedBytes = 0;
     this.spare = file;
     // If it cannot be removed now, the next start does so.
-    this.spareTimer = setTimeout(() => this.remove(this.takeSpare()).catch(() => {}), KEPT.ms).unref();
+    this.spareTimer = this.parts.clock.after(KEPT.ms, () => this.remove(this.takeSpare()).catch(() => {}));
   }
 
   async close(): Promise<void> {
-    this.marks?.close();
+    this.isClosed = true;
+    await this.marks?.close();
     await Promise.allSettled([this.beforeCut, this.current]);
     await Promise.all([...this.open].map((file) => file.close()));
     await this.remove(this.takeSpare());
   }
 
+  private async names(): Promise<string[]> {
+    return (await this.folder.names()).filter(isJournalFile);
+  }
+
   private async dropRecovered(): Promise<void> {
-    if (this.lostEnd) await this.note(this.lostEnd);
-    for (const name of (await namesIn(this.folder)).filter(isJournalFile)) await rm(join(this.folder, name));
-    this.marks = new Marks(this.folder, MarksFile.journal);
+    if (this.lostEnd) await this.parts.note(this.lostEnd);
+    for (const name of await this.names()) await this.folder.remove(name);
+    this.marks = await Marks.open(this.folder, MarksFile.journal);
+    if (this.isClosed) await this.marks.close();
   }
 
   private async nextFile(): Promise<JournalFile> {
-    const file = this.takeSpare() ?? (await JournalFile.create(this.folder));
+    const file =
+      this.takeSpare() ??
+      (await JournalFile.create(this.folder, this.parts.randomBytes(TAG_BYTES), this.parts.reserve));
     this.open.add(file);
     return file;
   }
@@ -86,7 +123,7 @@ export class JournalFiles implements WriteLog {
   private takeSpare(): JournalFile | undefined {
     const { spare } = this;
     this.spare = undefined;
-    clearTimeout(this.spareTimer);
+    this.spareTimer?.cancel();
     return spare;
   }
 
@@ -94,22 +131,23 @@ export class JournalFiles implements WriteLog {
     if (!file) return;
     this.open.delete(file);
     await file.close();
-    await rm(join(this.folder, file.name), { force: true });
+    await this.folder.remove(file.name);
   }
 }
 
 /** The whole records numbered above `after`, in order, and whether any that were confirmed should follow them. */
 export async function readJournalFiles(
-  folder: string,
+  folder: Folder,
   after: number,
-): Promise<{ entries: Entry[]; damage: Damage | undefined }> {
-  const found = new Map<string, Buffer>();
-  for (const name of (await namesIn(folder)).filter(isJournalFile)) {
-    for (const [key, record] of recordsIn(name, await fileIn(folder, name), after)) found.set(key, record);
+  readBytes = SIZES.readBytes,
+): Promise<{ records: LoggedRecord[]; damage: Damage | undefined }> {
+  const found = new Map<number, LoggedRecord>();
+  for (const name of (await folder.names()).filter(isJournalFile)) {
+    for (const record of await recordsIn(folder, name, after, readBytes)) found.set(record.number, record);
   }
-  const entries = [...found].sort(byKey);
-  const [lastKey] = entries.at(-1) ?? [];
-  const last = lastKey ? numberAt(lastKey, SHELF_BYTES) : after;
-  const lost = readMarks(await fileIn(folder, MarksFile.journal)).filter(({ sequence }) => sequence > last);
-  return { entries, damage: lost.length > 0 ? lostEnd('the journal', lost) : undefined };
+  const records = [...found.values()].sort((a, b) => a.number - b.number);
+  const last = records.at(-1)?.number ?? after;
+  const [marks] = await readSpans(folder, MarksFile.journal, [{ at: 0, bytes: MARKS_FILE_BYTES }]);
+  const lost = readMarks(marks as Buffer).filter(({ sequence }) => sequence > last);
+  return { records, damage: lost.length > 0 ? lostEnd('the journal', lost) : undefined };
 }

@@ -1,8 +1,7 @@
-import { closeSync, openSync, writeSync } from 'node:fs';
-import { join } from 'node:path';
 import { CHECKSUM_BYTES, sealedInPlace, unsealed } from '../checksum.ts';
-import type { Damage } from '../damage.ts';
+import { type Damage, isDiskFull } from '../damage.ts';
 import { NUMBER_BYTES } from '../keys.ts';
+import type { File, Folder } from './files.ts';
 
 // A log that has lost its end looks like one that was never longer, so for each a file says how far it got.
 export const MarksFile = { level: 'CONFIRMED', journal: 'JOURNALED' } as const;
@@ -11,6 +10,7 @@ const MARK_BYTES = 2 * NUMBER_BYTES + CHECKSUM_BYTES;
 
 /** The file is a ring of this many marks, which fill one page. */
 const MARKS_KEPT = 256;
+export const MARKS_FILE_BYTES = MARKS_KEPT * MARK_BYTES;
 
 /** A write that was on disk at `time`, and its place in its log. */
 export interface Mark {
@@ -20,26 +20,37 @@ export interface Mark {
 
 /** Marks each write once it is on disk. The file is never flushed: after a power cut it may lag, but cannot lead. */
 export class Marks {
-  private file: number | undefined;
   private readonly mark = Buffer.alloc(MARK_BYTES);
   private count = 0;
 
-  constructor(folder: string, name: string) {
-    this.file = openSync(join(folder, name), 'w');
+  private constructor(private file: File | undefined) {}
+
+  /** Starts the file afresh. */
+  static async open(folder: Folder, name: string): Promise<Marks> {
+    const file = await folder.openToWrite(name);
+    await file.truncate(0).catch(async (error: unknown) => {
+      await file.close();
+      throw error;
+    });
+    return new Marks(file);
   }
 
-  // Copying a few bytes to a cached page takes less of the event loop than handing them to a thread would.
   add(sequence: number): void {
-    if (this.file === undefined) return;
     this.mark.writeUIntLE(sequence, 0, NUMBER_BYTES);
     this.mark.writeUIntLE(Date.now(), NUMBER_BYTES, NUMBER_BYTES);
     sealedInPlace(CHECKSUM_KEY, this.mark, 2 * NUMBER_BYTES);
-    writeSync(this.file, this.mark, 0, MARK_BYTES, (this.count++ % MARKS_KEPT) * MARK_BYTES);
+    try {
+      this.file?.writeSync([this.mark], (this.count++ % MARKS_KEPT) * MARK_BYTES);
+    } catch (error) {
+      // The file may lag, so a full disk is no reason to fail a write that is already safe.
+      if (!isDiskFull(error)) throw error;
+    }
   }
 
-  close(): void {
-    if (this.file !== undefined) closeSync(this.file);
+  async close(): Promise<void> {
+    const { file } = this;
     this.file = undefined;
+    await file?.close();
   }
 }
 

@@ -1,11 +1,12 @@
 import type { Damage } from '../damage.ts';
 import type { StoppedStore } from '../stopped-journal.ts';
-import type { Entry } from '../store.ts';
+import type { Entry, LoggedRecord } from '../store.ts';
 import { fileIn, readNotes } from './folder.ts';
 import { byKey, type Item } from './items.ts';
 import { readJournalFiles } from './journal-files.ts';
 import type { Table } from './manifest.ts';
 import { survey } from './survey.ts';
+import { SystemFolder } from './system-folder.ts';
 import { tableBlocks } from './table-file.ts';
 import { pagesWithValues } from './value-file.ts';
 
@@ -46,17 +47,18 @@ export class StoppedFolder implements StoppedStore {
   }
 
   async *pages(from: string): AsyncGenerator<Entry[]> {
-    for await (const stored of this.storedPages(from)) yield* pagesWithValues(this.folder, stored, PAGE.bytes);
+    for await (const stored of this.storedPages(from))
+      yield* pagesWithValues(new SystemFolder(this.folder), stored, PAGE.bytes);
   }
 
-  async readLog(after: number): Promise<Entry[]> {
-    const { entries, damage } = await readJournalFiles(this.folder, after);
+  async readLog(after: number): Promise<LoggedRecord[]> {
+    const { records, damage } = await readJournalFiles(new SystemFolder(this.folder), after);
     if (damage) this.found.set(damage.what, damage);
-    return entries;
+    return records;
   }
 
-  /** Only tables whose keys overlap are in memory together. */
-  private async *storedPages(from: string): AsyncGenerator<Entry[]> {
+  /** What LevelDB holds, pointers included. Only tables whose keys overlap are in memory together. */
+  async *storedPages(from: string): AsyncGenerator<Entry[]> {
     const waiting = this.tables.filter(({ keys }) => keys[1] >= from).reverse();
     const runs: Run[] = [];
     advance(runs, this.logged.values());

@@ -9,8 +9,10 @@ import type { ValueFiles } from './value-files.ts';
 // A sweep reads every pointer, so it waits until a share of the store is dead: a smaller one as the disk fills.
 const DEAD_SHARE = { usual: 1 / 2, least: 1 / 64 };
 const LEAST_FRESH_SHARE = 1 / 4;
-// Files that are mostly dead are emptied, once that would free so much, and such a share of all files.
-const SPARSE = { leastBytes: 8 << 20, leastShare: 1 / 4 };
+// Files that are mostly dead are emptied, once that would free this share of all files.
+const LEAST_SPARSE_SHARE = 1 / 4;
+// When space is short, files with even this much dead are emptied, until what stays dead is little beside the room.
+const URGENT = { leastDeadShare: 1 / 16, deadShareOfRoom: 1 / 8 };
 
 /** The bytes of one file. */
 interface Use {
@@ -31,6 +33,7 @@ export class Sweeper {
     private readonly db: Database,
     private readonly files: ValueFiles,
     private readonly rewrite: Rewrite,
+    private readonly leastSparseBytes: number,
   ) {}
 
   /** Counts more as dead, and sweeps if that makes it worth the work. */
@@ -42,24 +45,50 @@ export class Sweeper {
     this.deadBytes = { fresh: 0, left: await this.sweep(freeBytes) };
   }
 
+  /** Frees all that is worth freeing on a disk that is nearly full. `roomBytes` gives what may be written meanwhile. */
+  async sweepUrgently(roomBytes: () => Promise<number>): Promise<void> {
+    if (this.files.bytes === 0) return;
+    const kept = await this.removeUnused();
+    const deadShare = ({ live, dead }: Use): number => dead / (live + dead);
+    let sparse = kept.filter((use) => deadShare(use) >= URGENT.leastDeadShare);
+    sparse.sort((a, b) => deadShare(b) - deadShare(a));
+    let left = deadIn(kept);
+    for (let room = await roomBytes(); deadIn(sparse) > URGENT.deadShareOfRoom * room; room = await roomBytes()) {
+      const emptied = await this.emptyWithin(sparse, room);
+      if (emptied.length === 0) break;
+      left -= deadIn(emptied);
+      sparse = sparse.slice(emptied.length);
+    }
+    this.deadBytes = { fresh: 0, left };
+  }
+
   /** Gives the dead bytes that it leaves. */
   private async sweep(freeBytes: number): Promise<number> {
-    const { files } = this;
-    const uses = await this.countUses();
-    await files.remove(uses.filter(({ live }) => live === 0).map(({ file }) => file));
-    const kept = uses.filter(({ live }) => live > 0);
+    const kept = await this.removeUnused();
     const sparse = kept.filter(({ live, dead }) => live < dead);
-    if (deadIn(sparse) < Math.max(SPARSE.leastBytes, SPARSE.leastShare * files.bytes)) return deadIn(kept);
+    if (deadIn(sparse) < Math.max(this.leastSparseBytes, LEAST_SPARSE_SHARE * this.files.bytes)) return deadIn(kept);
+    return deadIn(kept) - deadIn(await this.emptyWithin(sparse, freeBytes));
+  }
 
-    let roomBytes = freeBytes / 2;
-    const emptied = sparse.filter(({ live }) => {
-      roomBytes -= live;
-      return roomBytes >= 0;
+  /** Gives the uses of the files that stay. */
+  private async removeUnused(): Promise<Use[]> {
+    const uses = await this.countUses();
+    await this.files.remove(uses.filter(({ live }) => live === 0).map(({ file }) => file));
+    return uses.filter(({ live }) => live > 0);
+  }
+
+  /** Empties and deletes as many of the first files as half of the room allows, and gives those. */
+  private async emptyWithin(uses: Use[], roomBytes: number): Promise<Use[]> {
+    let copiedBytes = 0;
+    const emptied = uses.filter(({ live }) => {
+      copiedBytes += live;
+      return copiedBytes <= roomBytes / 2;
     });
+    if (emptied.length === 0) return [];
     const numbers = new Set(emptied.map(({ file }) => file));
     await this.moveOutOf(numbers);
-    await files.remove(numbers);
-    return deadIn(kept) - deadIn(emptied);
+    await this.files.remove(numbers);
+    return emptied;
   }
 
   // Pointers to the present files can only go, so a scan that runs beside writes counts too many, never too few.

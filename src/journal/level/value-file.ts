@@ -1,8 +1,5 @@
-import { open, rm } from 'node:fs/promises';
-import { join } from 'node:path';
-import { NO_BYTES } from '../../frames/frame.ts';
 import type { Entry } from '../store.ts';
-import { checkWritten, flushFolder, ifMissing } from './folder.ts';
+import { type Folder, readSpans, withFile } from './files.ts';
 import { fileName } from './manifest.ts';
 import { type Pointer, readPointer, writePointer } from './pointer.ts';
 
@@ -11,7 +8,7 @@ export const VALUE_FILE = /^\d+\.values$/;
 // Reading past this much that is not wanted costs less than another read.
 const MOST_SKIPPED_BYTES = 16 << 10;
 
-export const pathOf = (folder: string, file: number): string => join(folder, fileName(file, 'values'));
+export const valueFileName = (file: number): string => fileName(file, 'values');
 
 /** Values that one read of a file gives, and the entries that are to get them. */
 interface Stretch extends Pointer {
@@ -19,33 +16,34 @@ interface Stretch extends Pointer {
 }
 
 /** Gives the entries with pointers in place of their values, once those would survive a power cut. */
-export async function writeValueFile(folder: string, file: number, entries: Entry[]): Promise<Entry[]> {
-  const handle = await open(pathOf(folder, file), 'wx');
+export async function writeValueFile(folder: Folder, file: number, entries: Entry[]): Promise<Entry[]> {
+  const name = valueFileName(file);
   try {
-    let at = 0;
-    const writing = handle.writev(entries.map(([, value]) => value));
-    const pointers = entries.map(([key, { length: bytes }]): Entry => {
-      at += bytes;
-      return [key, writePointer({ file, at: at - bytes, bytes })];
+    await withFile(folder.openToWrite(name), async (opened) => {
+      await opened.write(
+        entries.map(([, value]) => value),
+        0,
+      );
+      await opened.flush();
     });
-    checkWritten((await writing).bytesWritten, at);
-    await handle.datasync();
-    await flushFolder(folder);
-    return pointers;
+    await folder.flush();
   } catch (error) {
     // Each try on a full disk would otherwise keep what it could get.
-    await rm(pathOf(folder, file));
+    await folder.remove(name);
     throw error;
-  } finally {
-    await handle.close();
   }
+  let at = 0;
+  return entries.map(([key, { length: bytes }]): Entry => {
+    at += bytes;
+    return [key, writePointer({ file, at: at - bytes, bytes })];
+  });
 }
 
 /**
  * The entries with their values in place of pointers, as far as the one that passes `mostBytes`.
  * A value that is missing from its file comes short, and so fails its checksum.
  */
-export async function withValues(folder: string, stored: Entry[], mostBytes = Infinity): Promise<Entry[]> {
+export async function withValues(folder: Folder, stored: Entry[], mostBytes = Infinity): Promise<Entry[]> {
   const entries: Entry[] = [];
   const stretches: Stretch[] = [];
   for (let bytes = 0; entries.length < stored.length && bytes <= mostBytes; ) {
@@ -56,7 +54,7 @@ export async function withValues(folder: string, stored: Entry[], mostBytes = In
     if (pointer) extend(stretches, pointer).wanted.push([entry, pointer]);
   }
   for (const stretch of stretches) {
-    const read = await readStretch(folder, stretch);
+    const [read] = (await readSpans(folder, valueFileName(stretch.file), [stretch])) as [Buffer];
     for (const [entry, { at, bytes }] of stretch.wanted) {
       const value = read.subarray(at - stretch.at, at - stretch.at + bytes);
       // A copy, or one message that is kept would keep all its neighbours.
@@ -67,7 +65,7 @@ export async function withValues(folder: string, stored: Entry[], mostBytes = In
 }
 
 /** All of the entries, a page of about `pageBytes` at a time. */
-export async function* pagesWithValues(folder: string, stored: Entry[], pageBytes: number): AsyncGenerator<Entry[]> {
+export async function* pagesWithValues(folder: Folder, stored: Entry[], pageBytes: number): AsyncGenerator<Entry[]> {
   for (let done = 0; done < stored.length; ) {
     const page = await withValues(folder, stored.slice(done), pageBytes);
     done += page.length;
@@ -81,13 +79,4 @@ function extend(stretches: Stretch[], pointer: Pointer): Stretch {
   if (last && skipped >= 0 && skipped <= MOST_SKIPPED_BYTES) last.bytes += skipped + pointer.bytes;
   else stretches.push({ ...pointer, wanted: [] });
   return stretches.at(-1) as Stretch;
-}
-
-async function readStretch(folder: string, { file, at, bytes }: Pointer): Promise<Buffer> {
-  const handle = await open(pathOf(folder, file)).catch(ifMissing(undefined));
-  if (!handle) return NO_BYTES;
-  const { buffer, bytesRead } = await handle
-    .read(Buffer.allocUnsafe(bytes), 0, bytes, at)
-    .finally(() => handle.close());
-  return buffer.subarray(0, bytesRead);
 }

@@ -1,11 +1,8 @@
-import { rm, stat } from 'node:fs/promises';
 import { SHELF_BYTES } from '../keys.ts';
 import { byKey, type Entry, type Write } from '../store.ts';
-import { namesIn } from './folder.ts';
-import { pathOf, VALUE_FILE, writeValueFile } from './value-file.ts';
-
-// The least that is worth a pointer, a read of its own, and a file.
-const LEAST_BYTES = { value: 256, shelf: 32 << 10, file: 1 << 20 };
+import type { Folder } from './files.ts';
+import type { Sizes } from './sizes.ts';
+import { VALUE_FILE, valueFileName, writeValueFile } from './value-file.ts';
 
 /** The files that hold the bulk of a backlog, which LevelDB would copy again at each of its levels. */
 export class ValueFiles {
@@ -16,23 +13,24 @@ export class ValueFiles {
   private readonly readers = new Set<Promise<void>>();
 
   private constructor(
-    readonly folder: string,
+    readonly folder: Folder,
+    private readonly limits: Sizes,
     private readonly closing: AbortSignal,
   ) {}
 
-  static async open(folder: string, closing: AbortSignal): Promise<ValueFiles> {
-    const files = new ValueFiles(folder, closing);
-    const numbers = (await namesIn(folder))
+  static async open(folder: Folder, limits: Sizes, closing: AbortSignal): Promise<ValueFiles> {
+    const files = new ValueFiles(folder, limits, closing);
+    const numbers = (await folder.names())
       .filter((name) => VALUE_FILE.test(name))
       .map((name) => Number.parseInt(name, 10));
-    await Promise.all(numbers.map(async (file) => files.add(file, (await stat(pathOf(folder, file))).size)));
+    await Promise.all(numbers.map(async (file) => files.add(file, await folder.sizeOf(valueFileName(file)))));
     return files;
   }
 
   /** Moves the bulk of `writes` to a new file, and has `write` store what is left. One runs at a time. */
   async write(writes: readonly Write[], write: (rest: readonly Write[]) => Promise<void>): Promise<void> {
-    const { bulk, rest, bytes } = split(writes);
-    if (bytes < LEAST_BYTES.file) return write(writes);
+    const { bulk, rest, bytes } = split(writes, this.limits);
+    if (bytes < this.limits.leastValueFileBytes) return write(writes);
     const file = ++this.lastFile;
     await write(rest.concat(await writeValueFile(this.folder, file, bulk)));
     this.add(file, bytes);
@@ -54,10 +52,12 @@ export class ValueFiles {
   /** For files that nothing points to any more. */
   async remove(files: Iterable<number>): Promise<void> {
     await Promise.all(this.readers);
+    // The write that took the last pointer away can be read before its own flush of the folder has ended.
+    await this.folder.flush();
     for (const file of files) {
       // Once the store is closed, the number may be another file's.
       this.closing.throwIfAborted();
-      await rm(pathOf(this.folder, file), { force: true });
+      await this.folder.remove(valueFileName(file));
       this.bytes -= this.sizes.get(file) ?? 0;
       this.sizes.delete(file);
     }
@@ -71,12 +71,13 @@ export class ValueFiles {
 }
 
 /** The bulk is in key order, as it will be read. Many short queues are left to LevelDB, which sorts each together. */
-function split(writes: readonly Write[]): { bulk: Entry[]; rest: Write[]; bytes: number } {
+function split(writes: readonly Write[], limits: Sizes): { bulk: Entry[]; rest: Write[]; bytes: number } {
   const shelves = new Map<string, { entries: Entry[]; bytes: number }>();
   const rest: Write[] = [];
+  let allBytes = 0;
   for (const write of writes) {
     const [key, value] = write;
-    if (!value || value.length < LEAST_BYTES.value) {
+    if (!value || value.length < limits.leastValueBytes) {
       rest.push(write);
       continue;
     }
@@ -84,11 +85,12 @@ function split(writes: readonly Write[]): { bulk: Entry[]; rest: Write[]; bytes:
     const shelf = shelves.get(name) ?? { entries: [], bytes: 0 };
     if (shelf.entries.push(write as Entry) === 1) shelves.set(name, shelf);
     shelf.bytes += value.length;
+    allBytes += value.length;
   }
   const bulk: Entry[] = [];
   let bytes = 0;
   for (const shelf of shelves.values()) {
-    const isBulk = shelf.bytes >= LEAST_BYTES.shelf;
+    const isBulk = shelf.bytes >= limits.leastShelfBytes || allBytes >= limits.largeWriteBytes;
     for (const entry of shelf.entries) (isBulk ? bulk : rest).push(entry);
     if (isBulk) bytes += shelf.bytes;
   }

@@ -1,0 +1,210 @@
+import type { Clock } from '../../runtime/clock.ts';
+import { OneAtATime } from '../../runtime/one-at-a-time.ts';
+import type { Damage } from '../damage.ts';
+import { END } from '../keys.ts';
+import type { Entry, KeyRange, ReadLimit, Store, Write } from '../store.ts';
+import type { Database } from './database.ts';
+import type { Folder } from './files.ts';
+import { JournalFiles } from './journal-files.ts';
+import type { Reserve } from './reserve.ts';
+import type { Sizes } from './sizes.ts';
+import { Sweeper } from './sweeper.ts';
+import { pagesWithValues, withValues } from './value-file.ts';
+import { ValueFiles } from './value-files.ts';
+
+const SNAPSHOT_PAGE = { count: 2048, bytes: 2 << 20 };
+// Compacting rewrites what still lives in the range, so it waits until this share of the range is dead.
+const WORTHWHILE_SHARE = { usual: 1 / 3, urgent: 1 / 8 };
+// One compaction reads the four or five tables of LevelDB's first level, or else a dozen tables of 2 MiB.
+const COMPACTION = { writeBuffers: 5, moreBytes: 24 << 20 };
+// A start copies the logs, a compaction copies tables, and a sweep copies what lives in a few value files.
+const RESERVED = { perCopiedByte: 1.25, mostValueBytes: 32 << 20 };
+// What LevelDB adds to each key and value.
+const ENTRY_BYTES = 32;
+
+export interface FolderStoreParts {
+  folder: Folder;
+  db: Database;
+  reserve: Reserve;
+  clock: Clock;
+  sizes: Sizes;
+  randomBytes(count: number): Buffer;
+  /** Hears of damage just before its traces go. */
+  note(damage: Damage): Promise<void>;
+  /** Resolves if the store can no longer be trusted. The signal aborts when it closes. */
+  watch(closing: AbortSignal): Promise<Error>;
+}
+
+/** A data folder: LevelDB, with the log and the bulk of any backlog in plain files beside it. */
+export class FolderStore implements Store {
+  readonly log: JournalFiles;
+  readonly lost: Promise<Error>;
+  private readonly folder: Folder;
+  private readonly db: Database;
+  private readonly reserve: Reserve;
+  private readonly sweeper: Sweeper;
+  private readonly writing = new OneAtATime();
+  private growingReserve: Promise<void> | undefined;
+  private tableBytes = 0;
+  private snapshots = 0;
+
+  static async open(parts: FolderStoreParts): Promise<FolderStore> {
+    const closing = new AbortController();
+    const store = new FolderStore(parts, await ValueFiles.open(parts.folder, parts.sizes, closing.signal), closing);
+    await store.savedBytes();
+    return store;
+  }
+
+  private constructor(
+    parts: FolderStoreParts,
+    private readonly files: ValueFiles,
+    private readonly closing: AbortController,
+  ) {
+    this.folder = parts.folder;
+    this.db = parts.db;
+    this.reserve = parts.reserve;
+    this.sweeper = new Sweeper(parts.db, files, (read) => this.writeInTurn(read), parts.sizes.leastSparseBytes);
+    this.log = new JournalFiles({ ...parts, onGrowth: () => this.growReserve() });
+    this.lost = parts.watch(closing.signal);
+  }
+
+  isHeld(): boolean {
+    return true;
+  }
+
+  async write(writes: readonly Write[]): Promise<void> {
+    await this.writeInTurn(async () => writes);
+    await this.growReserve();
+  }
+
+  async read(range: KeyRange, limit: ReadLimit): Promise<Entry[]> {
+    const release = this.files.hold();
+    try {
+      return await withValues(this.folder, await this.db.read(range, limit), limit.bytes);
+    } finally {
+      release();
+    }
+  }
+
+  async get(keys: string[]): Promise<(Buffer | undefined)[]> {
+    const release = this.files.hold();
+    try {
+      const stored = await this.db.get(keys);
+      const found = keys.map((key, at): Write => [key, stored[at]]).filter((entry): entry is Entry => !!entry[1]);
+      const entries = (await withValues(this.folder, found)).reverse();
+      return stored.map((each) => each && entries.pop()?.[1]);
+    } finally {
+      release();
+    }
+  }
+
+  async *snapshot(): AsyncIterable<Entry[]> {
+    const release = this.files.hold();
+    this.snapshots++;
+    try {
+      for await (const stored of this.db.snapshot(SNAPSHOT_PAGE)) {
+        yield* pagesWithValues(this.folder, stored, SNAPSHOT_PAGE.bytes);
+      }
+    } finally {
+      this.snapshots--;
+      release();
+    }
+  }
+
+  async reclaim(range: KeyRange, deadBytes: number, isUrgent = false): Promise<boolean> {
+    // A snapshot keeps all that it can see.
+    if (this.snapshots > 0) return false;
+    const rangeBytes = await this.db.bytesIn(range);
+    if (deadBytes < (isUrgent ? WORTHWHILE_SHARE.urgent : WORTHWHILE_SHARE.usual) * rangeBytes) return false;
+    // A compaction that we ask for lasts while new tables keep coming, and starves LevelDB's own. Each round of it then
+    // rewrites all of a growing backlog. So under heavy writing it waits, unless most of the store is dead.
+    const { usedBytes, freeBytes } = await this.space();
+    const isMostlyDead = 2 * Math.min(deadBytes, rangeBytes + this.files.bytes) >= usedBytes;
+    if (this.db.isBusy && !isMostlyDead && !isUrgent) return false;
+    await this.reserve.withRoom(this.compactionBytes, () => this.db.compact(range));
+    if (!isUrgent) await this.sweeper.reclaim(deadBytes, await this.savedBytes(), freeBytes);
+    return true;
+  }
+
+  async sweep(): Promise<void> {
+    if (this.snapshots > 0) return;
+    await this.sweeper.sweepUrgently(async () => (await this.folder.space()).freeBytes + this.reserve.bytes);
+  }
+
+  async space(): Promise<{ usedBytes: number; freeBytes: number }> {
+    const usedBytes = (await this.savedBytes()) + this.db.bufferedBytes + this.log.bytes;
+    await this.trimReserve();
+    void this.growReserve();
+    const lackingBytes = Math.max(0, this.wantedReserveBytes - this.reserve.bytes);
+    return { usedBytes, freeBytes: Math.max(0, (await this.folder.space()).freeBytes - lackingBytes) };
+  }
+
+  close(): Promise<void> {
+    this.closing.abort();
+    return this.writing.run(async () => {
+      // The reserve is changed only while LevelDB's lock is held.
+      await this.growingReserve;
+      await this.log.close().finally(() => this.db.close());
+    });
+  }
+
+  /** What LevelDB may write at any moment, on its own thread. It cannot wait for room, and a failure ends it. */
+  private get compactionBytes(): number {
+    const { bufferedBytes, writeBufferBytes } = this.db;
+    const mostBytes = COMPACTION.writeBuffers * writeBufferBytes + COMPACTION.moreBytes;
+    return bufferedBytes + Math.min(this.tableBytes, mostBytes);
+  }
+
+  private get wantedReserveBytes(): number {
+    const copiedBytes = this.log.bytes + this.db.bufferedBytes + this.tableBytes;
+    const valueBytes = Math.min(this.files.bytes, RESERVED.mostValueBytes);
+    return this.reserve.sizeFor(RESERVED.perCopiedByte * copiedBytes + valueBytes);
+  }
+
+  /** Never rejects: if the disk is broken, the store's own writes say so. */
+  private growReserve(): Promise<void> | undefined {
+    const bytes = this.wantedReserveBytes;
+    if (bytes <= this.reserve.bytes || this.closing.signal.aborted) return;
+    this.growingReserve ??= this.reserve
+      .growTo(bytes, this.compactionBytes)
+      .catch(() => {})
+      .finally(() => {
+        this.growingReserve = undefined;
+      });
+    return this.growingReserve;
+  }
+
+  private async trimReserve(): Promise<void> {
+    const bytes = this.wantedReserveBytes;
+    if (this.reserve.bytes > 2 * bytes && !this.closing.signal.aborted) await this.reserve.shrinkTo(bytes);
+  }
+
+  private async savedBytes(): Promise<number> {
+    this.tableBytes = await this.db.bytesIn({ from: '\0', to: END });
+    return this.files.bytes + this.tableBytes;
+  }
+
+  private writeInTurn(decide: () => Promise<readonly Write[]>): Promise<void> {
+    return this.writing.run(async () => {
+      this.closing.signal.throwIfAborted();
+      const writes = await decide();
+      if (writes.length === 0) return;
+      let bytes = this.compactionBytes;
+      for (const [key, value] of writes) bytes += key.length + (value?.length ?? 0) + ENTRY_BYTES;
+      await this.reserve
+        .withRoom(bytes, () => this.files.write(writes, (rest) => this.writeKeys(rest)))
+        .catch((error: unknown) => {
+          // After one failed write LevelDB may confirm later ones and lose them.
+          this.closing.abort(error);
+          throw error;
+        });
+    });
+  }
+
+  private async writeKeys(writes: readonly Write[]): Promise<void> {
+    await this.db.write(writes);
+    // LevelDB 1.20 does not flush the name of a log that it has just begun, and on macOS its flush stops at the
+    // drive's cache. Node's flush of the folder does both.
+    await this.folder.flush();
+  }
+}

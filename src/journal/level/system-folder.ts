@@ -1,0 +1,80 @@
+import { constants, writevSync } from 'node:fs';
+import { type FileHandle, open, rm, stat, statfs } from 'node:fs/promises';
+import { join } from 'node:path';
+import { type File, type Folder, lengthOf } from './files.ts';
+import { flushFolder, ifMissing, namesIn, whenDescriptorIsFree } from './folder.ts';
+
+/** A real folder. */
+export class SystemFolder implements Folder {
+  constructor(private readonly path: string) {}
+
+  names(): Promise<string[]> {
+    return namesIn(this.path);
+  }
+
+  async sizeOf(name: string): Promise<number> {
+    return (await stat(join(this.path, name)).catch(ifMissing(undefined)))?.size ?? 0;
+  }
+
+  openToRead(name: string): Promise<File | undefined> {
+    return this.open(name, constants.O_RDONLY).catch(ifMissing(undefined));
+  }
+
+  openToWrite(name: string): Promise<File> {
+    return this.open(name, constants.O_WRONLY | constants.O_CREAT);
+  }
+
+  remove(name: string): Promise<void> {
+    return rm(join(this.path, name), { force: true });
+  }
+
+  flush(): Promise<void> {
+    return flushFolder(this.path);
+  }
+
+  async space(): Promise<{ freeBytes: number; totalBytes: number }> {
+    const { bavail, blocks, bsize } = await statfs(this.path);
+    return { freeBytes: bavail * bsize, totalBytes: blocks * bsize };
+  }
+
+  private async open(name: string, flags: number): Promise<File> {
+    return new SystemFile(await whenDescriptorIsFree(() => open(join(this.path, name), flags)));
+  }
+}
+
+class SystemFile implements File {
+  constructor(private readonly handle: FileHandle) {}
+
+  async read(at: number, bytes: number): Promise<Buffer> {
+    const { buffer, bytesRead } = await this.handle.read(Buffer.allocUnsafe(bytes), 0, bytes, at);
+    return buffer.subarray(0, bytesRead);
+  }
+
+  async write(parts: readonly Buffer[], at: number): Promise<void> {
+    checkWritten((await this.handle.writev(parts, at)).bytesWritten, parts);
+  }
+
+  writeSync(parts: readonly Buffer[], at: number): void {
+    checkWritten(writevSync(this.handle.fd, parts, at), parts);
+  }
+
+  truncate(bytes: number): Promise<void> {
+    return this.handle.truncate(bytes);
+  }
+
+  // On macOS libuv makes this an F_FULLFSYNC, which also empties the drive's cache.
+  flush(): Promise<void> {
+    return this.handle.datasync();
+  }
+
+  close(): Promise<void> {
+    return this.handle.close();
+  }
+}
+
+/** A full disk takes part of a write, and reports nothing until the next. */
+function checkWritten(written: number, parts: readonly Buffer[]): void {
+  const bytes = lengthOf(parts);
+  if (written === bytes) return;
+  throw Object.assign(new Error(`ENOSPC: the disk took only ${written} of ${bytes} bytes`), { code: 'ENOSPC' });
+}
