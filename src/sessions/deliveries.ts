@@ -3,6 +3,7 @@ import { plainDigits } from '../frames/frame.ts';
 import type { Setback } from '../policy/verdict.ts';
 import { BusyMap } from '../runtime/busy-map.ts';
 import type { Session } from './session.ts';
+import { AutoAck } from './subscriptions/auto-ack.ts';
 import type { Delivery } from './subscriptions/delivery.ts';
 
 /** The deliveries that one connection has yet to settle, by the names that an ACK may give them. */
@@ -12,11 +13,32 @@ export class Deliveries {
   private byNumber: BusyMap<number, Delivery> | undefined = undefined;
   /** Built only for a client that acknowledges by `message-id`. */
   private byMessageId: BusyMap<string, Delivery[]> | undefined = undefined;
+  private waitingAutoAcks: Set<AutoAck> | undefined = undefined;
 
   constructor(private readonly session: Session) {}
 
   get size(): number {
     return this.byNumber?.entries.size ?? 0;
+  }
+
+  /** For an `ack:auto` subscription, whose deliveries no ACK can name. */
+  newAutoAck(wake: () => void): AutoAck {
+    const { link, core } = this.session;
+    const { setbacks, services } = core.destinations;
+    const { journal, counters } = services;
+    this.waitingAutoAcks ??= new Set();
+    const charge = (bytes: number): void => this.charge(bytes);
+    return new AutoAck({ link, journal, setbacks, counters, waiting: this.waitingAutoAcks, charge, wake });
+  }
+
+  /** The client has answered a ping. */
+  confirm(): void {
+    for (const autoAck of this.waitingAutoAcks ?? []) autoAck.confirm();
+  }
+
+  /** Once the connection has ended, gives back the `ack:auto` messages whose write is still in progress. */
+  abandonWrites(): void {
+    for (const autoAck of this.waitingAutoAcks ?? []) autoAck.abandon();
   }
 
   nextNumber(): number {

@@ -1,5 +1,22 @@
 import type { Payload } from '../frames/payload.ts';
 
+/** A frame whose sender must learn what became of it. */
+export interface TrackedFrame {
+  /**
+   * The sender may change `queued` to `withdrawn`, and then the frame is never written. The link sets the others.
+   * - `writing`: the system may have taken some of it, or all.
+   * - `written`: the system has taken all of it.
+   * - `cut-off`: the connection broke while it was `writing`.
+   */
+  state: 'queued' | 'withdrawn' | 'writing' | 'written' | 'cut-off';
+  /** Asks for a ping behind it. */
+  readonly needsPong: boolean;
+  /** The number of that ping, once it is no longer `queued`. */
+  pingNumber: number;
+  /** It has become `written` or `cut-off`. Frames end in the order in which they were sent. */
+  writeEnded(): void;
+}
+
 /** A client's socket, as its session sees it. */
 export interface Link {
   readonly transport: 'tcp' | 'websocket';
@@ -13,14 +30,18 @@ export interface Link {
   readonly isDraining: boolean;
   /** The clock's `uptime` when it last wrote. */
   readonly lastSentAt: number;
+  /** The number of the latest ping that the client has answered, or 0 if it has answered none. */
+  readonly answeredPing: number;
   /** Sends a frame, which is `head`, then `payload`, then a NUL. */
-  send(head: string | Buffer, payload?: Payload): void;
+  send(head: string | Buffer, payload?: Payload, tracked?: TrackedFrame): void;
+  /** Starts no write until the function that this gives is called. */
+  hold(): () => void;
   beat(): void;
   /** Only a WebSocket has this. */
   ping?(): void;
   pause(): void;
   resume(): void;
-  /** Forgets the MESSAGE frames that are still unsent, and returns how many. */
+  /** Forgets the MESSAGE frames that are still unsent, before a close. Returns how many were not tracked. */
   dropMessages(): number;
   /** Sends what is pending and then `lastFrame`, and closes. */
   close(lastFrame?: string): void;

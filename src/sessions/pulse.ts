@@ -52,7 +52,7 @@ export class Pulse {
   }
 
   answeredPing(): void {
-    this.hasAnswered ||= this.session.link.isBrowser && this.pingedAt >= this.heardAt;
+    this.hasAnswered ||= this.session.link.isBrowser && this.pingedAt > this.heardAt;
   }
 
   private get giveUpAt(): number {

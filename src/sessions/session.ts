@@ -85,6 +85,8 @@ export class Session {
   /** Ends it with an ERROR, after the receipts that it is owed. `headers` are those of the frame at fault. */
   refuse(error: StompError, headers?: Headers, how = endingFor(error)): void {
     if (this.isOpen) this.end(how, this.report(error, headers));
+    // The store closes without waiting for a stalled socket.
+    if (error.code === 'shutting-down') this.deliveries.abandonWrites();
   }
 
   /** Ends it for holding too much, and frees that at once. */

@@ -3,13 +3,16 @@ import type { Duplex } from 'node:stream';
 import { NO_BYTES } from '../frames/frame.ts';
 import type { Payload } from '../frames/payload.ts';
 import type { Memory } from '../runtime/memory.ts';
+import type { TrackedFrame } from '../sessions/link.ts';
+import type { Pings } from './pings.ts';
 import { writeAtOnce } from './write-at-once.ts';
 
 const BATCH_BYTES = 256 * 1024;
 const MOST_COPIED_BODY_BYTES = 32 * 1024;
-const FRAME_OVERHEAD_BYTES = 56;
+const FRAME_OVERHEAD_BYTES = 72;
+const STRING_OVERHEAD_BYTES = 48;
 const MOST_PREFIX_BYTES = 10;
-const NUL = Buffer.of(0);
+const MOST_PING_BYTES = 18;
 
 /** Writes what goes before a frame of `size` bytes, and gives the index after it. */
 export type Framing = (into: Buffer, at: number, size: number, isText: boolean) => number;
@@ -20,8 +23,19 @@ const spareBuffers: (Buffer | undefined)[] = [];
 interface Unsent {
   readonly head: string | Buffer;
   readonly payload: Payload | undefined;
+  readonly tracked: TrackedFrame | undefined;
   readonly size: number;
+  /** Where it ends in the buffer that it was last encoded into. */
+  end: number;
   next: Unsent | undefined;
+}
+
+/** What the stream has been given, and the system has yet to take. */
+interface Write {
+  readonly tracked: TrackedFrame[];
+  frameBytes: number;
+  readonly keptBytes: number;
+  readonly large: Payload | undefined;
 }
 
 /** A socket's unsent frames. They stay shared with other sockets until this one can take them, many to a write. */
@@ -29,12 +43,13 @@ export class Outbox {
   pendingBytes = 0;
   private first: Unsent | undefined = undefined;
   private last: Unsent | undefined = undefined;
-  private unfinishedWrites = 0;
+  private unfinished: Write | undefined = undefined;
 
   constructor(
     private readonly socket: Duplex,
     private readonly memory: Memory,
     private readonly framing: Framing,
+    private readonly pings: Pings | undefined,
     private readonly onWritten: () => void,
   ) {}
 
@@ -43,12 +58,12 @@ export class Outbox {
   }
 
   get isWriting(): boolean {
-    return this.unfinishedWrites > 0;
+    return this.unfinished !== undefined;
   }
 
-  add(head: string | Buffer, payload: Payload | undefined): void {
+  add(head: string | Buffer, payload?: Payload, tracked?: TrackedFrame): void {
     const size = (typeof head === 'string' ? Buffer.byteLength(head) : head.length) + (payload?.size ?? 0) + 1;
-    const frame: Unsent = { head, payload, size, next: undefined };
+    const frame: Unsent = { head, payload, tracked, size, end: 0, next: undefined };
     if (this.last) this.last.next = frame;
     else this.first = frame;
     this.last = frame;
@@ -56,104 +71,167 @@ export class Outbox {
     this.count(frame, 1);
   }
 
-  /** Writes until the socket takes no more, or with `isLast` all that there is. */
-  write(isLast = false): void {
-    do this.writeBatch();
-    while (this.first && (isLast || this.socket.writableLength === 0));
+  /** Writes until the socket takes no more. */
+  write(): void {
+    while (this.first && !this.unfinished && this.socket.writable) {
+      if (isWithdrawn(this.first)) this.shift();
+      else this.writeBatch(this.first);
+    }
+    if (!this.unfinished) this.onWritten();
   }
 
-  /** Forgets the frames, or only those that are messages. Returns how many messages there were. */
+  /** Forgets the frames, or only those that are messages. Returns how many messages there were, tracked ones apart. */
   drop(which: 'all' | 'messages'): number {
-    let frame = this.first;
+    const kept: (string | Buffer)[] = [];
     let messages = 0;
-    this.first = undefined;
-    this.last = undefined;
-    for (; frame; frame = frame.next) {
-      this.pendingBytes -= frame.size;
-      this.count(frame, -1);
-      if (frame.payload) messages++;
-      else if (which === 'messages') this.add(frame.head, undefined);
+    while (this.first) {
+      const { head, payload, tracked } = this.shift();
+      if (!payload && which === 'messages') kept.push(head);
+      if (payload && !tracked) messages++;
     }
+    for (const head of kept) this.add(head);
     return messages;
   }
 
-  /** A large body ends a batch, and is written from where it lies. */
-  private writeBatch(): void {
+  /** For when the socket has closed. */
+  abandon(): void {
+    this.drop('all');
+    this.finishWrite('cut-off');
+  }
+
+  /** A frame with a large body goes alone, and the body is written from where it lies. */
+  private writeBatch(first: Unsent): void {
     const { socket } = this;
-    let frames = 0;
-    let bytes = 0;
-    let large: Payload | undefined;
-    for (let frame = this.first; frame && bytes < BATCH_BYTES && !large; frame = frame.next) {
-      if (frame.payload && frame.payload.rest.length > MOST_COPIED_BODY_BYTES) large = frame.payload;
+    const large = largeBodyOf(first);
+    let frames = 1;
+    let bytes = first.size - (large?.rest.length ?? 0);
+    let needsPong = first.tracked?.needsPong;
+    for (let frame = large ? undefined : first.next; frame && bytes < BATCH_BYTES; frame = frame.next) {
+      if (largeBodyOf(frame) || isWithdrawn(frame)) break;
+      needsPong ||= frame.tracked?.needsPong;
       bytes += frame.size;
       frames++;
     }
-    if (frames === 0) return;
-    const power = 32 - Math.clz32(bytes - (large?.rest.length ?? 0) + frames * MOST_PREFIX_BYTES);
+    const power = 32 - Math.clz32(bytes + frames * MOST_PREFIX_BYTES + MOST_PING_BYTES);
     const buffer = spareBuffers[power] ?? Buffer.allocUnsafeSlow(2 ** power);
-    spareBuffers[power] = undefined;
-    const end = this.encode(frames, buffer, large);
+    const ping = (needsPong && this.pings?.next()) || 0;
+    let end = this.addPing(buffer, this.encode(frames, buffer, large, ping), ping);
+    const taken = large ? undefined : writeAtOnce(socket, buffer, end);
 
-    if (large) {
-      socket.cork();
-      socket.write(buffer.subarray(0, end - 1));
-      socket.write(large.rest);
-      socket.write(NUL);
-      socket.uncork();
-    } else {
-      const taken = writeAtOnce(socket, buffer, end);
-      if (taken < end) socket.write(buffer.subarray(taken, end));
+    if (taken === undefined) {
+      if (large) {
+        socket.cork();
+        socket.write(buffer.subarray(0, first.end - 1));
+        socket.write(large.rest);
+        socket.write(buffer.subarray(first.end - 1, end));
+        socket.uncork();
+      } else {
+        socket.write(buffer.subarray(0, end));
+      }
+      spareBuffers[power] = socket.writableLength === 0 ? buffer : undefined;
+      // TLS keeps an encrypted copy.
+      const copiedBytes = 'encrypted' in socket ? end + (large?.rest.length ?? 0) : 0;
+      this.awaitWrite(frames, buffer.length + copiedBytes, large);
+      return;
     }
-    if (socket.writableLength === 0) {
-      spareBuffers[power] = buffer;
-      this.finish(bytes, large);
-    } else {
-      this.finishLater(bytes, large, buffer.length);
-    }
+
+    spareBuffers[power] = buffer;
+    for (; frames > 0 && (this.first as Unsent).end <= taken; frames--) endWrite(this.shift().tracked, 'written');
+    if (taken === end) return;
+    // The stream gets only the rest of one frame. So a stalled socket keeps little, and later frames can be withdrawn.
+    if (frames > 1) end = this.addPing(buffer, (this.first as Unsent).end, ping);
+    const rest = Buffer.allocUnsafeSlow(end - taken);
+    buffer.copy(rest, 0, taken, end);
+    socket.write(rest);
+    this.awaitWrite(Math.min(frames, 1), rest.length, undefined);
   }
 
-  // An empty write asks for the callback, which would cost every write that is taken at once a tick of its own.
-  private finishLater(bytes: number, large: Payload | undefined, keptBytes: number): void {
-    this.unfinishedWrites++;
-    this.socket.write(NO_BYTES, () => {
-      this.unfinishedWrites--;
-      this.memory.charge(-keptBytes);
-      this.finish(bytes, large);
-    });
-    this.memory.charge(keptBytes);
-  }
-
-  private finish(bytes: number, large: Payload | undefined): void {
-    this.pendingBytes -= bytes;
-    if (large) this.memory.share(large, -1);
-    this.onWritten();
-  }
-
-  /** Takes the first frames off the list. */
-  private encode(frames: number, into: Buffer, large: Payload | undefined): number {
-    let at = 0;
-    if (large) this.memory.share(large, 1);
+  /** Takes the frames that the stream has just been given off the list. */
+  private awaitWrite(frames: number, keptBytes: number, large: Payload | undefined): void {
+    const { socket, memory } = this;
+    const isOver = socket.writableLength === 0;
+    const write: Write = { tracked: [], frameBytes: 0, keptBytes: isOver ? 0 : keptBytes, large };
+    this.unfinished = write;
+    if (large) memory.share(large, 1);
     for (let left = frames; left > 0; left--) {
-      const frame = this.first as Unsent;
-      const { head, payload, size } = frame;
+      const { size, tracked } = this.shift();
+      write.frameBytes += size;
+      if (!tracked) continue;
+      tracked.state = 'writing';
+      write.tracked.push(tracked);
+    }
+    this.pendingBytes += write.frameBytes;
+    memory.charge(write.keptBytes);
+    if (isOver) {
+      this.finishWrite(socket.errored ? 'cut-off' : 'written');
+      return;
+    }
+    // An empty write asks for the callback, which would cost every write that is taken at once a tick of its own.
+    socket.write(NO_BYTES, (error) => {
+      this.finishWrite(error || socket.destroyed ? 'cut-off' : 'written');
+      this.onWritten();
+    });
+  }
+
+  private finishWrite(state: 'written' | 'cut-off'): void {
+    const write = this.unfinished;
+    if (!write) return;
+    this.unfinished = undefined;
+    this.pendingBytes -= write.frameBytes;
+    this.memory.charge(-write.keptBytes);
+    if (write.large) this.memory.share(write.large, -1);
+    for (const tracked of write.tracked) endWrite(tracked, state);
+  }
+
+  private encode(frames: number, into: Buffer, large: Payload | undefined, ping: number): number {
+    let at = 0;
+    for (let left = frames, frame = this.first as Unsent; left > 0; left--, frame = frame.next as Unsent) {
+      const { head, payload, tracked, size } = frame;
       at = this.framing(into, at, size, payload?.isText ?? true);
       at += typeof head === 'string' ? into.write(head, at) : copy(head, into, at);
       if (payload) at += copy(payload.start, into, at);
-      if (payload && payload !== large && payload.rest.length > 0) at += copy(payload.rest, into, at);
+      if (payload && !large && payload.rest.length > 0) at += copy(payload.rest, into, at);
       into[at++] = 0;
-      this.count(frame, -1);
-      this.first = frame.next;
-      // A frame that had grown old would keep all later ones from dying young.
-      frame.next = undefined;
+      frame.end = at;
+      if (tracked) tracked.pingNumber = ping;
     }
-    if (!this.first) this.last = undefined;
     return at;
   }
 
+  private addPing(into: Buffer, at: number, ping: number): number {
+    return ping > 0 && this.pings ? this.pings.write(into, at, ping) : at;
+  }
+
+  private shift(): Unsent {
+    const frame = this.first as Unsent;
+    this.first = frame.next;
+    if (!this.first) this.last = undefined;
+    // A frame that had grown old would keep all later ones from dying young.
+    frame.next = undefined;
+    this.pendingBytes -= frame.size;
+    this.count(frame, -1);
+    return frame;
+  }
+
   private count({ head, payload }: Unsent, sign: 1 | -1): void {
-    this.memory.charge(sign * (FRAME_OVERHEAD_BYTES + (typeof head === 'string' ? head.length : 0)));
+    const headBytes = typeof head === 'string' ? STRING_OVERHEAD_BYTES + head.length : 0;
+    this.memory.charge(sign * (FRAME_OVERHEAD_BYTES + headBytes));
     if (payload) this.memory.share(payload, sign);
   }
+}
+
+function endWrite(tracked: TrackedFrame | undefined, state: 'written' | 'cut-off'): void {
+  if (!tracked) return;
+  tracked.state = state;
+  tracked.writeEnded();
+}
+
+function isWithdrawn({ tracked }: Unsent): boolean {
+  return tracked?.state === 'withdrawn';
+}
+
+function largeBodyOf({ payload }: Unsent): Payload | undefined {
+  return payload && payload.rest.length > MOST_COPIED_BODY_BYTES ? payload : undefined;
 }
 
 function copy(bytes: Buffer, into: Buffer, at: number): number {

@@ -3,17 +3,18 @@ import type { Payload } from '../frames/payload.ts';
 import type { Alarm } from '../runtime/clock.ts';
 import type { Core } from '../sessions/core.ts';
 import type { Ending } from '../sessions/ending.ts';
-import type { Link } from '../sessions/link.ts';
+import type { Link, TrackedFrame } from '../sessions/link.ts';
 import type { Flushable } from '../sessions/output.ts';
 import type { Session } from '../sessions/session.ts';
 import { type Framing, Outbox } from './outbox.ts';
+import type { Pings } from './pings.ts';
 
 const DRAINING_BELOW_BYTES = 256 * 1024;
 // This much is written without waiting for the turn to end, so that a consumer keeps up with a sender who has a long one.
 const EARLY_WRITE_BYTES = 64 * 1024;
 const LEAST_FULL_BYTES = 4096;
 // Closing with input unread would reset the connection, and could cost the client its last frames.
-const LINGER_MS = 5000;
+export const LINGER_MS = 5000;
 
 /** What TCP and WebSocket links have in common: all but the framing. */
 export abstract class SocketLink implements Link, Flushable {
@@ -22,19 +23,24 @@ export abstract class SocketLink implements Link, Flushable {
   abstract readonly isBrowser: boolean;
   abstract readonly query: string;
   lastSentAt: number;
+  /** All that has come from the socket, framing and control frames included. */
+  bytesRead = 0;
   protected session!: Session;
   protected isClosed = false;
   private readonly outbox: Outbox;
   private isScheduled = false;
   private hasFilled = false;
+  private holds = 0;
+  private hasHungUp = false;
   private linger: Alarm | undefined = undefined;
 
   constructor(
     private readonly core: Core,
     protected readonly socket: Duplex,
     framing: Framing,
+    protected readonly pings?: Pings,
   ) {
-    this.outbox = new Outbox(socket, core.memory, framing, () => this.written());
+    this.outbox = new Outbox(socket, core.memory, framing, pings, () => this.written());
     this.lastSentAt = core.clock.uptime();
   }
 
@@ -46,13 +52,25 @@ export abstract class SocketLink implements Link, Flushable {
     return !this.hasFilled && this.isWritable;
   }
 
-  send(head: string | Buffer, payload?: Payload): void {
+  get answeredPing(): number {
+    return this.pings?.answered ?? 0;
+  }
+
+  send(head: string | Buffer, payload?: Payload, tracked?: TrackedFrame): void {
     if (this.isClosed) return;
-    this.outbox.add(head, payload);
+    this.outbox.add(head, payload, tracked);
     const isEarly = this.pendingBytes >= EARLY_WRITE_BYTES && !this.outbox.isWriting;
     if (isEarly && this.core.output.isAllowed()) this.write(this.core.clock.uptime());
     this.hasFilled ||= this.pendingBytes >= this.fullBytes;
     if (!this.isScheduled) this.schedule();
+  }
+
+  hold(): () => void {
+    this.holds++;
+    return () => {
+      this.holds--;
+      this.written();
+    };
   }
 
   flush(uptime: number): void {
@@ -62,7 +80,7 @@ export abstract class SocketLink implements Link, Flushable {
 
   beat(): void {
     this.lastSentAt = this.core.clock.uptime();
-    if (!this.outbox.isWriting && this.isWritable) this.writeBeat();
+    if (this.socket.writableLength === 0 && this.isWritable) this.writeBeat();
   }
 
   dropMessages(): number {
@@ -73,11 +91,9 @@ export abstract class SocketLink implements Link, Flushable {
     if (this.isClosed) return;
     this.isClosed = true;
     if (!this.core.output.isAllowed()) this.outbox.drop('all');
-    if (lastFrame) this.outbox.add(lastFrame, undefined);
-    if (this.isWritable) this.outbox.write(true);
-    this.outbox.drop('all');
-    this.hangUp();
+    if (lastFrame) this.outbox.add(lastFrame);
     this.linger = this.core.clock.after(LINGER_MS, () => this.socket.destroy());
+    this.written();
   }
 
   pause(): void {
@@ -89,8 +105,15 @@ export abstract class SocketLink implements Link, Flushable {
   }
 
   protected abstract get isWritable(): boolean;
+  protected abstract decode(chunk: Buffer): void;
   protected abstract writeBeat(): void;
   protected abstract hangUp(): void;
+
+  /** Every read of the socket passes through here. */
+  protected read(chunk: Buffer): void {
+    this.bytesRead += chunk.length;
+    this.decode(chunk);
+  }
 
   protected receive(bytes: Buffer): void {
     this.session.pulse.heard();
@@ -100,7 +123,8 @@ export abstract class SocketLink implements Link, Flushable {
   protected closed(how: Ending): void {
     this.isClosed = true;
     this.linger?.cancel();
-    this.outbox.drop('all');
+    this.hasHungUp = true;
+    this.outbox.abandon();
     this.session.linkClosed(how);
   }
 
@@ -112,7 +136,7 @@ export abstract class SocketLink implements Link, Flushable {
   }
 
   private write(uptime: number): void {
-    if (this.outbox.isWriting || !this.outbox.hasFrames || !this.isWritable) return;
+    if (this.outbox.isWriting || !this.outbox.hasFrames || this.holds > 0 || !this.isWritable) return;
     this.lastSentAt = uptime;
     this.outbox.write();
   }
@@ -123,10 +147,26 @@ export abstract class SocketLink implements Link, Flushable {
   }
 
   private written(): void {
-    if (this.outbox.isWriting || this.isClosed) return;
-    if (this.outbox.hasFrames && !this.isScheduled) this.schedule();
+    if (this.outbox.isWriting || this.holds > 0) return;
+    if (this.isClosed) {
+      this.finishClosing();
+      return;
+    }
+    if (this.outbox.hasFrames && !this.isScheduled && this.isWritable) this.schedule();
     if (!this.hasFilled || this.pendingBytes >= this.fullBytes) return;
     this.hasFilled = false;
     this.session.subscriptions.drained();
+  }
+
+  /** What is left stays in the outbox until the socket takes it, where it is shared, charged, and can be dropped. */
+  private finishClosing(): void {
+    if (this.hasHungUp) return;
+    if (this.outbox.hasFrames && this.isWritable) {
+      this.outbox.write();
+      return;
+    }
+    this.hasHungUp = true;
+    this.outbox.drop('all');
+    this.hangUp();
   }
 }

@@ -21,7 +21,7 @@ class TcpLink extends SocketLink {
 
   open(core: Core): void {
     this.socket
-      .on('data', (bytes: Buffer) => this.receive(bytes))
+      .on('data', (bytes: Buffer) => this.read(bytes))
       .on('end', () => this.session.intake.finish('lost'))
       .on('close', () => this.closed('lost'))
       .on('error', ignore);
@@ -30,6 +30,10 @@ class TcpLink extends SocketLink {
 
   protected get isWritable(): boolean {
     return this.socket.writable;
+  }
+
+  protected decode(chunk: Buffer): void {
+    this.receive(chunk);
   }
 
   protected writeBeat(): void {

@@ -1,8 +1,8 @@
-// The data frames of RFC 6455, section 5.2.
+// The frames of RFC 6455, section 5.2.
 
 const FINAL = 0x80;
 const RESERVED = 0x70;
-const OPCODE = { continuation: 0, text: 1, binary: 2, firstControl: 8 } as const;
+const OPCODE = { continuation: 0, text: 1, binary: 2, close: 8, ping: 9, pong: 10 } as const;
 const MASKED = 0x80;
 const MASK_BYTES = 4;
 const LENGTH = { mostInline: 125, in16Bits: 126, in64Bits: 127 } as const;
@@ -14,11 +14,19 @@ export function writeFrameHeader(into: Buffer, at: number, size: number, isText:
   return into.writeBigUInt64BE(BigInt(size), into.writeUInt8(LENGTH.in64Bits, at + 1));
 }
 
+export function writePing(into: Buffer, at: number, text: string): number {
+  into[at] = FINAL | OPCODE.ping;
+  into[at + 1] = text.length;
+  return at + 2 + into.write(text, at + 2, 'latin1');
+}
+
 export interface FrameListener {
   /** More of the byte stream, which may span messages of one type or be only part of one. */
   data(bytes: Buffer, isBinary: boolean): void;
-  /** A whole ping, pong or close frame, as it came. */
+  /** A whole ping or pong frame, as it came. */
   control(frame: Buffer): void;
+  /** A whole close frame, as it came, and its code if it has a body. Nothing follows. */
+  closing(frame: Buffer, code: number | undefined): void;
   /** What came is not WebSocket. Nothing follows. */
   broken(): void;
 }
@@ -35,7 +43,7 @@ export class FrameReader {
   private mask = 0;
   private isBinary = false;
   private isInMessage = false;
-  private isBroken = false;
+  private isOver = false;
 
   constructor(private readonly listener: FrameListener) {}
 
@@ -51,7 +59,7 @@ export class FrameReader {
       start = end;
     };
 
-    for (let at = 0; at < chunk.length && !this.isBroken; ) {
+    for (let at = 0; at < chunk.length && !this.isOver; ) {
       if (this.payloadLeft > 0) {
         const bytes = Math.min(this.payloadLeft, chunk.length - at);
         this.unmask(view, at, end, bytes);
@@ -63,11 +71,15 @@ export class FrameReader {
       const size = sizeOfStart(view, at);
       if (at + 1 < chunk.length && !this.isAllowed(view.getUint8(at), view.getUint8(at + 1))) {
         handOver();
-        this.isBroken = true;
+        this.isOver = true;
         this.listener.broken();
       } else if (at + size > chunk.length) {
-        this.unfinished = Buffer.from(chunk.subarray(at));
-      } else if (opcode >= OPCODE.firstControl) {
+        this.unfinished = ownCopyOf(chunk.subarray(at));
+      } else if (opcode === OPCODE.close) {
+        handOver();
+        this.isOver = true;
+        this.listener.closing(Buffer.from(chunk.subarray(at, at + size)), closeCodeOf(view, at));
+      } else if (opcode > OPCODE.close) {
         handOver();
         this.listener.control(Buffer.from(chunk.subarray(at, at + size)));
       } else {
@@ -85,7 +97,9 @@ export class FrameReader {
   private isAllowed(first: number, second: number): boolean {
     const opcode = first & 0x0f;
     if ((first & RESERVED) !== 0 || (second & MASKED) === 0) return false;
-    if (opcode >= OPCODE.firstControl) return (second & ~MASKED) <= LENGTH.mostInline;
+    if (opcode >= OPCODE.close) {
+      return opcode <= OPCODE.pong && (first & FINAL) !== 0 && (second & ~MASKED) <= LENGTH.mostInline;
+    }
     return this.isInMessage ? opcode === OPCODE.continuation : opcode === OPCODE.text || opcode === OPCODE.binary;
   }
 
@@ -112,10 +126,22 @@ export class FrameReader {
   }
 }
 
+// Buffer.from would keep a whole slab of the pool alive for as long as the client stalls.
+function ownCopyOf(bytes: Buffer): Buffer {
+  return Buffer.alloc(bytes.length, bytes);
+}
+
+/** A body too short for a code gives 0, which is no code that a client may send. */
+function closeCodeOf(view: DataView, at: number): number | undefined {
+  const length = view.getUint8(at + 1) & ~MASKED;
+  if (length === 0) return undefined;
+  return length < 2 ? 0 : view.getUint16(at + 2 + MASK_BYTES) ^ view.getUint16(at + 2);
+}
+
 /** How much of a frame must have come before it is read: its header, or all of it if it is a control frame. */
 function sizeOfStart(view: DataView, at: number): number {
   if (at + 1 === view.byteLength) return 2;
   const length = view.getUint8(at + 1) & ~MASKED;
-  if ((view.getUint8(at) & 0x0f) >= OPCODE.firstControl) return 2 + MASK_BYTES + length;
+  if ((view.getUint8(at) & 0x0f) >= OPCODE.close) return 2 + MASK_BYTES + length;
   return 2 + MASK_BYTES + (length === LENGTH.in64Bits ? 8 : length === LENGTH.in16Bits ? 2 : 0);
 }

@@ -3,33 +3,40 @@ import type { Duplex } from 'node:stream';
 import { WebSocket } from 'ws';
 import type { Core } from '../sessions/core.ts';
 import { clientAddress } from './guards.ts';
+import { Pings } from './pings.ts';
 import { SocketLink } from './socket-link.ts';
 import { type FrameListener, FrameReader, writeFrameHeader } from './websocket-frames.ts';
 
-const CLOSE_CODE = { normal: 1000, goingAway: 1001, protocolError: 1002, none: 1005 } as const;
+const CLOSE_CODE = { normal: 1000, goingAway: 1001, protocolError: 1002 } as const;
 // A reload is "going away", and a plain close() sends no code.
-const ORDERLY_CODES = new Set<number>([CLOSE_CODE.normal, CLOSE_CODE.goingAway, CLOSE_CODE.none]);
+const ORDERLY_CODES = new Set([CLOSE_CODE.normal, CLOSE_CODE.goingAway, undefined] as (number | undefined)[]);
+const MOST_UNSENT_PONGS = 16;
 
 export function acceptWebSocket(core: Core, webSocket: WebSocket, socket: Duplex, request: IncomingMessage): void {
   new WebSocketLink(core, webSocket, socket, request).open(core);
 }
 
-/** `ws` sees to the handshake, pings and closing. Data frames go straight to and from its socket, many at a time. */
+/** `ws` sees to the handshake and control frames. Data frames go straight to and from its socket, many at a time. */
 class WebSocketLink extends SocketLink implements FrameListener {
   readonly transport = 'websocket';
   readonly remoteAddress: string;
   readonly isBrowser: boolean;
   readonly query: string;
   private readonly handToWs: (frame: Buffer) => void;
+  private readonly reader = new FrameReader(this);
   private isBinary = false;
+  private isPingUnsent = false;
+  private unsentPongs = 0;
+  private owedPong: Buffer | undefined = undefined;
 
   constructor(
     core: Core,
     private readonly webSocket: WebSocket,
     socket: Duplex,
     request: IncomingMessage,
+    protected override readonly pings = new Pings(),
   ) {
-    super(core, socket, (into, at, size, isText) => writeFrameHeader(into, at, size, isText && !this.isBinary));
+    super(core, socket, (into, at, size, isText) => writeFrameHeader(into, at, size, isText && !this.isBinary), pings);
     this.remoteAddress = clientAddress(request);
     this.isBrowser = request.headers.origin !== undefined;
     this.query = request.url?.split('?')[1] ?? '';
@@ -38,15 +45,15 @@ class WebSocketLink extends SocketLink implements FrameListener {
 
   open(core: Core): void {
     const { socket } = this;
-    const reader = new FrameReader(this);
     socket
       .off('data', this.handToWs)
-      .on('data', (bytes: Buffer) => reader.read(bytes))
+      .on('data', (bytes: Buffer) => this.read(bytes))
       // What was still unread would otherwise go to ws.
-      .prependListener('close', () => socket.readableLength > 0 && reader.read(socket.read(socket.readableLength)));
+      .prependListener('close', () => socket.readableLength > 0 && this.read(socket.read(socket.readableLength)));
     this.webSocket
-      .on('pong', () => this.session.pulse.answeredPing())
-      .on('close', (code) => this.closed(ORDERLY_CODES.has(code) ? 'orderly' : 'lost'))
+      .on('ping', (payload) => this.pong(payload))
+      .on('pong', (payload) => this.receivePong(payload))
+      .on('close', () => this.closed('lost'))
       .on('error', () => this.session.intake.finish('lost'));
     this.session = core.accept(this);
   }
@@ -60,6 +67,11 @@ class WebSocketLink extends SocketLink implements FrameListener {
     this.handToWs.call(this.socket, frame);
   }
 
+  closing(frame: Buffer, code: number | undefined): void {
+    this.control(frame);
+    this.session.intake.finish(ORDERLY_CODES.has(code) ? 'orderly' : 'lost');
+  }
+
   broken(): void {
     this.webSocket.close(CLOSE_CODE.protocolError);
     this.socket.end();
@@ -67,11 +79,19 @@ class WebSocketLink extends SocketLink implements FrameListener {
   }
 
   ping(): void {
-    if (this.isWritable) this.webSocket.ping();
+    if (!this.isWritable || this.isPingUnsent) return;
+    this.isPingUnsent = true;
+    this.webSocket.ping(String(this.pings.next()), false, () => {
+      this.isPingUnsent = false;
+    });
   }
 
   protected get isWritable(): boolean {
-    return this.webSocket.readyState === WebSocket.OPEN;
+    return this.webSocket.readyState === WebSocket.OPEN && this.socket.writable;
+  }
+
+  protected decode(chunk: Buffer): void {
+    this.reader.read(chunk);
   }
 
   protected writeBeat(): void {
@@ -80,5 +100,22 @@ class WebSocketLink extends SocketLink implements FrameListener {
 
   protected hangUp(): void {
     this.webSocket.close(CLOSE_CODE.normal);
+  }
+
+  private receivePong(payload: Buffer): void {
+    this.session.pulse.answeredPing();
+    if (this.pings.answer(payload)) this.session.deliveries.confirm();
+  }
+
+  // RFC 6455, 5.5.3: of the pings that wait for an answer, only the latest needs one.
+  private pong(payload: Buffer): void {
+    this.owedPong = payload;
+    if (!this.isWritable || this.unsentPongs >= MOST_UNSENT_PONGS) return;
+    this.owedPong = undefined;
+    this.unsentPongs++;
+    this.webSocket.pong(payload, false, () => {
+      this.unsentPongs--;
+      if (this.owedPong) this.pong(this.owedPong);
+    });
   }
 }

@@ -11,7 +11,7 @@ function frame(opcode: number, payload: Buffer, fin = true, mask = Uint8Array.of
   return Buffer.concat(Sender.frame(payload, { opcode, fin, mask: true, readOnly: true, generateMask }));
 }
 
-type Event = [kind: 'text' | 'binary' | 'control' | 'broken', hex: string];
+type Event = [kind: 'text' | 'binary' | 'control' | 'close' | 'broken', hex: string];
 
 /** Joins neighbouring data of one type, since it may be handed over in any pieces. */
 function note(events: Event[], kind: Event[0], bytes: Buffer): void {
@@ -26,6 +26,7 @@ function eventsOf(stream: Buffer, sizes: number[]): Event[] {
   const reader = new FrameReader({
     data: (bytes, isBinary) => handed.push([isBinary ? 'binary' : 'text', bytes]),
     control: (bytes) => handed.push(['control', bytes]),
+    closing: (_, code) => handed.push(['close', Buffer.from(String(code))]),
     broken: () => handed.push(['broken', Buffer.of()]),
   });
   for (let at = 0, turn = 0; at < stream.length; turn++) {
@@ -42,7 +43,7 @@ const mask = fc.uint8Array({ minLength: 4, maxLength: 4 });
 const payload = (size: fc.Arbitrary<number>) =>
   fc.tuple(size, fc.uint8Array({ minLength: 1 })).map(([length, pattern]) => Buffer.alloc(length, pattern));
 const control = fc
-  .tuple(fc.constantFrom(OPCODE.close, OPCODE.ping, OPCODE.pong), payload(fc.nat(125)), mask)
+  .tuple(fc.constantFrom(OPCODE.ping, OPCODE.pong), payload(fc.nat(125)), mask)
   .map(([opcode, bytes, key]) => frame(opcode, bytes, true, key));
 const fragment = fc.record({
   bytes: payload(fc.oneof({ arbitrary: fc.nat(20), weight: 5 }, fc.constantFrom(125, 126, 127, 65_535, 65_536))),
@@ -80,7 +81,8 @@ const [NOTHING, HELLO] = [Buffer.of(), Buffer.from('hello')];
 test.each<[string, Buffer[]]>([
   ['no mask', [Buffer.of(0x81, 1, 65)]],
   ...[0x40, 0x20, 0x10].map((bit) => [`the reserved bit ${bit}`, [Buffer.of(0x81 | bit, 0x80, 0, 0, 0, 0)]]),
-  ...[3, 7].map((opcode) => [`the opcode ${opcode}`, [frame(opcode, HELLO)]]),
+  ['a fragment of a ping', [frame(OPCODE.ping, HELLO, false)]],
+  ...[3, 7, 11, 15].map((opcode) => [`the opcode ${opcode}`, [frame(opcode, HELLO)]]),
   ['a continuation of nothing', [frame(OPCODE.continuation, HELLO)]],
   ['a message inside another', [frame(OPCODE.text, NOTHING, false), frame(OPCODE.text, HELLO)]],
   ['a control frame of over 125 bytes', [frame(OPCODE.ping, Buffer.alloc(126))]],
@@ -91,5 +93,16 @@ test.each<[string, Buffer[]]>([
       ['text', HELLO.toString('hex')],
       ['broken', ''],
     ]);
+  }
+});
+
+test.each([
+  [1001, Buffer.of(3, 233, 65)],
+  [undefined, NOTHING],
+  [0, Buffer.of(3)],
+])('after a close frame whose code reads as %s, nothing more is read', (code, body) => {
+  const stream = Buffer.concat([frame(OPCODE.close, body), frame(OPCODE.pong, HELLO), frame(OPCODE.text, HELLO)]);
+  for (const size of [1, 3, 1000]) {
+    expect(eventsOf(stream, [size])).toEqual([['close', Buffer.from(String(code)).toString('hex')]]);
   }
 });

@@ -77,6 +77,9 @@ export interface Subscription {
 }
 
 export interface Delivery {
+  /** When the socket was given its frame, and when it had taken all of it. */
+  offeredAt?: Moment;
+  writtenAt?: Moment;
   at: Moment;
   subscription: Subscription;
   headers: Record<string, string>;

@@ -30,7 +30,13 @@ export class Peer {
     this.socket = client.resume();
     this.witness = new Witness(connection, world.history);
     const guard = (check: () => void) => host.isDead(connection.term) || world.guard(check);
-    tap(host.accept(server), server, guard, (frame) => this.hear(frame));
+    tap(
+      host.accept(server),
+      server,
+      guard,
+      (frame) => this.hear(frame),
+      (frame, step) => this.witness.note(frame, step),
+    );
     this.write('CONNECT', { 'accept-version': '1.2', login: USER, 'client-id': CLIENT_ID, ...fields });
   }
 

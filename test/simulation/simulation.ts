@@ -1,3 +1,4 @@
+import { LINGER_MS } from '../../src/transports/socket-link.ts';
 import { check } from './checks/check.ts';
 import { checkNothingIsLeft, checkStoreIsWhole } from './checks/leftovers.ts';
 import { type History, Violation } from './history.ts';
@@ -78,6 +79,11 @@ class Run {
       for (const transaction of [...peer.witness.transactions.keys()]) peer.confirm('COMMIT', { transaction });
     }
     await this.acknowledgeUntilQuiet();
+    // A connection that ended in the middle of a write keeps that write's ack:auto messages while it lingers.
+    if (history.deliveries.some(({ offeredAt, writtenAt }) => offeredAt && !writtenAt)) {
+      await this.world.pass(LINGER_MS);
+      await this.acknowledgeUntilQuiet();
+    }
     history.calmAt = history.now();
   }
 

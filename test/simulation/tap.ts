@@ -1,4 +1,4 @@
-import type { Link } from '../../src/sessions/link.ts';
+import type { Link, TrackedFrame } from '../../src/sessions/link.ts';
 import type { MemorySocket } from '../support/socket-pair.ts';
 import type { Received } from '../support/wire.ts';
 import { Violation } from './history.ts';
@@ -9,44 +9,62 @@ const NUL = Buffer.of(0);
 /**
  * Hears each frame when the broker commits to it. On the socket it may show much later, or never, and by then a
  * message may rightly be with someone else. What does reach the socket must be those frames, in that order.
+ * `progress` is told when the socket is given a frame, and when it has taken it.
  */
 export function tap(
   link: Link,
   socket: MemorySocket,
   guard: (check: () => void) => void,
   hear: (frame: Received) => void,
+  progress: (frame: Received, step: 'offeredAt' | 'writtenAt') => void,
 ): void {
   const send = link.send.bind(link);
   const close = link.close.bind(link);
   const dropMessages = link.dropMessages.bind(link);
   const write = socket.write.bind(socket) as (...given: unknown[]) => boolean;
-  let unwritten: Received[] = [];
+  const writev = socket._writev.bind(socket);
+  const offered: Received[] = [];
+  let unwritten: { frame: Received; tracked?: TrackedFrame }[] = [];
+  let tracked: TrackedFrame | undefined;
 
   const readSent = frameReader((frame) => {
-    unwritten.push(frame);
+    unwritten.push({ frame, tracked });
     hear(frame);
   });
   const readWritten = frameReader(({ head, bytes }) => {
-    const due = unwritten.shift();
+    while (unwritten[0]?.tracked?.state === 'withdrawn') unwritten.shift();
+    const due = unwritten.shift()?.frame;
     if (due?.head !== head || !due.bytes.equals(bytes)) throw new Violation('changed', `the socket got ${head}`);
+    offered.push(due);
+    progress(due, 'offeredAt');
   });
+  const readTaken = frameReader(() => progress(offered.shift() as Received, 'writtenAt'));
   const sent = (head: string | Buffer, ...rest: Buffer[]) =>
     guard(() => readSent(Buffer.concat([Buffer.from(head), ...rest, NUL])));
 
-  link.send = (head, payload) => {
+  link.send = (head, payload, given) => {
+    tracked = given;
     sent(head, ...(payload ? [payload.start, payload.rest] : []));
-    send(head, payload);
+    tracked = undefined;
+    send(head, payload, given);
   };
   link.close = (lastFrame) => {
     if (lastFrame) sent(lastFrame);
     close(lastFrame);
   };
   link.dropMessages = () => {
-    unwritten = unwritten.filter(({ command }) => command !== 'MESSAGE');
+    unwritten = unwritten.filter(({ frame }) => frame.command !== 'MESSAGE');
     return dropMessages();
   };
   socket.write = (chunk, ...rest: unknown[]) => {
     guard(() => readWritten(Buffer.from(chunk)));
     return write(chunk, ...rest);
+  };
+  socket._writev = (chunks, done) => {
+    const bytes = Buffer.concat(chunks.map(({ chunk }) => chunk));
+    writev(chunks, (error) => {
+      if (!error) guard(() => readTaken(bytes));
+      done(error);
+    });
   };
 }

@@ -15,6 +15,7 @@ import { bodyOf } from './stream.ts';
 export class Witness {
   readonly subscriptions = new Map<string, Subscription>();
   readonly transactions = new Map<string, Unit>();
+  private readonly deliveries = new WeakMap<Received['headers'], Delivery>();
   private readonly unconfirmed: { request: Request; receipt: Fields[string] }[] = [];
 
   constructor(
@@ -60,6 +61,11 @@ export class Witness {
     if (command === 'RECEIPT') this.confirm(headers['receipt-id']);
     if (command === 'ERROR' && headers['receipt-id']) this.refuse(headers['receipt-id']);
     if (command === 'MESSAGE') this.deliver(frame);
+  }
+
+  note({ headers }: Received, step: 'offeredAt' | 'writtenAt'): void {
+    const delivery = this.deliveries.get(headers);
+    if (delivery) delivery[step] = this.history.now();
   }
 
   private unit(name: string, alone: Request | undefined): Unit {
@@ -149,6 +155,7 @@ export class Witness {
       throw new Violation('changed', `${what} is not as it was sent`);
     }
     const delivery = { at: history.now(), subscription, headers, send };
+    this.deliveries.set(headers, delivery);
     subscription.deliveries.push(delivery);
     history.deliveries.push(delivery);
     if (headers['reply-to']) history.replyAddresses.set(headers['reply-to'], send.request.connection);

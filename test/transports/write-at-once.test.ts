@@ -29,5 +29,9 @@ test('nothing overtakes what the stream holds, goes below TLS, or goes to a clos
   held.writer.cork();
   held.writer.write('first');
   const sockets = [held.writer, new TLSSocket(secure.writer, { isServer: true }), closed.writer.destroy()];
-  expect(sockets.map((socket) => writeAtOnce(socket, Buffer.from('second'), 6))).toEqual([0, 0, 0]);
+  expect(sockets.map((socket) => writeAtOnce(socket, Buffer.from('second'), 6))).toEqual([
+    undefined,
+    undefined,
+    undefined,
+  ]);
 });

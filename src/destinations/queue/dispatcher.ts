@@ -5,6 +5,7 @@ import { EVERYTHING } from '../selection.ts';
 import type { Services } from '../services.ts';
 import { Cursor } from './cursor.ts';
 import { Groups } from './groups.ts';
+import { HandOver } from './hand-over.ts';
 import type { Lane, Queue } from './queue.ts';
 import type { Queued } from './queued.ts';
 import { type Consumer, Seat } from './seat.ts';
@@ -100,14 +101,16 @@ export class Dispatcher {
     if (last) while (this.serve(last));
   }
 
-  /** Returns whether a consumer has taken and settled a message that is not in the queue, and that nothing is ahead of. */
+  /** Returns whether a consumer has taken a message that is not in the queue, and that nothing is ahead of. */
   handOver(message: Message): boolean {
     const { queue, cursors } = this;
     const isPlain = cursors.size === 1 && this.exclusive.length === 0 && !queue.definition.isPaused;
     if (!isPlain || queue.tally.messages > 0 || this.groups.isGrouped(message) || message.hasExpired(this.services.now))
       return false;
     const cursor = cursors.get(EVERYTHING.text);
-    if (!cursor?.nextSeat()?.consumer.takeAndSettle(message)) return false;
+    const seat = cursor?.nextSeat();
+    if (!cursor || !seat?.consumer.takeHandOver(new HandOver(queue, this.services.journal.nextId(), message)))
+      return false;
     cursor.endTurn();
     queue.enqueued++;
     queue.dequeued++;

@@ -1,6 +1,6 @@
-import type { Message } from '../message.ts';
 import type { Selection } from '../selection.ts';
 import type { Cursor } from './cursor.ts';
+import type { HandOver } from './hand-over.ts';
 import type { Queue } from './queue.ts';
 import type { Queued } from './queued.ts';
 
@@ -14,7 +14,7 @@ export interface Consumer {
   readonly hasRoom: boolean;
   take(entry: Queued): void;
   /** Returns false, and does nothing, if it would have to keep the message or be acknowledged. */
-  takeAndSettle(message: Message): boolean;
+  takeHandOver(handOver: HandOver): boolean;
   /** Asks it to call `seat.resume` once it is ready. */
   whenReady(seat: Seat): void;
   queueDeleted(seat: Seat): void;

@@ -33,6 +33,8 @@ export function connect(session: Session, { headers }: Frame): Promise<void> | u
     if (core.access !== access) session.login.recheck();
     if (!session.isOpen) return;
     const heartBeat = `${sendEveryMs},${expectEveryMs}`;
+    // Its pong then comes before any SUBSCRIBE, and shows that ack:auto can wait for this client's pongs.
+    link.ping?.();
     session.send('CONNECTED', { version, session: session.id, 'heart-beat': heartBeat, server: SERVER, refusals });
     session.pulse.start(sendEveryMs, expectEveryMs);
   };

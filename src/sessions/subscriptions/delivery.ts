@@ -3,7 +3,7 @@ import type { Queued } from '../../destinations/queue/queued.ts';
 import type { Transaction } from '../transactions.ts';
 import type { Subscription } from './subscription.ts';
 
-const DELIVERY_BYTES = 200;
+export const DELIVERY_BYTES = 200;
 
 /** A message that has been sent, and is not yet settled. */
 export class Delivery {

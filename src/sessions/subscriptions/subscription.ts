@@ -1,4 +1,5 @@
 import type { Message } from '../../destinations/message.ts';
+import type { HandOver } from '../../destinations/queue/hand-over.ts';
 import type { Queued } from '../../destinations/queue/queued.ts';
 import type { Consumer, Seat } from '../../destinations/queue/seat.ts';
 import type { Selection } from '../../destinations/selection.ts';
@@ -10,6 +11,7 @@ import type { Alarm } from '../../runtime/clock.ts';
 import { StompError } from '../../runtime/errors.ts';
 import type { Ending } from '../ending.ts';
 import type { Session } from '../session.ts';
+import type { AutoAck } from './auto-ack.ts';
 import { Backlog } from './backlog.ts';
 import { Delivery } from './delivery.ts';
 import { Heads } from './heads.ts';
@@ -25,6 +27,8 @@ export class Subscription implements Consumer, Listener {
   hasEnded = false;
   readonly sources = new Sources(this);
   readonly unsettled = new Unsettled(this);
+  /** Undefined until it has taken a queue's message under `ack:auto`. */
+  autoAck: AutoAck | undefined = undefined;
   private readonly services: Services;
   private readonly version: Version;
   private readonly heads: Heads;
@@ -76,10 +80,10 @@ export class Subscription implements Consumer, Listener {
     else this.send(message, entry);
   }
 
-  takeAndSettle(message: Message): boolean {
+  takeHandOver(handOver: HandOver): boolean {
     if (this.terms.ack !== 'auto' || this.waiting?.length) return false;
-    this.send(message, undefined);
-    this.services.counters.acknowledged++;
+    this.services.counters.delivered++;
+    this.sendWithoutAck(handOver.message, false, handOver);
     return true;
   }
 
@@ -125,21 +129,18 @@ export class Subscription implements Consumer, Listener {
 
   send(message: Message, entry: Queued | undefined): void {
     const { session, heads } = this;
-    const payload = message.payload.in(this.version);
     const { counters } = this.services;
     const isRedelivery = entry ? entry.queue.isRedelivery(entry) : message.isRedelivered;
     counters.delivered++;
     if (isRedelivery && entry) counters.redelivered++;
     if (this.terms.ack === 'auto') {
-      session.link.send(heads.withoutAck(message, isRedelivery), payload);
-      if (entry) counters.acknowledged++;
-      entry?.queue.remove(entry);
+      this.sendWithoutAck(message, isRedelivery, entry);
       return;
     }
     const delivery = new Delivery(session.deliveries.nextNumber(), this, entry, message);
     session.deliveries.add(delivery);
     this.unsettled.add(delivery);
-    session.link.send(heads.withAck(message, isRedelivery, delivery), payload);
+    session.link.send(heads.withAck(message, isRedelivery, delivery), message.payload.in(this.version));
     if (!entry) return;
     entry.queue.markSent(entry);
     if (this.isSuspect(entry)) this.solitude?.begin(delivery);
@@ -164,10 +165,18 @@ export class Subscription implements Consumer, Listener {
     this.hasEnded = true;
     this.eager = undefined;
     this.memoryAlarm?.cancel();
+    this.autoAck?.end(how);
     this.sources.leaveAll();
     this.solitude?.end();
     this.unsettled.end(how);
     this.waiting?.clear();
+  }
+
+  private sendWithoutAck(message: Message, isRedelivery: boolean, entry: Queued | HandOver | undefined): void {
+    const { link, deliveries } = this.session;
+    if (entry) this.autoAck ??= deliveries.newAutoAck(this.wake.bind(this));
+    const tracked = entry && this.autoAck?.track(entry);
+    link.send(this.heads.withoutAck(message, isRedelivery), message.payload.in(this.version), tracked);
   }
 
   private resume(): void {
@@ -183,7 +192,9 @@ export class Subscription implements Consumer, Listener {
   /** Whether one more message could be sent after `ahead` others. */
   private hasPlace(ahead: number): boolean {
     if (!this.session.link.isDraining || this.solitude?.lone) return false;
-    const { size, bytes } = this.unsettled.unacknowledged;
+    const { autoAck, unsettled } = this;
+    const size = autoAck?.unconfirmedCount ?? unsettled.unacknowledged.size;
+    const bytes = autoAck?.unconfirmedBytes ?? unsettled.unacknowledged.bytes;
     if (size + ahead >= this.terms.prefetch) return false;
     if (bytes <= this.services.memory.spareBytes / 2) return true;
     this.memoryAlarm ??= this.lookAgainLater();

@@ -16,7 +16,7 @@ export class Unsettled {
   constructor(private readonly subscription: Subscription) {}
 
   get size(): number {
-    return this.unacknowledged.size + this.inTransactions.size;
+    return this.unacknowledged.size + this.inTransactions.size + (this.subscription.autoAck?.size ?? 0);
   }
 
   add(delivery: Delivery): void {

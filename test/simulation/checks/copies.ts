@@ -36,7 +36,9 @@ export function copiesIn(history: History): Copy[] {
     ),
   );
   for (const delivery of history.deliveries) {
-    if (delivery.subscription.kind === 'queue') file(delivery, bySend[delivery.send.label]);
+    const { kind, fields } = delivery.subscription;
+    // Under ack:auto, what never reached the socket must return as if it had not been sent.
+    if (kind === 'queue' && (fields.ack !== 'auto' || delivery.offeredAt)) file(delivery, bySend[delivery.send.label]);
   }
   return bySend.flat();
 }

@@ -32,13 +32,15 @@ export class Evidence {
     for (const { id, send } of this.copies) if (id && isPersistent(send)) this.applied.add(send.unit);
   }
 
-  mayBeAcknowledged({ subscription, settlement }: Delivery): boolean {
-    return subscription.fields.ack === 'auto' || (settlement?.verb === 'ACK' && mayApply(settlement.unit));
+  mayBeAcknowledged({ subscription, settlement, writtenAt }: Delivery): boolean {
+    if (subscription.fields.ack === 'auto') return writtenAt !== undefined;
+    return settlement?.verb === 'ACK' && mayApply(settlement.unit);
   }
 
   isAcknowledged(delivery: Delivery): boolean {
-    const { subscription, settlement, at } = delivery;
-    if (subscription.fields.ack === 'auto') return this.isSaved(subscription.request, at);
+    const { subscription, settlement, writtenAt } = delivery;
+    if (subscription.fields.ack === 'auto')
+      return writtenAt !== undefined && this.isSaved(subscription.request, writtenAt);
     if (settlement?.verb !== 'ACK' || !this.applied.has(settlement.unit)) return false;
     // A COMMIT goes through only if what it names is still held.
     if (settlement.unit.isTransaction && settlement.deliveries.at(-1) === delivery) return true;
@@ -59,6 +61,7 @@ export class Evidence {
   mayHaveFailed(delivery: Delivery): boolean {
     const { settlement, subscription } = delivery;
     const { end } = subscription.request.connection;
+    if (subscription.fields.ack === 'auto') return false;
     if (settlement?.verb === 'NACK' || settlement?.unit.abort || this.plan.ackTimeout > 0) return true;
     if (end?.how === 'by the broker') return false;
     if (settlement?.unit.isTransaction) return true;

@@ -8,6 +8,12 @@ export interface Bug {
 
 export const BUGS: Bug[] = [
   {
+    name: 'ack:auto settles a message that was never written',
+    file: 'sessions/subscriptions/auto-ack.ts',
+    right: 'else entry.queue.putBack(entry);',
+    wrong: 'else entry.queue.remove(entry);',
+  },
+  {
     name: 'a receipt goes out before the flush',
     file: 'sessions/session.ts',
     right: 'this.owedReceipts++;\n    this.core.journal.afterFlush(',

@@ -1,0 +1,166 @@
+import Denque from 'denque';
+import type { Counters } from '../../destinations/counters.ts';
+import { HandOver } from '../../destinations/queue/hand-over.ts';
+import type { Queued } from '../../destinations/queue/queued.ts';
+import type { Setbacks } from '../../destinations/setbacks.ts';
+import type { Journal } from '../../journal/journal.ts';
+import { type Ending, RETURNED } from '../ending.ts';
+import type { Link, TrackedFrame } from '../link.ts';
+import { DELIVERY_BYTES } from './delivery.ts';
+
+export interface AutoAckContext {
+  readonly link: Pick<Link, 'answeredPing' | 'hold'>;
+  readonly journal: Pick<Journal, 'afterFlush'>;
+  readonly setbacks: Setbacks;
+  readonly counters: Counters;
+  /** Those of this connection that wait for a pong, or have ended in the middle of a write. */
+  readonly waiting: Set<AutoAck>;
+  charge(bytes: number): void;
+  /** The prefetch has room again. */
+  wake(): void;
+}
+
+/** The frame of one message from a queue. */
+class AutoDelivery implements TrackedFrame {
+  state: TrackedFrame['state'] = 'queued';
+  pingNumber = 0;
+
+  constructor(
+    private readonly autoAck: AutoAck,
+    /** Undefined once nothing is left to settle or to return. */
+    public entry: Queued | HandOver | undefined,
+    readonly needsPong: boolean,
+    readonly memoryBytes: number,
+  ) {}
+
+  writeEnded(): void {
+    this.autoAck.writeEnded(this);
+  }
+}
+
+/**
+ * Settles what one `ack:auto` subscription takes from queues. A message is settled when the system has taken its frame,
+ * or, if it is stored and the client answers pings, at the pong that follows. Until then it can still return.
+ */
+export class AutoAck {
+  /** How many need a pong and have not had it. The prefetch limits these. */
+  unconfirmedCount = 0;
+  unconfirmedBytes = 0;
+  /** Both are in the order of sending, in which a link also writes. */
+  private readonly unwritten = new Denque<AutoDelivery>();
+  private readonly awaitingPong = new Denque<AutoDelivery>();
+  private hasEnded = false;
+
+  constructor(private readonly context: AutoAckContext) {}
+
+  get size(): number {
+    return this.unwritten.length + this.awaitingPong.length;
+  }
+
+  /** Gives what to send with the message's frame. */
+  track(entry: Queued | HandOver): TrackedFrame {
+    const { message, queue } = entry;
+    const needsPong = this.context.link.answeredPing > 0 && queue.isDurable(message);
+    const delivery = new AutoDelivery(this, entry, needsPong, DELIVERY_BYTES + (needsPong ? message.record.length : 0));
+    if (!(entry instanceof HandOver)) queue.markSent(entry);
+    this.unwritten.push(delivery);
+    this.count(delivery, 1);
+    return delivery;
+  }
+
+  writeEnded(delivery: AutoDelivery): void {
+    const { link, journal, waiting } = this.context;
+    if (this.hasEnded) {
+      if (!delivery.entry) return;
+      this.unwritten.shift();
+      if (delivery.state === 'written') this.settle(delivery);
+      else this.giveBack(delivery);
+      if (this.unwritten.length > 0) return;
+      waiting.delete(this);
+      // The receipt for the UNSUBSCRIBE or DISCONNECT comes next, and says that this is on disk.
+      journal.afterFlush(link.hold());
+    } else if (delivery.state === 'written') {
+      this.unwritten.shift();
+      if (delivery.needsPong && delivery.pingNumber > link.answeredPing) this.awaitPong(delivery);
+      else this.settle(delivery);
+    }
+  }
+
+  /** Settles all that was written before the ping that the client has just answered. */
+  confirm(): void {
+    const { awaitingPong } = this;
+    const { link, waiting } = this.context;
+    while ((awaitingPong.peekFront()?.pingNumber ?? Infinity) <= link.answeredPing) {
+      this.settle(awaitingPong.shift() as AutoDelivery);
+    }
+    if (this.size === 0) waiting.delete(this);
+  }
+
+  /** Call this while the subscription is still at its queues, so that an empty one is not removed first. */
+  end(how: Ending): void {
+    const { unwritten, awaitingPong, context } = this;
+    this.hasEnded = true;
+    for (const delivery of takeAll(awaitingPong)) {
+      if (how === 'orderly') this.settle(delivery);
+      else this.giveBack(delivery);
+    }
+    for (const delivery of takeAll(unwritten)) {
+      if (delivery.entry instanceof HandOver) delivery.entry = delivery.entry.enqueue();
+      // A write cannot be called back, so its outcome decides.
+      const awaitsWrite = delivery.state === 'writing' && (how === 'orderly' || !delivery.needsPong);
+      if (awaitsWrite && delivery.entry) unwritten.push(delivery);
+      else this.giveBack(delivery);
+    }
+    if (unwritten.length > 0) context.waiting.add(this);
+    else context.waiting.delete(this);
+  }
+
+  /** After `end`, for when the store will close before the write in progress ends. */
+  abandon(): void {
+    for (const delivery of takeAll(this.unwritten)) this.giveBack(delivery);
+    this.context.waiting.delete(this);
+  }
+
+  private awaitPong(delivery: AutoDelivery): void {
+    const entry = delivery.entry as Queued;
+    entry.queue.acknowledgeForNow(entry);
+    if (this.awaitingPong.push(delivery) === 1) this.context.waiting.add(this);
+  }
+
+  private settle(delivery: AutoDelivery): void {
+    const entry = this.release(delivery);
+    entry?.queue.remove(entry);
+    this.context.counters.acknowledged++;
+    if (delivery.needsPong) this.context.wake();
+  }
+
+  private giveBack(delivery: AutoDelivery): void {
+    const entry = this.release(delivery);
+    const mayHaveArrived = delivery.state !== 'queued';
+    if (!mayHaveArrived) delivery.state = 'withdrawn';
+    if (!entry) return;
+    if (mayHaveArrived || entry.queue.definition.isDeleted) this.context.setbacks.suffer(entry, RETURNED);
+    else entry.queue.putBack(entry);
+  }
+
+  /** Gives its entry, if it has one in a queue. */
+  private release(delivery: AutoDelivery): Queued | undefined {
+    const { entry } = delivery;
+    delivery.entry = undefined;
+    this.count(delivery, -1);
+    return entry instanceof HandOver ? undefined : entry;
+  }
+
+  private count({ needsPong, memoryBytes }: AutoDelivery, sign: 1 | -1): void {
+    this.context.charge(sign * memoryBytes);
+    if (!needsPong) return;
+    this.unconfirmedCount += sign;
+    this.unconfirmedBytes += sign * memoryBytes;
+  }
+}
+
+function takeAll(deliveries: Denque<AutoDelivery>): AutoDelivery[] {
+  const all = deliveries.toArray();
+  deliveries.clear();
+  return all;
+}
