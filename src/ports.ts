@@ -4,6 +4,7 @@ import { HttpProtocol } from './admin/http-protocol.ts';
 import { Attachment } from './transports/attachment.ts';
 import type { Certificates, ListenerName } from './transports/certificates.ts';
 import { Listener, type Protocol } from './transports/listener.ts';
+import { socketsOfProcess } from './transports/sockets.ts';
 import { tcpProtocol } from './transports/tcp-protocol.ts';
 import { webSocketProtocol } from './transports/websocket-protocol.ts';
 
@@ -18,6 +19,8 @@ const LINGER_MS = 1000;
 
 /** All the ways into one broker. */
 export class Ports {
+  /** How many clients the process's file descriptors allow to be logged in. Undefined where there is no limit. */
+  readonly maxSockets: number | undefined;
   private readonly listeners: Partial<Record<ListenerName, Listener>> = {};
   private readonly http: HttpProtocol;
   private readonly attachment: Attachment | undefined;
@@ -28,14 +31,17 @@ export class Ports {
     attachTo: AttachTo | undefined,
   ) {
     const { settings } = context;
-    this.http = new HttpProtocol(context);
-    this.attachment = attachTo && new Attachment(context, attachTo.server, attachTo.path);
-    const protocols: Protocol[] = [webSocketProtocol(context), tcpProtocol(context), this.http];
+    const sockets = socketsOfProcess();
+    this.maxSockets = Number.isFinite(sockets.maxLogins) ? sockets.maxLogins : undefined;
+    this.http = new HttpProtocol(context, sockets);
+    this.attachment = attachTo && new Attachment(context, sockets, attachTo.server, attachTo.path);
+    const protocols: Protocol[] = [webSocketProtocol(context, sockets), tcpProtocol(context, sockets), this.http];
     for (const protocol of protocols) {
       const { name } = protocol;
       const { port } = settings[name];
       const host = name === 'http' ? settings.http.host : settings.host;
-      if (port !== false) this.listeners[name] = new Listener(context, protocol, host, port, certificates[name]);
+      if (port !== false)
+        this.listeners[name] = new Listener(context, sockets, protocol, host, port, certificates[name]);
     }
   }
 

@@ -4,7 +4,8 @@ import type { Certificate } from '../transports/certificates.ts';
 import { clientAddress } from '../transports/guards.ts';
 import type { Handshakes } from '../transports/handshakes.ts';
 import type { Protocol } from '../transports/listener.ts';
-import { answerHealth, answerText } from '../transports/plain-http.ts';
+import { answerHealth, answerText, pathOf } from '../transports/plain-http.ts';
+import type { Sockets } from '../transports/sockets.ts';
 import { createWebServer } from '../transports/web-server.ts';
 import type { AdminContext } from './context.ts';
 import { httpRefusal } from './guard.ts';
@@ -24,7 +25,10 @@ export class HttpProtocol implements Protocol {
   private readonly closing = new AbortController();
   private routes: Promise<Routes> | undefined;
 
-  constructor(private readonly context: AdminContext) {
+  constructor(
+    private readonly context: AdminContext,
+    private readonly sockets: Sockets,
+  ) {
     this.refusals = new RefusalLog(context);
     this.rates = new Rates(context);
   }
@@ -32,6 +36,7 @@ export class HttpProtocol implements Protocol {
   createServer(certificate: Certificate | undefined, handshakes: Handshakes): Server {
     const server = createWebServer(certificate, handshakes).on('request', (request, response) => {
       handshakes.finish(request.socket);
+      this.sockets.renew(request.socket, () => isBeingServed(request, response));
       this.answer(request, response).catch((error: Error) => {
         this.context.log.error({ err: error }, 'an HTTP request failed');
         response.destroy();
@@ -62,4 +67,9 @@ export class HttpProtocol implements Protocol {
       await (await this.routes)(request, response);
     }
   }
+}
+
+/** The API answers a stranger at once, so a whole request that it is still working on, or streaming to, has logged in. */
+function isBeingServed(request: IncomingMessage, response: ServerResponse): boolean {
+  return request.complete && !response.writableEnded && pathOf(request).startsWith('/api/');
 }

@@ -36,6 +36,8 @@ export interface Link {
   send(head: string | Buffer, payload?: Payload, tracked?: TrackedFrame): void;
   /** Starts no write until the function that this gives is called. */
   hold(): () => void;
+  /** Call this as the client logs in. Throws a StompError if the process has too few file descriptors left. */
+  admit(): void;
   beat(): void;
   /** Only a WebSocket has this. */
   ping?(): void;

@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import type { Alarm } from '../runtime/clock.ts';
 import type { BrokerView } from './broker-view.ts';
+import type { Sockets } from './sockets.ts';
 
 // Room for a large site's pages to reconnect all at once.
 const MAX_HANDSHAKES = 16_384;
@@ -20,6 +21,7 @@ export class Handshakes {
   constructor(
     private readonly broker: Pick<BrokerView, 'clock' | 'settings'>,
     private readonly secure: boolean,
+    private readonly sockets: Sockets,
   ) {}
 
   begin(socket: Socket): void {
@@ -34,7 +36,8 @@ export class Handshakes {
   }
 
   finish(socket: Socket): void {
-    this.remove(this.keyOf(socket));
+    const accepted = this.remove(this.keyOf(socket));
+    if (accepted) this.sockets.replace(accepted, socket);
   }
 
   dropAll(): void {

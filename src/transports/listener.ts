@@ -1,10 +1,11 @@
-import { isIPv6, type Server } from 'node:net';
+import { isIPv6, type Server, type Socket } from 'node:net';
 import { Server as TlsServer } from 'node:tls';
 import { RefusalLog } from '../runtime/refusal-log.ts';
 import { bind, portOf } from './bind.ts';
 import type { BrokerView } from './broker-view.ts';
 import type { Certificate, ListenerName } from './certificates.ts';
 import { Handshakes } from './handshakes.ts';
+import { MADE_WAY, type Sockets } from './sockets.ts';
 
 /** What is spoken on a port. */
 export interface Protocol {
@@ -22,6 +23,7 @@ export class Listener {
 
   constructor(
     private readonly broker: BrokerView,
+    private readonly sockets: Sockets,
     readonly protocol: Protocol,
     private readonly host: string,
     private port: number,
@@ -38,11 +40,11 @@ export class Listener {
   }
 
   async open(): Promise<void> {
-    const handshakes = new Handshakes(this.broker, this.certificate !== undefined);
+    const handshakes = new Handshakes(this.broker, this.certificate !== undefined, this.sockets);
     this.handshakes = handshakes;
     const { name } = this.protocol;
     const servers = await bind(name, this.host, this.port, () =>
-      this.protocol.createServer(this.certificate, handshakes),
+      this.protocol.createServer(this.certificate, handshakes).on('connection', (socket) => this.accepted(socket)),
     );
     this.servers = servers;
     this.port = portOf(servers[0]);
@@ -73,6 +75,11 @@ export class Listener {
     const closing = this.servers.splice(0).map((server) => new Promise((resolve) => server.close(resolve)));
     this.handshakes?.dropAll();
     await Promise.all(closing);
+  }
+
+  private accepted(socket: Socket): void {
+    this.sockets.count(socket);
+    if (!this.sockets.enter(socket)) this.refusals.note(MADE_WAY, undefined);
   }
 }
 

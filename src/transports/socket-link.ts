@@ -1,6 +1,7 @@
 import type { Duplex } from 'node:stream';
 import type { Payload } from '../frames/payload.ts';
 import type { Alarm } from '../runtime/clock.ts';
+import { StompError } from '../runtime/errors.ts';
 import type { Core } from '../sessions/core.ts';
 import type { Ending } from '../sessions/ending.ts';
 import type { Link, TrackedFrame } from '../sessions/link.ts';
@@ -8,6 +9,7 @@ import type { Flushable } from '../sessions/output.ts';
 import type { Session } from '../sessions/session.ts';
 import { type Framing, Outbox } from './outbox.ts';
 import type { Pings } from './pings.ts';
+import { DESCRIPTOR_CURE, type Sockets } from './sockets.ts';
 
 const DRAINING_BELOW_BYTES = 256 * 1024;
 // This much is written without waiting for the turn to end, so that a consumer keeps up with a sender who has a long one.
@@ -37,6 +39,7 @@ export abstract class SocketLink implements Link, Flushable {
   constructor(
     private readonly core: Core,
     protected readonly socket: Duplex,
+    private readonly sockets: Sockets | undefined,
     framing: Framing,
     protected readonly pings?: Pings,
   ) {
@@ -65,6 +68,13 @@ export abstract class SocketLink implements Link, Flushable {
     if (!this.isScheduled) this.schedule();
   }
 
+  admit(): void {
+    const { sockets } = this;
+    if (!sockets || sockets.logIn(this.socket)) return;
+    const message = `The broker has all the connections that its file descriptors allow, ${sockets.maxLogins}. ${DESCRIPTOR_CURE}`;
+    throw new StompError('too-many-connections', message);
+  }
+
   hold(): () => void {
     this.holds++;
     return () => {
@@ -90,6 +100,7 @@ export abstract class SocketLink implements Link, Flushable {
   close(lastFrame?: string): void {
     if (this.isClosed) return;
     this.isClosed = true;
+    this.sockets?.logOut(this.socket);
     if (!this.core.output.isAllowed()) this.outbox.drop('all');
     if (lastFrame) this.outbox.add(lastFrame);
     this.linger = this.core.clock.after(LINGER_MS, () => this.socket.destroy());

@@ -1,11 +1,12 @@
 import type { Duplex } from 'node:stream';
 import type { Core } from '../sessions/core.ts';
 import { SocketLink } from './socket-link.ts';
+import type { Sockets } from './sockets.ts';
 
 type ClientSocket = Duplex & { remoteAddress?: string | undefined };
 
-export function acceptTcp(core: Core, socket: ClientSocket): void {
-  new TcpLink(core, socket).open(core);
+export function acceptTcp(core: Core, socket: ClientSocket, sockets?: Sockets): void {
+  new TcpLink(core, socket, sockets).open(core);
 }
 
 class TcpLink extends SocketLink {
@@ -14,8 +15,8 @@ class TcpLink extends SocketLink {
   readonly query = '';
   readonly remoteAddress: string;
 
-  constructor(core: Core, socket: ClientSocket) {
-    super(core, socket, noFraming);
+  constructor(core: Core, socket: ClientSocket, sockets: Sockets | undefined) {
+    super(core, socket, sockets, noFraming);
     this.remoteAddress = socket.remoteAddress ?? '';
   }
 

@@ -4,6 +4,7 @@ import { WebSocketServer } from 'ws';
 import { RefusalLog } from '../runtime/refusal-log.ts';
 import type { BrokerView } from './broker-view.ts';
 import { clientAddress, webSocketRefusal } from './guards.ts';
+import type { Sockets } from './sockets.ts';
 import { acceptWebSocket } from './websocket-link.ts';
 
 const SUBPROTOCOLS = ['v12.stomp', 'v11.stomp', 'v10.stomp', 'stomp'];
@@ -19,7 +20,10 @@ export class Upgrades {
     handleProtocols: (offered) => SUBPROTOCOLS.find((name) => offered.has(name)) ?? false,
   });
 
-  constructor(private readonly broker: BrokerView) {
+  constructor(
+    private readonly broker: BrokerView,
+    private readonly sockets?: Sockets,
+  ) {
     this.refusals = new RefusalLog(broker);
   }
 
@@ -32,7 +36,9 @@ export class Upgrades {
     } else if (!core) {
       refuseUpgrade(socket, 503, `The broker is not serving (${state}). Try again shortly.`);
     } else {
-      this.webSockets.handleUpgrade(request, socket, head, (ws) => acceptWebSocket(core, ws, socket, request));
+      this.webSockets.handleUpgrade(request, socket, head, (ws) =>
+        acceptWebSocket(core, ws, socket, request, this.sockets),
+      );
     }
   }
 }

@@ -5,6 +5,7 @@ import type { Core } from '../sessions/core.ts';
 import { clientAddress } from './guards.ts';
 import { Pings } from './pings.ts';
 import { SocketLink } from './socket-link.ts';
+import type { Sockets } from './sockets.ts';
 import { type FrameListener, FrameReader, writeFrameHeader } from './websocket-frames.ts';
 
 const CLOSE_CODE = { normal: 1000, goingAway: 1001, protocolError: 1002 } as const;
@@ -12,8 +13,14 @@ const CLOSE_CODE = { normal: 1000, goingAway: 1001, protocolError: 1002 } as con
 const ORDERLY_CODES = new Set([CLOSE_CODE.normal, CLOSE_CODE.goingAway, undefined] as (number | undefined)[]);
 const MOST_UNSENT_PONGS = 16;
 
-export function acceptWebSocket(core: Core, webSocket: WebSocket, socket: Duplex, request: IncomingMessage): void {
-  new WebSocketLink(core, webSocket, socket, request).open(core);
+export function acceptWebSocket(
+  core: Core,
+  webSocket: WebSocket,
+  socket: Duplex,
+  request: IncomingMessage,
+  sockets: Sockets | undefined,
+): void {
+  new WebSocketLink(core, webSocket, socket, request, sockets).open(core);
 }
 
 /** `ws` sees to the handshake and control frames. Data frames go straight to and from its socket, many at a time. */
@@ -34,9 +41,16 @@ class WebSocketLink extends SocketLink implements FrameListener {
     private readonly webSocket: WebSocket,
     socket: Duplex,
     request: IncomingMessage,
+    sockets: Sockets | undefined,
     protected override readonly pings = new Pings(),
   ) {
-    super(core, socket, (into, at, size, isText) => writeFrameHeader(into, at, size, isText && !this.isBinary), pings);
+    super(
+      core,
+      socket,
+      sockets,
+      (into, at, size, isText) => writeFrameHeader(into, at, size, isText && !this.isBinary),
+      pings,
+    );
     this.remoteAddress = clientAddress(request);
     this.isBrowser = request.headers.origin !== undefined;
     this.query = request.url?.split('?')[1] ?? '';

@@ -7,6 +7,7 @@ import { DEFAULT_SETTINGS } from '../../src/config/settings.ts';
 import { systemClock } from '../../src/runtime/clock.ts';
 import { bind } from '../../src/transports/bind.ts';
 import { Handshakes } from '../../src/transports/handshakes.ts';
+import { Sockets } from '../../src/transports/sockets.ts';
 import { accepts, CONNECT, embed, get, greeting, listening, openWebSocket, portOf } from '../broker/support.ts';
 
 const hasIpv6 = Object.values(networkInterfaces()).some((all) => all?.some(({ address }) => address === '::1'));
@@ -24,6 +25,18 @@ test('a plain GET on the WebSocket port is told what the port is for, and health
   for (const path of ['/healthz', '/readyz?probe']) {
     expect(await get(urls.ws + path)).toMatchObject({ status: 200, text: 'serving\n' });
   }
+});
+
+test.each([
+  ['POST', '/api/messages', 405],
+  ['POST', '/', 405],
+  ['PUT', '/healthz', 405],
+  ['GET', '/api/destinations', 404],
+])('%s %s on the WebSocket port gets %i, and is told where the API is', async (method, path, status) => {
+  const { urls } = await embed();
+  const text = expect.stringMatching(/HTTP API.*HTTP port/);
+  expect(await get(urls.ws + path, { method })).toMatchObject({ status, text });
+  expect(await get(`${urls.ws}/readyz`, { method: 'HEAD' })).toMatchObject({ status: 200 });
 });
 
 test.runIf(hasIpv6)('by default each port is open on both loopbacks', async () => {
@@ -65,7 +78,7 @@ test('a socket that never finishes its request is dropped, and one that did is n
 });
 
 test('the oldest unfinished handshake makes way for a new one', () => {
-  const handshakes = new Handshakes({ clock: systemClock, settings: DEFAULT_SETTINGS }, false);
+  const handshakes = new Handshakes({ clock: systemClock, settings: DEFAULT_SETTINGS }, false, new Sockets(Infinity));
   const sockets = Array.from({ length: 16_386 }, () => new PassThrough() as unknown as Socket);
   for (const [index, socket] of sockets.entries()) {
     handshakes.begin(socket);

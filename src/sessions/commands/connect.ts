@@ -27,6 +27,7 @@ export function connect(session: Session, { headers }: Frame): Promise<void> | u
 
   const admit = (identity: Identity): undefined => {
     if (!session.isOpen) return;
+    link.admit();
     session.login = new Login(session, identity, headers.get('client-id') || undefined, declared);
     session.intake.applyLimits();
     // A reload may have come while the password was being checked.
