@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
+import { Sender } from 'ws';
 import { bodies } from '../support/client.ts';
 import { encode } from '../support/wire.ts';
-import { JOBS, NEWS, numbered, refused, World } from '../support/world.ts';
+import { attempts, JOBS, NEWS, numbered, refused, World } from '../support/world.ts';
 
 test.each([
   [['v10.stomp', 'v11.stomp'], 'v11.stomp'],
@@ -101,6 +102,48 @@ test.each([
   client.wire.write(bytes);
   await client.closed();
   await world.send(JOBS, 'still serving');
+});
+
+const OPCODE = { text: 1, close: 8, ping: 9, pong: 10 };
+const frame = (opcode: number, payload = Buffer.of(), fin = true) =>
+  Buffer.concat(Sender.frame(payload, { opcode, fin, mask: true, readOnly: true }));
+
+test.each([
+  ['a close', frame(OPCODE.close)],
+  ['a close with a code that is not allowed', frame(OPCODE.close, Buffer.of(0, 1))],
+  ['an unknown control frame', frame(11)],
+  ['a fragment of a ping', frame(OPCODE.ping, Buffer.of(), false)],
+])('what comes after %s is not obeyed', async (_, last) => {
+  const world = await World.open();
+  const client = await (await world.webSocket()).logIn();
+  const send = (body: string) => frame(OPCODE.text, encode('SEND', { destination: JOBS }, body));
+  client.wire.write(Buffer.concat([send('before'), last, send('after')]));
+  await client.closed();
+  expect(await world.waiting(JOBS)).toEqual(['before']);
+});
+
+test('a close is orderly, whatever follows it', async () => {
+  const world = await World.open();
+  const client = await (await world.webSocket()).logIn();
+  await client.subscribe(JOBS, { ack: 'client' });
+  await world.send(JOBS, 'job');
+  client.wire.write(Buffer.concat([frame(OPCODE.close), frame(OPCODE.pong), Buffer.alloc(20, 0xff)]));
+  await client.closed();
+  expect(attempts(await world.drain(JOBS))).toEqual(['job 1*']);
+});
+
+test('a client that pings and does not read is owed few pongs, and gets the one for its last ping', async () => {
+  const world = await World.open();
+  const client = await (await world.webSocket()).logIn();
+  const pongs: number[] = [];
+  client.socket.on('pong', (payload) => pongs.push(Number(payload)));
+  client.wire.stall();
+  for (const payload of numbered(5000, 125)) client.socket.ping(payload);
+  await world.settle();
+  expect(client.wire.peer.writableLength).toBeLessThan(4096);
+  client.wire.unstall();
+  await world.settle();
+  expect(pongs.at(-1)).toBe(4999);
 });
 
 test("a bad policy in the URL's query is an ERROR", async () => {
