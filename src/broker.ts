@@ -83,7 +83,7 @@ export class RunningBroker implements AdminContext {
   reload(wanted: Settings): Promise<string[]> {
     const reloaded = this.reloading.then(async () => {
       const { settings, needRestart } = reloadable(this.settings, wanted);
-      this.configuration = await prepare(settings, this.clock);
+      this.configuration = await prepare(settings, this.clock, this.configuration);
       this.ports.useCertificates(this.configuration.certificates);
       this.core?.reload(settings, this.access);
       this.log.info({}, 'reloaded');

@@ -34,8 +34,16 @@ export async function* stepsThrough(
   queue: Queue,
   positions?: string | string[],
 ): AsyncGenerator<Step, undefined> {
-  if (positions !== undefined)
-    return void (yield await stepTo(core, queue, [...new Set([positions].flat())].map(slotAt)));
+  const release = queue.hold();
+  try {
+    if (positions === undefined) yield* stepsThroughAll(core, queue);
+    else yield await stepTo(core, queue, [...new Set([positions].flat())].map(slotAt));
+  } finally {
+    release();
+  }
+}
+
+async function* stepsThroughAll(core: Core, queue: Queue): AsyncGenerator<Step, undefined> {
   const startedAt = core.journal.nextId();
   for (const { priority } of [...queue.lanes]) {
     for (let from: string | undefined = slotOf(priority, 0); from !== undefined; ) {

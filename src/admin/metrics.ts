@@ -8,7 +8,7 @@ import type { Destination } from './api/types.ts';
 import { describe } from './describe.ts';
 import type { Desk } from './desk.ts';
 import { PagePicker } from './paging.ts';
-import { isQueue, ORDERS } from './places.ts';
+import { nameOf, ORDERS, unpacked } from './places.ts';
 import { totalsOf } from './totals.ts';
 
 const MOST_NAMED_QUEUES = 100;
@@ -27,6 +27,7 @@ const DROPS: Record<DropCause, 0> = {
   'late-reply': 0,
   'topic-nack': 0,
   'slow-consumer': 0,
+  quota: 0,
   restart: 0,
   deleted: 0,
   damaged: 0,
@@ -100,7 +101,7 @@ export class Metrics {
   }
 }
 
-function addFlow(scrape: Scrape, { destinations }: Core): void {
+function addFlow(scrape: Scrape, { destinations, users }: Core): void {
   const { published, delivered, acknowledged, redelivered, deadLettered, dropped } = destinations.services.counters;
   scrape.add('hoofbeat_published_total', 'Messages taken in.', published);
   scrape.add('hoofbeat_delivered_total', 'Messages sent to subscribers.', delivered);
@@ -108,6 +109,10 @@ function addFlow(scrape: Scrape, { destinations }: Core): void {
   scrape.add('hoofbeat_redelivered_total', 'Deliveries marked as redelivered.', redelivered);
   scrape.add('hoofbeat_dead_lettered_total', 'Messages moved to dead-letter queues.', deadLettered);
   scrape.add('hoofbeat_dropped_total', 'Messages dropped.', ['cause', { ...DROPS, ...Object.fromEntries(dropped) }]);
+  scrape.add('hoofbeat_quota_exceeded_total', 'Times that a quota refused or slowed a user.', [
+    'field',
+    users.exceeded,
+  ]);
 }
 
 function addSpace(scrape: Scrape, { memory, journal: { disk, damagedRecords }, settings }: Core): void {
@@ -124,7 +129,7 @@ async function addBacklog(scrape: Scrape, core: Core, { rates }: Desk): Promise<
   const deepest = new PagePicker(ORDERS.depth, { limit: MOST_NAMED_QUEUES });
   const totals = await totalsOf(core, (place) => {
     // A scrape needs no login, so it gets no name that holds a user's or that is a secret.
-    if (isQueue(place) && place.address.scope === 'public' && !place.definition.durable) deepest.offer(place);
+    if (nameOf(place).startsWith('/queue/')) deepest.offer(place);
   });
   const { queues, topics, durableSubscriptions, ready, inFlight, delayed, scheduled } = totals;
   const kinds = { queue: queues, topic: topics, subscription: durableSubscriptions };
@@ -133,7 +138,7 @@ async function addBacklog(scrape: Scrape, core: Core, { rates }: Desk): Promise<
   scrape.add('hoofbeat_messages', 'Messages held.', ['state', { ready, 'in-flight': inFlight, delayed, scheduled }]);
   scrape.add('hoofbeat_dead_letters', 'Messages now in dead-letter queues.', totals.deadLetters);
 
-  const named = await Promise.all(deepest.page().items.map((queue) => describe(queue, core, rates)));
+  const named = await Promise.all(unpacked(core, deepest.page().items).map((queue) => describe(queue, core, rates)));
   const addEach = (name: string, help: string, read: (queue: Destination) => number): void =>
     scrape.add(`hoofbeat_queue_${name}`, help, [
       'queue',

@@ -9,17 +9,17 @@ const DURABLE = '/durable/';
 
 export function placeNamed({ destinations: { queues, topics } }: Core, name: string): Place {
   const full = name.startsWith(DURABLE) ? name : parseAddress(name).full;
-  const place = queues.byName.get(full) ?? topics.byName.get(full);
+  const place = queues.find(full) ?? topics.byName.get(full);
   if (place) return place;
   throw noSuchDestination(full);
 }
 
 /** Undefined for a queue that is not in use, which is as good as an empty one. */
 export function queueNamed(core: Core, name: string): Queue | undefined {
-  const { byName } = core.destinations.queues;
-  const queue = byName.get(name);
+  const { queues } = core.destinations;
+  const queue = queues.find(name);
   if (!queue && name.startsWith(DURABLE)) throw noSuchDestination(name);
-  return queue ?? byName.get(queueAddress(name).full);
+  return queue ?? queues.find(queueAddress(name).full);
 }
 
 /** Reads the name of one queue that may be brought into being. */

@@ -1,5 +1,9 @@
+import { tallyOf } from '../destinations/queue/packed-queues.ts';
 import type { Queue } from '../destinations/queue/queue.ts';
+import type { Tally } from '../destinations/queue/tally.ts';
 import type { Topic } from '../destinations/topics/topics.ts';
+import type { Address } from '../names/address.ts';
+import { parseAddress } from '../names/address.ts';
 import type { Core } from '../sessions/core.ts';
 import type { DestinationKind } from './api/types.ts';
 import type { Order } from './paging.ts';
@@ -8,23 +12,37 @@ import { walk } from './walk.ts';
 /** What an operator calls a destination. */
 export type Place = Queue | Topic;
 
-export function isQueue(place: Place): place is Queue {
-  return 'tally' in place;
+/** A packed queue, as far as a list needs it. */
+export class PackedPlace {
+  constructor(
+    readonly name: string,
+    readonly tally: Tally,
+  ) {}
+
+  get address(): Address {
+    return parseAddress(this.name);
+  }
 }
 
-export function nameOf(place: Place): string {
-  return isQueue(place) ? place.name : place.address.full;
+export type Listed = Place | PackedPlace;
+
+export function isQueue(place: Listed): place is Queue {
+  return 'definition' in place;
 }
 
-export function depthOf(place: Place): number {
-  return isQueue(place) ? place.tally.messages : 0;
+export function nameOf(place: Listed): string {
+  return 'name' in place ? place.name : place.address.full;
 }
 
-export function kindOf(place: Place, { destinations }: Core): DestinationKind {
+export function depthOf(place: Listed): number {
+  return 'tally' in place ? place.tally.messages : 0;
+}
+
+export function kindOf(place: Listed, { destinations }: Core): DestinationKind {
   const { address } = place;
   if (address.scope === 'temporary') return 'temporary';
-  if (!isQueue(place)) return 'topic';
-  if (place.definition.durable) return 'subscription';
+  if (!('tally' in place)) return 'topic';
+  if (isQueue(place) && place.definition.durable) return 'subscription';
   if (address.scope === 'user') return 'inbox';
   return destinations.services.policies.holdsDeadLetters(address) ? 'dead-letter' : 'queue';
 }
@@ -32,12 +50,29 @@ export function kindOf(place: Place, { destinations }: Core): DestinationKind {
 export const enqueuedAt = (place: Place): number => (isQueue(place) ? place.enqueued : place.published);
 export const dequeuedAt = (place: Place): number => (isQueue(place) ? place.dequeued : place.published);
 
-export const ORDERS: Record<'name' | 'depth', Order<Place>> = {
+export const ORDERS: Record<'name' | 'depth', Order<Listed>> = {
   name: { rank: () => 0, name: nameOf },
   depth: { rank: (place) => 0 - depthOf(place), name: nameOf },
 };
 
+/** Leaves out the packed queues. */
 export async function eachPlace({ destinations, clock }: Core, visit: (place: Place) => void): Promise<void> {
   await walk(destinations.queues.byName.values(), clock, visit);
   await walk(destinations.topics.byName.values(), clock, visit);
+}
+
+/** The packed queues whose names begin with `start`. */
+export function eachPacked(
+  { destinations, journal, clock }: Core,
+  start: string,
+  visit: (place: PackedPlace) => void,
+): Promise<void> {
+  return walk(destinations.queues.catalog.packed.startingWith(start), clock, (packed) =>
+    visit(new PackedPlace(packed[0], tallyOf(packed, journal.startId))),
+  );
+}
+
+/** Leaves out the queues that have gone since they were listed. */
+export function unpacked({ destinations }: Core, places: Listed[]): Place[] {
+  return places.flatMap<Place>((place) => ('tally' in place ? (destinations.queues.find(place.name) ?? []) : place));
 }

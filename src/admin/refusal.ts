@@ -22,6 +22,8 @@ const STOMP_STATUS: Partial<Record<ErrorCode, ContentfulStatusCode>> = {
   'headers-too-large': 431,
   'login-throttled': 429,
   'destination-full': 429,
+  'quota-exceeded': 429,
+  'transaction-too-large': 413,
   'login-unavailable': 503,
   'memory-full': 503,
   'shutting-down': 503,

@@ -1,7 +1,8 @@
 import type { Core } from '../sessions/core.ts';
 import type { Session } from '../sessions/session.ts';
 import type { Overview } from './api/types.ts';
-import { eachPlace, isQueue, kindOf, type Place } from './places.ts';
+import type { Listed } from './places.ts';
+import { eachPacked, eachPlace, isQueue, kindOf } from './places.ts';
 import { walk } from './walk.ts';
 
 export type Totals = NonNullable<Overview['totals']>;
@@ -15,8 +16,8 @@ export function eachOnline({ sessions, clock }: Core, visit: (session: Online) =
   });
 }
 
-/** Adds up the whole broker in one pass, which `alsoVisit` may share. */
-export async function totalsOf(core: Core, alsoVisit?: (place: Place) => void): Promise<Totals> {
+/** Adds up the whole broker in one pass, which `alsoVisit` may share. That leaves out packed inboxes. */
+export async function totalsOf(core: Core, alsoVisit?: (place: Listed) => void): Promise<Totals> {
   const destinations = { queues: 0, topics: 0, durableSubscriptions: 0 };
   const messages = { ready: 0, inFlight: 0, delayed: 0, scheduled: core.destinations.schedules.count, deadLetters: 0 };
   const totals = { ...destinations, connections: 0, ...messages };
@@ -32,6 +33,14 @@ export async function totalsOf(core: Core, alsoVisit?: (place: Place) => void): 
     totals.inFlight += place.inFlight;
     totals.delayed += delayed;
     if (kindOf(place, core) === 'dead-letter') totals.deadLetters += messages;
+  });
+  const packed = core.destinations.queues.catalog.packed.totals;
+  totals.queues += packed.queues;
+  totals.ready += packed.messages - packed.delayed;
+  totals.delayed += packed.delayed;
+  await eachPacked(core, '/queue/', (place) => {
+    alsoVisit?.(place);
+    if (kindOf(place, core) === 'dead-letter') totals.deadLetters += place.tally.messages;
   });
   return totals;
 }

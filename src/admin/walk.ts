@@ -1,6 +1,6 @@
 import type { Clock } from '../runtime/clock.ts';
 
-const ITEMS_A_TURN = 20_000;
+const ITEMS_A_TURN = 5000;
 
 /** Visits each item of a list that may be very long, and lets clients have their turn on the way. */
 export async function walk<Item>(items: Iterable<Item>, clock: Clock, visit: (item: Item) => void): Promise<void> {

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
-import { setFlagsFromString } from 'node:v8';
 import type { Logger } from 'pino';
 import type { RunningBroker } from '../broker.ts';
 import type { SettingFlags } from '../config/load.ts';
 import type { Settings } from '../config/settings.ts';
+import { paceHeapGrowth } from './heap.ts';
 
 type ServeOptions = { config?: string } & SettingFlags;
 
@@ -37,8 +37,7 @@ export async function serve({ config: file, ...flags }: ServeOptions): Promise<v
       reloads = reloads.then(() => (signal.aborted ? undefined : reload(starting, load, log)));
     };
     const broker = await starting;
-    // Buffers count toward the heap's growth. Under large messages a small heap would be collected 30 times a second.
-    setFlagsFromString('--heap-growing-percent=300');
+    paceHeapGrowth();
     if (!signal.aborted) await once(signal, 'abort');
     await broker.close();
   } catch (error) {

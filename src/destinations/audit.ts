@@ -2,27 +2,34 @@ import { NO_BYTES } from '../frames/frame.ts';
 import { numberAt, numberSlot, SHELF_BYTES, Shelf } from '../journal/keys.ts';
 import type { Entry, Write } from '../journal/store.ts';
 import { parseAddress } from '../names/address.ts';
+import { plus } from '../runtime/plus.ts';
 import { holderSlot } from './bodies.ts';
 import { Message } from './message.ts';
 import type { SavedTally } from './queue/catalog.ts';
 import type { Definition } from './queue/definition.ts';
+import { userIn } from './queue/definition.ts';
+import { decodePage, queuesIn } from './queue/packed-queues.ts';
 import { Tally } from './queue/tally.ts';
 import { COUNT_SLOT, readSaved } from './schedules.ts';
 import { slotOf, type TimerKind } from './timers.ts';
+import type { SavedUsage } from './usage.ts';
+import { deadLetterSlot, userSlot } from './usage.ts';
 
 const MESSAGES = Shelf.messagesOf(0).charAt(0);
+const QUEUES_AT_ONCE = 4096;
 const KINDS: Record<string, string> = {
   [Shelf.bodies]: 'large bodies',
   [Shelf.schedules]: 'scheduled messages',
   [Shelf.idempotencyKeys]: 'idempotency keys',
   [Shelf.queues]: 'queue names',
+  [Shelf.packedNames]: 'queue names',
 };
 
 /** What has been found of one queue. */
 class Stock {
   definition: Definition | undefined;
   readonly tally = new Tally();
-  readonly priorities = new Set<number>();
+  readonly priorities: number[] = [];
   /** How many messages its saved tally has. */
   recorded: number | undefined;
   unreadable = 0;
@@ -42,6 +49,9 @@ export class Audit {
   private readonly bodies = new Map<number, boolean>();
   private readonly unreadable = new Map<string, number>();
   private recordedSchedules = 0;
+  /** By a queue's name, the id and the size of each scheduled message that it may count. */
+  private readonly scheduled = new Map<string, [id: number, bytes: number][]>();
+  private readonly usage = new Map<string, SavedUsage>();
 
   /** `pages` are in key order, and a record with no value is damaged. */
   async *mend(pages: AsyncIterable<Write[]>): AsyncGenerator<Entry[]> {
@@ -50,7 +60,10 @@ export class Audit {
     }
     const names = new Set<string>();
     const newestFirst = [...this.stocks].sort(([a], [b]) => b - a);
-    yield newestFirst.flatMap(([id, stock]) => this.closeStock(id, stock, names));
+    for (let at = 0; at < newestFirst.length; at += QUEUES_AT_ONCE) {
+      yield newestFirst.slice(at, at + QUEUES_AT_ONCE).flatMap(([id, stock]) => this.closeStock(id, stock, names));
+    }
+    yield Array.from(this.usage, ([slot, saved]): Entry => [Shelf.usage + slot, Buffer.from(JSON.stringify(saved))]);
     yield [...this.bodies].flatMap(([id, isUsed]) => (isUsed ? [] : [timer(0, 'body', Shelf.bodies + numberSlot(id))]));
 
     const { scheduled } = this.totals;
@@ -66,13 +79,23 @@ export class Audit {
         this.bodies.set(this.idAt(key), false);
         return [[key, value]];
       case Shelf.schedules:
-        this.idAt(key);
-        this.totals.scheduled++;
-        return [[key, value], timer(readSaved(value).turn.dueAt, 'schedule', key, Buffer.from(String(value.length)))];
+        return this.takeSchedule(key, value);
       case Shelf.idempotencyKeys:
         return [[key, value], timer(Number(value), 'idempotencyKey', key)];
       case Shelf.queues:
         this.stockOf(this.idAt(key)).definition = JSON.parse(value.toString()) as Definition;
+        return [];
+      case Shelf.packedNames:
+        this.stockOf(this.idAt(key)).definition = { name: value.toString() };
+        return [];
+      case Shelf.packedQueues:
+        this.idAt(key);
+        for (const [name, id, messages, , , , , , idleSince] of queuesIn(decodePage(value))) {
+          Object.assign(this.stockOf(id), {
+            definition: { name, idleSince: idleSince || undefined },
+            recorded: messages,
+          });
+        }
         return [];
       case Shelf.tallies:
         [this.stockOf(this.idAt(key)).recorded] = JSON.parse(value.toString()) as SavedTally;
@@ -81,6 +104,16 @@ export class Audit {
         if (key === Shelf.state + COUNT_SLOT) this.recordedSchedules = Number(value);
         return [];
     }
+  }
+
+  private takeSchedule(key: string, value: Buffer): Entry[] {
+    const id = this.idAt(key);
+    const { turn, counted, owner } = readSaved(value);
+    this.totals.scheduled++;
+    for (const name of counted?.in ?? [])
+      this.scheduled.set(name, plus(this.scheduled.get(name), [id, counted?.bytes ?? 0]));
+    if (owner !== undefined) this.usageOf(userSlot(owner))[0]++;
+    return [[key, value], timer(turn.dueAt, 'schedule', key, Buffer.from(String(value.length)))];
   }
 
   private takeMessage(key: string, message: Message): Entry[] {
@@ -93,10 +126,15 @@ export class Audit {
       return [];
     }
     stock.tally.count(message, 1);
-    stock.priorities.add(message.priority);
+    if (!stock.priorities.includes(message.priority)) stock.priorities.push(message.priority);
     const entries: Entry[] = [[key, message.record]];
     if (bodyId > 0) this.bodies.set(bodyId, true);
     if (message.sharesBody) entries.push([Shelf.holders + holderSlot(message, number), NO_BYTES]);
+    if (message.isInUsersQuota) {
+      const slot = userSlot(userIn(message.origin));
+      this.usageOf(slot)[1] += message.size;
+      entries.push([Shelf.usersDeadLetters + deadLetterSlot(slot, key), NO_BYTES]);
+    }
     if (expires > 0) entries.push(timer(expires, 'expiry', key));
     if (retryAt > 0) entries.push(timer(retryAt, 'retry', key));
     return entries;
@@ -127,7 +165,13 @@ export class Audit {
       this.totals.queues++;
       this.totals.messages += tally.messages;
     }
-    const saved: SavedTally = [tally.messages, tally.bytes, tally.delayed, 0, [...priorities]];
+    const saved: SavedTally = [tally.messages, tally.bytes, tally.delayed, 0, priorities];
+    const scheduled = this.scheduled.get(definition?.name ?? '')?.filter(([scheduleId]) => id < scheduleId);
+    if (scheduled?.length)
+      saved.push(
+        scheduled.length,
+        scheduled.reduce((sum, [, bytes]) => sum + bytes, 0),
+      );
     return [
       [Shelf.queues + numberSlot(id), Buffer.from(JSON.stringify(definition))],
       [Shelf.tallies + numberSlot(id), Buffer.from(JSON.stringify(saved))],
@@ -144,6 +188,12 @@ export class Audit {
     const id = numberAt(key, start);
     this.highestId = Math.max(this.highestId, id);
     return id;
+  }
+
+  private usageOf(slot: string): SavedUsage {
+    const usage = this.usage.get(slot) ?? [0, 0];
+    this.usage.set(slot, usage);
+    return usage;
   }
 
   private stockOf(id: number): Stock {

@@ -1,7 +1,6 @@
 import { NO_BYTES } from '../frames/frame.ts';
 import type { Journal } from '../journal/journal.ts';
 import { END, numberSlot, Shelf } from '../journal/keys.ts';
-import type { Lookup } from '../journal/reader.ts';
 import type { Clock } from '../runtime/clock.ts';
 import type { Message } from './message.ts';
 import type { Timers } from './timers.ts';
@@ -22,12 +21,12 @@ export class Bodies {
     private readonly timers: Timers,
     private readonly clock: Clock,
   ) {
-    timers.on('body', {
-      find: (keys) => this.findHolders(keys.map(([, slot]) => slot)),
-      fire: ([, slot], holder) => {
-        if (!holder) journal.delete(Shelf.bodies, slot, this.sweptBytes.get(slot));
+    timers.on('body', async (keys) => {
+      const held = await this.findHeld(keys.map(([, slot]) => slot));
+      return ([, slot]) => {
+        if (!held.has(slot)) journal.delete(Shelf.bodies, slot, this.sweptBytes.get(slot));
         this.sweptBytes.delete(slot);
-      },
+      };
     });
   }
 
@@ -78,7 +77,7 @@ export class Bodies {
     });
   }
 
-  private async findHolders(slots: string[]): Promise<Lookup> {
+  private async findHeld(slots: string[]): Promise<Set<string>> {
     const held = new Set<string>();
     for (const slot of slots) {
       for await (const take of this.journal.reader.pages(Shelf.holders, ONE, slot, slot + END)) {
@@ -87,7 +86,7 @@ export class Bodies {
         break;
       }
     }
-    return (_, slot) => (held.has(slot) ? NO_BYTES : undefined);
+    return held;
   }
 }
 

@@ -31,7 +31,7 @@ export class Change {
   }
 
   publish(address: Address, message: Message, number: number, sender?: Sender): void {
-    this.arrivals = plus(this.arrivals, { address, message, number, sender });
+    this.arrivals = plus(this.arrivals, { address, message, number, senderId: sender?.id });
     this.count(message);
   }
 

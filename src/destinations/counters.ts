@@ -1,7 +1,15 @@
 import type { DiscardCause } from '../policy/verdict.ts';
 
 export type DropCause =
-  DiscardCause | 'duplicate' | 'late-reply' | 'topic-nack' | 'slow-consumer' | 'restart' | 'deleted' | 'damaged';
+  | DiscardCause
+  | 'duplicate'
+  | 'late-reply'
+  | 'topic-nack'
+  | 'slow-consumer'
+  | 'quota'
+  | 'restart'
+  | 'deleted'
+  | 'damaged';
 
 /** What has happened since the broker began serving. */
 export class Counters {

@@ -34,6 +34,7 @@ export class DeadLetters {
       dlqDeliveryFailureCause: shortened(cause),
     };
     const letter = message.restarted(headers, queue.name);
+    if (durable?.storedBytes !== undefined) letter.countInUsersQuota();
     this.services.counters.deadLettered++;
     if (to.kind === 'queue') this.transfer(entry, this.destinations.queues.open(to), letter);
     else this.publish(entry, to, letter);
@@ -51,7 +52,7 @@ export class DeadLetters {
     const address = this.lastOrigin;
     const destination = this.destinations.nameForReceivers(address);
     if (destination === undefined) return 'origin-gone';
-    const queue = address.kind === 'queue' ? queues.open(address) : queues.byName.get(origin);
+    const queue = address.kind === 'queue' ? queues.open(address) : queues.find(origin);
     if (!queue) return 'origin-gone';
     const headers: Record<'destination' | 'expires' | (typeof DEAD_LETTER_HEADERS)[number], string | undefined> = {
       destination,

@@ -1,12 +1,15 @@
+import Denque from 'denque';
 import type { Settings } from '../config/settings.ts';
 import type { Journal } from '../journal/journal.ts';
 import type { Address } from '../names/address.ts';
 import { Policies } from '../policy/policies.ts';
 import { StompError } from '../runtime/errors.ts';
+import { VISITORS_SHARE } from '../runtime/memory.ts';
 import { Bodies } from './bodies.ts';
 import { Counters } from './counters.ts';
 import { DeadLetters } from './dead-letters.ts';
 import { IdempotencyKeys } from './idempotency.ts';
+import { RECORD_SLABS } from './message.ts';
 import { Queues } from './queues.ts';
 import { Router } from './router.ts';
 import { Schedules } from './schedules.ts';
@@ -17,8 +20,12 @@ import { Stage } from './stage.ts';
 import { Temporaries } from './temporaries.ts';
 import { Timers } from './timers.ts';
 import { Topics } from './topics/topics.ts';
+import { Trimmer } from './trimmer.ts';
+import { Usage } from './usage.ts';
 
 const USUAL_SCHEDULE_BYTES = 2048;
+// Those who have waited go on until the load is this high, or newcomers would take all the room.
+const MOST_LOAD_AFTER_WAITING = 2;
 
 type Given = Pick<Services, 'journal' | 'clock' | 'random' | 'log' | 'memory'> & {
   settings: Settings;
@@ -38,15 +45,19 @@ export class Destinations {
   readonly deadLetters: DeadLetters;
   readonly setbacks: Setbacks;
   private readonly journal: Journal;
+  private readonly waitingForRoom = new Denque<() => void>();
 
   constructor({ settings, brokerId, ...given }: Given) {
     const { journal, clock } = given;
-    const timers = new Timers(journal, clock);
+    const timers = new Timers(journal, clock, () => this.load > 1);
+    // How messages lie in slabs decides what they are charged, which must not depend on an earlier core.
+    RECORD_SLABS.beginSlab();
     const services: Services = {
       ...given,
       now: () => clock.now(),
       timers,
       bodies: new Bodies(journal, timers, clock),
+      usage: new Usage(journal, given.memory.queues, (usage) => trimmer.add(usage)),
       counters: new Counters(),
       policies: new Policies(settings),
       limits: settings.limits,
@@ -58,20 +69,23 @@ export class Destinations {
     this.temporaries = new Temporaries(this.queues);
     this.stage = new Stage(services, this.topics);
     this.router = new Router(this, services);
-    this.schedules = new Schedules(services, new Sender(brokerId), this.router.release.bind(this.router));
+    this.schedules = new Schedules(services, this.queues, new Sender(brokerId), this.router.release.bind(this.router));
     this.idempotencyKeys = new IdempotencyKeys(journal, timers, clock);
     this.deadLetters = new DeadLetters(this, services);
     this.setbacks = new Setbacks(services, this.queues, this.deadLetters);
+    const trimmer: Trimmer = new Trimmer(services, this.queues, (entry) => this.setbacks.drop(entry, 'quota'));
     journal.beforeWrite = () => {
-      this.queues.catalog.saveTallies();
+      this.queues.save();
+      services.usage.save();
       this.schedules.saveCount();
     };
   }
 
   async start(): Promise<void> {
     await this.schedules.load();
+    await this.services.usage.load();
     await this.queues.load();
-    let liveBytes = this.schedules.count * USUAL_SCHEDULE_BYTES;
+    let liveBytes = this.schedules.count * USUAL_SCHEDULE_BYTES + this.queues.catalog.packed.totals.bytes;
     for (const { tally } of this.queues.byName.values()) liveBytes += tally.bytes;
     this.journal.disk.expectAbout(liveBytes);
     this.services.timers.start();
@@ -94,9 +108,9 @@ export class Destinations {
     return Math.max(this.journal.load, this.stage.load);
   }
 
+  /** Tasks run in order, and the load is looked at again after each, so one must make its change at once. */
   whenRoom(task: () => void): void {
-    if (this.journal.load > 1) this.journal.whenRoom(task);
-    else this.journal.inTurn(task);
+    if (this.waitingForRoom.push(task) === 1) this.waitForRoom();
   }
 
   /** The `destination` of a MESSAGE, or undefined for a temporary destination that has ended. */
@@ -105,12 +119,36 @@ export class Destinations {
   }
 
   /** Throws if a client's use of this name would make one destination too many. */
-  checkRoomFor(name: string): void {
+  checkRoomFor(name: string, isVisitor = false): void {
     const { queues, topics, temporaries } = this;
-    const max = this.services.limits.maxDestinations;
-    if (queues.byName.size + topics.byName.size + temporaries.byName.size < max) return;
-    if (queues.byName.has(name) || topics.byName.has(name) || temporaries.byName.has(name)) return;
-    const message = `The broker has all the destinations that limits.maxDestinations allows, ${max}. Use fewer or raise it.`;
+    if (queues.has(name) || topics.byName.has(name) || temporaries.byName.has(name)) return;
+    const max = Math.ceil(this.services.limits.maxDestinations * (isVisitor ? VISITORS_SHARE : 1));
+    if (queues.size + topics.byName.size + temporaries.byName.size < max) return;
+    const message = `The broker has all the destinations that limits.maxDestinations allows${isVisitor ? ' visitors' : ''}, ${max}. Use fewer or raise it.`;
     throw new StompError('too-many-destinations', message);
+  }
+
+  /** Throws unless the queues that stay when their clients have gone may take `bytes` more. */
+  checkMemoryForQueue(isVisitor: boolean, bytes: number): void {
+    const { memory } = this.services;
+    if (memory.queues.bytes + bytes <= memory.mostQueuesBytes * (isVisitor ? VISITORS_SHARE : 1)) return;
+    const message = `Queues and durable subscriptions take all their share of limits.memoryBytes, ${memory.limitBytes}. Delete some, or raise it.`;
+    throw new StompError('memory-full', message);
+  }
+
+  private waitForRoom(): void {
+    const admit = (): void => queueMicrotask(() => this.admitWaiting());
+    if (this.journal.load > 1) this.journal.whenRoom(admit);
+    else this.journal.inTurn(admit);
+  }
+
+  private admitWaiting(): void {
+    const { waitingForRoom } = this;
+    do {
+      // It stays in line while it runs, so that a task which it adds does not start a second wait.
+      waitingForRoom.peekFront()?.();
+      waitingForRoom.shift();
+    } while (waitingForRoom.length > 0 && this.load <= MOST_LOAD_AFTER_WAITING);
+    if (waitingForRoom.length > 0) this.waitForRoom();
   }
 }

@@ -1,7 +1,7 @@
 import { headerLine } from '../frames/escapes.ts';
 import { type Headers, truth, wholeNumber } from '../frames/frame.ts';
 import type { Address } from '../names/address.ts';
-import { type Content, Message, MOST_INLINE_BYTES } from './message.ts';
+import { type Content, Message } from './message.ts';
 import type { Sender } from './sender.ts';
 import { readTiming, TIMING_HEADERS, type Timing } from './timing.ts';
 
@@ -16,7 +16,8 @@ export interface Draft extends Content {
 }
 
 const DEFAULT_PRIORITY = 4;
-const OVERHEAD_BYTES = 200;
+// What a message takes besides its headers and body, while it waits in a transaction and then while it is written.
+const OVERHEAD_BYTES = 500;
 
 export const DEAD_LETTER_HEADERS = [
   'original-destination',
@@ -84,10 +85,11 @@ export function readDraft(
   return draft;
 }
 
-/** About what its messages will take. Each part of a composite gets a copy of all but a large body. */
-export function bytesOf({ addresses, lines, body }: Draft): number {
-  const bodies = body.length <= MOST_INLINE_BYTES ? addresses.length : 1;
-  return addresses.length * (OVERHEAD_BYTES + lines.length) + bodies * body.length;
+/** About the memory that it takes, before any copies are made of it. */
+export function bytesOf({ addresses, lines, body, idempotencyKey }: Draft): number {
+  let bytes = lines.length + body.length + (idempotencyKey === undefined ? 0 : OVERHEAD_BYTES + idempotencyKey.length);
+  for (const { full, segments } of addresses) bytes += OVERHEAD_BYTES + full.length + 8 * segments.length;
+  return bytes;
 }
 
 export function idempotencyKeyIn(headers: Headers): string | undefined {

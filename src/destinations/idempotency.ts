@@ -38,11 +38,9 @@ export class IdempotencyKeys {
     private readonly timers: Timers,
     private readonly clock: Clock,
   ) {
-    timers.on('idempotencyKey', {
-      fire: ([shelf, slot], value) => {
-        // It may have been used again since this timer was set.
-        if (value && endOf(value) <= clock.now()) journal.delete(shelf, slot);
-      },
+    timers.onValue('idempotencyKey', ([shelf, slot], value) => {
+      // It may have been used again since this timer was set.
+      if (endOf(value) <= clock.now()) journal.delete(shelf, slot);
     });
   }
 

@@ -4,6 +4,7 @@ import { detached, type Headers, NO_BYTES } from '../frames/frame.ts';
 import { readHeaders, withChanges } from '../frames/headers.ts';
 import { Payload } from '../frames/payload.ts';
 import { LARGEST_NUMBER, NUMBER_BYTES } from '../journal/keys.ts';
+import { NO_SLAB, Slab, Slabs } from '../runtime/slabs.ts';
 
 // A record is these fields, the origin, the header lines as STOMP 1.2 sends them, and then the body if it is small.
 const AT = { flags: 0, priority: 1, inCompany: 2, failures: 3, headBytes: 7, bodyBytes: 11, originBytes: 15 } as const;
@@ -12,14 +13,19 @@ const TIME_AT = { expires: 17, retryAt: 23 } as const;
 const HALF_BYTE = 15;
 const BODY_ID_AT = 29;
 const FIXED_BYTES = 35;
-const FLAG = { persistent: 1, text: 2, grouped: 4, redelivered: 8, sharedBody: 16 } as const;
+const FLAG = { persistent: 1, text: 2, grouped: 4, redelivered: 8, sharedBody: 16, inUsersQuota: 32 } as const;
 
 export const MOST_INLINE_BYTES = 4096;
 const OBJECT_BYTES = 256;
+// With its entry in a queue, its payload and their buffers.
+const HELD_OBJECTS_BYTES = 400;
 
 // Many selectors in a row ask one message for the same few headers.
 const MOST_REMEMBERED = 16;
 let asked: { of?: Message; names: string[]; values: (string | undefined)[] } = { names: [], values: [] };
+
+/** Where the records of messages lie. */
+export const RECORD_SLABS = new Slabs();
 
 export interface Content {
   body: Buffer;
@@ -40,10 +46,11 @@ export class Message {
   private text: string | undefined = undefined;
   private encoded: Payload | undefined = undefined;
 
-  /** `largeBody` is the body that is too large for the record, while it is in memory. */
+  /** `largeBody` is the body that is stored apart from the record, while it is in memory. */
   constructor(
     readonly record: Buffer,
     readonly largeBody: Buffer | undefined = undefined,
+    readonly slab: Slab = NO_SLAB,
   ) {
     this.expires = record.readUIntLE(TIME_AT.expires, NUMBER_BYTES);
     this.retryAt = record.readUIntLE(TIME_AT.retryAt, NUMBER_BYTES);
@@ -61,7 +68,12 @@ export class Message {
     record[AT.priority] = priority;
     record.writeUInt32LE(body.length, AT.bodyBytes);
     if (expires > 0) writeTime(record, TIME_AT.expires, expires);
-    return new Message(record, isSmall ? undefined : detached(body));
+    return new Message(record, isSmall ? undefined : detached(body), RECORD_SLABS.latest);
+  }
+
+  /** For a record that was read from the store, and may lie in a much larger buffer. */
+  static read(stored: Buffer): Message {
+    return new Message(RECORD_SLABS.copy(stored), undefined, RECORD_SLABS.latest);
   }
 
   get isPersistent(): boolean {
@@ -113,7 +125,12 @@ export class Message {
 
   /** Whether the body must be read from the store before `payload` is whole. */
   get lacksBody(): boolean {
-    return this.largeBody === undefined && this.bodyBytes > MOST_INLINE_BYTES;
+    return this.largeBody === undefined && this.record.length < this.headAt + this.size;
+  }
+
+  /** It is a dead letter that counts towards the `storedBytes` of the user whose subscription it came from. */
+  get isInUsersQuota(): boolean {
+    return this.has(FLAG.inUsersQuota);
   }
 
   /** Headers and body. */
@@ -125,12 +142,18 @@ export class Message {
     return OBJECT_BYTES + this.record.length + (this.largeBody?.length ?? 0);
   }
 
+  /** What it takes besides its slab. Its headers may be there as text too. */
+  get ownBytes(): number {
+    return HELD_OBJECTS_BYTES + this.headBytes + (this.largeBody?.length ?? 0);
+  }
+
   get payload(): Payload {
     this.encoded ??= new Payload(
       this.record.subarray(this.headAt),
       this.headBytes,
       this.largeBody ?? NO_BYTES,
       this.has(FLAG.text),
+      this.slab,
     );
     return this.encoded;
   }
@@ -159,8 +182,28 @@ export class Message {
     if (isShared) this.record[AT.flags] = this.flags | FLAG.sharedBody;
   }
 
+  /** Only for a message that is not yet in a queue. */
+  countInUsersQuota(): void {
+    this.record[AT.flags] = this.flags | FLAG.inUsersQuota;
+  }
+
   withBody(largeBody: Buffer | undefined): Message {
-    return largeBody === this.largeBody ? this : new Message(this.record, largeBody);
+    return largeBody === this.largeBody ? this : new Message(this.record, largeBody, this.slab);
+  }
+
+  /** The message in a buffer of its own, and without a body that is stored apart. */
+  alone(): Message {
+    const record = detached(this.record);
+    return new Message(record, undefined, new Slab(record.buffer.byteLength));
+  }
+
+  /** The message with its small body taken out of the record, so that many queues can share `body`. */
+  withBodyApart(body: Buffer): Message {
+    return new Message(
+      RECORD_SLABS.copy(this.record.subarray(0, this.headAt + this.headBytes)),
+      body,
+      RECORD_SLABS.latest,
+    );
   }
 
   /** The message as it returns to its queue. */
@@ -170,13 +213,13 @@ export class Message {
     retryAt: number,
     refusedCommits = this.refusedCommits,
   ): Message {
-    const record = Buffer.from(this.record);
+    const record = RECORD_SLABS.copy(this.record);
     record[AT.priority] = this.priority | (Math.min(refusedCommits, HALF_BYTE) << 4);
     record[AT.flags] = this.flags | FLAG.redelivered;
     record[AT.inCompany] = Math.min(failuresInCompany, 255);
     record.writeUInt32LE(Math.min(failures, 2 ** 32 - 1), AT.failures);
     writeTime(record, TIME_AT.retryAt, retryAt);
-    return new Message(record, this.largeBody);
+    return new Message(record, this.largeBody, RECORD_SLABS.latest);
   }
 
   /** The message for another queue, with no attempts yet. A change with no value removes that header. */
@@ -184,12 +227,12 @@ export class Message {
     const smallBody = this.record.subarray(this.headAt + this.headBytes);
     const record = newRecord(origin, withChanges(this.head, changes), smallBody);
     const persistent = changes.persistent ? FLAG.persistent : 0;
-    record[AT.flags] = (this.flags & ~FLAG.redelivered) | persistent;
+    record[AT.flags] = (this.flags & ~(FLAG.redelivered | FLAG.inUsersQuota)) | persistent;
     record[AT.priority] = this.priority;
     record.writeUInt32LE(this.bodyBytes, AT.bodyBytes);
     record.writeUIntLE(this.bodyId, BODY_ID_AT, NUMBER_BYTES);
     writeTime(record, TIME_AT.expires, Number(changes.expires ?? this.expires));
-    return new Message(record, this.largeBody);
+    return new Message(record, this.largeBody, RECORD_SLABS.latest);
   }
 
   private get flags(): number {
@@ -218,7 +261,7 @@ export class Message {
 function newRecord(origin: string, head: string, body: Buffer): Buffer {
   const originBytes = origin === '' ? 0 : Buffer.byteLength(origin);
   const headBytes = Buffer.byteLength(head);
-  const record = Buffer.allocUnsafe(FIXED_BYTES + originBytes + headBytes + body.length);
+  const record = RECORD_SLABS.allocate(FIXED_BYTES + originBytes + headBytes + body.length);
   for (let at = 0; at < FIXED_BYTES; at++) record[at] = 0;
   record.writeUInt16LE(originBytes, AT.originBytes);
   record.writeUInt32LE(headBytes, AT.headBytes);

@@ -1,55 +1,108 @@
+import { Shelf } from '../journal/keys.ts';
 import { type Address, parseAddress, virtualTopicOf } from '../names/address.ts';
 import { PatternTree } from '../names/pattern-tree.ts';
+import type { Pool } from '../runtime/memory.ts';
+import type { SavedQueue } from './queue/catalog.ts';
 import { Catalog } from './queue/catalog.ts';
 import { type Definition, type Durable, durableName } from './queue/definition.ts';
 import { Queue, type QueueOwner } from './queue/queue.ts';
 import type { Queued } from './queue/queued.ts';
-import { Sweeper } from './queue/sweeper.ts';
+import { isUnused, Sweeper } from './queue/sweeper.ts';
 import type { Services } from './services.ts';
 import { Feeds } from './topics/feeds.ts';
 
-/** Hears of each queue that a wildcard matches. */
-export type Watcher = (queue: Queue) => void;
+const QUEUE_BYTES = 900;
+// Queues that no one is using stay unpacked while they take less than this share of limits.memoryBytes.
+const UNPACKED_SHARE = 1 / 16;
+const MOST_PACKED_AT_ONCE = 4096;
+
+/** Hears of each queue that a wildcard matches, and returns whether it wants to hear of more. */
+export type Watcher = (queue: Queue) => boolean;
+
+export type EntryKey = readonly [shelf: string, slot: string];
+
+interface Watch {
+  pattern: Address;
+  watcher: Watcher;
+}
 
 /** Every queue, from when it comes into being until it is forgotten. */
 export class Queues implements QueueOwner {
-  readonly byName = new Map<string, Queue>();
-  readonly byShelf = new Map<string, Queue>();
   readonly feeds = new Feeds();
   readonly catalog: Catalog;
+  /** Those that are not packed. */
+  readonly byName = new Map<string, Queue>();
+  private readonly byShelf = new Map<string, Queue>();
   private readonly names = new PatternTree<Queue>();
-  private readonly watchers = new PatternTree<{ pattern: Address; watcher: Watcher }>();
+  private readonly watches = new Set<Watch>();
+  private readonly watchesByPattern = new PatternTree<Watch>();
   private readonly sweeper: Sweeper;
+  /** Those that could be packed, the one unused for longest first. */
+  private readonly packable = new Set<Queue>();
+  private packableBytes = 0;
+  private readonly charges = new Map<Queue, { pool: Pool; bytes: number }>();
 
   constructor(
     readonly services: Services,
     readonly expire: (entry: Queued) => void,
   ) {
-    this.catalog = new Catalog(services.journal);
-    this.sweeper = new Sweeper(services, (queue) => this.delete(queue));
+    this.catalog = new Catalog(services.journal, services.memory.queues);
+    this.sweeper = new Sweeper(services, this.catalog, {
+      remove: (queue) => this.delete(queue),
+      unpack: (name) => this.find(name),
+      pack: () => this.packUnused(),
+    });
+  }
+
+  get size(): number {
+    return this.byName.size + this.catalog.packed.totals.queues;
   }
 
   async load(): Promise<void> {
     const { journal } = this.services;
-    const unfinished: Queue[] = [];
-    for (const { id, definition, tally, priorities } of await this.catalog.load()) {
-      const queue = new Queue(id, parseAddress(definition.durable?.topics[0] ?? definition.name), definition, this);
-      queue.tally = tally;
-      for (const priority of priorities) queue.laneOf(priority).shownThrough = journal.startId;
-      if (queue.address.scope === 'temporary') definition.isDeleted = true;
-      this.register(queue);
-      if (definition.isDeleted || this.catalog.withLeftovers.has(id)) unfinished.push(queue);
+    for await (const some of this.catalog.load()) {
+      for (const saved of some) this.restore(saved);
+      // A store of an older format has none packed, however many it has.
+      if (this.packUnused()) await journal.room();
     }
-    for (const queue of unfinished)
-      journal.background(queue.definition.isDeleted ? this.empty(queue) : this.tidy(queue));
+    for (const queue of this.byShelf.values()) this.finishLastStop(queue);
+    if (this.catalog.packed.totals.queues > 0) this.sweeper.start();
+  }
+
+  /** Call this before each write. */
+  save(): void {
+    this.packUnused();
+    this.catalog.save();
   }
 
   stop(): void {
     this.sweeper.stop();
   }
 
+  has(name: string): boolean {
+    return this.byName.has(name) || this.catalog.packed.has(name);
+  }
+
+  /** The result is good until the next wait, unless it is held or has a consumer. */
+  find(name: string): Queue | undefined {
+    return this.byName.get(name) ?? this.unpack(name);
+  }
+
+  /** Reads the entries at some keys, whichever queues they are in. */
+  async lookUp(keys: readonly EntryKey[]): Promise<(key: EntryKey) => Queued | undefined> {
+    const nameKeyOf = (shelf: string): EntryKey => [Shelf.packedNames, shelf.slice(1)];
+    const packed = new Set(keys.map(([shelf]) => shelf).filter((shelf) => !this.byShelf.has(shelf)));
+    const find = await this.services.journal.reader.lookUp([...keys, ...Array.from(packed, nameKeyOf)]);
+    return ([shelf, slot]) => {
+      const record = find(shelf, slot);
+      if (!record) return undefined;
+      const queue = this.byShelf.get(shelf) ?? this.unpack(String(find(...nameKeyOf(shelf))));
+      return queue?.entryAt(slot, record);
+    };
+  }
+
   open(address: Address): Queue {
-    return this.byName.get(address.full) ?? this.create(address, { name: address.full });
+    return this.find(address.full) ?? this.create(address, { name: address.full });
   }
 
   /** Opens a queue for a subscriber, which makes a virtual topic's queue take copies from now on. */
@@ -71,9 +124,14 @@ export class Queues implements QueueOwner {
     return queue;
   }
 
-  /** The queues that `pattern` matches now. */
-  matching(pattern: Address): Queue[] {
-    return this.names.within(pattern).filter((queue) => this.mayMatch(pattern, queue));
+  /** The queues that `pattern` matches now. Each is unpacked only when its turn comes. */
+  *matching(pattern: Address): Generator<Queue> {
+    const given = new Set<string>();
+    for (const name of this.namesWithin(pattern)) {
+      const queue = given.has(name) ? undefined : this.find(name);
+      given.add(name);
+      if (queue && this.mayMatch(pattern, queue)) yield queue;
+    }
   }
 
   /** Whether a pattern that covers the queue's name may also take from it. */
@@ -84,14 +142,24 @@ export class Queues implements QueueOwner {
   /** Tells `watcher` of the queues that match, now and to come. Returns the way to stop that. */
   watch(pattern: Address, watcher: Watcher): () => void {
     const watch = { pattern, watcher };
-    this.watchers.add(pattern, watch);
-    for (const queue of this.matching(pattern)) watcher(queue);
-    return () => this.watchers.delete(pattern, watch);
+    this.watches.add(watch);
+    this.watchesByPattern.add(pattern, watch);
+    this.tellOfAll(watch);
+    return () => {
+      this.watches.delete(watch);
+      this.watchesByPattern.delete(pattern, watch);
+    };
   }
 
   /** Tells the watchers of every queue again, since a reload may have brought some within their reach. */
   announceAll(): void {
-    for (const queue of this.byName.values()) this.announce(queue);
+    for (const watch of this.watches) this.tellOfAll(watch);
+  }
+
+  setGap(queue: Queue, hasGap: boolean): void {
+    if (hasGap === Boolean(queue.definition.hasGap) || queue.definition.isDeleted) return;
+    queue.definition.hasGap = hasGap || undefined;
+    this.catalog.define(queue);
   }
 
   setPaused(queue: Queue, isPaused: boolean): void {
@@ -103,10 +171,9 @@ export class Queues implements QueueOwner {
   /** The name is free at once, and the messages go in the background. */
   delete(queue: Queue): void {
     if (queue.definition.isDeleted) return;
+    this.unlist(queue);
     queue.definition.isDeleted = true;
-    this.byName.delete(queue.name);
-    this.names.delete(queue.address, queue);
-    this.feeds.disconnect(queue);
+    this.account(queue);
     for (const seat of [...(queue.dispatcher?.seats ?? [])]) seat.consumer.queueDeleted(seat);
     if (queue.tally.messages === 0 && !this.catalog.withLeftovers.has(queue.id)) {
       this.forget(queue);
@@ -124,6 +191,7 @@ export class Queues implements QueueOwner {
   }
 
   counted(queue: Queue): void {
+    queue.wasUsed = true;
     this.catalog.counted(queue);
     if (queue.tally.messages === 0) this.sweeper.suspect(queue);
   }
@@ -131,6 +199,7 @@ export class Queues implements QueueOwner {
   attendanceChanged(queue: Queue): void {
     const { definition, dispatcher, policy } = queue;
     if (definition.isDeleted) return;
+    this.account(queue);
     const isIdle = !dispatcher && policy.idleExpiry > 0;
     if (isIdle !== (definition.idleSince !== undefined)) {
       definition.idleSince = isIdle ? this.services.now() : undefined;
@@ -146,10 +215,71 @@ export class Queues implements QueueOwner {
     return queue;
   }
 
+  private restore({ id, definition, tally, volatile, scheduled, priorities }: SavedQueue): Queue {
+    const queue = new Queue(id, parseAddress(definition.durable?.topics[0] ?? definition.name), definition, this);
+    Object.assign(queue, { tally, volatile, scheduled });
+    const newestId = this.services.journal.nextId();
+    for (const priority of priorities) queue.laneOf(priority).shownThrough = newestId;
+    if (queue.address.scope === 'temporary') definition.isDeleted = true;
+    this.register(queue);
+    return queue;
+  }
+
+  private unpack(name: string): Queue | undefined {
+    const saved = this.catalog.unpack(name);
+    if (!saved) return undefined;
+    const queue = this.restore(saved);
+    this.counted(queue);
+    this.finishLastStop(queue);
+    return queue;
+  }
+
+  private finishLastStop(queue: Queue): void {
+    const { journal } = this.services;
+    if (queue.definition.isDeleted) journal.background(this.empty(queue));
+    else if (this.catalog.withLeftovers.has(queue.id)) journal.background(this.tidy(queue));
+  }
+
+  /** Packs queues until the rest fit their share, and returns whether it packed any. */
+  private packUnused(): boolean {
+    const mostBytes = this.services.memory.limitBytes * UNPACKED_SHARE;
+    let packed = 0;
+    let left = this.packable.size;
+    for (const queue of this.packable) {
+      if (this.packableBytes <= mostBytes || left-- === 0 || packed === MOST_PACKED_AT_ONCE) break;
+      if (queue.wasUsed || !queue.isAtRest) {
+        queue.wasUsed = false;
+        this.packable.delete(queue);
+        this.packable.add(queue);
+      } else if (isUnused(queue) && !this.catalog.withLeftovers.has(queue.id)) {
+        this.delete(queue);
+      } else {
+        this.catalog.pack(queue);
+        this.unlist(queue);
+        this.forget(queue);
+        packed++;
+      }
+    }
+    return packed > 0;
+  }
+
+  private *namesWithin(pattern: Address): Generator<string> {
+    for (const { name } of this.names.within(pattern)) yield name;
+    if (!pattern.isPattern) return void (yield pattern.full);
+    for (const [name] of this.catalog.packed.startingWith(pattern.fixedStart)) {
+      if (pattern.covers(parseAddress(name))) yield name;
+    }
+  }
+
+  private tellOfAll({ pattern, watcher }: Watch): void {
+    for (const queue of this.matching(pattern)) if (!watcher(queue)) return;
+  }
+
   private announce(queue: Queue): void {
     const { address } = queue;
     if (address.kind === 'topic') return;
-    for (const { pattern, watcher } of this.watchers.find(address)) if (this.mayMatch(pattern, queue)) watcher(queue);
+    for (const { pattern, watcher } of this.watchesByPattern.find(address))
+      if (this.mayMatch(pattern, queue)) watcher(queue);
   }
 
   private register(queue: Queue): void {
@@ -158,13 +288,48 @@ export class Queues implements QueueOwner {
     this.byName.set(queue.name, queue);
     if (queue.address.kind === 'queue') this.names.add(queue.address, queue);
     this.feeds.connect(queue);
+    this.services.usage.addDurable(queue);
     this.attendanceChanged(queue);
   }
 
+  private unlist(queue: Queue): void {
+    this.byName.delete(queue.name);
+    this.names.delete(queue.address, queue);
+    this.feeds.disconnect(queue);
+    this.services.usage.removeDurable(queue);
+  }
+
+  /** Charges a queue as it is now. One that only its consumers keep in memory counts among their subscriptions. */
+  private account(queue: Queue): void {
+    const { memory } = this.services;
+    const { durable, isVirtual, isPaused, isDeleted } = queue.definition;
+    const isPlain = !durable && !isVirtual && !isPaused && !isDeleted && queue.address.scope !== 'temporary';
+    const pool = isPlain && queue.dispatcher ? memory.subscriptions : memory.queues;
+    const bytes = QUEUE_BYTES + queue.address.memoryBytes + 2 * queue.name.length + this.feeds.memoryBytesOf(queue);
+    this.giveBack(queue);
+    this.charges.set(queue, { pool, bytes });
+    pool.charge(bytes);
+    if (!isPlain || queue.dispatcher) return;
+    this.packable.add(queue);
+    this.packableBytes += bytes;
+  }
+
+  private giveBack(queue: Queue): void {
+    const charge = this.charges.get(queue);
+    if (!charge) return;
+    this.charges.delete(queue);
+    charge.pool.charge(-charge.bytes);
+    if (this.packable.delete(queue)) this.packableBytes -= charge.bytes;
+  }
+
   private redefine(queue: Queue, changes: Partial<Definition>): void {
+    const { usage } = this.services;
+    usage.removeDurable(queue);
     Object.assign(queue.definition, changes);
+    usage.addDurable(queue);
     this.catalog.define(queue);
     this.feeds.connect(queue);
+    this.account(queue);
   }
 
   private async empty(queue: Queue): Promise<void> {
@@ -184,6 +349,8 @@ export class Queues implements QueueOwner {
 
   private forget(queue: Queue): void {
     this.byShelf.delete(queue.shelf);
+    this.giveBack(queue);
+    this.sweeper.forget(queue);
     this.catalog.forget(queue);
   }
 }

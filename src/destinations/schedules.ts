@@ -2,8 +2,13 @@ import type { Journal } from '../journal/journal.ts';
 import { END, numberAt, numberSlot, Shelf } from '../journal/keys.ts';
 import type { ReadLimit } from '../journal/store.ts';
 import { parseAddress } from '../names/address.ts';
+import { StompError } from '../runtime/errors.ts';
+import { RefusalLog } from '../runtime/refusal-log.ts';
 import type { Change } from './change.ts';
 import type { Draft } from './draft.ts';
+import { bytesOf } from './draft.ts';
+import type { Queue } from './queue/queue.ts';
+import type { Queues } from './queues.ts';
 import type { Sender } from './sender.ts';
 import type { Services } from './services.ts';
 import { firstTurn, nextTurn, type Timing, type Turn } from './timing.ts';
@@ -12,7 +17,8 @@ export const COUNT_SLOT = 'scheduled';
 const LENGTH_BYTES = 4;
 const NO_ROOM_WAIT_MS = 1000;
 
-export type Released = 'sent' | 'no-room' | 'nowhere-to-go';
+/** A refusal means that there is no room for it now. */
+export type Released = 'sent' | 'nowhere-to-go' | StompError;
 
 /** A draft that waits for its time. */
 export interface Schedule {
@@ -22,6 +28,10 @@ export interface Schedule {
   turn: Turn;
   /** It has been delivered before. */
   isRepeat: boolean;
+  /** The queues whose limits it counts towards until its first delivery, and the size that it counts as. */
+  counted?: { in: string[]; bytes: number } | undefined;
+  /** The user whose quota it counts towards. */
+  owner?: string | undefined;
 }
 
 type Saved = Omit<Schedule, 'id' | 'draft'> &
@@ -32,16 +42,17 @@ export class Schedules {
   count = 0;
   private savedCount = 0;
   private readonly journal: Journal;
+  private readonly refusals: RefusalLog;
 
   constructor(
     private readonly services: Services,
+    private readonly queues: Queues,
     private readonly sender: Sender,
     private readonly release: (draft: Draft, isRepeat: boolean) => Released,
   ) {
     this.journal = services.journal;
-    services.timers.on('schedule', {
-      fire: ([, slot], value) => value && this.fire(this.decode(slot, value)),
-    });
+    this.refusals = new RefusalLog(services);
+    services.timers.onValue('schedule', ([, slot], value) => this.fire(this.decode(slot, value)));
   }
 
   async load(): Promise<void> {
@@ -58,11 +69,15 @@ export class Schedules {
     else this.journal.delete(Shelf.state, COUNT_SLOT);
   }
 
-  add(draft: Draft, change: Change): void {
+  add(draft: Draft, countedIn: Queue[], bytes: number, change: Change): void {
     const sentAt = this.services.now();
     const turn = firstTurn(draft.timing as Timing, sentAt);
     if (!turn) return;
-    const schedule = { id: this.journal.nextId(), draft, sentAt, turn, isRepeat: false };
+    const counted = { in: countedIn.map(({ name }) => name), bytes };
+    const owner = draft.sender.account.quota.schedules === Infinity ? undefined : draft.sender.owner;
+    const schedule = { id: this.journal.nextId(), draft, sentAt, turn, isRepeat: false, counted, owner };
+    for (const queue of countedIn) queue.countScheduled(bytes, 1);
+    if (owner !== undefined) this.services.usage.countSchedule(owner, 1);
     this.journal.add(Shelf.schedules, numberSlot(schedule.id), encode(schedule), 'log');
     this.setTimer(schedule);
     this.count++;
@@ -100,33 +115,64 @@ export class Schedules {
     const isRenewed = draft.expires > 0 && (isRepeat || timing.cron);
     const due = isRenewed ? { ...draft, expires: draft.expires + Math.max(0, now - sentAt) } : draft;
     const released = this.release(due, isRepeat);
-    const turn =
-      released === 'no-room'
-        ? { ...schedule.turn, dueAt: now + NO_ROOM_WAIT_MS }
-        : released === 'sent' && nextTurn(timing, schedule.turn, now);
+    if (released instanceof StompError) {
+      this.refusals.note(`A scheduled message is due, and must wait. ${released.message}`, undefined);
+      this.replace({ ...schedule, turn: { ...schedule.turn, dueAt: now + NO_ROOM_WAIT_MS } });
+      return;
+    }
+    const turn = released === 'sent' && nextTurn(timing, schedule.turn, now);
     if (!turn) {
       this.delete(schedule);
       return;
     }
-    const next = { ...schedule, turn, isRepeat: true };
-    this.journal.put(Shelf.schedules, numberSlot(id), encode(next));
-    this.setTimer(next);
+    this.uncount(schedule);
+    this.replace({ ...schedule, turn, isRepeat: true, counted: undefined });
   }
 
-  private setTimer({ id, draft, turn }: Schedule): void {
+  private replace(schedule: Schedule): void {
+    this.journal.put(Shelf.schedules, numberSlot(schedule.id), encode(schedule));
+    this.setTimer(schedule);
+  }
+
+  private uncount({ id, counted }: Schedule): void {
+    for (const name of counted?.in ?? []) {
+      const queue = this.queues.find(name);
+      // A newer queue of that name never counted it.
+      if (queue && queue.id < id) queue.countScheduled(counted?.bytes ?? 0, -1);
+    }
+  }
+
+  private setTimer({ id, draft, turn, counted }: Schedule): void {
     const key = Shelf.schedules + numberSlot(id);
-    this.services.timers.add(turn.dueAt, 'schedule', key, 'log', draft.body.length + draft.lines.length);
+    const bytes = bytesOf(draft) + (counted?.in.reduce((sum, name) => sum + name.length, 0) ?? 0);
+    this.services.timers.add(turn.dueAt, 'schedule', key, 'log', bytes);
   }
 
-  private delete({ id, draft }: Schedule): void {
+  private delete(schedule: Schedule): void {
+    const { id, draft, owner } = schedule;
+    this.uncount(schedule);
+    if (owner !== undefined) this.services.usage.countSchedule(owner, -1);
     this.journal.delete(Shelf.schedules, numberSlot(id), draft.body.length + draft.lines.length);
     this.count--;
   }
 
   private decode(slot: string, value: Buffer): Schedule {
     // Field by field, since a spread makes objects of other shapes, which slow all that reads a draft.
-    const { to, sentAt, turn, isRepeat, lines, body, priority, expires, isPersistent, isGrouped, timing } =
-      readSaved(value);
+    const {
+      to,
+      sentAt,
+      turn,
+      isRepeat,
+      counted,
+      owner,
+      lines,
+      body,
+      priority,
+      expires,
+      isPersistent,
+      isGrouped,
+      timing,
+    } = readSaved(value);
     const draft: Draft = {
       addresses: to.map(parseAddress),
       lines,
@@ -139,7 +185,7 @@ export class Schedules {
       timing,
       sender: this.sender,
     };
-    return { id: numberAt(slot), draft, sentAt, turn, isRepeat };
+    return { id: numberAt(slot), draft, sentAt, turn, isRepeat, counted, owner };
   }
 }
 
@@ -149,10 +195,23 @@ export function readSaved(value: Buffer): Saved & { body: Buffer } {
   return Object.assign(saved, { body: value.subarray(bodyAt) });
 }
 
-function encode({ draft, sentAt, turn, isRepeat }: Schedule): Buffer {
+function encode({ draft, sentAt, turn, isRepeat, counted, owner }: Schedule): Buffer {
   const { addresses, lines, priority, expires, isPersistent, isGrouped, timing, body } = draft;
   const to = addresses.map(({ full }) => full);
-  const saved: Saved = { to, sentAt, turn, isRepeat, lines, priority, expires, isPersistent, isGrouped, timing };
+  const saved: Saved = {
+    to,
+    sentAt,
+    turn,
+    isRepeat,
+    counted,
+    owner,
+    lines,
+    priority,
+    expires,
+    isPersistent,
+    isGrouped,
+    timing,
+  };
   const text = JSON.stringify(saved);
   const value = Buffer.allocUnsafe(LENGTH_BYTES + Buffer.byteLength(text) + body.length);
   value.writeUInt32LE(value.write(text, LENGTH_BYTES), 0);

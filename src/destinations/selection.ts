@@ -1,3 +1,4 @@
+import { detachedText } from '../frames/frame.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import { compileSelector, type Selector } from '../selectors/selector.ts';
 
@@ -14,5 +15,6 @@ export function readSelection(text: string | undefined, maxSelectorBytes = Infin
     const limit = `limits.maxSelectorBytes is ${maxSelectorBytes}`;
     throw new StompError('selector-too-large', `The selector ${quote(text)} is too long: ${limit}. Shorten it.`);
   }
-  return { text, ...compileSelector(text) };
+  const own = detachedText(text);
+  return { text: own, ...compileSelector(own) };
 }

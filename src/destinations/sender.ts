@@ -1,11 +1,22 @@
+import type { Quota } from '../access/quotas.ts';
+import { NO_QUOTA } from '../access/quotas.ts';
 import { escapedValue } from '../frames/escapes.ts';
 import type { Draft } from './draft.ts';
 
 type Stamp = Pick<Draft, 'expires' | 'priority' | 'isPersistent'> & { now: number; lines: string };
 
+interface SendersAccount {
+  readonly quota: Quota;
+  readonly isVisitor: boolean;
+}
+
+const UNLIMITED: SendersAccount = { quota: NO_QUOTA, isVisitor: false };
+
 /** Who sends a message. It keeps the broker's headers from its last one, since the next mostly has the same. */
 export class Sender {
   readonly userLine: string;
+  /** Whose quota its schedules count towards. Each anonymous connection is a user of its own. */
+  readonly owner: string;
   private destination = '';
   private start = '';
   private stamp: Stamp | undefined = undefined;
@@ -14,7 +25,9 @@ export class Sender {
   constructor(
     readonly id: string,
     user?: string,
+    readonly account: SendersAccount = UNLIMITED,
   ) {
+    this.owner = user ?? `\0${id}`;
     this.userLine = user === undefined ? '' : flat('JMSXUserID:', escapedValue(user, '1.2'), '\n');
   }
 

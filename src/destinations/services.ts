@@ -7,6 +7,7 @@ import type { Memory } from '../runtime/memory.ts';
 import type { Bodies } from './bodies.ts';
 import type { Counters } from './counters.ts';
 import type { Timers } from './timers.ts';
+import type { Usage } from './usage.ts';
 
 /** What all destinations share. A reload replaces `policies` and `limits`. */
 export interface Services {
@@ -18,6 +19,7 @@ export interface Services {
   readonly memory: Memory;
   readonly timers: Timers;
   readonly bodies: Bodies;
+  readonly usage: Usage;
   readonly counters: Counters;
   policies: Policies;
   limits: Limits;

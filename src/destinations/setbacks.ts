@@ -84,11 +84,12 @@ export class Setbacks {
   }
 
   private onTimer(kind: 'retry' | 'expiry', act: (entry: Queued) => void): void {
-    this.services.timers.on(kind, {
-      fire: ([shelf, slot], record) => {
-        const entry = record && this.queues.byShelf.get(shelf)?.entryAt(slot, record);
+    this.services.timers.on(kind, async (keys) => {
+      const find = await this.queues.lookUp(keys);
+      return (key) => {
+        const entry = find(key);
         if (entry) act(entry);
-      },
+      };
     });
   }
 }

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { Address } from '../names/address.ts';
+import type { Queue } from './queue/queue.ts';
 import type { Queues } from './queues.ts';
 
 export interface Temporary {
@@ -7,8 +8,8 @@ export interface Temporary {
   readonly address: Address;
   /** What its owner calls it, such as `/temp-queue/replies`. */
   readonly alias: string;
-  /** Is told just before a message is sent to it. */
-  readonly onReply: (bytes: number) => void;
+  /** Is told just before a message is sent to it, with its queue unless it is a topic. */
+  readonly onReply: (queue: Queue | undefined) => void;
 }
 
 /** The private destinations that end with their connections. */
@@ -29,7 +30,9 @@ export class Temporaries {
 
   end({ address }: Temporary): void {
     this.byName.delete(address.full);
-    const queue = this.queues.byName.get(address.full);
-    if (queue) this.queues.delete(queue);
+    const queue = this.queues.find(address.full);
+    if (!queue) return;
+    queue.meter = undefined;
+    this.queues.delete(queue);
   }
 }

@@ -1,7 +1,6 @@
 import { NO_BYTES } from '../frames/frame.ts';
 import type { Journal, Keep } from '../journal/journal.ts';
 import { END, LARGEST_NUMBER, NUMBER_BYTES, numberAt, numberSlot, SHELF_BYTES, Shelf } from '../journal/keys.ts';
-import type { Lookup } from '../journal/reader.ts';
 import type { Entry } from '../journal/store.ts';
 import type { Alarm, Clock } from '../runtime/clock.ts';
 
@@ -15,12 +14,11 @@ const LONGEST_SLEEP_MS = 1000;
 
 type Key = readonly [shelf: string, slot: string];
 
-export interface TimerHandler {
-  /** `value` is what the timer's key holds now. All that this changes is atomic with the end of the timer. */
-  fire(key: Key, value: Buffer | undefined): void;
-  /** Stands in for reading the keys. */
-  find?(keys: Key[]): Promise<Lookup>;
-}
+/**
+ * Reads what some timers are about, and resolves with what to do for each.
+ * All that the result changes is atomic with the end of that timer.
+ */
+export type TimerHandler = (keys: Key[]) => Promise<(key: Key) => void>;
 
 /** The one index of all that is due at some time. It is on disk, and memory holds only the time of the next. */
 export class Timers {
@@ -36,10 +34,22 @@ export class Timers {
   constructor(
     private readonly journal: Journal,
     private readonly clock: Clock,
+    private readonly isOverloaded: () => boolean,
   ) {}
 
   on(kind: TimerKind, handler: TimerHandler): void {
     this.handlers.set(KINDS[kind], handler);
+  }
+
+  /** For timers whose subject is the value under their key. */
+  onValue(kind: TimerKind, fire: (key: Key, value: Buffer) => void): void {
+    this.on(kind, async (keys) => {
+      const find = await this.journal.reader.lookUp(keys);
+      return (key) => {
+        const value = find(...key);
+        if (value) fire(key, value);
+      };
+    });
   }
 
   start(): void {
@@ -132,12 +142,14 @@ export class Timers {
 
   private async fire(slots: string[], handler: TimerHandler): Promise<void> {
     const keys = slots.map(keyIn);
-    const find = await (handler.find?.(keys) ?? this.journal.reader.lookUp(keys));
-    if (this.state === 'stopped') return;
-    keys.forEach((key, index) => {
+    const fire = await handler(keys);
+    for (const [index, key] of keys.entries()) {
+      // One timer may make thousands of copies, so a batch may take several writes.
+      if (index > 0 && this.isOverloaded()) await this.journal.roomToMove();
+      if (this.state === 'stopped') return;
       this.journal.delete(Shelf.timers, slots[index] as string);
-      handler.fire(key, find(...key));
-    });
+      fire(key);
+    }
   }
 }
 

@@ -29,6 +29,7 @@ export class Decoder {
   private kept = NO_BYTES;
   private keptBytes = 0;
   private lineIsBlank = false;
+  private isDiscarding = false;
   private headBytes = 0;
   private contentLength: number | undefined;
 
@@ -36,6 +37,23 @@ export class Decoder {
 
   get heldBytes(): number {
     return this.kept.length + this.chunk.length + this.laterBytes;
+  }
+
+  /** The memory that the frame being read has taken so far. */
+  get partialBytes(): number {
+    return this.kept.length;
+  }
+
+  /** The least size that the frame being read can have, or 0 if it is being discarded. */
+  get leastFrameBytes(): number {
+    if (this.isDiscarding) return 0;
+    return this.headers ? this.headBytes + (this.contentLength ?? this.keptBytes) : this.keptBytes;
+  }
+
+  /** Reads past the rest of a frame whose headers have come, and keeps nothing of it. */
+  discardFrame(): void {
+    this.isDiscarding = true;
+    this.kept = NO_BYTES;
   }
 
   push(chunk: Buffer): void {
@@ -57,9 +75,10 @@ export class Decoder {
       }
       const body = this.contentLength === undefined ? this.readToNul() : this.readCounted(this.contentLength);
       if (!body) continue;
-      const frame = { command: this.command, headers: this.headers, body };
+      const frame = { command: this.command, headers: this.headers, body, size: this.headBytes + body.length };
       this.headers = undefined;
-      return frame;
+      if (!this.isDiscarding) return frame;
+      this.isDiscarding = false;
     }
     return undefined;
   }
@@ -163,13 +182,13 @@ export class Decoder {
   // Room grows with what has come, not with what is announced, so a trickle cannot claim much.
   private keep(end: number, mostNeeded: number): void {
     const size = this.keptBytes + end - this.at;
-    if (size > this.kept.length) {
+    if (size > this.kept.length && !this.isDiscarding) {
       const room = size * (size < 1 << 20 ? 8 : 2) >= mostNeeded ? mostNeeded : size * 2;
-      const larger = Buffer.allocUnsafe(Math.max(size, room));
+      const larger = Buffer.allocUnsafeSlow(Math.max(size, room));
       this.kept.copy(larger, 0, 0, this.keptBytes);
       this.kept = larger;
     }
-    this.chunk.copy(this.kept, this.keptBytes, this.at, end);
+    if (!this.isDiscarding) this.chunk.copy(this.kept, this.keptBytes, this.at, end);
     this.keptBytes = size;
     this.at = end;
   }

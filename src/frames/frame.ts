@@ -11,15 +11,20 @@ export interface Frame {
   headers: Headers;
   /** May be a view of a much larger buffer: keep it through `detached`. */
   body: Buffer;
+  /** In bytes, without the closing NUL. */
+  size: number;
 }
 
 const ZERO = 48;
 
 export const NO_BYTES: Buffer = Buffer.alloc(0);
 
-/** The same bytes, in a buffer that does not keep a socket's whole read alive. */
+/** The same bytes, in a buffer that does not keep a socket's whole read or a pooled slab alive. */
 export function detached(bytes: Buffer): Buffer {
-  return bytes.length * 2 >= bytes.buffer.byteLength ? bytes : Buffer.from(bytes);
+  if (bytes.length * 1.25 >= bytes.buffer.byteLength) return bytes;
+  const copy = Buffer.allocUnsafeSlow(bytes.length);
+  copy.set(bytes);
+  return copy;
 }
 
 /** The same text. A slice of a string would keep all of that string alive. */

@@ -1,10 +1,14 @@
-import { NO_BYTES, type Version } from './frame.ts';
+import type { Shared } from '../runtime/memory.ts';
+import type { Slab } from '../runtime/slabs.ts';
+import { NO_SLAB } from '../runtime/slabs.ts';
+import type { Version } from './frame.ts';
 import { readHeaders, writeHeaders } from './headers.ts';
 
 const BACKSLASH = 92;
+const OBJECT_BYTES = 200;
 
 /** The end of a MESSAGE frame that is the same for every subscriber. It is encoded once and shared. */
-export class Payload {
+export class Payload implements Shared {
   readonly size: number;
   /** How many queues of unsent frames have it, so that its memory is counted once. */
   holders = 0;
@@ -16,8 +20,13 @@ export class Payload {
     private readonly headBytes: number,
     readonly rest: Buffer,
     readonly isText: boolean,
+    readonly slab: Slab = NO_SLAB,
   ) {
     this.size = start.length + rest.length;
+  }
+
+  get ownBytes(): number {
+    return OBJECT_BYTES + (this.slab === NO_SLAB ? this.size : this.rest.length);
   }
 
   get body(): Buffer {
@@ -34,7 +43,11 @@ export class Payload {
   private rewritten(version: Version): Payload {
     const head = this.start.subarray(0, this.headBytes);
     if (!head.includes(BACKSLASH)) return this;
-    const lines = Buffer.from(`${writeHeaders(readHeaders(head.toString(), 0, '1.2'), version)}\n`);
-    return new Payload(lines, lines.length, this.size > this.headBytes ? this.body : NO_BYTES, this.isText);
+    const lines = `${writeHeaders(readHeaders(head.toString(), 0, '1.2'), version)}\n`;
+    const smallBody = this.start.subarray(this.headBytes);
+    const start = Buffer.allocUnsafeSlow(Buffer.byteLength(lines) + smallBody.length);
+    const headBytes = start.write(lines);
+    start.set(smallBody, headBytes);
+    return new Payload(start, headBytes, this.rest, this.isText);
   }
 }

@@ -26,11 +26,15 @@ export const Shelf = {
   bodies: shelf('B'),
   messagesOf: (queueId: number): string => shelf('M', queueId),
   schedules: shelf('S'),
+  usersDeadLetters: shelf('d'),
   holders: shelf('h'),
   idempotencyKeys: shelf('i'),
+  packedNames: shelf('n'),
+  packedQueues: shelf('p'),
   queues: shelf('q'),
   tallies: shelf('r'),
   timers: shelf('t'),
+  usage: shelf('u'),
   log: shelf('w'),
   state: shelf('x'),
 } as const;
@@ -39,7 +43,7 @@ export const STATE_KEY = `${Shelf.state}state`;
 
 /** Holds the format version as plain digits, with no checksum, so that every version can read it. */
 export const FORMAT_KEY = `${Shelf.state}format`;
-export const FORMAT_VERSION = 2;
+export const FORMAT_VERSION = 3;
 
 /** A key as an operator can read it. */
 export function printableKey(key: string): string {

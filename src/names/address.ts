@@ -7,6 +7,9 @@ export type Scope = 'public' | 'user' | 'temporary';
 
 export const MAX_NAME_LENGTH = 1024;
 const MAX_COMPOSITE_PARTS = 1024;
+// Each segment may be a branch of its own in a PatternTree.
+const BYTES_PER = { address: 200, segment: 250, character: 4 };
+
 const PUBLIC = /^\/(queue|topic)\//;
 const OWN = /^\/user\/(queue|topic)\//;
 const OTHER_USER = /^\/user\/([^/]+)\/(queue|topic)\//;
@@ -37,6 +40,17 @@ export class Address {
   /** The address as rules, policies and its own user name it: the same, but without the user's name. */
   get generic(): Address {
     return this.scope === 'user' ? new Address(this.kind, 'user', `/user/${this.kind}/`, this.name) : this;
+  }
+
+  /** About what it takes in memory, with its place in an index of names. */
+  get memoryBytes(): number {
+    return BYTES_PER.address + BYTES_PER.segment * this.segments.length + BYTES_PER.character * this.full.length;
+  }
+
+  /** The text that every name which it matches begins with. */
+  get fixedStart(): string {
+    const wildcard = this.segments.findIndex((segment) => segment === '*' || segment === '>');
+    return wildcard < 0 ? this.full : this.prefix + this.segments.slice(0, wildcard).join('.');
   }
 
   /** Whether this pattern matches every name that `other`, a name or a pattern, can match. */

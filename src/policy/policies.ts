@@ -4,7 +4,11 @@ import { PatternTree } from '../names/pattern-tree.ts';
 
 export const USER_DEAD_LETTERS = 'ActiveMQ.DLQ.User';
 
-const BUILT_IN: DestinationEntry[] = [{ match: '/user/topic/>', history: { messages: 100, maxAge: 300_000 } }];
+const BUILT_IN: DestinationEntry[] = [
+  { match: '/user/topic/>', history: { messages: 100, maxAge: 300_000 } },
+  // Most users never come back for some of their notices, and as dead letters those would stay for ever.
+  { match: '/user/queue/>', deadLetter: { processExpired: false } },
+];
 const MAX_REMEMBERED = 10_000;
 
 interface Ranked {
@@ -17,6 +21,7 @@ interface Ranked {
 /** Which settings apply to which destination. */
 export class Policies {
   readonly discard: Settings['discardDeadLetters'];
+  readonly hasIdleExpiry: boolean;
   private readonly entries = new PatternTree<Ranked>();
   private readonly merged = new Map<string, DestinationPolicy>();
   private readonly deadLetterNames = new Set([USER_DEAD_LETTERS]);
@@ -33,6 +38,7 @@ export class Policies {
       if (deadLetter?.queuePrefix) this.deadLetterPrefixes.push(deadLetter.queuePrefix);
       if (deadLetter?.topicPrefix) this.deadLetterPrefixes.push(deadLetter.topicPrefix);
     }
+    this.hasIdleExpiry = settings.destinations.some(({ idleExpiry }) => idleExpiry);
     this.discard = settings.discardDeadLetters;
     this.dropOnly = this.discard.dropOnly.map((source) => new RegExp(`^(?:${source})$`));
   }

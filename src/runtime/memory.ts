@@ -1,36 +1,135 @@
-// Buffers that can do without keep below this share, and leave the rest to frames, transactions and sockets.
-const OPTIONAL_SHARE = 0.75;
-// Copies of what is on disk keep below this one, and leave room for deliveries in flight.
-const CACHE_SHARE = 0.5;
+import type { Slab } from './slabs.ts';
 
-/** The account behind `limits.memoryBytes`. */
-export class Memory {
-  usedBytes = 0;
+// The shares of limits.memoryBytes that the broker's own records may take.
+const QUEUES_SHARE = 0.5;
+const HISTORY_SHARE = 0.25;
+// The shares of the rest that buffers may take. What clients hold does not shrink them, so no client slows another.
+const CACHES_SHARE = 0.25;
+const IN_FLIGHT_SHARE = 0.5;
+/** What all visitors together may take of a limit, so that there is always some left for the others. */
+export const VISITORS_SHARE = 0.9;
+// An ordinary page's subscriptions are part of what each connection costs anyway.
+export const FREE_BYTES_A_CONNECTION = 4096;
 
+/** Something that many hold, and that is charged once. */
+export interface Shared {
+  holders: number;
+  /** What it takes besides its slab. */
+  readonly ownBytes: number;
+  readonly slab: Slab;
+}
+
+/** One kind of use of memory. */
+export class Pool {
+  bytes = 0;
+
+  /** `index` is its place in a slab's `holders`. */
   constructor(
-    public limitBytes: number,
-    private readonly onFull: () => void,
+    private readonly onGrowth: () => void,
+    private readonly index = -1,
   ) {}
-
-  /** What is left for optional buffers. Each may hold a share of it, so that no number of them can take it all. */
-  get spareBytes(): number {
-    return Math.max(0, this.limitBytes * OPTIONAL_SHARE - this.usedBytes);
-  }
-
-  /** What one cache may hold. */
-  get cacheShareBytes(): number {
-    return Math.max(0, this.limitBytes * CACHE_SHARE - this.usedBytes) / 8;
-  }
-
-  /** Counts one holder more or fewer of something that is charged once, however many hold it. */
-  share(shared: { holders: number; readonly size: number }, sign: 1 | -1): void {
-    shared.holders += sign;
-    if (shared.holders === (sign > 0 ? 1 : 0)) this.charge(sign * shared.size);
-  }
 
   /** A negative amount gives memory back. */
   charge(bytes: number): void {
-    this.usedBytes += bytes;
-    if (bytes > 0 && this.usedBytes > this.limitBytes) this.onFull();
+    this.bytes += bytes;
+    if (bytes > 0) this.onGrowth();
+  }
+
+  /** Charges or gives back a buffer that lies in `slab`, and `ownBytes` besides. */
+  hold(slab: Slab, ownBytes: number, sign: 1 | -1): void {
+    const holders = (slab.holders[this.index] as number) + sign;
+    slab.holders[this.index] = holders;
+    this.charge(sign * (holders === (sign > 0 ? 1 : 0) ? ownBytes + slab.size : ownBytes));
+  }
+}
+
+/** The account behind `limits.memoryBytes`. */
+export class Memory {
+  /** Open transactions, partial frames and unsent frames. */
+  readonly clients: Pool;
+  /** Subscriptions, with their selectors and the queues that they keep open. */
+  readonly subscriptions: Pool;
+  /** Deliveries that wait for an acknowledgement. */
+  readonly inFlight: Pool;
+  /** Copies of what is on disk. */
+  readonly caches: Pool;
+  /** Durable subscriptions, and the queues that no one subscribes to. */
+  readonly queues: Pool;
+  readonly history: Pool;
+  connections = 0;
+  /** How many caches there are. */
+  cacheCount = 0;
+
+  constructor(
+    public limitBytes: number,
+    onFull: () => void,
+  ) {
+    const check = (): void => {
+      if (this.freeBytes < 0) onFull();
+    };
+    this.clients = new Pool(check, 0);
+    this.inFlight = new Pool(check, 1);
+    this.caches = new Pool(check, 2);
+    this.subscriptions = new Pool(check);
+    this.queues = new Pool(check);
+    this.history = new Pool(check);
+  }
+
+  get usedBytes(): number {
+    return this.queues.bytes + this.history.bytes + this.workingBytes;
+  }
+
+  /** Below 0, some connection must give back what it holds. */
+  get freeBytes(): number {
+    return this.workingLimitBytes - this.workingBytes;
+  }
+
+  get mostQueuesBytes(): number {
+    return this.limitBytes * QUEUES_SHARE;
+  }
+
+  get mostHistoryBytes(): number {
+    return this.limitBytes * HISTORY_SHARE;
+  }
+
+  get mostVisitorsBytes(): number {
+    return this.workingLimitBytes - this.limitBytes * (1 - VISITORS_SHARE);
+  }
+
+  /** What the sockets' buffers may still take. Each may hold a share of it, so no number of them can take it all. */
+  get spareBytes(): number {
+    return Math.max(0, this.freeBytes - this.workingLimitBytes / 4);
+  }
+
+  /** What one cache may hold: a share of what is left, or if others have taken that, part of an even share. */
+  get cacheShareBytes(): number {
+    const allBytes = this.workingLimitBytes * CACHES_SHARE;
+    return Math.max((allBytes - this.caches.bytes) / 8, allBytes / (16 + 4 * this.cacheCount));
+  }
+
+  /** What one subscription may have in flight. The more its user has in flight, the less that is. */
+  prefetchShareBytes(usersBytes: number): number {
+    return Math.max(0, this.workingLimitBytes * IN_FLIGHT_SHARE - this.inFlight.bytes - usersBytes / 8) / 2;
+  }
+
+  /** Charges what a client holds. A negative amount gives memory back. */
+  charge(bytes: number): void {
+    this.clients.charge(bytes);
+  }
+
+  /** Counts one client more or fewer that holds something shared. */
+  share(shared: Shared, sign: 1 | -1): void {
+    shared.holders += sign;
+    if (shared.holders === (sign > 0 ? 1 : 0)) this.clients.hold(shared.slab, shared.ownBytes, sign);
+  }
+
+  // A store that was filled under a higher limit may have more queues than their share, and must still serve.
+  private get workingLimitBytes(): number {
+    return this.limitBytes - Math.min(this.queues.bytes, this.mostQueuesBytes) - this.history.bytes;
+  }
+
+  private get workingBytes(): number {
+    const subscriptionBytes = Math.max(0, this.subscriptions.bytes - FREE_BYTES_A_CONNECTION * this.connections);
+    return this.clients.bytes + this.inFlight.bytes + this.caches.bytes + subscriptionBytes;
   }
 }

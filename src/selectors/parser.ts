@@ -26,11 +26,11 @@ export class Parser {
     this.tokens = new Tokens(text);
   }
 
-  parse(): Term & { condition: Condition } {
+  parse(): Term & { condition: Condition; compiledBytes: number } {
     const term = this.disjunction();
     const { kind, at } = this.tokens.next;
     if (kind !== 'end') throw this.tokens.mistake(at, 'Expected an operator, AND, OR or the end');
-    return { ...term, condition: this.use(term, 'condition') };
+    return { ...term, condition: this.use(term, 'condition'), compiledBytes: this.tokens.compiledBytes };
   }
 
   private disjunction(): Term {

@@ -24,10 +24,23 @@ const CURES: Record<string, string> = {
   '|': 'Write OR',
 };
 const EXCERPT_LENGTH = 20;
+// About what each becomes in a compiled selector. Each % of a LIKE pattern starts a piece of its own.
+const BYTES_PER = {
+  name: 350,
+  'quoted-name': 350,
+  sign: 70,
+  number: 60,
+  text: 60,
+  end: 0,
+  character: 10,
+  percent: 250,
+};
 
 /** A selector's text, read one token at a time. */
 export class Tokens {
   next: Token;
+  /** About the memory that those taken so far need once compiled. */
+  compiledBytes = 0;
   private at = 0;
 
   constructor(private readonly text: string) {
@@ -36,6 +49,8 @@ export class Tokens {
 
   take(): Token {
     const token = this.next;
+    const pieces = token.kind === 'text' ? token.value.split('%').length - 1 : 0;
+    this.compiledBytes += BYTES_PER[token.kind] + BYTES_PER.character * token.value.length + BYTES_PER.percent * pieces;
     this.next = this.scan();
     return token;
   }

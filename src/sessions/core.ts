@@ -1,4 +1,5 @@
 import type { Access, Identity } from '../access/access.ts';
+import { QuotaError } from '../access/quota-error.ts';
 import type { Settings } from '../config/settings.ts';
 import { Destinations } from '../destinations/destinations.ts';
 import { readDraft } from '../destinations/draft.ts';
@@ -13,9 +14,11 @@ import { Memory } from '../runtime/memory.ts';
 import { RefusalLog } from '../runtime/refusal-log.ts';
 import type { Link } from './link.ts';
 import { Output } from './output.ts';
+import type { QuotaAccount } from './quota-account.ts';
 import { relief } from './relief.ts';
 import { checkSchedule, writable } from './rights.ts';
 import { Session } from './session.ts';
+import { Users } from './users.ts';
 
 export interface CoreOptions {
   store: Store;
@@ -24,11 +27,16 @@ export interface CoreOptions {
   clock: Clock;
   random: () => number;
   log: Log;
+  /** How many clients' sockets the limit on open files allows. */
+  maxSockets?: number | undefined;
 }
 
 /** The broker without its ports: all that runs on one opening of the store. */
 export class Core {
   readonly sessions = new Set<Session>();
+  /** Those that have yet to log in, the oldest first. */
+  readonly strangers = new Set<Session>();
+  readonly users: Users;
   readonly store: Store;
   readonly clock: Clock;
   readonly log: Log;
@@ -42,6 +50,7 @@ export class Core {
   readonly bootId: string;
   settings: Settings;
   access: Access;
+  private readonly maxSockets: number;
   private lastSession = 0;
   private refusal: StompError | undefined;
 
@@ -59,9 +68,10 @@ export class Core {
   }
 
   private constructor(
-    { store, settings, access, clock, random, log }: CoreOptions,
+    { store, settings, access, clock, random, log, maxSockets = Infinity }: CoreOptions,
     readonly journal: Journal,
   ) {
+    this.maxSockets = maxSockets;
     this.store = store;
     this.settings = settings;
     this.access = access;
@@ -71,6 +81,7 @@ export class Core {
     this.memory = new Memory(settings.limits.memoryBytes, relief(this));
     this.output = new Output(clock, () => store.isHeld());
     const { memory } = this;
+    this.users = new Users(clock, memory);
     this.destinations = new Destinations({ journal, clock, random, log, memory, settings, brokerId: this.idOf(0) });
     this.failed = journal.failed.then((error) => {
       const refusal = storeUnavailable();
@@ -80,31 +91,51 @@ export class Core {
     });
   }
 
+  get mostConnections(): number {
+    return Math.min(this.settings.limits.maxConnections, this.maxSockets);
+  }
+
   accept(link: Link): Session {
     const session = new Session(this, link, this.idOf(++this.lastSession));
     const max = this.settings.limits.maxConnections;
     this.sessions.add(session);
+    this.strangers.add(session);
+    this.memory.connections++;
     if (this.refusal) {
       session.closeAtOnce(this.refusal);
-    } else if (this.sessions.size > max) {
+    } else if (this.memory.connections > max) {
       const message = `The broker has all the connections that limits.maxConnections allows, ${max}. Try later or raise it.`;
-      session.closeAtOnce(new StompError('too-many-connections', message));
+      // The oldest makes way, or connections that never log in could keep everyone out.
+      const [oldest = session] = this.strangers;
+      oldest.closeAtOnce(new StompError('too-many-connections', message));
     }
     return session;
   }
 
   /** A SEND from someone with no connection. Resolves once it is on disk. */
-  async publish(identity: Identity, destination: string, headers: Headers, body: Buffer): Promise<void> {
+  async publish(
+    identity: Identity,
+    account: QuotaAccount,
+    destination: string,
+    headers: Headers,
+    body: Buffer,
+  ): Promise<void> {
     const { destinations } = this;
-    const sender = new Sender(this.idOf(0), identity.user);
+    const sender = new Sender(this.idOf(0), identity.user, account);
     const addresses = writable(destination, identity, this.access);
     const draft = readDraft(addresses, headers, body, sender, destinations.services.now);
     checkSchedule(draft, identity, this.access);
-    if (destinations.load > 1) await this.journal.room();
     const keys = draft.idempotencyKey === undefined ? undefined : await destinations.idempotencyKeys.read([draft]);
+    while (destinations.load > 1) await this.journal.room();
     if (this.refusal) throw this.refusal;
     destinations.router.commit([draft], [], keys);
     await this.journal.flushed();
+  }
+
+  /** Logs a refusal, and counts it if it is for a quota. */
+  noteRefusal(error: StompError, reason: string, remoteAddress: string, details: object): void {
+    if (error instanceof QuotaError) this.users.exceeded[error.field]++;
+    this.refusals.note(reason, remoteAddress, { code: error.code, ...details });
   }
 
   reload(settings: Settings, access: Access): void {

@@ -2,9 +2,11 @@ import type { Queued } from '../destinations/queue/queued.ts';
 import { plainDigits } from '../frames/frame.ts';
 import type { Setback } from '../policy/verdict.ts';
 import { BusyMap } from '../runtime/busy-map.ts';
+import type { Login } from './login.ts';
 import type { Session } from './session.ts';
 import { AutoAck } from './subscriptions/auto-ack.ts';
 import type { Delivery } from './subscriptions/delivery.ts';
+import { DELIVERY_BYTES } from './subscriptions/delivery.ts';
 
 /** The deliveries that one connection has yet to settle, by the names that an ACK may give them. */
 export class Deliveries {
@@ -12,7 +14,7 @@ export class Deliveries {
   private lastNumber = 0;
   private byNumber: BusyMap<number, Delivery> | undefined = undefined;
   /** Built only for a client that acknowledges by `message-id`. */
-  private byMessageId: BusyMap<string, Delivery[]> | undefined = undefined;
+  private byMessageId: BusyMap<string, Set<Delivery>> | undefined = undefined;
   private waitingAutoAcks: Set<AutoAck> | undefined = undefined;
 
   constructor(private readonly session: Session) {}
@@ -27,7 +29,7 @@ export class Deliveries {
     const { setbacks, services } = core.destinations;
     const { journal, counters } = services;
     this.waitingAutoAcks ??= new Set();
-    const charge = (bytes: number): void => this.charge(bytes);
+    const charge = this.charge.bind(this);
     return new AutoAck({ link, journal, setbacks, counters, waiting: this.waitingAutoAcks, charge, wake });
   }
 
@@ -49,7 +51,13 @@ export class Deliveries {
     this.byNumber ??= new BusyMap();
     this.byNumber.set(delivery.number, delivery);
     this.index(delivery);
-    this.charge(delivery.memoryBytes);
+    this.charge(delivery, 1);
+  }
+
+  /** From now on its memory is the transaction's, so a transaction that stays open cuts no one's prefetch. */
+  leaveToTransaction(delivery: Delivery): void {
+    this.charge(delivery, -1);
+    this.session.core.memory.clients.hold(delivery.slab, 0, 1);
   }
 
   /** `id` is an `ack` value or a `message-id`. */
@@ -60,10 +68,13 @@ export class Deliveries {
       this.byMessageId = new BusyMap();
       for (const delivery of this.byNumber?.entries.values() ?? []) this.index(delivery);
     }
-    const fitting = this.byMessageId
-      .get(id)
-      ?.filter(({ subscription }) => subscriptionId === undefined || subscription.id === subscriptionId);
-    return fitting?.find(({ transaction }) => !transaction) ?? fitting?.[0];
+    let held: Delivery | undefined;
+    for (const delivery of this.byMessageId.get(id) ?? []) {
+      if (subscriptionId !== undefined && delivery.subscription.id !== subscriptionId) continue;
+      if (!delivery.transaction) return delivery;
+      held ??= delivery;
+    }
+    return held;
   }
 
   acknowledge(delivery: Delivery): void {
@@ -83,12 +94,10 @@ export class Deliveries {
   /** Ends the connection's part in a delivery, and gives its entry if it is from a queue. */
   release(delivery: Delivery): Queued | undefined {
     this.byNumber?.delete(delivery.number);
-    if (this.byMessageId) {
-      const others = this.byMessageId.get(delivery.messageId)?.filter((other) => other !== delivery);
-      if (others?.length) this.byMessageId.set(delivery.messageId, others);
-      else this.byMessageId.delete(delivery.messageId);
-    }
-    this.charge(-delivery.memoryBytes);
+    const sharingId = this.byMessageId?.get(delivery.messageId);
+    if (sharingId?.delete(delivery) && sharingId.size === 0) this.byMessageId?.delete(delivery.messageId);
+    if (delivery.transaction) this.session.core.memory.clients.hold(delivery.slab, 0, -1);
+    else this.charge(delivery, -1);
     delivery.subscription.unsettled.remove(delivery);
     return delivery.entry;
   }
@@ -96,11 +105,13 @@ export class Deliveries {
   private index(delivery: Delivery): void {
     if (!this.byMessageId) return;
     const { messageId } = delivery;
-    this.byMessageId.set(messageId, [...(this.byMessageId.get(messageId) ?? []), delivery]);
+    this.byMessageId.set(messageId, (this.byMessageId.get(messageId) ?? new Set<Delivery>()).add(delivery));
   }
 
-  private charge(bytes: number): void {
-    this.heldBytes += bytes;
-    this.session.core.memory.charge(bytes);
+  private charge({ slab, memoryBytes }: Pick<Delivery, 'slab' | 'memoryBytes'>, sign: 1 | -1): void {
+    const { core, login } = this.session;
+    this.heldBytes += sign * memoryBytes;
+    (login as Login).account.user.inFlightBytes += sign * memoryBytes;
+    core.memory.inFlight.hold(slab, DELIVERY_BYTES, sign);
   }
 }

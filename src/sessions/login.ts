@@ -3,6 +3,7 @@ import { Sender } from '../destinations/sender.ts';
 import type { Declared } from '../policy/declared.ts';
 import type { Alarm } from '../runtime/clock.ts';
 import { StompError } from '../runtime/errors.ts';
+import { QuotaAccount } from './quota-account.ts';
 import type { Session } from './session.ts';
 
 // The wall clock may jump, so a token's end is looked at this often.
@@ -11,7 +12,10 @@ const LONGEST_SLEEP_MS = 60_000;
 /** Who a connection is, for as long as its token and the config allow. */
 export class Login {
   readonly sender: Sender;
+  readonly account: QuotaAccount;
   readonly connectedAt: number;
+  /** What it keeps of the CONNECT and its URL. */
+  readonly heldBytes: number;
   private alarm: Alarm | undefined = undefined;
 
   constructor(
@@ -20,7 +24,20 @@ export class Login {
     readonly clientId: string | undefined,
     readonly declared: Declared | undefined,
   ) {
-    this.sender = new Sender(session.id, identity.user);
+    const { core, link } = session;
+    const texts = [identity.user, clientId, link.query, ...identity.groups];
+    this.heldBytes = texts.reduce((sum, text = '') => sum + 2 * text.length, 0);
+    this.account = new QuotaAccount(core, identity, core.access);
+    try {
+      this.account.checkMemory(this.heldBytes);
+      this.account.connect(core.mostConnections);
+    } catch (error) {
+      this.account.close();
+      throw error;
+    }
+    this.account.hold(this.heldBytes);
+    core.memory.subscriptions.charge(this.heldBytes);
+    this.sender = new Sender(session.id, identity.user, this.account);
     this.connectedAt = session.core.clock.now();
     this.watchExpiry();
   }
@@ -48,6 +65,7 @@ export class Login {
     if (!session.isOpen) return;
     const identity = session.core.access.recheck(this.identity);
     this.identity = identity ?? this.identity;
+    this.account.apply(this.identity, session.core.access);
     session.intake.applyLimits();
     session.addressing.forgetRights();
     const refusal = identity
@@ -56,14 +74,17 @@ export class Login {
     if (refusal) session.refuse(refusal, undefined, 'by-broker');
   }
 
-  stop(): void {
+  /** Call this last, when the connection has given back all else. */
+  end(): void {
     this.alarm?.cancel();
+    this.account.close();
+    this.session.core.memory.subscriptions.charge(-this.heldBytes);
   }
 
   private watchExpiry(): void {
     const { clock } = this.session.core;
     const { expiresAt } = this.identity;
-    this.stop();
+    this.alarm?.cancel();
     if (expiresAt === undefined) return;
     this.alarm = clock.after(Math.max(0, Math.min(expiresAt - clock.now(), LONGEST_SLEEP_MS)), () => {
       if (clock.now() < expiresAt) return this.watchExpiry();

@@ -3,21 +3,26 @@ import type { KnownKeys } from '../destinations/idempotency.ts';
 import type { Decoder } from '../frames/decoder.ts';
 import type { Frame } from '../frames/frame.ts';
 
-const MOST_FRAMES = 1024;
+const MOST = { frames: 1024, bytes: 1 << 20 };
+// A decoded header takes far more than its text.
+const HEADER_BYTES = 80;
 
 /** Frames decoded before their turn, so that one read of the store can answer for all their idempotency keys. */
 export class Lookahead {
   readonly frames = new Denque<Frame>();
+  /** The memory that those frames take. */
+  bytes = 0;
   keys: KnownKeys | undefined;
   /** Bad input is reported only in its turn. */
   private error: unknown;
 
   fill(decoder: Decoder): void {
     try {
-      while (!this.error && this.frames.length < MOST_FRAMES) {
+      while (!this.error && this.frames.length < MOST.frames && this.bytes < MOST.bytes) {
         const frame = decoder.next();
         if (!frame) return;
         this.frames.push(frame);
+        this.bytes += memoryBytesOf(frame);
       }
     } catch (error) {
       this.error = error;
@@ -27,6 +32,11 @@ export class Lookahead {
   next(): Frame | undefined {
     const frame = this.frames.shift();
     if (!frame && this.error) throw this.error;
+    if (frame) this.bytes -= memoryBytesOf(frame);
     return frame;
   }
+}
+
+function memoryBytesOf({ size, headers }: Frame): number {
+  return size + HEADER_BYTES * headers.size;
 }

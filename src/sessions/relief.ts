@@ -1,24 +1,63 @@
 import { StompError } from '../runtime/errors.ts';
 import { once } from '../runtime/once.ts';
 import type { Core } from './core.ts';
+import type { QuotaAccount } from './quota-account.ts';
+import type { Session } from './session.ts';
+import type { User } from './users.ts';
 
-const AIM_SHARE = 0.9;
-// A connection that holds less is not the cause.
-const INNOCENT_BYTES = 16 * 1024;
+const AIM_FREE_SHARE = 0.1;
+// A user who holds less is not the cause.
+const INNOCENT_BYTES = 4096;
 const REST_MS = 50;
 
-/** Gives what to call when memory is full. It closes the connections that hold most, once the present change is done. */
+interface Holder {
+  session: Session;
+  bytes: number;
+  /** What its user holds without the connections that hold more than this one. */
+  usersBytes: number;
+}
+
+/** Gives what to call when memory is full. It closes connections of whoever holds most, once the present change is done. */
 export function relief(core: Core): () => void {
   let restUntil = -Infinity;
   return once(queueMicrotask, () => {
-    const { memory, clock } = core;
-    if (memory.usedBytes <= memory.limitBytes || clock.uptime() < restUntil) return;
-    const message = `The broker has used all of limits.memoryBytes, ${memory.limitBytes}, and this connection held most. Read faster, commit sooner or raise it.`;
-    const holders = [...core.sessions].filter((session) => session.isOpen && session.heldBytes > INNOCENT_BYTES);
-    for (const session of holders.sort((a, b) => b.heldBytes - a.heldBytes)) {
-      if (memory.usedBytes <= memory.limitBytes * AIM_SHARE) return;
-      session.shed(new StompError('memory-full', message));
-    }
-    if (memory.usedBytes > memory.limitBytes) restUntil = clock.uptime() + REST_MS;
+    const { memory, clock, users } = core;
+    if (memory.freeBytes >= 0 || clock.uptime() < restUntil) return;
+    const message = `The broker has used all of limits.memoryBytes, ${memory.limitBytes}, and this connection's user held most. Read faster, commit sooner or raise it.`;
+    const holders = rankedHolders(core.sessions);
+    const shedDownTo = (mostBytes: number, isAmong: (account: QuotaAccount | undefined) => boolean): void => {
+      const among = holders.filter(({ session }) => session.isOpen && isAmong(session.login?.account));
+      let heldBytes = among.reduce((sum, { bytes }) => sum + bytes, 0);
+      for (const { session, bytes, usersBytes } of among) {
+        const isEnough = heldBytes <= mostBytes || memory.freeBytes >= memory.limitBytes * AIM_FREE_SHARE;
+        if (isEnough || usersBytes <= INNOCENT_BYTES) return;
+        session.shed(new StompError('memory-full', message));
+        heldBytes -= bytes;
+      }
+    };
+    // Many who each hold little must not make a service pay.
+    shedDownTo(
+      users.mostAnonymousBytes,
+      (account) => !account || (account.isVisitor && account.user.name === undefined),
+    );
+    shedDownTo(memory.mostVisitorsBytes - memory.caches.bytes, (account) => account?.isVisitor !== false);
+    shedDownTo(0, () => true);
+    if (memory.freeBytes < 0) restUntil = clock.uptime() + REST_MS;
   });
+}
+
+/** In the order in which to close them. Those who have not logged in count as one user. */
+function rankedHolders(sessions: Iterable<Session>): Holder[] {
+  const holders: Holder[] = [];
+  for (const session of sessions) {
+    const bytes = session.isOpen ? session.heldBytes : 0;
+    if (bytes > 0) holders.push({ session, bytes, usersBytes: 0 });
+  }
+  const totals = new Map<User | undefined, number>();
+  for (const holder of holders.sort((one, other) => one.bytes - other.bytes)) {
+    const user = holder.session.login?.account.user;
+    holder.usersBytes = (totals.get(user) ?? 0) + holder.bytes;
+    totals.set(user, holder.usersBytes);
+  }
+  return holders.sort((one, other) => other.usersBytes - one.usersBytes);
 }

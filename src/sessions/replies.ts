@@ -1,6 +1,9 @@
+import { QuotaError } from '../access/quota-error.ts';
 import type { Temporary } from '../destinations/temporaries.ts';
 import type { Address } from '../names/address.ts';
 import { StompError } from '../runtime/errors.ts';
+import type { Login } from './login.ts';
+import type { QuotaAccount } from './quota-account.ts';
 import type { Session } from './session.ts';
 import type { Subscription } from './subscriptions/subscription.ts';
 import { PLAIN_TERMS } from './subscriptions/terms.ts';
@@ -13,8 +16,9 @@ export class Replies {
   private readonly byAlias = new Map<string, Temporary>();
   /** By full name, who subscribes to each: its owner, no one yet, or the broker for the owner. */
   private readonly subscribers = new Map<string, 'owner' | 'none' | Subscription>();
-  /** No less than what waits in its temporary queues, which is added up only when this is too much. */
-  private countedBytes = 0;
+  /** What waits in its temporary queues. */
+  private waitingBytes = 0;
+  private isOverfull = false;
 
   constructor(private readonly session: Session) {}
 
@@ -25,6 +29,14 @@ export class Replies {
 
   owns({ full }: Address): boolean {
     return this.subscribers.has(full);
+  }
+
+  /** Whether a SUBSCRIBE to `addresses` would take over the subscription that the broker made with this id. */
+  wouldHandOver(addresses: Address[], id: string): boolean {
+    return addresses.some(({ full }) => {
+      const subscriber = this.subscribers.get(full);
+      return typeof subscriber === 'object' && subscriber.id === id;
+    });
   }
 
   /** The owner is about to subscribe to these, and takes over from the broker. */
@@ -39,19 +51,27 @@ export class Replies {
   end(): void {
     for (const temporary of this.byAlias.values()) this.session.core.destinations.temporaries.end(temporary);
     this.session.core.memory.charge(-this.heldBytes);
+    this.account.hold(-this.heldBytes - this.waitingBytes);
+  }
+
+  private get account(): QuotaAccount {
+    return (this.session.login as Login).account;
   }
 
   private create(alias: Address): Temporary {
     const { destinations } = this.session.core;
-    destinations.checkRoomFor(alias.full);
-    const temporary = destinations.temporaries.create(alias, (bytes) => {
+    const { account } = this;
+    const bytes = TEMPORARY_BYTES + 2 * alias.full.length;
+    account.checkMemory(bytes);
+    destinations.checkRoomFor(alias.full, account.isVisitor);
+    const temporary = destinations.temporaries.create(alias, (queue) => {
       this.subscribeForOwner(temporary);
-      this.count(bytes);
+      if (queue) queue.meter ??= (change) => this.countWaiting(change);
     });
     this.byAlias.set(alias.full, temporary);
     this.subscribers.set(temporary.address.full, 'none');
-    const bytes = TEMPORARY_BYTES + alias.full.length;
     this.heldBytes += bytes;
+    account.hold(bytes);
     this.session.core.memory.charge(bytes);
     return temporary;
   }
@@ -67,18 +87,24 @@ export class Replies {
   }
 
   // Anyone may send to a temporary queue, so what waits there is the owner's to answer for.
-  private count(bytes: number): void {
-    const { session } = this;
-    const max = session.core.settings.limits.maxPendingBytes;
-    this.countedBytes += bytes;
-    if (this.countedBytes <= max) return;
-    const { byName } = session.core.destinations.queues;
-    const names = [...this.subscribers.keys()];
-    const waitingBytes = names.reduce((sum, name) => sum + (byName.get(name)?.tally.bytes ?? 0), 0);
-    this.countedBytes = Math.min(waitingBytes + bytes, max * 0.9);
-    if (waitingBytes <= max) return;
-    const message = `More than limits.maxPendingBytes, ${max}, waits in this connection's temporary queues. Read replies sooner.`;
+  private countWaiting(bytes: number): void {
+    const { session, account } = this;
+    // The reply that passes a limit is let in, so that one of any size can be had.
+    const refusal = bytes > 0 && !this.isOverfull && this.overfull();
+    this.waitingBytes += bytes;
+    account.hold(bytes);
+    if (!refusal) return;
+    this.isOverfull = true;
     // Not in the middle of the sender's change.
-    queueMicrotask(() => session.refuse(new StompError('slow-consumer', message)));
+    queueMicrotask(() => session.refuse(refusal));
+  }
+
+  private overfull(): StompError | undefined {
+    const { user, quota } = this.account;
+    if (user.heldBytes > quota.memoryBytes && this.waitingBytes > 0) return new QuotaError('memoryBytes', quota);
+    const max = this.session.core.settings.limits.maxPendingBytes;
+    if (this.waitingBytes <= max) return undefined;
+    const message = `More than limits.maxPendingBytes, ${max}, waits in this connection's temporary queues. Read replies sooner.`;
+    return new StompError('slow-consumer', message);
   }
 }

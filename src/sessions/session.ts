@@ -54,7 +54,7 @@ export class Session {
 
   get heldBytes(): number {
     const { pendingBytes, intake, subscriptions, deliveries, transactions } = this;
-    const parts = [intake, subscriptions, deliveries, transactions, this.replies];
+    const parts = [intake, subscriptions, deliveries, transactions, this.replies, this.login];
     return parts.reduce((sum, part) => sum + (part?.heldBytes ?? 0), pendingBytes);
   }
 
@@ -111,10 +111,13 @@ export class Session {
     if (!this.isOpen) return;
     this.isOpen = false;
     this.intake.stop();
-    this.login?.stop();
     this.transactions.dropAll(how);
     this.subscriptions.endAll(how);
     this.replies?.end();
+    this.addressing.forgetRights();
+    this.login?.end();
+    this.core.strangers.delete(this);
+    this.core.memory.connections--;
     if (toConfirm) this.confirm(toConfirm);
     this.core.journal.afterFlush(() => this.link.close(lastFrame));
     if (this.isLinkClosed) this.leave();
@@ -137,12 +140,14 @@ export class Session {
     return errorFrame(error, headers, this.version ?? '1.0');
   }
 
-  private log({ code, message }: StompError): void {
-    if (this.isOpen && code !== 'shutting-down' && code !== 'store-unavailable') {
-      // What a frame that could not be read quotes might be a body or a passcode.
-      const reason = UNREADABLE.has(code) ? 'A frame could not be read.' : message;
-      const details = { code, connection: this.id, user: this.login?.identity.user };
-      this.core.refusals.note(reason, this.link.remoteAddress, details);
-    }
+  private log(error: StompError): void {
+    const { code, message } = error;
+    if (!this.isOpen || code === 'shutting-down' || code === 'store-unavailable') return;
+    // What a frame that could not be read quotes might be a body or a passcode.
+    const reason = UNREADABLE.has(code) ? 'A frame could not be read.' : message;
+    this.core.noteRefusal(error, reason, this.link.remoteAddress, {
+      connection: this.id,
+      user: this.login?.identity.user,
+    });
   }
 }

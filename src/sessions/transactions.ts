@@ -1,11 +1,15 @@
 import { bytesOf, type Draft } from '../destinations/draft.ts';
 import type { KnownKeys } from '../destinations/idempotency.ts';
+import { MOST_INLINE_BYTES } from '../destinations/message.ts';
 import type { Queued } from '../destinations/queue/queued.ts';
-import { detached } from '../frames/frame.ts';
+import { detached, detachedText } from '../frames/frame.ts';
 import type { Setback } from '../policy/verdict.ts';
 import type { ErrorCode } from '../runtime/errors.ts';
 import { quote, StompError } from '../runtime/errors.ts';
+import { Slabs } from '../runtime/slabs.ts';
 import { ABANDONED, type Ending, LOST, RETURNED } from './ending.ts';
+import type { Login } from './login.ts';
+import type { QuotaAccount } from './quota-account.ts';
 import type { Session } from './session.ts';
 import type { Delivery } from './subscriptions/delivery.ts';
 
@@ -13,15 +17,31 @@ const ABORTED: Setback = { kind: 'failed', cause: 'The transaction was aborted.'
 
 const MAY_PASS = new Set<ErrorCode>(['destination-full', 'disk-full', 'memory-full', 'too-many-destinations']);
 
+const BYTES_PER = { transaction: 500, delivery: 100 };
+const FIRST_SLAB_BYTES = 1024;
+
 export class Transaction {
   readonly drafts: Draft[] = [];
   /** What it has acknowledged, or NACKed with a setback. */
   readonly deliveries = new Map<Delivery, Setback | undefined>();
+  /** What its sends take. */
   bytes = 0;
+  /** What its name and its deliveries take. */
+  otherBytes = 0;
+  private slabs: Slabs | undefined = undefined;
   /** Why it cannot commit, once one of its frames has been refused or it has lost a delivery. */
   refusal: StompError | undefined = undefined;
 
   constructor(readonly id: string) {}
+
+  /** Copies what a draft shares with its frame, beside this transaction's other bodies, so that it keeps no more alive. */
+  keep(draft: Draft): void {
+    this.slabs ??= new Slabs(FIRST_SLAB_BYTES);
+    draft.body = draft.body.length > MOST_INLINE_BYTES ? detached(draft.body) : this.slabs.copy(draft.body);
+    draft.lines = detachedText(draft.lines);
+    draft.idempotencyKey &&= detachedText(draft.idempotencyKey);
+    this.drafts.push(draft);
+  }
 
   /** It named a delivery that the connection does not hold, or no longer does. */
   lostDelivery(): void {
@@ -35,6 +55,7 @@ export class Transaction {
 /** The open transactions of one connection. */
 export class Transactions {
   heldBytes = 0;
+  private sentBytes = 0;
   private open: Map<string, Transaction> | undefined = undefined;
 
   constructor(private readonly session: Session) {}
@@ -53,8 +74,9 @@ export class Transactions {
       const message = `This connection has all the open transactions that limits.maxTransactions allows, ${max}. Commit some or raise it.`;
       throw new StompError('too-many-transactions', message);
     }
-    this.open.set(id, new Transaction(id));
-    this.charge(id.length);
+    const transaction = new Transaction(detachedText(id));
+    this.chargeOther(transaction, BYTES_PER.transaction + 2 * id.length);
+    this.open.set(transaction.id, transaction);
   }
 
   find(id: string | undefined): Transaction | undefined {
@@ -71,17 +93,18 @@ export class Transactions {
     if (transaction.refusal) return;
     const max = this.session.core.settings.limits.maxTransactionBytes;
     const bytes = bytesOf(draft);
-    if (this.heldBytes + bytes > max) {
+    if (this.sentBytes + bytes > max) {
       const message = `This connection's open transactions hold more than limits.maxTransactionBytes, ${max}. Commit sooner or raise it.`;
       throw new StompError('transaction-too-large', message);
     }
-    draft.body = detached(draft.body);
-    transaction.drafts.push(draft);
-    transaction.bytes += bytes;
-    this.charge(bytes);
+    this.account.checkMemory(bytes);
+    transaction.keep(draft);
+    this.chargeSent(transaction, bytes);
   }
 
   hold(transaction: Transaction, delivery: Delivery, setback: Setback | undefined): void {
+    this.chargeOther(transaction, BYTES_PER.delivery + delivery.memoryBytes + (setback?.cause.length ?? 0));
+    this.session.deliveries.leaveToTransaction(delivery);
     transaction.deliveries.set(delivery, setback);
     delivery.subscription.unsettled.handTo(transaction, delivery);
     if (!setback) delivery.entry?.queue.acknowledgeForNow(delivery.entry);
@@ -112,8 +135,7 @@ export class Transactions {
   doom(transaction: Transaction, error: StompError): void {
     transaction.refusal ??= error;
     transaction.drafts.length = 0;
-    this.charge(-transaction.bytes);
-    transaction.bytes = 0;
+    this.chargeSent(transaction, -transaction.bytes);
   }
 
   /** Ends a transaction that the broker would not commit. */
@@ -140,11 +162,29 @@ export class Transactions {
 
   private close(transaction: Transaction): void {
     this.open?.delete(transaction.id);
-    this.charge(-transaction.bytes - transaction.id.length);
+    this.chargeSent(transaction, -transaction.bytes);
+    this.charge(-transaction.otherBytes);
+  }
+
+  private get account(): QuotaAccount {
+    return (this.session.login as Login).account;
+  }
+
+  private chargeSent(transaction: Transaction, bytes: number): void {
+    transaction.bytes += bytes;
+    this.sentBytes += bytes;
+    this.charge(bytes);
+  }
+
+  private chargeOther(transaction: Transaction, bytes: number): void {
+    this.account.checkMemory(bytes);
+    transaction.otherBytes += bytes;
+    this.charge(bytes);
   }
 
   private charge(bytes: number): void {
     this.heldBytes += bytes;
+    this.account.hold(bytes);
     this.session.core.memory.charge(bytes);
   }
 }

@@ -25,8 +25,6 @@ export abstract class SocketLink implements Link, Flushable {
   abstract readonly isBrowser: boolean;
   abstract readonly query: string;
   lastSentAt: number;
-  /** All that has come from the socket, framing and control frames included. */
-  bytesRead = 0;
   protected session!: Session;
   protected isClosed = false;
   private readonly outbox: Outbox;
@@ -122,8 +120,10 @@ export abstract class SocketLink implements Link, Flushable {
 
   /** Every read of the socket passes through here. */
   protected read(chunk: Buffer): void {
-    this.bytesRead += chunk.length;
+    const { intake } = this.session;
+    intake.beginRead(chunk.length);
     this.decode(chunk);
+    intake.endRead();
   }
 
   protected receive(bytes: Buffer): void {

@@ -338,7 +338,7 @@ describe('with auth', () => {
   const root = { name: 'rené', password: 'pä:ss马', groups: ['admins'] };
   const visitLocked = () =>
     visit({
-      config: { auth: { users: [root, shop], jwt: { secret } } },
+      config: { auth: { users: [root, shop], jwt: { secret, adminGroups: ['admins'] } } },
       login: { login: 'shop', passcode: 'shop-pass' },
     });
 

@@ -144,11 +144,11 @@ describe.each([
 
   test('spread over many queues reaches one wildcard, each in order', async () => {
     const world = await filled(async (world) => {
-      for (const n of numbered(100)) await world.send(`q.${n}`, numbered(30, 4 * KIB));
+      for (const n of numbered(50)) await world.send(`q.${n}`, numbered(60, 4 * KIB));
     });
     const all = await workThrough(await world.consumer('q.*'));
     expect(all).toHaveLength(3000);
-    expect(labels(all.filter(({ headers }) => headers.destination === '/queue/q.42'))).toEqual(numbered(30));
+    expect(labels(all.filter(({ headers }) => headers.destination === '/queue/q.42'))).toEqual(numbered(60));
   });
 
   test('still counts towards maxMessages', async () => {

@@ -48,11 +48,19 @@ test("a policy names every user's, and holds for each apart", async () => {
 });
 
 test('dead letters from inboxes have a queue of their own, whatever the policy names', async () => {
-  const world = await World.with({ deadLetter: { strategy: 'individual' } });
+  const world = await World.with({ deadLetter: { strategy: 'individual', processExpired: true } });
   await world.send('/user/ann/queue/inbox', 'private', { expiration: 1000 });
   await world.advance(3000);
   expect(await world.waiting(DLQ)).toEqual([]);
   expect(await world.drain('/queue/ActiveMQ.>')).toMatchObject([
     { headers: { destination: '/queue/ActiveMQ.DLQ.User', 'original-destination': '/user/ann/queue/inbox' } },
   ]);
+});
+
+test('an expired inbox message is dropped by default', async () => {
+  const world = await World.open();
+  await world.send('/user/ann/queue/inbox', 'stale', { expiration: 1000 });
+  await world.advance(3000);
+  expect(await world.drain('/queue/ActiveMQ.>')).toEqual([]);
+  expect(world.core.destinations.services.counters.dropped.get('expired')).toBe(1);
 });

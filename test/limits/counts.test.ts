@@ -3,10 +3,12 @@ import { JOBS, KIB, NEWS, numbered, refused, taken, World } from '../support/wor
 
 const DURABLE = { durable: true, 'auto-delete': false };
 
-test('maxConnections counts those not yet logged in, and frees a place at each close', async () => {
+test('at maxConnections one that has not logged in makes way, and each close frees a place', async () => {
   const world = await World.open({ limits: { maxConnections: 2 } });
   const first = await world.connect();
-  world.dial();
+  const stranger = world.dial();
+  await world.connect();
+  expect(await stranger.refusal()).toMatchObject(refused('too-many-connections'));
   await expect(world.connect()).rejects.toMatchObject(refused('too-many-connections', 'limits.maxConnections'));
   await first.disconnect();
   await world.connect();

@@ -215,6 +215,8 @@ describe('below minFreeDiskBytes', () => {
 
   test.each([
     [JOBS, {}],
+    [JOBS, { persistent: false }],
+    [NEWS, { 'idempotency-key': 'k' }],
     ['/topic/stored', {}],
     [NEWS, { AMQ_SCHEDULED_DELAY: 1000 }],
   ])('a send to %s with %j is refused, until there is room again', async (destination, fields) => {
@@ -233,23 +235,32 @@ describe('below minFreeDiskBytes', () => {
     await worker.ack(await worker.receive(), tx);
     await worker.commit(tx);
     await worker.send(NEWS, 'news');
-    await worker.send(JOBS, 'passing', { persistent: false });
-    expect(taken(worker)).toEqual(['news', 'passing']);
+    expect(taken(worker)).toEqual(['news']);
     await world.crash();
     expect(await world.waiting(JOBS)).toEqual([]);
   });
 });
 
-test('a consumer that was held back for memory goes on when others free it', async () => {
+test("open transactions cut no one else's prefetch", async () => {
   const world = await World.open({ limits: { memoryBytes: 4 * MIB } });
   const hoarder = await world.connect();
-  const tx = await hoarder.begin();
-  await hoarder.send('/queue/other', Buffer.alloc(3 * MIB), tx);
+  await hoarder.send('/queue/other', Buffer.alloc(3 * MIB), await hoarder.begin());
   await world.send(JOBS, numbered(10));
   const worker = await world.consumer(JOBS);
   await world.settle();
-  expect(worker.inbox).toHaveLength(1);
-  await hoarder.abort(tx);
-  await world.advance(250);
   expect(worker.inbox).toHaveLength(10);
+});
+
+test('a consumer that was held back for memory goes on when others free it', async () => {
+  const world = await World.open({ limits: { memoryBytes: 4 * MIB } });
+  await world.send('/queue/other', numbered(1000, 3 * KIB));
+  const hoarders = [];
+  for (const _ of numbered(4)) hoarders.push(await world.consumer('/queue/other'));
+  await world.send(JOBS, numbered(100, 3 * KIB));
+  const worker = await world.consumer(JOBS);
+  await world.settle();
+  expect(worker.inbox.length).toBeLessThan(100);
+  for (const hoarder of hoarders) await hoarder.disconnect();
+  await world.advance(250);
+  expect(worker.inbox).toHaveLength(100);
 });

@@ -78,26 +78,30 @@ async function start(desk: Desk, action: routes.Job['action'], choice: routes.Ch
     const { job } = run;
     if (!queue) return;
     const steps = stepsThrough(core, queue, position);
-    for (let { value: step } = await steps.next(); step; ) {
-      desk.checkServing(core);
-      if (run.isCancelled || queue.definition.isDeleted) return;
-      if (isMove && core.journal.disk.isTooFullToMove) {
-        throw new StompError('disk-full', 'The disk is too full to move messages. Free some, or purge a queue.');
+    try {
+      for (let { value: step } = await steps.next(); step; ) {
+        desk.checkServing(core);
+        if (run.isCancelled || queue.definition.isDeleted) return;
+        if (isMove && core.journal.disk.isTooFullToMove) {
+          throw new StompError('disk-full', 'The disk is too full to move messages. Free some, or purge a queue.');
+        }
+        let affected = 0;
+        const entries = step();
+        // The next step is read while this one is done and written.
+        const reading = steps.next();
+        core.journal.background(reading);
+        for (const entry of entries) {
+          job.examined++;
+          if (!isChosen(entry.message)) continue;
+          const reason = entry.isWaiting ? act(entry) : 'in-flight';
+          if (reason) skip(job, reason);
+          else affected++;
+        }
+        const written = affected > 0 && room().then(() => (job.affected += affected));
+        [{ value: step }] = await Promise.all([reading, written]);
       }
-      let affected = 0;
-      const entries = step();
-      // The next step is read while this one is done and written.
-      const reading = steps.next();
-      core.journal.background(reading);
-      for (const entry of entries) {
-        job.examined++;
-        if (!isChosen(entry.message)) continue;
-        const reason = entry.isWaiting ? act(entry) : 'in-flight';
-        if (reason) skip(job, reason);
-        else affected++;
-      }
-      const written = affected > 0 && room().then(() => (job.affected += affected));
-      [{ value: step }] = await Promise.all([reading, written]);
+    } finally {
+      core.journal.background(steps.return(undefined));
     }
   });
   if (wait === 'false') return run.job;

@@ -7,10 +7,18 @@ import { describe } from '../describe.ts';
 import type { Desk } from '../desk.ts';
 import { noSuchDestination, placeNamed, queueAddress, queueNamed } from '../naming.ts';
 import { containing, firstOf, PagePicker } from '../paging.ts';
-import { eachPlace, isQueue, kindOf, nameOf, ORDERS, type Place } from '../places.ts';
+import type { Listed } from '../places.ts';
+import { eachPacked, eachPlace, isQueue, kindOf, nameOf, ORDERS, type Place, unpacked } from '../places.ts';
 import type { Api } from './router.ts';
 
 const MOST_SUBSCRIBERS = 100;
+/** How the names of the packed queues of each kind begin. */
+const PACKED_STARTS: Partial<Record<string, string>> = {
+  all: '',
+  queue: '/queue/',
+  'dead-letter': '/queue/',
+  inbox: '/user/',
+};
 
 export function handleDestinations(api: Api, desk: Desk): void {
   api.openapi(routes.listDestinations, async (c) => {
@@ -18,11 +26,16 @@ export function handleDestinations(api: Api, desk: Desk): void {
     const { search, kind, sort, ...paging } = c.req.valid('query');
     const picker = new PagePicker(ORDERS[sort], paging);
     const matches = containing(search);
-    await eachPlace(core, (place) => {
+    const offer = (place: Listed): void => {
       if (matches(nameOf(place)) && (!kind || kindOf(place, core) === kind)) picker.offer(place);
-    });
+    };
+    await eachPlace(core, offer);
+    const start = PACKED_STARTS[kind ?? 'all'];
+    if (start !== undefined) await eachPacked(core, start, offer);
+    desk.checkServing(core);
     const page = picker.page();
-    return c.json({ ...page, items: await Promise.all(page.items.map((place) => describe(place, core, rates))) }, 200);
+    const items = await Promise.all(unpacked(core, page.items).map((place) => describe(place, core, rates)));
+    return c.json({ ...page, items }, 200);
   });
 
   api.openapi(routes.getDestination, async (c) => {

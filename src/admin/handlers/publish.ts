@@ -1,8 +1,11 @@
 import type { IncomingMessage } from 'node:http';
+import { QuotaError } from '../../access/quota-error.ts';
 import type { Headers } from '../../frames/frame.ts';
 import { StompError } from '../../runtime/errors.ts';
 import type { Core } from '../../sessions/core.ts';
+import { QuotaAccount } from '../../sessions/quota-account.ts';
 import { writable } from '../../sessions/rights.ts';
+import { clientAddress } from '../../transports/guards.ts';
 import * as routes from '../api/messages.ts';
 import type { Desk } from '../desk.ts';
 import { HttpError } from '../refusal.ts';
@@ -28,7 +31,20 @@ export function handlePublish(api: Api, desk: Desk): void {
     // Someone who may not send is refused before their body takes any memory.
     writable(destination, identity, core.access);
     const headers = headersOf(c.env.incoming, core);
-    await withBody(c.env.incoming, core, uploads, (body) => core.publish(identity, destination, headers, body));
+    const account = new QuotaAccount(core, identity, core.access);
+    try {
+      account.checkRates();
+      account.reserveFrame(c.env.incoming.url?.length ?? 0);
+      await withBody(c.env.incoming, core, account, uploads, (body) =>
+        core.publish(identity, account, destination, headers, body),
+      );
+    } catch (error) {
+      if (error instanceof QuotaError)
+        core.noteRefusal(error, error.message, clientAddress(c.env.incoming), { user: identity.user });
+      throw error;
+    } finally {
+      account.close();
+    }
     return c.body(null, 204);
   });
 }
@@ -54,22 +70,26 @@ function headersOf({ url = '', headers: { 'content-type': type } }: IncomingMess
 async function withBody(
   request: IncomingMessage,
   core: Core,
+  account: QuotaAccount,
   uploads: Uploads,
   use: (body: Buffer) => Promise<void>,
 ): Promise<void> {
   const { memory } = core;
   const chunks: Buffer[] = [];
   let bytes = 0;
-  checkSize(Number(request.headers['content-length'] ?? 0), core);
+  checkSize(Number(request.headers['content-length'] ?? 0), core, account);
   try {
     // Destroying the request would take with it the socket that the refusal must go out on.
     for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-      checkSize(bytes + chunk.length, core);
+      checkSize(bytes + chunk.length, core, account);
+      account.checkMemory(chunk.length);
       checkRoom(chunk.length, uploads.bytes - bytes, core);
       chunks.push(chunk);
       bytes += chunk.length;
       uploads.bytes += chunk.length;
       memory.charge(chunk.length);
+      account.hold(chunk.length);
+      account.reserveBytes(chunk.length);
     }
     await use(Buffer.concat(chunks.splice(0)));
   } catch (error) {
@@ -80,7 +100,8 @@ async function withBody(
   }
 }
 
-function checkSize(bytes: number, { settings }: Core): void {
+function checkSize(bytes: number, { settings }: Core, account: QuotaAccount): void {
+  account.checkFrame(bytes);
   const max = settings.limits.maxFrameBytes;
   if (bytes <= max) return;
   throw new StompError(
@@ -89,8 +110,8 @@ function checkSize(bytes: number, { settings }: Core): void {
   );
 }
 
-function checkRoom(bytes: number, otherUploadsBytes: number, { memory: { usedBytes, limitBytes } }: Core): void {
-  if (usedBytes + bytes <= limitBytes && otherUploadsBytes <= limitBytes * UPLOADS_SHARE) return;
+function checkRoom(bytes: number, otherUploadsBytes: number, { memory: { freeBytes, limitBytes } }: Core): void {
+  if (bytes <= freeBytes && otherUploadsBytes <= limitBytes * UPLOADS_SHARE) return;
   throw new StompError(
     'memory-full',
     `There is no room for this body in limits.memoryBytes, ${limitBytes}. Send later, or raise it.`,

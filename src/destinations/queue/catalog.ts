@@ -1,10 +1,15 @@
 import type { Journal } from '../../journal/journal.ts';
 import { numberAt, numberSlot, Shelf } from '../../journal/keys.ts';
+import type { Pool } from '../../runtime/memory.ts';
 import type { Definition } from './definition.ts';
+import type { PackedQueue } from './packed-queues.ts';
+import { PackedQueues, tallyOf } from './packed-queues.ts';
 import type { Queue } from './queue.ts';
 import { Tally } from './tally.ts';
 
 const PAGE = { count: 4096, bytes: 4 << 20 };
+/** Stands for the `startId` of some earlier start. */
+const EARLIER = -1;
 
 export type SavedTally = [
   messages: number,
@@ -12,38 +17,70 @@ export type SavedTally = [
   delayed: number,
   volatileMessages: number,
   priorities: number[],
+  scheduledMessages?: number,
+  scheduledBytes?: number,
 ];
 
 export interface SavedQueue {
   id: number;
   definition: Definition;
-  /** Of the messages that survive a restart. */
   tally: Tally;
+  /** The part of the tally that a restart forgets. */
+  volatile: Tally;
+  scheduled: Tally | undefined;
   priorities: number[];
 }
 
-/** Keeps each queue's definition and tally on disk, in the same writes as its messages. */
+/**
+ * Keeps each queue's definition and tally on disk, in the same writes as its messages. A queue has either those two
+ * records, or a line in a page of packed queues and a record of its name, by which a timer can find it.
+ */
 export class Catalog {
-  private readonly defined = new Set<number>();
-  private readonly changed = new Set<Queue>();
+  readonly packed: PackedQueues;
   /** Queues that may still hold messages which the last stop should have ended. */
   readonly withLeftovers = new Set<number>();
+  private readonly defined = new Set<number>();
+  private readonly changed = new Set<Queue>();
 
-  constructor(private readonly journal: Journal) {}
+  constructor(
+    private readonly journal: Journal,
+    memory: Pool,
+  ) {
+    this.packed = new PackedQueues(journal, memory);
+  }
 
-  async load(): Promise<SavedQueue[]> {
-    const tallies = await this.readShelf<SavedTally>(Shelf.tallies);
-    return Array.from(await this.readShelf<Definition>(Shelf.queues), ([id, definition]) => {
-      const [messages, bytes, delayed, volatileMessages, priorities] = tallies.get(id) ?? [0, 0, 0, 0, []];
-      this.defined.add(id);
-      if (volatileMessages > 0) this.withLeftovers.add(id);
-      return { id, definition, tally: new Tally(messages, bytes, delayed), priorities };
-    });
+  /** Gives those that are not packed, some at a time. */
+  async *load(): AsyncGenerator<SavedQueue[]> {
+    const { reader } = this.journal;
+    await this.packed.load();
+    for await (const take of reader.pages(Shelf.queues, PAGE)) {
+      const { entries } = take();
+      const find = await reader.lookUp(entries.map(([slot]) => [Shelf.tallies, slot]));
+      yield entries.map(([slot, value]) => {
+        const id = numberAt(slot);
+        const saved = JSON.parse(find(Shelf.tallies, slot)?.toString() ?? '[0,0,0,0,[]]') as SavedTally;
+        const [messages, bytes, delayed, volatileMessages, priorities, scheduledMessages, scheduledBytes] = saved;
+        this.defined.add(id);
+        if (volatileMessages > 0) this.withLeftovers.add(id);
+        return {
+          id,
+          definition: JSON.parse(value.toString()) as Definition,
+          tally: new Tally(messages, bytes, delayed),
+          volatile: new Tally(),
+          scheduled: scheduledMessages ? new Tally(scheduledMessages, scheduledBytes) : undefined,
+          priorities,
+        };
+      });
+    }
   }
 
   define({ id, definition }: Queue): void {
-    this.defined.add(id);
-    this.journal.put(Shelf.queues, numberSlot(id), json(definition));
+    if (this.defined.has(id)) {
+      this.journal.put(Shelf.queues, numberSlot(id), json(definition));
+    } else {
+      this.defined.add(id);
+      this.journal.add(Shelf.queues, numberSlot(id), json(definition), 'log');
+    }
   }
 
   counted(queue: Queue): void {
@@ -52,37 +89,80 @@ export class Catalog {
 
   forget(queue: Queue): void {
     this.changed.delete(queue);
+    this.withLeftovers.delete(queue.id);
     if (!this.defined.delete(queue.id)) return;
     this.journal.delete(Shelf.queues, numberSlot(queue.id));
     this.journal.delete(Shelf.tallies, numberSlot(queue.id));
   }
 
-  /** Call this before each write. */
-  saveTallies(): void {
-    for (const queue of this.changed) {
-      const { id, tally, volatile, lanes } = queue;
-      if (!this.defined.has(id)) {
-        if (tally.messages === 0) continue;
-        this.define(queue);
-      }
-      const saved: SavedTally = [
-        tally.messages - volatile.messages,
-        tally.bytes - volatile.bytes,
-        tally.delayed - volatile.delayed,
-        volatile.messages + Number(this.withLeftovers.has(id)),
-        lanes.map(({ priority }) => priority),
-      ];
-      this.journal.put(Shelf.tallies, numberSlot(id), json(saved));
-    }
-    this.changed.clear();
+  /** For a queue whose definition is no more than a name and `idleSince`. */
+  pack(queue: Queue): void {
+    const { id, name, volatile, definition } = queue;
+    const [messages, bytes, delayed, , priorities, scheduledMessages = 0, scheduledBytes = 0] = this.savedTally(queue);
+    const packed: PackedQueue = [
+      name,
+      id,
+      messages,
+      bytes,
+      delayed,
+      priorities,
+      scheduledMessages,
+      scheduledBytes,
+      definition.idleSince ?? 0,
+    ];
+    if (this.withLeftovers.has(id)) packed[9] = [EARLIER, 0, 0, 0];
+    else if (volatile.messages > 0)
+      packed[9] = [this.journal.startId, volatile.messages, volatile.bytes, volatile.delayed];
+    this.forget(queue);
+    this.packed.add(packed);
+    this.journal.put(Shelf.packedNames, numberSlot(id), Buffer.from(name));
   }
 
-  private async readShelf<Value>(shelf: string): Promise<Map<number, Value>> {
-    const values = new Map<number, Value>();
-    for await (const take of this.journal.reader.pages(shelf, PAGE)) {
-      for (const [slot, value] of take().entries) values.set(numberAt(slot), JSON.parse(value.toString()) as Value);
+  /** The queue that is made of the result must be `counted` in the same write. */
+  unpack(name: string): SavedQueue | undefined {
+    const packed = this.packed.take(name);
+    if (!packed) return undefined;
+    const [, id, , , , priorities, scheduledMessages, scheduledBytes, idleSince, volatile] = packed;
+    const hasLeftovers = this.hasLeftovers(packed);
+    if (hasLeftovers) this.withLeftovers.add(id);
+    this.journal.delete(Shelf.packedNames, numberSlot(id));
+    return {
+      id,
+      definition: { name: packed[0], idleSince: idleSince || undefined },
+      tally: tallyOf(packed, this.journal.startId),
+      volatile: volatile && !hasLeftovers ? new Tally(volatile[1], volatile[2], volatile[3]) : new Tally(),
+      scheduled: scheduledMessages > 0 ? new Tally(scheduledMessages, scheduledBytes) : undefined,
+      priorities,
+    };
+  }
+
+  hasLeftovers(packed: PackedQueue): boolean {
+    return packed[9] !== undefined && packed[9][0] !== this.journal.startId;
+  }
+
+  /** Call this before each write. */
+  save(): void {
+    for (const queue of this.changed) {
+      if (!this.defined.has(queue.id)) {
+        if (queue.tally.messages === 0 && !queue.scheduled && !this.withLeftovers.has(queue.id)) continue;
+        this.define(queue);
+      }
+      this.journal.put(Shelf.tallies, numberSlot(queue.id), json(this.savedTally(queue)));
     }
-    return values;
+    this.changed.clear();
+    this.packed.save();
+  }
+
+  private savedTally({ id, tally, volatile, lanes, scheduled }: Queue): SavedTally {
+    const saved: SavedTally = [
+      tally.messages - volatile.messages,
+      tally.bytes - volatile.bytes,
+      tally.delayed - volatile.delayed,
+      volatile.messages + Number(this.withLeftovers.has(id)),
+      lanes.map(({ priority }) => priority),
+    ];
+    if (scheduled) saved.push(scheduled.messages, scheduled.bytes);
+    return saved;
   }
 }
 

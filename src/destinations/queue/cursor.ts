@@ -11,7 +11,7 @@ export class Cursor {
   /** The number of the last arrival that its selector might match. */
   lastCandidate = 0;
   /** Those that were ready when last asked. The others come back by themselves. */
-  private readonly inTurn = new Denque<Seat>();
+  private inTurn = new Denque<Seat>();
   private windows: Window[] = [];
 
   constructor(
@@ -48,16 +48,19 @@ export class Cursor {
   }
 
   exit(seat: Seat): void {
-    if (seat.isInTurn) this.inTurn.removeOne(this.inTurn.toArray().indexOf(seat));
+    seat.isInTurn = false;
+    // Looking for each one that leaves would be quadratic, so they are cleared out together.
+    if (this.inTurn.length > 2 * this.seatCount)
+      this.inTurn = new Denque(this.inTurn.toArray().filter(({ isInTurn }) => isInTurn));
   }
 
   /** The first in turn that is ready. */
   nextSeat(): Seat | undefined {
     for (let seat = this.inTurn.peekFront(); seat; seat = this.inTurn.peekFront()) {
-      if (seat.consumer.isReady) return seat;
+      if (seat.isInTurn && seat.consumer.isReady) return seat;
       this.inTurn.shift();
+      if (seat.isInTurn) seat.consumer.whenReady(seat);
       seat.isInTurn = false;
-      seat.consumer.whenReady(seat);
     }
     return undefined;
   }

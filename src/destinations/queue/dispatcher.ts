@@ -11,6 +11,8 @@ import type { Queued } from './queued.ts';
 import { type Consumer, Seat } from './seat.ts';
 import { Window } from './window.ts';
 
+const BYTES_PER = { dispatcher: 1100, cursor: 350, seat: 200 };
+
 /** Hands a queue's messages to its consumers. A queue has one only while it has consumers. */
 export class Dispatcher {
   readonly seats = new Set<Seat>();
@@ -20,13 +22,14 @@ export class Dispatcher {
   /** By selector, the one served longest ago first. */
   private readonly cursors = new Map<string, Cursor>();
   private readonly bySelector = new SelectorIndex<Cursor>();
-  private exclusive: Seat[] = [];
+  private exclusive: Set<Seat> | undefined = undefined;
 
   constructor(
     private readonly queue: Queue,
     private readonly services: Services,
   ) {
     this.groups = new Groups(queue, this, services);
+    this.charge(BYTES_PER.dispatcher);
   }
 
   get selectorCount(): number {
@@ -43,8 +46,8 @@ export class Dispatcher {
     this.cursors.set(selection.text, cursor);
     this.bySelector.add(cursor, selection.needs);
     this.seats.add(seat);
-    if (consumer.isExclusive) this.exclusive.push(seat);
-    cursor.seatCount++;
+    if (consumer.isExclusive) this.exclusive = (this.exclusive ?? new Set<Seat>()).add(seat);
+    this.charge(BYTES_PER.seat + (++cursor.seatCount === 1 ? BYTES_PER.cursor : 0));
     cursor.enter(seat);
     this.wake();
     return seat;
@@ -55,8 +58,10 @@ export class Dispatcher {
     if (!this.seats.delete(seat)) return false;
     const { cursor } = seat;
     cursor.exit(seat);
-    if (seat.consumer.isExclusive) this.exclusive = this.exclusive.filter((other) => other !== seat);
+    if (this.exclusive?.delete(seat) && this.exclusive.size === 0) this.exclusive = undefined;
+    this.charge(-BYTES_PER.seat);
     if (--cursor.seatCount === 0) {
+      this.charge(-BYTES_PER.cursor);
       cursor.rewind();
       this.bySelector.delete(cursor);
       this.cursors.delete(cursor.selection.text);
@@ -66,6 +71,7 @@ export class Dispatcher {
   }
 
   close(): void {
+    this.charge(-BYTES_PER.dispatcher);
     this.groups.close();
   }
 
@@ -104,7 +110,7 @@ export class Dispatcher {
   /** Returns whether a consumer has taken a message that is not in the queue, and that nothing is ahead of. */
   handOver(message: Message): boolean {
     const { queue, cursors } = this;
-    const isPlain = cursors.size === 1 && this.exclusive.length === 0 && !queue.definition.isPaused;
+    const isPlain = cursors.size === 1 && !this.exclusive && !queue.definition.isPaused;
     if (!isPlain || queue.tally.messages > 0 || this.groups.isGrouped(message) || message.hasExpired(this.services.now))
       return false;
     const cursor = cursors.get(EVERYTHING.text);
@@ -125,7 +131,7 @@ export class Dispatcher {
       this.queue.owner.expire(entry);
       return true;
     }
-    const seat = this.exclusive.length > 0 ? this.exclusiveSeat(cursor) : this.seatFor(entry, cursor);
+    const seat = this.exclusive ? this.exclusiveSeat(this.exclusive, cursor) : this.seatFor(entry, cursor);
     if (!seat) return false;
     if (this.cursors.size > 1) {
       this.cursors.delete(cursor.selection.text);
@@ -136,10 +142,13 @@ export class Dispatcher {
     return true;
   }
 
-  private exclusiveSeat(cursor: Cursor): Seat | undefined {
-    const seat = this.exclusive[0] as Seat;
-    if (seat.cursor !== cursor) return undefined;
+  private exclusiveSeat([seat]: Set<Seat>, cursor: Cursor): Seat | undefined {
+    if (seat?.cursor !== cursor) return undefined;
     return seat.consumer.isReady ? seat : waitFor(seat);
+  }
+
+  private charge(bytes: number): void {
+    this.services.memory.subscriptions.charge(bytes);
   }
 
   private seatFor(entry: Queued, cursor: Cursor): Seat | undefined {

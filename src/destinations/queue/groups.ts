@@ -10,6 +10,7 @@ import type { Seat } from './seat.ts';
 
 const MOST_OWNERS = 100_000;
 const LONGEST_KEY = 128;
+const OWNER_BYTES = 80;
 const LINE_BYTES = 200;
 const SLOT_BYTES = 48;
 const LEAST_BYTES = 128 << 10;
@@ -28,6 +29,7 @@ export class Groups {
   private readonly notedThrough: number[] = [];
   private toFetch: string[] = [];
   private bytes = 0;
+  private ownersBytes = 0;
 
   constructor(
     private readonly queue: Queue,
@@ -95,13 +97,31 @@ export class Groups {
     const owner = this.owners?.get(group);
     if (owner && this.dispatcher.seats.has(owner) && owner.cursor.selection.selects(entry.message)) return owner;
     this.owners ??= new Map();
-    if (this.owners.size >= MOST_OWNERS) this.owners = new Map([...this.owners].slice(MOST_OWNERS / 2));
+    if (!owner) this.makeRoomForOwner(this.owners, group);
     this.owners.set(detachedText(group), inTurn);
     return inTurn;
   }
 
   close(): void {
     this.charge(-this.bytes);
+    this.chargeOwners(-this.ownersBytes);
+  }
+
+  // A group whose owner is forgotten stays in order, and may go to another consumer.
+  private makeRoomForOwner(owners: Map<string, Seat>, group: string): void {
+    const isFull = this.ownersBytes > Math.max(LEAST_BYTES, 4 * this.services.memory.cacheShareBytes);
+    if (isFull || owners.size >= MOST_OWNERS) {
+      for (const older of [...owners.keys()].slice(0, owners.size / 2)) {
+        owners.delete(older);
+        this.chargeOwners(-OWNER_BYTES - older.length);
+      }
+    }
+    this.chargeOwners(OWNER_BYTES + group.length);
+  }
+
+  private chargeOwners(bytes: number): void {
+    this.ownersBytes += bytes;
+    this.services.memory.caches.charge(bytes);
   }
 
   // With one group there is nothing to find by looking further ahead.
@@ -137,6 +157,7 @@ export class Groups {
     const { queue } = this;
     const slots = this.toFetch.splice(0);
     const find = await this.services.journal.reader.lookUp(slots.map((slot) => [queue.shelf, slot]));
+    if (queue.dispatcher !== this.dispatcher) return;
     for (const slot of slots) {
       const record = find(queue.shelf, slot);
       const entry = record && queue.entryAt(slot, record);
@@ -146,7 +167,7 @@ export class Groups {
 
   private charge(bytes: number): void {
     this.bytes += bytes;
-    this.services.memory.charge(bytes);
+    this.services.memory.caches.charge(bytes);
   }
 }
 

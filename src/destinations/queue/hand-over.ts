@@ -1,6 +1,6 @@
 import type { Message } from '../message.ts';
 import type { Queue } from './queue.ts';
-import { Queued, slotOf } from './queued.ts';
+import type { Queued } from './queued.ts';
 
 /** A message that has skipped its queue. Its `number` keeps its place there, in case it cannot be sent after all. */
 export class HandOver {
@@ -14,18 +14,13 @@ export class HandOver {
   enqueue(): Queued | undefined {
     const { queue, number, message } = this;
     if (queue.definition.isDeleted) return undefined;
-    const { journal, timers } = queue.owner.services;
-    const entry = new Queued(queue, number, slotOf(message.priority, number), message);
-    journal.add(queue.shelf, entry.slot, message.record, 'memory');
-    if (message.expires > 0) timers.add(message.expires, 'expiry', queue.shelf + entry.slot, 'memory');
-    queue.tally.count(message, 1);
-    queue.volatile.count(message, 1);
-    queue.owner.counted(queue);
+    const entry = queue.add(message, number);
+    queue.enqueued--;
     queue.dequeued--;
     queue.take(entry);
     // A reload may have made the whole queue one group since the hand-over.
     queue.dispatcher?.groups.rejoin(entry);
-    if (number > queue.laneOf(message.priority).shownThrough) queue.show(entry);
+    queue.show(entry);
     return entry;
   }
 }

@@ -11,8 +11,6 @@ import { Queued, slotOf } from './queued.ts';
 import type { Consumer, Seat } from './seat.ts';
 import { Tally } from './tally.ts';
 
-// What joins a queue this deep will not be consumed before it has to go to disk.
-const DEEP = 16_384;
 const SCAN_PAGE = { count: 1024, bytes: 2 << 20 };
 
 /** The messages of one priority. */
@@ -44,7 +42,13 @@ export class Queue {
   readonly lanes: Lane[] = [];
   tally = new Tally();
   /** The part of the tally that a restart forgets. */
-  readonly volatile = new Tally();
+  volatile = new Tally();
+  /** The scheduled messages that count towards its limits, if there are any. */
+  scheduled: Tally | undefined = undefined;
+  /** Whether it has changed since it was last considered for packing. */
+  wasUsed = false;
+  /** Hears of each change in its bytes, where those count towards a user's quota. */
+  meter: ((bytes: number) => void) | undefined = undefined;
   inFlight = 0;
   enqueued = 0;
   dequeued = 0;
@@ -52,6 +56,8 @@ export class Queue {
   dispatcher: Dispatcher | undefined = undefined;
   /** The entries in memory, so that all who read a message get the same one. */
   private resident: BusyMap<number, Queued> | undefined = undefined;
+  /** How many readers, and messages not yet shown, need it to stay in memory. */
+  private holds = 0;
   private readonly services: Services;
 
   /** A durable subscription's `address` is that of its topic. */
@@ -74,8 +80,9 @@ export class Queue {
     return this.tally.messages - this.inFlight - this.tally.delayed;
   }
 
-  get isDeep(): boolean {
-    return this.tally.messages >= DEEP;
+  /** It is in use by no one, so it can be packed. */
+  get isAtRest(): boolean {
+    return !this.dispatcher && this.holds === 0 && !this.resident?.entries.size;
   }
 
   isDurable(message: Message): boolean {
@@ -98,9 +105,8 @@ export class Queue {
   }
 
   /** Stores a message. Consumers see it after `show`, which must wait for the flush if it `isDurable`. */
-  add(message: Message): Queued {
+  add(message: Message, number = this.services.journal.nextId()): Queued {
     const { journal, timers, bodies } = this.services;
-    const number = journal.nextId();
     const lane = this.laneOf(message.priority);
     const entry = new Queued(this, number, slotOf(lane.priority, number), message);
     const isDurable = this.isDurable(message);
@@ -108,15 +114,35 @@ export class Queue {
     journal.add(this.shelf, entry.slot, message.record, keep);
     bodies.hold(message, number, isDurable);
     if (message.expires > 0) timers.add(message.expires, 'expiry', this.shelf + entry.slot, keep);
+    if (message.isInUsersQuota) this.services.usage.countDeadLetter(this.shelf + entry.slot, message, 1);
     this.count(message, 1);
     this.enqueued++;
+    this.holds++;
     return entry;
   }
 
   show(entry: Queued): void {
     const lane = this.laneOf(entry.message.priority);
+    this.holds--;
+    // A hand-over that comes back may be older than what has been shown.
+    if (entry.number < lane.shownThrough) return;
     this.dispatcher?.arrived(entry, lane);
     lane.shownThrough = entry.number;
+  }
+
+  /** Counts a scheduled message more or fewer. */
+  countScheduled(bytes: number, sign: 1 | -1): void {
+    const scheduled = this.scheduled ?? new Tally();
+    scheduled.messages += sign;
+    scheduled.bytes += sign * bytes;
+    this.scheduled = scheduled.messages > 0 ? scheduled : undefined;
+    this.owner.counted(this);
+  }
+
+  /** Keeps it from being packed until the function that this gives is called. Whoever reads across a wait needs that. */
+  hold(): () => void {
+    this.holds++;
+    return () => void this.holds--;
   }
 
   take(entry: Queued): void {
@@ -152,6 +178,7 @@ export class Queue {
     bodies.release(message, entry.number, isHandedOn);
     if (message.expires > 0) timers.delete(message.expires, 'expiry', this.shelf + slot);
     if (message.retryAt > 0) timers.delete(message.retryAt, 'retry', this.shelf + slot);
+    if (message.isInUsersQuota) this.services.usage.countDeadLetter(this.shelf + slot, message, -1);
     if (entry.state !== 'acknowledged' && !this.isLeftover(entry)) this.dispatcher?.groups.leave(entry);
     this.retire(entry);
     this.count(message, -1);
@@ -180,7 +207,7 @@ export class Queue {
 
   /** What has been shown, in the order of delivery, whatever its state. Act on a page as soon as it is taken. */
   async page(from: string, limit: ReadLimit, to = END): Promise<() => QueuePage> {
-    const take = await this.services.journal.reader.page(this.shelf, from, to, limit);
+    const take = await this.services.journal.reader.page(this.shelf, from, to, limit).finally(this.hold());
     return () => {
       const { entries, next } = take();
       const shown: Queued[] = [];
@@ -195,12 +222,14 @@ export class Queue {
   /** Visits each message, a page to a turn, at a pace that the disk can follow. */
   async scan(visit: (entry: Queued) => void): Promise<void> {
     const { journal } = this.services;
+    const release = this.hold();
     for (let from: string | undefined = ''; from !== undefined; ) {
       await journal.room();
       const { entries, next }: QueuePage = (await this.page(from, SCAN_PAGE))();
       for (const entry of entries) visit(entry);
       from = next;
     }
+    release();
   }
 
   /** The entry for a record just read. If it should not have survived the last stop, it is deleted instead. */
@@ -208,7 +237,7 @@ export class Queue {
     const number = numberAt(slot, 1);
     const known = this.resident?.get(number);
     if (known) return known;
-    const entry = new Queued(this, number, slot, new Message(record));
+    const entry = new Queued(this, number, slot, Message.read(record));
     if (!this.isLeftover(entry)) return entry;
     // The tally was restored without it.
     this.count(entry.message, 1);
@@ -266,6 +295,7 @@ export class Queue {
   private count(message: Message, sign: 1 | -1): void {
     this.tally.count(message, sign);
     if (!this.isDurable(message)) this.volatile.count(message, sign);
+    this.meter?.(sign * message.size);
     this.owner.counted(this);
   }
 }

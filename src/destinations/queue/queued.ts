@@ -19,6 +19,9 @@ export class Queued {
   pins = 0;
   /** What it took in memory when it was made, so that those who hold it give back what they charged. */
   readonly memoryBytes: number;
+  /** How many windows have it, and what the first of them charged. */
+  windows = 0;
+  cachedBytes = 0;
 
   constructor(
     readonly queue: Queue,

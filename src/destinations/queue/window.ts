@@ -8,6 +8,7 @@ import { numberBefore, type Queued, slotOf } from './queued.ts';
 const MOST_BYTES = 6 << 20;
 const PAGE = { count: 1024, leastBytes: 64 << 10, mostBytes: 1 << 20 };
 const SCAN_BUDGET_MS = 10;
+const WINDOW_BYTES = 200;
 
 /** The oldest messages of one lane that one selector wants, in memory. It follows arrivals, or else reads the store. */
 export class Window {
@@ -26,7 +27,10 @@ export class Window {
     private readonly selection: Selection,
     private readonly dispatcher: Dispatcher,
     private readonly services: Services,
-  ) {}
+  ) {
+    services.memory.subscriptions.charge(WINDOW_BYTES);
+    services.memory.cacheCount++;
+  }
 
   /** Whether an empty window may yet find something, so that lower priorities must wait. */
   get isSearching(): boolean {
@@ -64,6 +68,8 @@ export class Window {
 
   close(): void {
     this.isClosed = true;
+    this.services.memory.subscriptions.charge(-WINDOW_BYTES);
+    this.services.memory.cacheCount--;
     for (const entry of this.entries.splice(0).slice(this.start)) this.drop(entry);
   }
 
@@ -145,14 +151,19 @@ export class Window {
   }
 
   private keep(entry: Queued): void {
+    // It keeps one message however little room there is, so that one must take no more than it has to.
+    if (entry.pins === 0 && this.mostBytes < entry.message.ownBytes + entry.message.slab.size)
+      entry.message = entry.message.alone();
     this.queue.pin(entry);
     this.bytes += entry.memoryBytes;
-    this.services.memory.charge(entry.memoryBytes);
+    if (entry.windows++ > 0) return;
+    entry.cachedBytes = entry.message.ownBytes;
+    this.services.memory.caches.hold(entry.message.slab, entry.cachedBytes, 1);
   }
 
   private drop(entry: Queued): void {
     this.queue.unpin(entry);
     this.bytes -= entry.memoryBytes;
-    this.services.memory.charge(-entry.memoryBytes);
+    if (--entry.windows === 0) this.services.memory.caches.hold(entry.message.slab, entry.cachedBytes, -1);
   }
 }

@@ -5,6 +5,9 @@ import type { Queue } from '../queue/queue.ts';
 import { readSelection, type Selection } from '../selection.ts';
 import type { Sender } from '../sender.ts';
 
+// With what one copy of a broadcast takes while it is written.
+const FEED_BYTES = 1000;
+
 interface Feed {
   queue: Queue;
   topics: Address[];
@@ -37,6 +40,12 @@ export class Feeds {
     for (const topic of feed.topics) this.tree.delete(topic, feed);
   }
 
+  /** What it takes to feed a queue, or 0 if it is not fed. */
+  memoryBytesOf(queue: Queue): number {
+    const feed = this.byQueue.get(queue);
+    return feed ? feedBytes(feed.topics, feed.selection) : 0;
+  }
+
   /** Keeps what `sender` sends out of a durable subscription. Returns the way to stop that. */
   ignore(queue: Queue, sender: Sender): () => void {
     const feed = this.byQueue.get(queue) as Feed;
@@ -53,6 +62,10 @@ export class Feeds {
     }
     return queues;
   }
+}
+
+export function feedBytes(topics: readonly Address[], selection: Selection): number {
+  return topics.reduce((sum, { memoryBytes }) => sum + memoryBytes, FEED_BYTES + selection.memoryBytes);
 }
 
 /** A virtual topic's queue gives its own name as the destination. */

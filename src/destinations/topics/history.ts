@@ -2,21 +2,33 @@ import Denque from 'denque';
 import type { Address } from '../../names/address.ts';
 import { PatternTree } from '../../names/pattern-tree.ts';
 import type { Alarm } from '../../runtime/clock.ts';
+import { Message } from '../message.ts';
 import type { Services } from '../services.ts';
 import { Losses } from './losses.ts';
 import type { Publication } from './topics.ts';
 
-const MEMORY_SHARE = 0.25;
-const LOG_BYTES = 600;
+const BYTES_PER = { log: 300, message: 150 };
 const TRIM_EVERY_MS = 10_000;
+
+/** A message in history. As text its record takes just its own size, where a buffer would keep a whole slab alive. */
+interface Kept {
+  readonly record: string;
+  readonly largeBody: Buffer | undefined;
+  readonly number: number;
+  readonly senderId: string | undefined;
+  readonly at: number;
+}
 
 interface Log {
   readonly address: Address;
-  readonly kept: Denque<Publication & { at: number }>;
+  readonly kept: Denque<Kept>;
 }
 
 export interface Replay {
-  publications: Publication[];
+  /** The number of the first, if there is one. */
+  first: number | undefined;
+  /** Each is made when its turn comes. */
+  publications: Iterable<Publication>;
   /** Whether nothing after the given place is missing from it. */
   isComplete: boolean;
 }
@@ -28,7 +40,7 @@ export class History {
   /** The one written to longest ago first. */
   private readonly logs = new Map<string, Log>();
   private readonly names = new PatternTree<Log>();
-  private readonly losses = new Losses();
+  private readonly losses = new Losses((bytes) => this.charge(bytes));
   private bytes = 0;
   private alarm: Alarm | undefined;
 
@@ -39,7 +51,7 @@ export class History {
   }
 
   record(publication: Publication): void {
-    const { address, message, number } = publication;
+    const { address, message, number, senderId } = publication;
     this.position = number;
     if (address.scope === 'temporary') return;
     if (!this.isKept(address)) {
@@ -49,8 +61,10 @@ export class History {
     const log = this.logs.get(address.full) ?? this.newLog(address);
     this.logs.delete(address.full);
     this.logs.set(address.full, log);
-    log.kept.push({ ...publication, at: this.services.clock.uptime() });
-    this.charge(message.memoryBytes);
+    const { record, largeBody } = message;
+    const kept = { record: record.toString('latin1'), largeBody, number, senderId, at: this.services.clock.uptime() };
+    log.kept.push(kept);
+    this.charge(keptBytes(kept));
     this.trim(log);
     if (this.bytes > this.mostBytes) this.makeRoom();
     this.trimLater();
@@ -65,12 +79,14 @@ export class History {
       after <= this.position &&
       addresses.every((address) => this.losses.latest(address, !address.isPattern && this.isKept(address)) <= after);
     const from = isComplete ? after : 0;
-    const publications = [...logs].flatMap(({ kept }) => kept.toArray().filter(({ number }) => number > from));
-    return { publications: publications.sort((a, b) => a.number - b.number), isComplete };
+    const missed = [...logs]
+      .flatMap(({ address, kept }) => kept.toArray().flatMap((one) => (one.number > from ? [{ address, one }] : [])))
+      .sort((a, b) => a.one.number - b.one.number);
+    return { first: missed[0]?.one.number, publications: published(missed), isComplete };
   }
 
   private get mostBytes(): number {
-    return this.services.memory.limitBytes * MEMORY_SHARE;
+    return this.services.memory.mostHistoryBytes;
   }
 
   private isKept(address: Address): boolean {
@@ -78,9 +94,9 @@ export class History {
   }
 
   private newLog(address: Address): Log {
-    const log = { address, kept: new Denque<Publication & { at: number }>() };
+    const log = { address, kept: new Denque<Kept>() };
     this.names.add(address, log);
-    this.charge(LOG_BYTES);
+    this.charge(BYTES_PER.log + address.memoryBytes);
     return log;
   }
 
@@ -109,17 +125,28 @@ export class History {
   }
 
   private dropOldest(log: Log): void {
-    const { message, number } = log.kept.shift() as Publication;
-    this.losses.dropped(log.address, number);
-    this.charge(-message.memoryBytes);
+    const oldest = log.kept.shift() as Kept;
+    this.losses.dropped(log.address, oldest.number, this.mostBytes / 4);
+    this.charge(-keptBytes(oldest));
     if (log.kept.length > 0) return;
     this.logs.delete(log.address.full);
     this.names.delete(log.address, log);
-    this.charge(-LOG_BYTES);
+    this.charge(-BYTES_PER.log - log.address.memoryBytes);
   }
 
   private charge(bytes: number): void {
     this.bytes += bytes;
-    this.services.memory.charge(bytes);
+    this.services.memory.history.charge(bytes);
+  }
+}
+
+function keptBytes({ record, largeBody }: Kept): number {
+  return BYTES_PER.message + record.length + (largeBody ? BYTES_PER.message + largeBody.length : 0);
+}
+
+function* published(missed: { address: Address; one: Kept }[]): Generator<Publication> {
+  for (const { address, one } of missed) {
+    const message = Message.read(Buffer.from(one.record, 'latin1')).withBody(one.largeBody);
+    yield { address, message, number: one.number, senderId: one.senderId };
   }
 }

@@ -1,7 +1,7 @@
+import { detachedText } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
 import { PatternTree } from '../../names/pattern-tree.ts';
 
-const MOST_TOPICS = 50_000;
 const MOST_FAMILIES = 10_000;
 
 interface Loss {
@@ -22,16 +22,21 @@ export class Losses {
   private forgottenOfFamilies = 0;
   private latestOfFamilies = 0;
 
-  dropped(address: Address, number: number): void {
+  private bytes = 0;
+
+  constructor(private readonly charge: (bytes: number) => void) {}
+
+  dropped(address: Address, number: number, mostBytes: number): void {
     const loss = this.byName.get(address.full);
     if (loss) {
       loss.number = number;
       return;
     }
-    if (this.byName.size >= MOST_TOPICS) this.forgetOlderHalf();
+    if (this.bytes > mostBytes) this.forgetOlderHalf();
     const added = { address, number };
     this.byName.set(address.full, added);
     this.names.add(address, added);
+    this.count(address.memoryBytes);
   }
 
   neverKept({ segments }: Address, number: number): void {
@@ -39,7 +44,8 @@ export class Losses {
       this.families.clear();
       this.forgottenOfFamilies = this.latestOfFamilies;
     }
-    this.families.set(segments[0] as string, number);
+    const family = segments[0] as string;
+    this.families.set(this.families.has(family) ? family : detachedText(family), number);
     this.latestOfFamilies = number;
   }
 
@@ -52,9 +58,15 @@ export class Losses {
     return Math.max(dropped, this.families.get(family) ?? this.forgottenOfFamilies);
   }
 
+  private count(bytes: number): void {
+    this.bytes += bytes;
+    this.charge(bytes);
+  }
+
   private forgetOlderHalf(): void {
     const losses = [...this.byName.values()].sort((a, b) => a.number - b.number);
-    for (const loss of losses.slice(0, MOST_TOPICS / 2)) {
+    for (const loss of losses.slice(0, Math.ceil(losses.length / 2))) {
+      this.count(-loss.address.memoryBytes);
       this.byName.delete(loss.address.full);
       this.names.delete(loss.address, loss);
       this.forgotten = Math.max(this.forgotten, loss.number);

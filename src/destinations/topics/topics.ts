@@ -3,7 +3,6 @@ import { PatternTree } from '../../names/pattern-tree.ts';
 import { SelectorIndex } from '../../selectors/selector-index.ts';
 import type { Message } from '../message.ts';
 import type { Selection } from '../selection.ts';
-import type { Sender } from '../sender.ts';
 import type { Services } from '../services.ts';
 import { History } from './history.ts';
 
@@ -13,7 +12,8 @@ export interface Publication {
   message: Message;
   /** Rises in the order in which messages are shown. */
   number: number;
-  sender: Sender | undefined;
+  /** For `noLocal`. */
+  senderId: string | undefined;
 }
 
 /** A plain subscription, as a topic sees it. */

@@ -10,12 +10,13 @@ import {
 import type { Setback } from '../../policy/verdict.ts';
 import type { Session } from '../session.ts';
 
+const MOST_FREE_BYTES = 8192;
+
 /** An ACK, or with a setback a NACK. */
 export function acknowledge(session: Session, frame: Frame, nack: Setback | undefined): void {
   const { headers } = frame;
   const { deliveries, transactions } = session;
-  const [usual, other] = session.version === '1.2' ? ['id', 'message-id'] : ['message-id', 'id'];
-  const id = headers.get(usual) || headers.get(other) || requiredHeader(frame, usual);
+  const id = idIn(session, headers) ?? requiredHeader(frame, session.version === '1.2' ? 'id' : 'message-id');
   const transactionId = headers.get('transaction');
   const transaction = transactionId === undefined ? undefined : transactions.named(transactionId);
   const named = deliveries.find(id, headers.get('subscription'));
@@ -29,6 +30,18 @@ export function acknowledge(session: Session, frame: Frame, nack: Setback | unde
     else if (setback) deliveries.fail(delivery, setback);
     else deliveries.acknowledge(delivery);
   }
+}
+
+/** Whether it is an ACK or NACK of ordinary size that will settle something. Those are free of the quota's rates. */
+export function isSettling(session: Session, { command, headers, size }: Frame): boolean {
+  if ((command !== 'ACK' && command !== 'NACK') || size > MOST_FREE_BYTES) return false;
+  const named = session.deliveries.find(idIn(session, headers) ?? '', headers.get('subscription'));
+  return named !== undefined && !named.transaction;
+}
+
+function idIn({ version }: Session, headers: Headers): string | undefined {
+  const [usual, other] = version === '1.2' ? ['id', 'message-id'] : ['message-id', 'id'];
+  return headers.get(usual) || headers.get(other) || undefined;
 }
 
 export function setbackOf(nack: Headers): Setback {

@@ -1,5 +1,5 @@
 import type { Identity } from '../../access/access.ts';
-import { badHeader, type Frame, type Headers, VERSIONS, type Version } from '../../frames/frame.ts';
+import { badHeader, detachedText, type Frame, type Headers, VERSIONS, type Version } from '../../frames/frame.ts';
 import { declare } from '../../policy/declared.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
 import { VERSION } from '../../runtime/version.ts';
@@ -7,6 +7,8 @@ import { Login } from '../login.ts';
 import type { Session } from '../session.ts';
 
 const LEAST_INTERVAL_MS = 100;
+// A user who is being slowed waits for CONNECTED too, but never for as long as the usual connectTimeout.
+const LONGEST_LOGIN_WAIT_MS = 1000;
 // Some clients pick their dialect from that last word.
 const SERVER = `hoofbeat/${VERSION} ActiveMQ-compatible`;
 
@@ -25,13 +27,19 @@ export function connect(session: Session, { headers }: Frame): Promise<void> | u
   session.takesRefusalsInReceipts = refusals !== undefined;
   const { access } = core;
 
-  const admit = (identity: Identity): undefined => {
+  const admit = (identity: Identity): Promise<void> | undefined => {
     if (!session.isOpen) return;
+    session.login = new Login(session, identity, detachedText(headers.get('client-id') ?? '') || undefined, declared);
+    core.strangers.delete(session);
     link.admit();
-    session.login = new Login(session, identity, headers.get('client-id') || undefined, declared);
     session.intake.applyLimits();
     // A reload may have come while the password was being checked.
     if (core.access !== access) session.login.recheck();
+    const waitMs = Math.min(session.login.account.reserveWork('logins'), LONGEST_LOGIN_WAIT_MS);
+    if (waitMs === 0) return answer();
+    return new Promise<void>((resolve) => core.clock.after(waitMs, resolve)).then(answer);
+  };
+  const answer = (): undefined => {
     if (!session.isOpen) return;
     const heartBeat = `${sendEveryMs},${expectEveryMs}`;
     // Its pong then comes before any SUBSCRIBE, and shows that ack:auto can wait for this client's pongs.

@@ -15,7 +15,11 @@ const ENDS_CONNECTION = new Set<ErrorCode>([
 const IN_TRANSACTION = new Set(['SEND', 'ACK', 'NACK']);
 
 /** Answers a frame that was refused: with a RECEIPT if the client connected with `refusals:receipt`, or else an ERROR. */
-export function refuseFrame(session: Session, { command, headers }: Omit<Frame, 'body'>, error: StompError): void {
+export function refuseFrame(
+  session: Session,
+  { command, headers }: Pick<Frame, 'command' | 'headers'>,
+  error: StompError,
+): void {
   if (!session.isOpen) return;
   if (ENDS_CONNECTION.has(error.code) || !session.login) {
     session.refuse(error, headers);

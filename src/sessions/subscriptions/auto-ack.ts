@@ -4,6 +4,8 @@ import { HandOver } from '../../destinations/queue/hand-over.ts';
 import type { Queued } from '../../destinations/queue/queued.ts';
 import type { Setbacks } from '../../destinations/setbacks.ts';
 import type { Journal } from '../../journal/journal.ts';
+import type { Slab } from '../../runtime/slabs.ts';
+import { NO_SLAB } from '../../runtime/slabs.ts';
 import { type Ending, RETURNED } from '../ending.ts';
 import type { Link, TrackedFrame } from '../link.ts';
 import { DELIVERY_BYTES } from './delivery.ts';
@@ -15,7 +17,7 @@ export interface AutoAckContext {
   readonly counters: Counters;
   /** Those of this connection that wait for a pong, or have ended in the middle of a write. */
   readonly waiting: Set<AutoAck>;
-  charge(bytes: number): void;
+  charge(delivery: { slab: Slab; memoryBytes: number }, sign: 1 | -1): void;
   /** The prefetch has room again. */
   wake(): void;
 }
@@ -31,6 +33,7 @@ class AutoDelivery implements TrackedFrame {
     public entry: Queued | HandOver | undefined,
     readonly needsPong: boolean,
     readonly memoryBytes: number,
+    readonly slab: Slab,
   ) {}
 
   writeEnded(): void {
@@ -61,7 +64,13 @@ export class AutoAck {
   track(entry: Queued | HandOver): TrackedFrame {
     const { message, queue } = entry;
     const needsPong = this.context.link.answeredPing > 0 && queue.isDurable(message);
-    const delivery = new AutoDelivery(this, entry, needsPong, DELIVERY_BYTES + (needsPong ? message.record.length : 0));
+    const delivery = new AutoDelivery(
+      this,
+      entry,
+      needsPong,
+      DELIVERY_BYTES + (needsPong ? message.record.length : 0),
+      needsPong ? message.slab : NO_SLAB,
+    );
     if (!(entry instanceof HandOver)) queue.markSent(entry);
     this.unwritten.push(delivery);
     this.count(delivery, 1);
@@ -151,8 +160,9 @@ export class AutoAck {
     return entry instanceof HandOver ? undefined : entry;
   }
 
-  private count({ needsPong, memoryBytes }: AutoDelivery, sign: 1 | -1): void {
-    this.context.charge(sign * memoryBytes);
+  private count(delivery: AutoDelivery, sign: 1 | -1): void {
+    const { needsPong, memoryBytes } = delivery;
+    this.context.charge(delivery, sign);
     if (!needsPong) return;
     this.unconfirmedCount += sign;
     this.unconfirmedBytes += sign * memoryBytes;

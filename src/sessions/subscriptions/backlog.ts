@@ -106,9 +106,9 @@ export class Backlog {
       bytes += item.message.size;
     }
     this.isLoading = true;
-    this.services.memory.charge(bytes);
+    this.services.memory.caches.charge(bytes);
     const loaded = await this.services.bodies.load(items.map(({ message }) => message));
-    this.services.memory.charge(-bytes);
+    this.services.memory.caches.charge(-bytes);
     this.isLoading = false;
     const stillHere = new Set(items.map((_, at) => this.items.peekAt(at)));
     items.forEach((item, at) => {
@@ -138,7 +138,12 @@ export class Backlog {
     this.bytes += sign * message.size;
     if (entry && this.subscription.isSuspect(entry)) this.suspects += sign;
     this.subscription.session.subscriptions.backlogBytes += sign * pendingBytes;
-    memory.charge(sign * ITEM_BYTES);
-    memory.share(message.payload, sign);
+    // What is from a queue is read ahead only while the caches have room, and a topic's messages come regardless.
+    if (entry) {
+      memory.caches.hold(message.slab, message.ownBytes, sign);
+    } else {
+      memory.charge(sign * ITEM_BYTES);
+      memory.share(message.payload, sign);
+    }
   }
 }

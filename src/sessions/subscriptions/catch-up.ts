@@ -8,7 +8,7 @@ const ID = /^(\w+)-\w+-(\d{1,15})$/;
 export interface CatchUp {
   /** For the RECEIPT. */
   fields: { position: string; recovered?: string };
-  publications: Publication[];
+  publications: Iterable<Publication>;
 }
 
 /** Reads what a SUBSCRIBE asks of history. Call the result at the moment that the subscription starts to listen. */
@@ -25,7 +25,7 @@ export function catchUp(core: Core, addresses: Address[], headers: Headers): (()
     const replay = lastId !== undefined || isRetroactive ? history.replay(topics, after) : undefined;
     const publications = replay?.publications ?? [];
     // A client that is cut off in the middle of the replay must not skip the rest when it comes back.
-    const position = `${core.bootId}-0-${publications[0] ? publications[0].number - 1 : history.position}`;
+    const position = `${core.bootId}-0-${replay?.first ? replay.first - 1 : history.position}`;
     return {
       fields: { position, recovered: lastId === undefined ? undefined : String(replay?.isComplete) },
       publications,

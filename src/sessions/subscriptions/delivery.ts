@@ -1,9 +1,13 @@
 import type { Message } from '../../destinations/message.ts';
 import type { Queued } from '../../destinations/queue/queued.ts';
+import { detachedText } from '../../frames/frame.ts';
+import type { Slab } from '../../runtime/slabs.ts';
+import { NO_SLAB } from '../../runtime/slabs.ts';
 import type { Transaction } from '../transactions.ts';
 import type { Subscription } from './subscription.ts';
 
-export const DELIVERY_BYTES = 200;
+/** With the objects of its message. */
+export const DELIVERY_BYTES = 500;
 
 /** A message that has been sent, and is not yet settled. */
 export class Delivery {
@@ -11,6 +15,7 @@ export class Delivery {
   older: Delivery | undefined = undefined;
   newer: Delivery | undefined = undefined;
   readonly memoryBytes: number;
+  readonly slab: Slab;
   /** A topic's message is not kept. */
   private readonly copyId: string | undefined;
 
@@ -20,7 +25,8 @@ export class Delivery {
     readonly entry: Queued | undefined,
     message: Message,
   ) {
-    this.copyId = entry ? undefined : message.id;
+    this.copyId = entry ? undefined : detachedText(message.id);
+    this.slab = entry ? message.slab : NO_SLAB;
     this.memoryBytes = DELIVERY_BYTES + (entry ? message.record.length : 0);
   }
 

@@ -1,5 +1,10 @@
+import { QuotaError } from '../../access/quota-error.ts';
+import { NO_QUOTA } from '../../access/quotas.ts';
+import { checkFreeDisk } from '../../destinations/admission.ts';
 import { type DurableKey, durableName } from '../../destinations/queue/definition.ts';
 import type { Queue } from '../../destinations/queue/queue.ts';
+import type { Selection } from '../../destinations/selection.ts';
+import { feedBytes } from '../../destinations/topics/feeds.ts';
 import { flagHeader, type Headers } from '../../frames/frame.ts';
 import { type Address, MAX_NAME_LENGTH, parseAddress } from '../../names/address.ts';
 import { StompError } from '../../runtime/errors.ts';
@@ -25,7 +30,7 @@ export function durableKey({ identity: { user }, clientId }: Login, headers: Hea
 
 /** Throws if its backlog may be from a topic that the user may no longer read. */
 export function findDurable(session: Session, { identity }: Login, key: DurableKey): Queue | undefined {
-  const queue = session.core.destinations.queues.byName.get(durableName(key));
+  const queue = session.core.destinations.queues.find(durableName(key));
   const barred = queue?.definition.durable?.topics.find(
     (topic) => !session.addressing.mayRead(parseAddress(topic), identity),
   );
@@ -34,10 +39,39 @@ export function findDurable(session: Session, { identity }: Login, key: DurableK
 }
 
 /** Makes it, or gives it these topics and this selector from now on. */
-export function openDurable({ core }: Session, key: DurableKey, topics: Address[], selector: string): Queue {
+export function openDurable(
+  { core }: Session,
+  { account }: Login,
+  key: DurableKey,
+  topics: Address[],
+  selection: Selection,
+): Queue {
+  const { queues, services } = core.destinations;
+  const name = durableName(key);
+  const existing = queues.find(name);
   checkLengths(key);
-  core.destinations.checkRoomFor(durableName(key));
-  return core.destinations.queues.openDurable({ ...key, topics: topics.map(({ full }) => full), selector });
+  const others = [...(account.quota === NO_QUOTA ? [] : (services.usage.of(key.user)?.durables ?? []))].filter(
+    (queue) => queue !== existing,
+  );
+  if (!existing && others.length >= account.quota.durableSubscriptions) {
+    throw new QuotaError('durableSubscriptions', account.quota);
+  }
+  const bytes = feedBytes(topics, selection);
+  const moreBytes = bytes - (existing ? queues.feeds.memoryBytesOf(existing) : 0);
+  if (moreBytes > 0) {
+    // Their selectors stay in memory while the user is away.
+    account.checkMemory(others.reduce((sum, queue) => sum + queues.feeds.memoryBytesOf(queue), bytes));
+    core.destinations.checkMemoryForQueue(account.isVisitor, moreBytes);
+  }
+  if (!existing) {
+    core.destinations.checkRoomFor(name, account.isVisitor);
+    checkFreeDisk(services, 0);
+  }
+  // One that was made with no limit keeps all that it was promised.
+  const isLimited =
+    account.quota.storedBytes < Infinity && (!existing || existing.definition.durable?.storedBytes !== undefined);
+  const storedBytes = isLimited ? account.quota.storedBytes : undefined;
+  return queues.openDurable({ ...key, topics: topics.map(({ full }) => full), selector: selection.text, storedBytes });
 }
 
 // Each of its dead letters carries the whole name.

@@ -1,6 +1,7 @@
 import type { Message } from '../../destinations/message.ts';
 import { headerLine } from '../../frames/escapes.ts';
 import type { Version } from '../../frames/frame.ts';
+import { detached } from '../../frames/frame.ts';
 import type { Delivery } from './delivery.ts';
 
 /** Writes the start of one subscription's MESSAGE frames: the lines that are not in the shared payload. */
@@ -18,7 +19,7 @@ export class Heads {
   /** For a delivery that needs no ACK. All first deliveries have the same. */
   withoutAck(message: Message, isRedelivery: boolean): string | Buffer {
     if (isRedelivery) return this.lines(message.failures, true);
-    this.plain ??= Buffer.from(this.lines(0, false));
+    this.plain ??= detached(Buffer.from(this.lines(0, false)));
     return this.plain;
   }
 

@@ -1,3 +1,4 @@
+import { QuotaError } from '../../access/quota-error.ts';
 import type { Queue } from '../../destinations/queue/queue.ts';
 import type { Seat } from '../../destinations/queue/seat.ts';
 import type { Address } from '../../names/address.ts';
@@ -5,11 +6,16 @@ import { quote, StompError } from '../../runtime/errors.ts';
 import type { Login } from '../login.ts';
 import type { Subscription } from './subscription.ts';
 
+// So far past limits.memoryBytes, a wildcard does not wait for connections to be closed.
+const MOST_OVERDRAWN_SHARE = 1 / 16;
+
 /** The queues and topics that one subscription is attached to. */
 export class Sources {
   /** The queue that stands in for its topics, if it is a durable subscription. */
   durable: Queue | undefined = undefined;
   private seats: Map<Queue, Seat> | undefined = undefined;
+  private wildcardSeats = 0;
+  private isOutgrown = false;
   private undo: (() => void)[] | undefined = undefined;
 
   constructor(private readonly subscription: Subscription) {}
@@ -43,8 +49,7 @@ export class Sources {
 
   /** Only a wildcard goes on without one of its queues. */
   lose(seat: Seat): void {
-    this.seats?.delete(seat.queue);
-    seat.queue.leave(seat);
+    this.leave(seat);
     if (!seat.isByWildcard) this.refuseFor(seat.queue);
   }
 
@@ -57,7 +62,7 @@ export class Sources {
     const { subscription } = this;
     for (const address of subscription.addresses)
       subscription.session.core.destinations.topics.leave(address, subscription);
-    for (const [queue, seat] of this.seats ?? []) queue.leave(seat);
+    for (const seat of this.seats?.values() ?? []) this.leave(seat);
     for (const undo of this.undo ?? []) undo();
     this.seats = undefined;
   }
@@ -66,8 +71,54 @@ export class Sources {
     const { queues, topics } = this.subscription.session.core.destinations;
     if (address.kind === 'topic') topics.listen(address, this.subscription);
     else if (!address.isPattern) this.join(queues.openToSubscribe(address), false);
+    else this.onEnd(queues.watch(address, (queue) => this.joinByWildcard(queue)));
+  }
+
+  /** Returns whether it can take more queues. */
+  private joinByWildcard(queue: Queue): boolean {
+    if (this.isOutgrown) return false;
     // A rule may cover the pattern and yet not the topic behind one of its queues.
-    else this.onEnd(queues.watch(address, (queue) => this.mayRead(queue.address) && this.join(queue, true)));
+    if (this.seats?.has(queue) || !this.mayRead(queue.address)) return true;
+    const refusal = this.whyOutgrown();
+    if (!refusal) {
+      this.join(queue, true);
+      return true;
+    }
+    const { session, id } = this.subscription;
+    this.isOutgrown = true;
+    // Not in the middle of the change that made the queue.
+    queueMicrotask(() => session.refuse(refusal, new Map([['subscription', id]]), 'by-broker'));
+    return false;
+  }
+
+  private whyOutgrown(): StompError | undefined {
+    const { login, core } = this.subscription.session;
+    const { user, quota } = (login as Login).account;
+    const more = this.countBeyondNames(this.wildcardSeats + 1) - this.countBeyondNames(this.wildcardSeats);
+    if (more > 0 && user.subscriptions + more > quota.subscriptions) return new QuotaError('subscriptions', quota);
+    const { freeBytes, limitBytes } = core.memory;
+    if (freeBytes >= -limitBytes * MOST_OVERDRAWN_SHARE) return undefined;
+    const message = `A wildcard takes from more queues than fit in limits.memoryBytes, ${limitBytes}. Narrow it, or raise that.`;
+    return new StompError('memory-full', message);
+  }
+
+  /** In the quota each wildcard counts as one already, which stands for its first queue. */
+  private countBeyondNames(wildcardSeats: number): number {
+    return Math.max(0, wildcardSeats - this.subscription.addresses.filter(isQueuePattern).length);
+  }
+
+  private leave(seat: Seat): void {
+    if (this.seats?.delete(seat.queue)) this.count(seat, -1);
+    seat.queue.leave(seat);
+  }
+
+  private count({ isByWildcard }: Seat, sign: 1 | -1): void {
+    const { subscriptions, login } = this.subscription.session;
+    subscriptions.seats += sign;
+    if (!isByWildcard) return;
+    const before = this.countBeyondNames(this.wildcardSeats);
+    this.wildcardSeats += sign;
+    (login as Login).account.user.subscriptions += this.countBeyondNames(this.wildcardSeats) - before;
   }
 
   private join(queue: Queue, isByWildcard: boolean): void {
@@ -77,13 +128,19 @@ export class Sources {
     }
     const seat = this.seats?.get(queue);
     if (seat && (isByWildcard || !seat.isByWildcard)) return;
-    if (seat) queue.leave(seat);
+    if (seat) this.leave(seat);
+    const joined = queue.join(this.subscription, isByWildcard);
     this.seats ??= new Map();
-    this.seats.set(queue, queue.join(this.subscription, isByWildcard));
+    this.seats.set(queue, joined);
+    this.count(joined, 1);
   }
 
   private refuseFor({ name }: Queue): void {
     const error = new StompError('destination-deleted', `${quote(name)} was deleted. Connect and subscribe again.`);
     this.subscription.session.refuse(error, new Map([['subscription', this.subscription.id]]));
   }
+}
+
+export function isQueuePattern({ kind, isPattern }: Address): boolean {
+  return kind === 'queue' && isPattern;
 }

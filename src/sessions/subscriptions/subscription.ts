@@ -10,6 +10,7 @@ import type { Address } from '../../names/address.ts';
 import type { Alarm } from '../../runtime/clock.ts';
 import { StompError } from '../../runtime/errors.ts';
 import type { Ending } from '../ending.ts';
+import type { Login } from '../login.ts';
 import type { Session } from '../session.ts';
 import type { AutoAck } from './auto-ack.ts';
 import { Backlog } from './backlog.ts';
@@ -88,12 +89,12 @@ export class Subscription implements Consumer, Listener {
   }
 
   /** `isFromHistory` messages go at the client's pace, and live ones wait behind them. */
-  hear({ message, number, sender }: Publication, isFromHistory = false): void {
+  hear({ message, number, senderId }: Publication, isFromHistory = false): void {
     const { session, terms } = this;
     // Two parts of a composite may match one message.
     if (number === this.lastHeard) return;
     this.lastHeard = number;
-    if ((terms.isNoLocal && sender?.id === session.id) || !terms.selection.selects(message)) return;
+    if ((terms.isNoLocal && senderId === session.id) || !terms.selection.selects(message)) return;
     const max = this.services.limits.maxPendingBytes;
     if (session.pendingBytes > max) {
       const cause = `More than limits.maxPendingBytes, ${max}, is waiting to be sent to this connection. Read faster, or use a durable subscription.`;
@@ -196,7 +197,11 @@ export class Subscription implements Consumer, Listener {
     const size = autoAck?.unconfirmedCount ?? unsettled.unacknowledged.size;
     const bytes = autoAck?.unconfirmedBytes ?? unsettled.unacknowledged.bytes;
     if (size + ahead >= this.terms.prefetch) return false;
-    if (bytes <= this.services.memory.spareBytes / 2) return true;
+    if (bytes === 0) return true;
+    const { user, quota } = (this.session.login as Login).account;
+    const { inFlightBytes } = user;
+    if (inFlightBytes < quota.memoryBytes && bytes <= this.services.memory.prefetchShareBytes(inFlightBytes))
+      return true;
     this.memoryAlarm ??= this.lookAgainLater();
     return false;
   }

@@ -57,22 +57,23 @@ export class Unsettled {
     const held = this.inTransactions.oldest;
     this.timed = held && (!oldest || held.number < oldest.number) ? held : oldest;
     const ms = this.timed?.entry?.queue.policy.ackTimeout;
-    this.timeoutAt = ms ? this.subscription.session.core.clock.uptime() + ms : Infinity;
+    this.timeoutAt = ms ? this.subscription.session.intake.uptime + ms : Infinity;
     // The alarm is left alone while the deadline only moves later, as it does with each ACK.
     if (this.timeoutAt < this.alarmAt || (this.alarm && !this.timed)) this.setAlarm();
   }
 
   private setAlarm(): void {
-    const { clock } = this.subscription.session.core;
+    const { core, intake } = this.subscription.session;
     this.alarm?.cancel();
     this.alarmAt = this.timeoutAt;
-    this.alarm = this.alarmAt === Infinity ? undefined : clock.after(this.alarmAt - clock.uptime(), () => this.ring());
+    this.alarm =
+      this.alarmAt === Infinity ? undefined : core.clock.after(this.alarmAt - intake.uptime, () => this.ring());
   }
 
   private ring(): void {
     const { timed } = this;
-    const { core, deliveries } = this.subscription.session;
-    if (timed && core.clock.uptime() >= this.timeoutAt) {
+    const { intake, deliveries } = this.subscription.session;
+    if (timed && intake.uptime >= this.timeoutAt) {
       const { transaction, entry } = timed;
       if (transaction) {
         transaction.lostDelivery();

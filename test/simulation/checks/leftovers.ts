@@ -5,9 +5,6 @@ import type { MemoryDisk } from '../../support/memory-store.ts';
 import { Violation } from '../history.ts';
 import type { Host } from '../host.ts';
 
-/** Subscriptions outlast their messages, and the store always has its own state. */
-const LASTING = [Shelf.queues, Shelf.tallies, Shelf.state];
-
 /** However the broker ended, `hoofbeat verify` must find no damage. */
 export async function checkStoreIsWhole(disk: MemoryDisk): Promise<void> {
   const journal = await StoppedJournal.open({
@@ -25,11 +22,14 @@ export async function checkStoreIsWhole(disk: MemoryDisk): Promise<void> {
 
 /** For when every message has been consumed, every client has gone and every window of time has passed. */
 export async function checkNothingIsLeft(host: Host): Promise<void> {
-  const { usedBytes } = host.core.memory;
+  const { memory, destinations } = host.core;
+  for (const queue of [...destinations.queues.byName.values()]) destinations.queues.delete(queue);
+  // History goes on remembering where it has gaps.
+  const usedBytes = memory.usedBytes - destinations.topics.history.losses.bytes;
   if (usedBytes !== 0) throw new Violation('leftover', `the memory account stands at ${usedBytes} bytes`);
   await host.stop();
   await checkStoreIsWhole(host.disk);
   const keys = [...host.disk.entries.keys(), ...host.disk.logged.keys()];
-  const left = keys.filter((key) => !LASTING.some((shelf) => key.startsWith(shelf)));
+  const left = keys.filter((key) => !key.startsWith(Shelf.state));
   if (left.length > 0) throw new Violation('leftover', `the store has ${left.slice(0, 5).map(printableKey).join(' ')}`);
 }

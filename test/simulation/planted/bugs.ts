@@ -148,7 +148,7 @@ export const BUGS: Bug[] = [
   {
     name: 'a shared body is never deleted',
     file: 'destinations/bodies.ts',
-    right: 'if (!holder) journal.delete(',
+    right: 'if (!held.has(slot)) journal.delete(',
     wrong: 'if (false) journal.delete(',
   },
 ];

@@ -1,0 +1,85 @@
+import type { Quota } from '../access/quotas.ts';
+import { NO_QUOTA } from '../access/quotas.ts';
+import type { Clock } from '../runtime/clock.ts';
+import type { Memory } from '../runtime/memory.ts';
+
+const BURST_MS = 5000;
+const ANONYMOUS_SHARE = 0.25;
+
+/** Spaces out the use of something, and lets a burst pass. */
+export class Rate {
+  /** The uptime by which all that has been used will have been earned. */
+  private earnedAt = -Infinity;
+
+  /** Gives how long to wait before using `amount`, whose place in line is then taken. */
+  reserve(amount: number, perSecond: number, now: number): number {
+    if (perSecond === Infinity) return 0;
+    this.earnedAt = Math.max(this.earnedAt, now) + (1000 * amount) / perSecond;
+    return this.waitMs(now);
+  }
+
+  waitMs(now: number): number {
+    return Math.max(0, this.earnedAt - now - BURST_MS);
+  }
+
+  isRested(now: number): boolean {
+    return this.earnedAt <= now;
+  }
+}
+
+/** What one user has now, over all their connections. */
+export class User {
+  connections = 0;
+  /** Connections and HTTP requests. */
+  accounts = 0;
+  subscriptions = 0;
+  /** What counts towards the quota `memoryBytes`. */
+  heldBytes = 0;
+  inFlightBytes = 0;
+  frames: Rate | undefined = undefined;
+  bytes: Rate | undefined = undefined;
+
+  constructor(readonly name: string | undefined) {}
+}
+
+/** Everyone who is connected, and what all visitors have together. */
+export class Users {
+  readonly visitors = { connections: 0, heldBytes: 0, anonymousBytes: 0 };
+  /** How often each quota has refused or slowed someone. */
+  readonly exceeded = Object.fromEntries(Object.keys(NO_QUOTA).map((field) => [field, 0])) as Record<
+    keyof Quota,
+    number
+  >;
+  private readonly byName = new Map<string, User>();
+  /** They have no connection, and are remembered so that connecting again does not renew their rates. */
+  private readonly away = new Set<User>();
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly memory: Memory,
+  ) {}
+
+  get mostAnonymousBytes(): number {
+    return this.memory.limitBytes * ANONYMOUS_SHARE;
+  }
+
+  /** A client with no name is a user of its own. */
+  enter(name: string | undefined): User {
+    const user = (name !== undefined && this.byName.get(name)) || new User(name);
+    if (name !== undefined) this.byName.set(name, user);
+    this.away.delete(user);
+    user.accounts++;
+    return user;
+  }
+
+  leave(user: User): void {
+    if (--user.accounts > 0 || user.name === undefined) return;
+    const now = this.clock.uptime();
+    this.away.add(user);
+    for (const oldest of this.away) {
+      if (oldest.frames?.isRested(now) === false || oldest.bytes?.isRested(now) === false) break;
+      this.away.delete(oldest);
+      this.byName.delete(oldest.name as string);
+    }
+  }
+}
