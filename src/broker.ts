@@ -136,7 +136,15 @@ export class RunningBroker implements AdminContext {
       started();
     });
     const { settings, access, clock, log } = this;
-    const core = await Core.open({ store, settings, access, clock, random: Math.random, log });
+    const core = await Core.open({
+      store,
+      settings,
+      access,
+      clock,
+      random: Math.random,
+      log,
+      maxSockets: this.ports.maxSockets,
+    });
     const termEnded = new AbortController();
     try {
       signal.throwIfAborted();

@@ -4,7 +4,7 @@ import type { Alarm } from '../runtime/clock.ts';
 import { StompError } from '../runtime/errors.ts';
 import { isSettling } from './commands/acknowledge.ts';
 import { isConnect, notConnected, obey } from './commands/commands.ts';
-import { refuseFrame } from './commands/refusals.ts';
+import { endWithRefusal, refuseFrame } from './commands/refusals.ts';
 import type { Ending } from './ending.ts';
 import { Lookahead } from './lookahead.ts';
 import type { Session } from './session.ts';
@@ -262,7 +262,7 @@ export class Intake {
   private refuse(error: unknown, frame: Pick<Frame, 'command' | 'headers'> | undefined): void {
     if (!(error instanceof StompError)) throw error;
     if (frame) refuseFrame(this.session, frame, error);
-    else this.session.refuse(error, this.decoder.headers);
+    else endWithRefusal(this.session, error, this.decoder.headers);
   }
 
   private account(): void {

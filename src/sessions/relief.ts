@@ -25,13 +25,15 @@ export function relief(core: Core): () => void {
     if (memory.freeBytes >= 0 || clock.uptime() < restUntil) return;
     const message = `The broker has used all of limits.memoryBytes, ${memory.limitBytes}, and this connection's user held most. Read faster, commit sooner or raise it.`;
     const holders = rankedHolders(core.sessions);
+    const shed = new Set<Session>();
     const shedDownTo = (mostBytes: number, isAmong: (account: QuotaAccount | undefined) => boolean): void => {
-      const among = holders.filter(({ session }) => session.isOpen && isAmong(session.login?.account));
+      const among = holders.filter(({ session }) => !shed.has(session) && isAmong(session.login?.account));
       let heldBytes = among.reduce((sum, { bytes }) => sum + bytes, 0);
       for (const { session, bytes, usersBytes } of among) {
         const isEnough = heldBytes <= mostBytes || memory.freeBytes >= memory.limitBytes * AIM_FREE_SHARE;
         if (isEnough || usersBytes <= INNOCENT_BYTES) return;
         session.shed(new StompError('memory-full', message));
+        shed.add(session);
         heldBytes -= bytes;
       }
     };
@@ -50,7 +52,8 @@ export function relief(core: Core): () => void {
 function rankedHolders(sessions: Iterable<Session>): Holder[] {
   const holders: Holder[] = [];
   for (const session of sessions) {
-    const bytes = session.isOpen ? session.heldBytes : 0;
+    // One that has ended may still hold frames that its client is not reading.
+    const bytes = session.isOpen ? session.heldBytes : session.pendingBytes;
     if (bytes > 0) holders.push({ session, bytes, usersBytes: 0 });
   }
   const totals = new Map<User | undefined, number>();

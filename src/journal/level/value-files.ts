@@ -1,4 +1,4 @@
-import { SHELF_BYTES } from '../keys.ts';
+import { SHELF_BYTES, Shelf } from '../keys.ts';
 import { byKey, type Entry, type Write } from '../store.ts';
 import type { Folder } from './files.ts';
 import type { Sizes } from './sizes.ts';
@@ -77,7 +77,8 @@ function split(writes: readonly Write[], limits: Sizes): { bulk: Entry[]; rest: 
   let allBytes = 0;
   for (const write of writes) {
     const [key, value] = write;
-    if (!value || value.length < limits.leastValueBytes) {
+    // A start reads every page of packed queues, which would take a read of a file for each.
+    if (!value || value.length < limits.leastValueBytes || key.startsWith(Shelf.packedQueues)) {
       rest.push(write);
       continue;
     }

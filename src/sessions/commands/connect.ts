@@ -29,9 +29,9 @@ export function connect(session: Session, { headers }: Frame): Promise<void> | u
 
   const admit = (identity: Identity): Promise<void> | undefined => {
     if (!session.isOpen) return;
+    link.admit();
     session.login = new Login(session, identity, detachedText(headers.get('client-id') ?? '') || undefined, declared);
     core.strangers.delete(session);
-    link.admit();
     session.intake.applyLimits();
     // A reload may have come while the password was being checked.
     if (core.access !== access) session.login.recheck();

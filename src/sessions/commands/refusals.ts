@@ -1,4 +1,4 @@
-import type { Frame } from '../../frames/frame.ts';
+import type { Frame, Headers } from '../../frames/frame.ts';
 import type { ErrorCode, StompError } from '../../runtime/errors.ts';
 import { endingFor } from '../ending.ts';
 import type { Session } from '../session.ts';
@@ -33,9 +33,18 @@ export function refuseFrame(
     session.decline(error, headers);
     return;
   }
-  // What the transaction held answers for the refusal, so the connection's other deliveries do not.
+  if (takesRefusalsInReceipts && headers.has('receipt')) {
+    if (transaction) transactions.refuse(transaction, error);
+    session.decline(error, headers);
+  } else {
+    endWithRefusal(session, error, headers);
+  }
+}
+
+/** What the frame's transaction held answers for the refusal, and then the connection's other deliveries do not. */
+export function endWithRefusal(session: Session, error: StompError, headers: Headers | undefined): void {
+  const transaction = session.transactions.find(headers?.get('transaction'));
   const ending = transaction?.deliveries.size ? 'by-broker' : endingFor(error);
-  if (transaction) transactions.refuse(transaction, error);
-  if (takesRefusalsInReceipts && headers.has('receipt')) session.decline(error, headers);
-  else session.refuse(error, headers, ending);
+  if (transaction) session.transactions.refuse(transaction, error);
+  session.refuse(error, headers, ending);
 }
