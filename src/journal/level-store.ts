@@ -18,7 +18,7 @@ import type { OpenStore } from './store.ts';
 
 const SCRUB_EVERY_MS = 24 * 3_600_000;
 // A compaction writes several buffers' worth, and the reserve has to cover it, so a small disk gets a smaller buffer.
-const WRITE_BUFFER = { mostBytes: 16 << 20, leastBytes: 1 << 20, shareOfReserve: 1 / 8 };
+const WRITE_BUFFER = { mostBytes: 16 << 20, leastBytes: 1 << 20, shareOfDisk: 1 / 128 };
 
 /** Opens a data folder, once it has been checked for damage and there is room to recover it. */
 export function levelStore(path: string, log: Log): OpenStore {
@@ -46,17 +46,14 @@ export function levelStore(path: string, log: Log): OpenStore {
       await makeFolder(path);
       const folder = new SystemFolder(path);
       const reserve = await Reserve.open(folder, randomBytes(SIZES.reserveUnitBytes));
-      const { mostBytes, leastBytes, shareOfReserve } = WRITE_BUFFER;
-      const writeBufferBytes = Math.min(
-        mostBytes,
-        Math.max(leastBytes, Math.floor(shareOfReserve * reserve.mostBytes)),
-      );
+      const { freeBytes, totalBytes } = await folder.space();
+      const { mostBytes, leastBytes, shareOfDisk } = WRITE_BUFFER;
+      const writeBufferBytes = Math.min(mostBytes, Math.max(leastBytes, Math.floor(shareOfDisk * totalBytes)));
 
       // LevelDB copies its logs as it opens and may compact at once, and then the journal's files are copied.
       const levelBytes = await bytesOf(folder, (name) => /\.(log|ldb)$|^MANIFEST-/.test(name));
       const openingBytes = Math.min(levelBytes, reserve.mostBytes);
       const neededBytes = openingBytes + (await bytesOf(folder, isJournalFile));
-      const { freeBytes } = await folder.space();
       if (levelBytes > 0 && freeBytes + reserve.bytes < neededBytes) await removeUnusedFiles(path);
 
       const db = await reserve.withRoom(openingBytes, async () => {

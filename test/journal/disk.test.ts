@@ -6,7 +6,7 @@ import { Journal } from '../../src/journal/journal.ts';
 import { END, numberSlot, Shelf } from '../../src/journal/keys.ts';
 import { TestClock } from '../support/clock.ts';
 import { MemoryDisk } from '../support/memory-store.ts';
-import { openLevel, recordingLog, SHELF, scratchFolder } from './support.ts';
+import { Bench, openLevel, recordingLog, SHELF, scratchFolder } from './support.ts';
 
 const MIB = 1 << 20;
 const keyOf = (queue: number, slot: number) => Shelf.messagesOf(queue) + numberSlot(slot);
@@ -26,6 +26,41 @@ test('free space is measured twice a second', async () => {
   memory.freeBytes = 5;
   await clock.advance(500);
   expect(disk.freeBytes).toBe(5);
+});
+
+test.each(['log', 'memory'] as const)(
+  'between measurements, a value kept in the %s is not free space',
+  async (keep) => {
+    const bench = await Bench.open();
+    const takenMib = () => Math.round((bench.disk.freeBytes - bench.journal.disk.freeBytes) / MIB);
+    const copies = keep === 'log' ? 2 : 1;
+    bench.journal.add(SHELF, numberSlot(1), Buffer.alloc(3 * MIB), keep);
+    expect(takenMib()).toBe(3 * copies);
+    await bench.flush();
+    expect(takenMib()).toBe(3 * copies);
+    bench.journal.add(SHELF, numberSlot(2), Buffer.alloc(6 * MIB), keep);
+    await bench.flush();
+    expect([bench.keysOn(SHELF).length, takenMib()]).toEqual([2, 9 * copies]);
+  },
+);
+
+test('when space is short a move waits for what it freed, and receipts and purges do not', async () => {
+  const bench = await Bench.open();
+  bench.add(1, 'a');
+  bench.disk.freeBytes = 20 * MIB;
+  await bench.checkpoint();
+  let endReclaim = (_: boolean) => {};
+  vi.spyOn(bench.store, 'reclaim').mockReturnValue(new Promise((resolve) => (endReclaim = resolve)));
+  const moved = vi.fn();
+  bench.delete(1, 5 * MIB);
+  void bench.journal.roomToMove().then(moved);
+  await bench.clock.settle();
+  bench.add(2, 'b');
+  await bench.done(bench.journal.room());
+  expect(moved).not.toHaveBeenCalled();
+  endReclaim(false);
+  await bench.clock.settle();
+  expect(moved).toHaveBeenCalled();
 });
 
 test('the range of what was deleted is reclaimed, once', async () => {

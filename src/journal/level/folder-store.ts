@@ -17,8 +17,10 @@ const SNAPSHOT_PAGE = { count: 2048, bytes: 2 << 20 };
 const WORTHWHILE_SHARE = { usual: 1 / 3, urgent: 1 / 8 };
 // One compaction reads the four or five tables of LevelDB's first level, or else a dozen tables of 2 MiB.
 const COMPACTION = { writeBuffers: 5, moreBytes: 24 << 20 };
-// A start copies the logs, a compaction copies tables, and a sweep copies what lives in a few value files.
-const RESERVED = { perCopiedByte: 1.25, mostValueBytes: 32 << 20 };
+// If a read is using the tables that a compaction replaces, they stay until the next one ends. So two copies need room.
+const COMPACTION_COPIES = 2;
+// A start copies the log, and a sweep copies what lives in a few value files.
+const RESERVED = { perLogByte: 1.25, mostValueBytes: 32 << 20 };
 // What LevelDB adds to each key and value.
 const ENTRY_BYTES = 32;
 
@@ -121,14 +123,17 @@ export class FolderStore implements Store {
     const { usedBytes, freeBytes } = await this.space();
     const isMostlyDead = 2 * Math.min(deadBytes, rangeBytes + this.files.bytes) >= usedBytes;
     if (this.db.isBusy && !isMostlyDead && !isUrgent) return false;
-    await this.reserve.withRoom(this.compactionBytes, () => this.db.compact(range));
+    // A compaction that finds the disk full ends the store, so it waits until what it copies is sure to fit.
+    const neededBytes = COMPACTION_COPIES * this.compactionBytes;
+    if (neededBytes - COMPACTION_COPIES * Math.min(deadBytes, rangeBytes) > (await this.roomBytes())) return false;
+    await this.reserve.withRoom(neededBytes, () => this.db.compact(range));
     if (!isUrgent) await this.sweeper.reclaim(deadBytes, await this.savedBytes(), freeBytes);
     return true;
   }
 
   async sweep(): Promise<void> {
     if (this.snapshots > 0) return;
-    await this.sweeper.sweepUrgently(async () => (await this.folder.space()).freeBytes + this.reserve.bytes);
+    await this.sweeper.sweepUrgently(() => this.roomBytes());
   }
 
   async space(): Promise<{ usedBytes: number; freeBytes: number }> {
@@ -156,9 +161,9 @@ export class FolderStore implements Store {
   }
 
   private get wantedReserveBytes(): number {
-    const copiedBytes = this.log.bytes + this.db.bufferedBytes + this.tableBytes;
+    const levelBytes = COMPACTION_COPIES * (this.db.bufferedBytes + this.tableBytes);
     const valueBytes = Math.min(this.files.bytes, RESERVED.mostValueBytes);
-    return this.reserve.sizeFor(RESERVED.perCopiedByte * copiedBytes + valueBytes);
+    return this.reserve.sizeFor(RESERVED.perLogByte * this.log.bytes + levelBytes + valueBytes);
   }
 
   /** Never rejects: if the disk is broken, the store's own writes say so. */
@@ -177,6 +182,10 @@ export class FolderStore implements Store {
   private async trimReserve(): Promise<void> {
     const bytes = this.wantedReserveBytes;
     if (this.reserve.bytes > 2 * bytes && !this.closing.signal.aborted) await this.reserve.shrinkTo(bytes);
+  }
+
+  private async roomBytes(): Promise<number> {
+    return (await this.folder.space()).freeBytes + this.reserve.bytes;
   }
 
   private async savedBytes(): Promise<number> {

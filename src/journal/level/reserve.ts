@@ -3,7 +3,7 @@ import { isDiskFull } from '../damage.ts';
 import { type Folder, withFile } from './files.ts';
 
 export const RESERVE_FILE = 'RESERVE';
-const MOST = { bytes: 128 << 20, shareOfDisk: 1 / 8 };
+const MOST = { bytes: 128 << 20, shareOfDisk: 1 / 4 };
 const UNITS_IN_A_WRITE = 16;
 
 /**

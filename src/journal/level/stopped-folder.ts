@@ -27,7 +27,7 @@ export class StoppedFolder implements StoppedStore {
 
   private constructor(
     private readonly folder: string,
-    private readonly tables: Required<Table>[],
+    readonly tables: Required<Table>[],
     private readonly logged: Item[],
   ) {}
 

@@ -9,8 +9,8 @@ import { VALUE_FILE, valueFileName } from './value-file.ts';
 
 /**
  * Makes room to open a store that has too little reserve, without LevelDB, which cannot open without writing.
- * It deletes the value files that nothing points to, and the journal files that the last checkpoint covers.
- * A damaged store is left as it is, for `verify`.
+ * It deletes the tables that the manifest does not name, the value files that nothing points to, and the journal files
+ * that the last checkpoint covers. A damaged store is left as it is, for `verify`.
  */
 export function removeUnusedFiles(path: string): Promise<void> {
   return withLock(path, async () => {
@@ -18,7 +18,8 @@ export function removeUnusedFiles(path: string): Promise<void> {
     const stopped = await StoppedFolder.open(path);
     const { checkpoint, damage } = await StoppedJournal.open(stopped);
     const names = await folder.names();
-    const unused = new Set(names.filter((name) => VALUE_FILE.test(name)));
+    const unused = new Set(names.filter((name) => VALUE_FILE.test(name) || /^\d+\.ldb$/.test(name)));
+    for (const { name } of stopped.tables) unused.delete(name);
     for await (const entries of stopped.storedPages('')) {
       for (const [, stored] of entries) {
         const pointer = readPointer(stored);
