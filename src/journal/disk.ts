@@ -51,6 +51,11 @@ export class Disk {
     return this.freeBytes < Math.min(MOVE_STEP_BYTES, this.usedBytes);
   }
 
+  /** Whether moving all that is stored would fill the disk, unless that were paced. */
+  get isShort(): boolean {
+    return this.freeBytes < 2 * this.usedBytes;
+  }
+
   async watch(): Promise<void> {
     await this.measure();
     if (this.isStopped) return;
@@ -127,8 +132,6 @@ export class Disk {
     if (this.isStopped) return;
     this.isReclaimingUrgently = true;
     this.freshGarbageBytes = 0;
-    // A sweep needs little room, and makes some for the compactions.
-    await this.store.sweep?.();
     await this.reclaimRanges(true);
     if (!this.isStopped) await this.measure();
   }
@@ -137,6 +140,8 @@ export class Disk {
     const leastBytes = isUrgent ? WORTH_RECLAIMING_BYTES.urgent : WORTH_RECLAIMING_BYTES.usual;
     const found = this.garbage;
     this.garbage = new Map();
+    // A sweep needs little room, and makes some for the compactions.
+    if (isUrgent) await this.store.sweep?.([...found.values()]);
     // What is too little on its own shelf joins the other shelves of its kind.
     for (const [group, garbage] of found) {
       if (garbage.bytes >= leastBytes) continue;

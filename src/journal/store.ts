@@ -65,8 +65,11 @@ export interface Store {
    * `isUrgent` says that space is short, and that `sweep` has just run.
    */
   reclaim(range: KeyRange, deadBytes: number, isUrgent?: boolean): Promise<boolean>;
-  /** Gives back now the disk that deleted values take, if the store keeps values apart from their keys. */
-  sweep?(): Promise<void>;
+  /**
+   * Gives back now the disk that deleted values take, if the store keeps values apart from their keys.
+   * `ranges` hold every key that was deleted or written over, and that `reclaim` has not yet accepted.
+   */
+  sweep?(ranges: readonly KeyRange[]): Promise<void>;
   /** `freeBytes` leaves out the store's reserve, and is Infinity where the store cannot tell. */
   space(): Promise<{ usedBytes: number; freeBytes: number }>;
   /** Whether this process is still sure that no other has taken the store over. Asked before each round of output. */

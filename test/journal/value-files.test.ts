@@ -1,10 +1,11 @@
 import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { sealed } from '../../src/journal/checksum.ts';
 import { isSound } from '../../src/journal/damage.ts';
 import { END, numberAt, numberSlot, SHELF_BYTES, Shelf } from '../../src/journal/keys.ts';
+import { LevelDatabase } from '../../src/journal/level/database.ts';
 import { SIZES } from '../../src/journal/level/sizes.ts';
 import { StoppedFolder } from '../../src/journal/level/stopped-folder.ts';
 import { dueBytes } from '../../src/journal/level/sweeper.ts';
@@ -86,6 +87,23 @@ test('reclaiming deletes the files that nothing points to, even one that a crash
   await reclaim(again);
   expect(filesIn(folder)).toEqual(['000002.values', '000003.values']);
   expect(soundIn(await readAll(again))).toEqual(numbers(199, 300));
+});
+
+test('an urgent sweep reads only the keys of the files that were touched, once it knows where those lie', async () => {
+  const { folder, store } = await filled(6);
+  await store.close();
+  const again = await openLevel(folder);
+  const read = vi.spyOn(LevelDatabase.prototype, 'read');
+  onTestFinished(() => read.mockRestore());
+  const keysReadFor = async (from: number, to: number) => {
+    await again.write(numbers(from, to).map(erase));
+    read.mockClear();
+    await again.sweep?.([{ from: keyOf(from), to: keyOf(to) }]);
+    return read.mock.settledResults.flatMap(({ value }) => value).length;
+  };
+  expect([await keysReadFor(0, 150), await keysReadFor(150, 320)]).toEqual([450, 80]);
+  expect(filesIn(folder)).toEqual(['000004.values', '000005.values', '000006.values']);
+  expect(soundIn(await readAll(again))).toEqual(numbers(320, 600));
 });
 
 test('a few messages that stay do not keep their files', async () => {

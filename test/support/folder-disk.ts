@@ -78,12 +78,15 @@ export class FolderDisk extends MemoryDisk {
     });
     let lose: (error: Error) => void;
     let sweeping: Promise<unknown> | undefined;
-    const sweepNow = () => (random.chance(0.5) ? store.reclaim(EVERYTHING, Infinity) : store.sweep());
+    const sweepNow = (writes: readonly Write[]) =>
+      random.chance(0.5)
+        ? store.reclaim(EVERYTHING, Infinity)
+        : store.sweep(writes.map(([key]) => ({ from: key, to: `${key}\0` })));
     const store: FolderStore = await FolderStore.open({
       folder,
-      db: this.database(opening, () => {
+      db: this.database(opening, (writes) => {
         if (sweeping || !random.chance(this.sweepShare)) return;
-        sweeping = sweepNow().then(() => (sweeping = undefined), lose);
+        sweeping = sweepNow(writes).then(() => (sweeping = undefined), lose);
       }),
       reserve: await Reserve.open(folder, Buffer.alloc(sizes.reserveUnitBytes)),
       clock,
@@ -136,14 +139,14 @@ export class FolderDisk extends MemoryDisk {
     };
   }
 
-  private database(opening: Opening, afterWrite: () => void): Database {
+  private database(opening: Opening, afterWrite: (writes: readonly Write[]) => void): Database {
     const stored = (range: KeyRange, limit?: ReadLimit) => super.between(range, limit);
     const afterRead = <Result>(result: Result) => opening.through(this.reads).then(() => result);
     return {
       bufferedBytes: 0,
       writeBufferBytes: 0,
       isBusy: false,
-      write: (writes) => this.writeKeys(opening, writes).then(afterWrite),
+      write: (writes) => this.writeKeys(opening, writes).then(() => afterWrite(writes)),
       read: (range, limit) => afterRead(stored(range, limit)),
       get: (keys) => afterRead(keys.map((key) => this.entries.get(key)).map((value) => value && Buffer.from(value))),
       async *snapshot() {

@@ -131,9 +131,9 @@ export class FolderStore implements Store {
     return true;
   }
 
-  async sweep(): Promise<void> {
+  async sweep(ranges: readonly KeyRange[]): Promise<void> {
     if (this.snapshots > 0) return;
-    await this.sweeper.sweepUrgently(() => this.roomBytes());
+    await this.sweeper.sweepUrgently(ranges, () => this.roomBytes());
   }
 
   async space(): Promise<{ usedBytes: number; freeBytes: number }> {

@@ -1,7 +1,8 @@
 import { END } from '../keys.ts';
 import { PAGE, pagesOf } from '../pages.ts';
-import type { Entry } from '../store.ts';
+import type { Entry, KeyRange } from '../store.ts';
 import type { Database } from './database.ts';
+import { extendRanges, merged, overlapsAny } from './key-ranges.ts';
 import { readPointer } from './pointer.ts';
 import { withValues } from './value-file.ts';
 import type { ValueFiles } from './value-files.ts';
@@ -13,6 +14,7 @@ const LEAST_FRESH_SHARE = 1 / 4;
 const LEAST_SPARSE_SHARE = 1 / 4;
 // When space is short, files with even this much dead are emptied, until what stays dead is little beside the room.
 const URGENT = { leastDeadShare: 1 / 16, deadShareOfRoom: 1 / 8 };
+const EVERY_KEY = { from: '', to: END };
 
 /** The bytes of one file. */
 interface Use {
@@ -24,10 +26,15 @@ interface Use {
 /** Stores the entries that `read` gives, with no other write between the two. */
 export type Rewrite = (read: () => Promise<Entry[]>) => Promise<void>;
 
-/** Reads every pointer, and deletes the value files that few or none point to. No count is kept that could go wrong. */
+/**
+ * Deletes the value files that few or no keys point to. A file goes only just after all the keys that could point to it
+ * have been read, so no count is kept that could go wrong and lose a value.
+ */
 export class Sweeper {
   /** What has died since the last sweep, and what that had to leave. */
   private deadBytes = { fresh: 0, left: 0 };
+  /** What the last sweeps found, by file. It only chooses which files to empty. */
+  private uses = new Map<number, Use>();
 
   constructor(
     private readonly db: Database,
@@ -45,10 +52,13 @@ export class Sweeper {
     this.deadBytes = { fresh: 0, left: await this.sweep(freeBytes) };
   }
 
-  /** Frees all that is worth freeing on a disk that is nearly full. `roomBytes` gives what may be written meanwhile. */
-  async sweepUrgently(roomBytes: () => Promise<number>): Promise<void> {
+  /**
+   * Frees all that is worth freeing on a disk that is nearly full. `roomBytes` gives what may be written meanwhile.
+   * It runs often, so it counts only the files that have keys among the `changed`, unless more has died elsewhere.
+   */
+  async sweepUrgently(changed: readonly KeyRange[], roomBytes: () => Promise<number>): Promise<void> {
     if (this.files.bytes === 0) return;
-    const kept = await this.removeUnused();
+    const kept = await this.removeUnused(this.deadBytes.fresh > 0 ? [EVERY_KEY] : merged(changed));
     const deadShare = ({ live, dead }: Use): number => dead / (live + dead);
     let sparse = kept.filter((use) => deadShare(use) >= URGENT.leastDeadShare);
     sparse.sort((a, b) => deadShare(b) - deadShare(a));
@@ -64,17 +74,23 @@ export class Sweeper {
 
   /** Gives the dead bytes that it leaves. */
   private async sweep(freeBytes: number): Promise<number> {
-    const kept = await this.removeUnused();
+    const kept = await this.removeUnused([EVERY_KEY]);
     const sparse = kept.filter(({ live, dead }) => live < dead);
     if (deadIn(sparse) < Math.max(this.leastSparseBytes, LEAST_SPARSE_SHARE * this.files.bytes)) return deadIn(kept);
     return deadIn(kept) - deadIn(await this.emptyWithin(sparse, freeBytes));
   }
 
   /** Gives the uses of the files that stay. */
-  private async removeUnused(): Promise<Use[]> {
-    const uses = await this.countUses();
-    await this.files.remove(uses.filter(({ live }) => live === 0).map(({ file }) => file));
-    return uses.filter(({ live }) => live > 0);
+  private async removeUnused(changed: KeyRange[]): Promise<Use[]> {
+    const { files } = this;
+    const touched = [...files.sizes.keys()].filter((file) =>
+      this.rangesOf([file]).some((range) => overlapsAny(range, changed)),
+    );
+    const counted = await this.countUses(touched);
+    await files.remove(counted.filter(({ live }) => live === 0).map(({ file }) => file));
+    const kept = [...this.uses.values(), ...counted].filter(({ file }) => files.sizes.has(file));
+    this.uses = new Map(kept.map((use) => [use.file, use]));
+    return [...this.uses.values()];
   }
 
   /** Empties and deletes as many of the first files as half of the room allows, and gives those. */
@@ -91,31 +107,45 @@ export class Sweeper {
     return emptied;
   }
 
+  /** Where the keys that may point to those files lie, in order. */
+  private rangesOf(numbers: Iterable<number>): KeyRange[] {
+    return merged([...numbers].flatMap((file) => this.files.keyRanges.get(file) ?? [EVERY_KEY]));
+  }
+
   // Pointers to the present files can only go, so a scan that runs beside writes counts too many, never too few.
-  private async countUses(): Promise<Use[]> {
-    const uses = new Map(Array.from(this.files.sizes, ([file, dead]) => [file, { file, live: 0, dead }]));
-    for await (const entries of pagesOf(this.db)) {
-      for (const [, stored] of entries) {
-        const pointer = readPointer(stored);
-        const use = pointer && uses.get(pointer.file);
-        if (!use) continue;
-        use.live += pointer.bytes;
-        use.dead -= pointer.bytes;
+  private async countUses(numbers: number[]): Promise<Use[]> {
+    const { sizes, keyRanges } = this.files;
+    const uses = new Map(
+      numbers.map((file) => [file, { file, live: 0, dead: sizes.get(file) ?? 0, ranges: [] as KeyRange[] }]),
+    );
+    for (const { from, to } of this.rangesOf(numbers)) {
+      for await (const entries of pagesOf(this.db, from, to)) {
+        for (const [key, stored] of entries) {
+          const pointer = readPointer(stored);
+          const use = pointer && uses.get(pointer.file);
+          if (!use) continue;
+          use.live += pointer.bytes;
+          use.dead -= pointer.bytes;
+          extendRanges(use.ranges, key);
+        }
       }
     }
+    for (const { file, ranges } of uses.values()) keyRanges.set(file, ranges);
     return [...uses.values()];
   }
 
   private async moveOutOf(numbers: Set<number>): Promise<void> {
-    for (let from = ''; from !== END; ) {
-      await this.rewrite(async () => {
-        const page = await this.db.read({ from, to: END }, PAGE);
-        const stranded = page.filter(([, stored]) => numbers.has(readPointer(stored)?.file ?? 0));
-        const moved = await withValues(this.files.folder, stranded, PAGE.bytes);
-        const last = (moved.length < stranded.length ? moved : page).at(-1);
-        from = last ? `${last[0]}\0` : END;
-        return moved;
-      });
+    for (let { from, to } of this.rangesOf(numbers)) {
+      while (from < to) {
+        await this.rewrite(async () => {
+          const page = await this.db.read({ from, to }, PAGE);
+          const stranded = page.filter(([, stored]) => numbers.has(readPointer(stored)?.file ?? 0));
+          const moved = await withValues(this.files.folder, stranded, PAGE.bytes);
+          const last = (moved.length < stranded.length ? moved : page).at(-1);
+          from = last ? `${last[0]}\0` : to;
+          return moved;
+        });
+      }
     }
   }
 }

@@ -1,6 +1,7 @@
 import { SHELF_BYTES, Shelf } from '../keys.ts';
-import { byKey, type Entry, type Write } from '../store.ts';
+import { byKey, type Entry, type KeyRange, type Write } from '../store.ts';
 import type { Folder } from './files.ts';
+import { extendRanges } from './key-ranges.ts';
 import type { Sizes } from './sizes.ts';
 import { VALUE_FILE, valueFileName, writeValueFile } from './value-file.ts';
 
@@ -8,6 +9,8 @@ import { VALUE_FILE, valueFileName, writeValueFile } from './value-file.ts';
 export class ValueFiles {
   /** Of those whose pointers have been written. */
   readonly sizes = new Map<number, number>();
+  /** Where the keys that point to each file lie. For a file of an earlier start that is known once it has been swept. */
+  readonly keyRanges = new Map<number, KeyRange[]>();
   bytes = 0;
   private lastFile = 0;
   private readonly readers = new Set<Promise<void>>();
@@ -33,6 +36,9 @@ export class ValueFiles {
     if (bytes < this.limits.leastValueFileBytes) return write(writes);
     const file = ++this.lastFile;
     await write(rest.concat(await writeValueFile(this.folder, file, bulk)));
+    const ranges: KeyRange[] = [];
+    for (const [key] of bulk) extendRanges(ranges, key);
+    this.keyRanges.set(file, ranges);
     this.add(file, bytes);
   }
 
@@ -60,6 +66,7 @@ export class ValueFiles {
       await this.folder.remove(valueFileName(file));
       this.bytes -= this.sizes.get(file) ?? 0;
       this.sizes.delete(file);
+      this.keyRanges.delete(file);
     }
   }
 
