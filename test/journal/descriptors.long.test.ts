@@ -1,0 +1,21 @@
+import { execFileSync } from 'node:child_process';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect, test, vi } from 'vitest';
+import { clientOf, drain, prepared } from '../backup/stock.ts';
+import { bodies } from '../support/client.ts';
+
+test.runIf(process.platform === 'linux')('with no descriptor for a journal file, a send waits for one', async () => {
+  const broker = await prepared();
+  await broker.start();
+  const limit = (files: number) => execFileSync('prlimit', [`--pid=${broker.pid}`, `--nofile=${files}:`]);
+  const client = await clientOf(broker);
+  const answered = vi.fn();
+  limit(3);
+  const sending = client.send('/queue/a', 'patient').finally(answered);
+  // Nothing shows that the broker is waiting. A slow machine makes this prove less, and cannot make it fail.
+  await sleep(300);
+  expect(answered).not.toHaveBeenCalled();
+  limit(1000);
+  await sending;
+  expect(bodies(await drain(broker, '/queue/a'))).toEqual(['patient']);
+});
