@@ -43,6 +43,7 @@ describe.each([true, false])('on a stalled socket, with persistent:%s', (persist
     const rest = await world.drain(JOBS);
     expectEachOnce(received(), rest);
     expect([rest[0].headers.redelivered, rest.at(-1)?.headers.redelivered]).toEqual(['true', undefined]);
+    await world.advance(10_000);
     expect(world.core.memory.usedBytes).toBe(0);
   });
 
@@ -92,6 +93,18 @@ describe.each([true, false])('on a stalled socket, with persistent:%s', (persist
       expectEachOnce(received(), await world.drain(JOBS));
     },
   );
+});
+
+test("a wildcard's unsent message returns, however long its queue has had nothing else", async () => {
+  const world = await World.open();
+  const slow = await world.consumer('/queue/>', { ack: 'auto' });
+  await slow.subscribe(NEWS);
+  slow.socket.stall();
+  await world.send(NEWS, numbered(100, KIB));
+  await world.send(JOBS, 'a', { persistent: false });
+  await world.advance(120_000);
+  slow.socket.drop();
+  expect(attempts(await world.drain(JOBS))).toEqual(['a 1']);
 });
 
 describe('on a WebSocket', () => {

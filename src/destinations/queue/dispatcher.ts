@@ -115,8 +115,9 @@ export class Dispatcher {
       return false;
     const cursor = cursors.get(EVERYTHING.text);
     const seat = cursor?.nextSeat();
-    if (!cursor || !seat?.consumer.takeHandOver(new HandOver(queue, this.services.journal.nextId(), message)))
-      return false;
+    // A wildcard does not keep an empty queue in being, so its unsent message might have nowhere to return to.
+    if (!cursor || !seat || seat.isByWildcard) return false;
+    if (!seat.consumer.takeHandOver(new HandOver(queue, this.services.journal.nextId(), message))) return false;
     cursor.endTurn();
     queue.enqueued++;
     queue.dequeued++;

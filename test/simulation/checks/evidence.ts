@@ -39,8 +39,12 @@ export class Evidence {
 
   isAcknowledged(delivery: Delivery): boolean {
     const { subscription, settlement, writtenAt } = delivery;
-    if (subscription.fields.ack === 'auto')
-      return writtenAt !== undefined && this.isSaved(subscription.request, writtenAt);
+    if (subscription.fields.ack === 'auto') {
+      const { end } = subscription.request.connection;
+      // The broker may learn that the connection broke before it learns that the write had just finished.
+      if (!writtenAt || (end?.how === 'lost' && end.at.uptime === writtenAt.uptime)) return false;
+      return this.isSaved(subscription.request, writtenAt);
+    }
     if (settlement?.verb !== 'ACK' || !this.applied.has(settlement.unit)) return false;
     // A COMMIT goes through only if what it names is still held.
     if (settlement.unit.isTransaction && settlement.deliveries.at(-1) === delivery) return true;
