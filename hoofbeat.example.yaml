@@ -31,7 +31,7 @@ destinations:
       strategy: individual
       queuePrefix: DLQ.
     ackTimeout: 60000 # take a message back from a worker that hangs
-    maxMessages: 1000000
+    maxMessages: 1000000 # scheduled messages count too
 
   # The same, but nothing passes a message that waits for its retry.
   - match: /queue/orders.ledger
@@ -50,7 +50,7 @@ discardDeadLetters:
 
 limits:
   maxFrameBytes: 16777216 # 16 MiB
-  memoryBytes: 268435456 # 256 MiB; queues go to disk beyond it
+  memoryBytes: 268435456 # 256 MiB; backlogs go to disk. docs/limits.md says what counts, and who pays beyond it
 
 # With auth, all that no rule allows is refused. The group admins may do anything.
 # auth:

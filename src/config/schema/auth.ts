@@ -96,7 +96,9 @@ const quotaFields = section({
   durableSubscriptions: most('subscriptions').describe('Durable subscriptions that exist, attached or not.'),
   schedules: most('schedules').describe('Delayed, repeated and cron sends that have not finished.'),
   messageBytes: most('bytes').describe('The largest frame.'),
-  memoryBytes: most('bytes').describe('Open transactions, partial frames, selectors and temporary destinations.'),
+  memoryBytes: most('bytes').describe(
+    'Open transactions, partial frames, subscriptions, selectors and temporary destinations.',
+  ),
   storedBytes: most('bytes').describe(
     'What durable subscriptions hold, with their dead letters. Beyond it the oldest are dropped.',
   ),

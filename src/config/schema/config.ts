@@ -37,17 +37,25 @@ const limits = section({
   maxFrameBytes: whole('bytes', 1, LARGEST_FRAME_BYTES).describe('The largest frame.'),
   maxHeaderBytes: whole('bytes', 1, LARGEST_FRAME_BYTES).describe("A frame's headers together."),
   connectTimeout: whole('milliseconds', 1, LONGEST_TIMER_MS).describe('The time to finish CONNECT, in ms.'),
-  maxConnections: whole('connections', 1).describe('Open client connections.'),
+  maxConnections: whole('connections', 1).describe(
+    'Open client connections. At the limit, the oldest that has not logged in makes way.',
+  ),
   maxDestinations: whole('destinations', 1).describe('Queues, topics and durable subscriptions.'),
   maxSubscriptions: whole('subscriptions', 1).describe('Subscriptions of one connection.'),
   maxTransactions: whole('transactions', 1).describe('Open transactions of one connection.'),
-  maxTransactionBytes: whole('bytes', 1).describe("What one connection's open transactions hold."),
+  maxTransactionBytes: whole('bytes', 1).describe(
+    "What one connection's open transactions hold, and what one commit writes with its copies.",
+  ),
   maxSelectorBytes: whole('bytes', 1).describe('The longest selector.'),
   maxPendingBytes: whole('bytes', 1).describe(
     'Output waiting for one connection. A topic subscriber further behind is closed.',
   ),
-  memoryBytes: whole('bytes', 1).describe('All buffered messages, transactions, partial frames and history.'),
-  minFreeDiskBytes: whole('bytes', 0).describe('With less free disk, sends that need storing are refused.'),
+  memoryBytes: whole('bytes', 1).describe(
+    'Buffered messages, transactions, partial frames, history, queues, subscriptions and selectors.',
+  ),
+  minFreeDiskBytes: whole('bytes', 0).describe(
+    'With less free disk, sends that may reach the disk are refused, persistent or not.',
+  ),
 }).partial();
 
 export const configSchema: z.ZodType<Config> = section({

@@ -36,7 +36,7 @@ const deadLetter = section({
   topicPrefix: deadLetterName.describe("What the individual strategy puts before a topic's name."),
   useQueueForQueueMessages: flag.describe("false publishes a queue's dead letters to a topic."),
   useQueueForTopicMessages: flag.describe("false publishes a durable subscription's dead letters to a topic."),
-  processExpired: flag.describe('false drops expired messages.'),
+  processExpired: flag.describe("false drops expired messages, and is the default for users' inboxes."),
   processNonPersistent: flag.describe('true keeps persistent:false messages too.'),
   expiration: duration.describe('How long a dead letter lives, in ms. 0 is for ever.'),
 }).partial();
@@ -53,8 +53,10 @@ const policy = section({
   ackTimeout: duration.describe(
     "Fails a delivery that has been its subscription's oldest this long, in ms. 0 is never.",
   ),
-  maxMessages: whole('messages', 0).describe('Refuses sends once this many messages are held. 0 is no limit.'),
-  maxBytes: whole('bytes', 0).describe('Refuses sends once this many bytes are held. 0 is no limit.'),
+  maxMessages: whole('messages', 0).describe(
+    'Refuses sends once this many messages are held or scheduled. 0 is no limit.',
+  ),
+  maxBytes: whole('bytes', 0).describe('Refuses sends once this many bytes are held or scheduled. 0 is no limit.'),
   dedupWindow: duration.describe('How long an idempotency key is remembered, in ms.'),
   idleExpiry: duration.describe(
     'Deletes a queue, with its messages, after this long with no consumer, in ms. 0 is never.',
