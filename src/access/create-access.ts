@@ -3,7 +3,7 @@ import type { Address } from '../names/address.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { StompError } from '../runtime/errors.ts';
 import type { Access, Credentials, Identity } from './access.ts';
-import { ADMINS, ANONYMOUS_GROUPS, VISITORS } from './groups.ts';
+import { ADMINS, ANONYMOUS_GROUPS } from './groups.ts';
 import { Passwords } from './passwords.ts';
 import { NO_QUOTA, type Quota, Quotas } from './quotas.ts';
 import { Rules } from './rules.ts';
@@ -12,7 +12,7 @@ import type { Tokens } from './tokens.ts';
 const BEARER = /^Bearer +(.*)$/i;
 // A JSON header in base64url, then two more parts.
 const TOKEN = /^e[wy][\w-]{8,}\.[\w-]+\.[\w-]*$/;
-const NO_ONE: Identity = { user: undefined, groups: ANONYMOUS_GROUPS, expiresAt: undefined };
+const NO_ONE: Identity = { user: undefined, groups: ANONYMOUS_GROUPS, isVisitor: true, expiresAt: undefined };
 
 /** With no `auth`, anyone may do anything. The listeners keep such a broker to this machine. */
 const OPEN: Access = {
@@ -91,12 +91,12 @@ class GuardedAccess implements Access {
     return groups.includes(ADMINS);
   }
 
-  isVisitor({ groups }: Identity): boolean {
-    return groups.includes(VISITORS);
+  isVisitor({ isVisitor = false }: Identity): boolean {
+    return isVisitor;
   }
 
-  quotaOf({ groups }: Identity): Quota {
-    return this.quotas.of(groups);
+  quotaOf(identity: Identity): Quota {
+    return this.quotas.of(identity);
   }
 
   private logInWithToken(token: string): Promise<Identity> {

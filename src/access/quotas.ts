@@ -1,4 +1,5 @@
 import { DEFAULT_VISITOR_QUOTA, type QuotaEntry, type QuotaField } from '../config/settings.ts';
+import type { Identity } from './access.ts';
 import { ANONYMOUS, VISITORS } from './groups.ts';
 
 /** What one user may take, over all of their connections. Infinity is no limit. */
@@ -20,20 +21,22 @@ export const NO_QUOTA: Quota = quotaFrom(() => Infinity);
 
 /** Works out a user's quota from their groups. */
 export class Quotas {
-  private readonly byGroups = new WeakMap<readonly string[], Quota>();
+  private readonly byIdentity = new WeakMap<Identity, Quota>();
   /** Its size depends on the entries alone, since each value is a default or comes from one of them. */
   private readonly byValues = new Map([[keyOf(NO_QUOTA), NO_QUOTA]]);
 
   constructor(private readonly entries: readonly QuotaEntry[]) {}
 
   /** Equal quotas are the same object, so `=== NO_QUOTA` tells that nothing need be counted. */
-  of(groups: readonly string[]): Quota {
-    let quota = this.byGroups.get(groups);
+  of(identity: Identity): Quota {
+    let quota = this.byIdentity.get(identity);
     if (!quota) {
+      const groups = identity.groups.filter((group) => group !== VISITORS);
+      if (identity.isVisitor) groups.push(VISITORS);
       const merged = quotaFrom((field) => this.limitOn(field, groups));
       quota = this.byValues.get(keyOf(merged)) ?? merged;
       this.byValues.set(keyOf(quota), quota);
-      this.byGroups.set(groups, quota);
+      this.byIdentity.set(identity, quota);
     }
     return quota;
   }

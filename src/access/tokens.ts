@@ -53,6 +53,7 @@ export class Tokens {
     return {
       user: sub,
       groups: tokenGroups(groupsToKeep(claimed, this.groupsInUse), isAdmin),
+      isVisitor: !isAdmin,
       expiresAt: exp === undefined ? undefined : exp * 1000,
       basis: this.basis,
     };

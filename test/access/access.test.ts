@@ -22,7 +22,7 @@ test('only a client with no credentials at all is anonymous, and only if the con
   const access = await accessWith({ anonymous: true, users: [shop] });
   expect(access.logIn({ login: '', passcode: '', remoteAddress })).toMatchObject({
     user: undefined,
-    groups: ['anonymous', 'visitors'],
+    groups: ['anonymous'],
   });
   const tries = [{ login: 'shop' }, { passcode: 'x' }, { authorization: 'Bearer x' }, { authorization: 'Other x' }];
   const outcomes = tries.map((credentials) => outcomeOf(() => access.logIn({ ...credentials, remoteAddress })));
@@ -99,8 +99,8 @@ describe('after a reload', async () => {
     const after = await accessWith({ users: [{ ...shop, groups: ['staff'] }], jwt, anonymous: true });
     expect([user, holder, noOne].map((identity) => after.recheck(identity)?.groups)).toEqual([
       ['staff', 'everyone'],
-      ['everyone', 'visitors'],
-      ['anonymous', 'visitors'],
+      ['everyone'],
+      ['anonymous'],
     ]);
   });
 

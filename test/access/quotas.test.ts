@@ -19,12 +19,21 @@ const VISITOR = {
 };
 
 async function withQuotas(quotas, rules = []) {
-  const users = [{ name: 'shop', password: 'pw', groups: ['services'] }];
+  const users = [
+    { name: 'shop', password: 'pw', groups: ['services'] },
+    { name: 'guest', password: 'pw', groups: ['visitors'] },
+  ];
   const jwt = { secret: SECRET, groupsClaim: 'groups', adminGroups: ['admins'] };
   const access = await accessWith({ users, jwt, anonymous: true, quotas, rules });
   const logIn = (credentials) => access.logIn({ ...credentials, remoteAddress: '' });
   const holder = async (...groups) => logIn({ passcode: await sign({ sub: 'ann', groups }) });
-  return { access, holder, shop: await logIn({ login: 'shop', passcode: 'pw' }), noOne: await logIn({}) };
+  return {
+    access,
+    holder,
+    shop: await logIn({ login: 'shop', passcode: 'pw' }),
+    guest: await logIn({ login: 'guest', passcode: 'pw' }),
+    noOne: await logIn({}),
+  };
 }
 
 test('only visitors have a quota by default, and anonymous ones no durable subscriptions', async () => {
@@ -83,8 +92,17 @@ test.each([
   expect(access.quotaOf(noOne).durableSubscriptions).toBe(most);
 });
 
-test('a rule may name visitors', async () => {
-  const { access, holder, shop, noOne } = await withQuotas([], [{ match: '/topic/a', read: ['visitors'], write: [] }]);
-  const readers = [await holder(), noOne, shop].map((identity) => access.mayRead(identity, parseAddress('/topic/a')));
-  expect(readers).toEqual([true, true, false]);
+test('in a rule, visitors is a group like any other', async () => {
+  const rules = [{ match: '/topic/a', read: ['visitors'], write: [] }];
+  const { access, holder, shop, guest, noOne } = await withQuotas([], rules);
+  const identities = [await holder(), noOne, shop, await holder('visitors'), guest];
+  const readers = identities.map((identity) => access.mayRead(identity, parseAddress('/topic/a')));
+  expect(readers).toEqual([false, false, false, true, true]);
+});
+
+test('a group of your own called visitors makes no one a visitor', async () => {
+  const { access, holder, guest } = await withQuotas([{ group: 'visitors', connections: 20 }]);
+  for (const identity of [guest, await holder('admins', 'visitors')]) {
+    expect([access.isVisitor(identity), access.quotaOf(identity)]).toEqual([false, NO_QUOTA]);
+  }
 });

@@ -26,7 +26,7 @@ test('a token may come as the passcode or as a bearer, and the login beside it c
   for (const credentials of [{ passcode: token }, { authorization: `bearer ${token}` }]) {
     expect(await access.logIn({ login: 'root', ...credentials, remoteAddress })).toMatchObject({
       user: 'ann',
-      groups: ['staff', 'everyone', 'visitors'],
+      groups: ['staff', 'everyone'],
       expiresAt: (NOW_S + 60) * 1000,
     });
   }
@@ -67,7 +67,7 @@ test.each([
   [['access', 'shop.example', 'roles'], { access: { 'shop.example': { roles: ['staff'] } } }, ['staff']],
 ])('the claim %s of %j gives the groups %j', async (groupsClaim, claims, groups) => {
   const identity = await identityOf(await withJwt({ secret: SECRET, groupsClaim }), sign({ sub: 'ann', ...claims }));
-  expect(identity.groups).toEqual([...groups, 'everyone', 'visitors']);
+  expect(identity.groups).toEqual([...groups, 'everyone']);
 });
 
 test.each([
@@ -158,7 +158,7 @@ test('renewal takes only a good token for the same user, and takes its groups an
   const access = await withJwt();
   const ann = await identityOf(access, sign({ sub: 'ann', groups: ['staff'], exp: NOW_S + 1 }));
   expect(await access.renew(ann, `${await sign({ sub: 'ann', exp: NOW_S + 600 })}\n`)).toMatchObject({
-    groups: ['everyone', 'visitors'],
+    groups: ['everyone'],
     expiresAt: (NOW_S + 600) * 1000,
   });
   for (const token of [await sign({ sub: 'bob' }), 'nonsense', '']) {

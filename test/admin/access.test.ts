@@ -40,7 +40,7 @@ test('an anonymous caller is asked to log in, by a challenge that the console ca
   const { api } = await operate({ auth: { ...auth, anonymous: true } });
   const challenge = async (headers) =>
     (await api.open('GET', 'overview', {}, { headers })).headers.get('www-authenticate');
-  expect(await api.get('whoami')).toEqual({ auth: true, user: null, groups: ['anonymous', 'visitors'], admin: false });
+  expect(await api.get('whoami')).toEqual({ auth: true, user: null, groups: ['anonymous'], admin: false });
   expect([await challenge({}), await challenge({ 'X-Requested-With': 'console' })]).toEqual([
     expect.stringMatching(/^Basic/),
     null,

@@ -6,6 +6,7 @@ import { createAccess } from '../../src/access/create-access.ts';
 import { HttpProtocol } from '../../src/admin/http-protocol.ts';
 import type { Config } from '../../src/config/config.ts';
 import { Handshakes } from '../../src/transports/handshakes.ts';
+import { Sockets } from '../../src/transports/sockets.ts';
 import { listening } from '../broker/support.ts';
 import type { Fields } from '../support/client.ts';
 import { World } from '../support/world.ts';
@@ -36,8 +37,9 @@ export async function operate(config: Config = {}) {
       return this.core?.access ?? idleAccess;
     },
   };
-  const protocol = new HttpProtocol(broker);
-  const port = await listening(protocol.createServer(undefined, new Handshakes(broker, false)));
+  const sockets = new Sockets(Infinity);
+  const protocol = new HttpProtocol(broker, sockets);
+  const port = await listening(protocol.createServer(undefined, new Handshakes(broker, false, sockets)));
   const url = `http://127.0.0.1:${port}`;
   onTestFinished(() => protocol.dropConnections());
 

@@ -67,7 +67,6 @@ test.each([
     '2: auth.jwt.adminGroups[0] is a group that no token can claim',
   ],
   ['auth:\n  jwt: { publicKey: k, groupsClaim: [] }', '2: auth.jwt.groupsClaim is empty'],
-  ['auth:\n  users:\n    - { name: a, password: b, groups: [visitors] }', '3: auth.users[0].groups[0] is visitors'],
   [
     'auth:\n  anonymous: true\n  quotas:\n    - { group: a, framesPerSecond: 0 }',
     '4: auth.quotas[0].framesPerSecond is 0',

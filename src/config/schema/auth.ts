@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { ASSIGNED, VISITORS } from '../../access/groups.ts';
+import { ASSIGNED } from '../../access/groups.ts';
 import { isPasswordHash } from '../../access/password-hash.ts';
 import { quote } from '../../runtime/errors.ts';
 import type { AuthConfig, UserConfig } from '../config.ts';
@@ -16,14 +16,7 @@ const user = section({
     .refine(isPasswordHash, 'is not a password hash. Make one with: hoofbeat hash-password')
     .optional()
     .describe('The output of hoofbeat hash-password, instead of password.'),
-  groups: list(
-    text.refine(
-      (group) => group !== VISITORS,
-      `is ${VISITORS}, which only holders of tokens and anonymous clients are in. Rename your group, in the rules too.`,
-    ),
-  )
-    .optional()
-    .describe('Groups that rules name. The group admins may do anything.'),
+  groups: list(text).optional().describe('Groups that rules name. The group admins may do anything.'),
 }).check(exactlyOne<UserConfig>('password', 'passwordHash'));
 
 const users = list(user).superRefine((all, context) => {
