@@ -63,6 +63,6 @@ async function stepTo({ journal }: Core, queue: Queue, slots: string[]): Promise
     slots.flatMap((slot) => {
       const record = find(queue.shelf, slot);
       const entry = record && queue.entryAt(slot, record);
-      return entry && entry.number <= queue.laneOf(entry.message.priority).shownThrough ? [entry] : [];
+      return entry && queue.hasShown(entry) ? [entry] : [];
     });
 }

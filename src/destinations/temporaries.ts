@@ -31,8 +31,6 @@ export class Temporaries {
   end({ address }: Temporary): void {
     this.byName.delete(address.full);
     const queue = this.queues.find(address.full);
-    if (!queue) return;
-    queue.meter = undefined;
-    this.queues.delete(queue);
+    if (queue) this.queues.delete(queue);
   }
 }

@@ -60,7 +60,8 @@ export class Trimmer {
       for (const key of keys) {
         if (!isAboveAim(usage)) return;
         const letter = find(key);
-        if (letter?.isWaiting) this.drop(letter);
+        // One that is still being written would be shown to consumers after it was dropped.
+        if (letter?.isWaiting && letter.queue.hasShown(letter)) this.drop(letter);
       }
     }
   }

@@ -21,6 +21,8 @@ const MOST_LOAD = { usual: 1, lone: 1.5 };
 const SMALL_BODY_BYTES = 4096;
 // The NUL, a line end, and a WebSocket's own header.
 const FRAMING_BYTES = 32;
+// Any frame may come in two reads, also the COMMIT or ACK of a user who has no memory left.
+const FREE_PARTIAL_BYTES = 4096;
 // Heart-beats and pongs come no faster than this from a client that means well.
 const FREE_READS_A_SECOND = 20;
 
@@ -159,7 +161,7 @@ export class Intake {
     if (!account || decoder.leastFrameBytes === 0) return;
     try {
       account.checkFrame(decoder.leastFrameBytes);
-      account.checkMemory(decoder.partialBytes);
+      if (decoder.partialBytes > FREE_PARTIAL_BYTES) account.checkMemory(decoder.partialBytes);
       this.holdPartial(decoder.partialBytes);
     } catch (error) {
       const { command, headers } = decoder;

@@ -89,6 +89,8 @@ export class Replies {
   // Anyone may send to a temporary queue, so what waits there is the owner's to answer for.
   private countWaiting(bytes: number): void {
     const { session, account } = this;
+    // A queue is emptied in the background, and its owner has given back all that it held by then.
+    if (!session.isOpen) return;
     // The reply that passes a limit is let in, so that one of any size can be had.
     const refusal = bytes > 0 && !this.isOverfull && this.overfull();
     this.waitingBytes += bytes;

@@ -43,6 +43,11 @@ export class Transaction {
     this.drafts.push(draft);
   }
 
+  dropDrafts(): void {
+    this.drafts.length = 0;
+    this.slabs = undefined;
+  }
+
   /** It named a delivery that the connection does not hold, or no longer does. */
   lostDelivery(): void {
     this.refusal ??= new StompError(
@@ -134,7 +139,7 @@ export class Transactions {
   /** It stays open until its COMMIT, which is told why. Its sends are let go at once. */
   doom(transaction: Transaction, error: StompError): void {
     transaction.refusal ??= error;
-    transaction.drafts.length = 0;
+    transaction.dropDrafts();
     this.chargeSent(transaction, -transaction.bytes);
   }
 

@@ -77,8 +77,12 @@ export class Users {
     const now = this.clock.uptime();
     this.away.add(user);
     for (const oldest of this.away) {
-      if (oldest.frames?.isRested(now) === false || oldest.bytes?.isRested(now) === false) break;
       this.away.delete(oldest);
+      if (oldest.frames?.isRested(now) === false || oldest.bytes?.isRested(now) === false) {
+        // It goes to the back, or one user with a long wait would keep all who left later in memory.
+        this.away.add(oldest);
+        break;
+      }
       this.byName.delete(oldest.name as string);
     }
   }

@@ -14,7 +14,8 @@ test('a browser gets copies of what waits, then an end mark, and then nothing', 
   await world.send(JOBS, 'later');
   expect(bodies(browser.inbox)).toEqual(['a', 'b', '']);
   expect(browser.inbox[2].headers).toMatchObject({ browser: 'end', subscription: 'peek', destination: JOBS });
-  expect(browser.inbox[2].headers['message-id']).toBeDefined();
+  const ids = browser.inbox.map(({ headers }) => headers['message-id']);
+  expect(new Set(ids.filter(Boolean)).size).toBe(3);
 });
 
 test('it consumes and marks nothing, whatever it answers and however it ends', async () => {

@@ -71,16 +71,20 @@ describe('however the input is cut', () => {
   test('bad input meets the same end', () => {
     const piece = fc.constantFrom('SEND\n', '\n', '\r', '\0', 'a:b\n', 'content-length:2\n', ':', '\\', 'xy', 'é');
     const versions = fc.constantFrom<Version>('1.0', '1.1', '1.2');
+    const ends = new Set<unknown>();
     const check = fc.property(
       fc.array(piece, { maxLength: 25 }),
       fc.array(fc.nat()),
       versions,
       (pieces, at, version) => {
         const input = Buffer.from(pieces.join(''));
-        expect(read(cut(input, at), version)).toEqual(read([input], version));
+        const found = read([input], version);
+        expect(read(cut(input, at), version)).toEqual(found);
+        ends.add(Array.isArray(found.at(-1)) ? 'a frame' : found.at(-1));
       },
     );
     fc.assert(check, { ...SEEDED, numRuns: 2000 });
+    expect([...ends]).toEqual(expect.arrayContaining(['a frame', 'bad-frame']));
   });
 
   test('chunks may pile up before any is read', () => {

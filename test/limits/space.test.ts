@@ -121,8 +121,8 @@ describe('memoryBytes', () => {
     for (const trickler of tricklers) trickler.write(`SEND\ndestination:${JOBS}\n\n${'x'.repeat(MIB)}`);
     await world.send(JOBS, 'still serving');
     const closed = tricklers.filter(({ isClosed }) => isClosed);
-    expect(closed.length).toBeGreaterThanOrEqual(4);
-    expect(await closed[0].refusal()).toMatchObject(FULL);
+    expect(closed.length).toBe(7);
+    for (const trickler of closed) expect(await trickler.refusal()).toMatchObject(FULL);
     expect(taken(bystander)).toEqual(['still serving']);
   });
 

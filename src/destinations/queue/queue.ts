@@ -130,6 +130,10 @@ export class Queue {
     lane.shownThrough = entry.number;
   }
 
+  hasShown({ number, message }: Queued): boolean {
+    return number <= this.laneOf(message.priority).shownThrough;
+  }
+
   /** Counts a scheduled message more or fewer. */
   countScheduled(bytes: number, sign: 1 | -1): void {
     const scheduled = this.scheduled ?? new Tally();
@@ -213,7 +217,7 @@ export class Queue {
       const shown: Queued[] = [];
       for (const [slot, record] of entries) {
         const entry = this.entryAt(slot, record);
-        if (entry && entry.number <= this.laneOf(entry.message.priority).shownThrough) shown.push(entry);
+        if (entry && this.hasShown(entry)) shown.push(entry);
       }
       return { entries: shown, next };
     };
