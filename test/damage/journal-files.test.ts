@@ -26,7 +26,7 @@ async function started(folder = scratchFolder(), after = 0) {
     sizes: SIZES,
     randomBytes,
     note: async ({ what }) => void notes.push(what),
-    onGrowth: () => undefined,
+    onGrowth: async () => {},
   });
   const checkpoint = () => {
     log.cut();

@@ -78,12 +78,19 @@ test.each([50, 450, 1000])('a store of %i values opens on a disk with nothing fr
   await bench.add(0, count);
   bench.disk.freeBytes = 0;
   await bench.restart();
-  expect([await bench.count(), bench.journal.disk.isTooFullToMove]).toEqual([count, true]);
+  expect(await bench.count()).toBe(count);
   for (let slot = 0; slot < count; slot++) bench.journal.delete(SHELF, numberSlot(slot), VALUE.length);
   await bench.clock.advance(10_000);
   await bench.restart();
   expect(await bench.count()).toBe(0);
   expect(bench.disk.freeBytes).toBeGreaterThan(count * VALUE.length);
+});
+
+test('a receipt waits until the reserve covers its record', async () => {
+  const { disk, journal, done } = await onFakeDisk(200 * MIB);
+  journal.add(SHELF, numberSlot(0), Buffer.alloc(3 * MIB), 'log');
+  const reserved = await done(journal.flushed().then(() => disk.folder.contentOf(RESERVE_FILE).length));
+  expect(reserved).toBeGreaterThan(3 * MIB);
 });
 
 test('a disk that fills under a running store still takes deletions', async () => {

@@ -19,8 +19,9 @@ const WORTHWHILE_SHARE = { usual: 1 / 3, urgent: 1 / 8 };
 const COMPACTION = { writeBuffers: 5, moreBytes: 24 << 20 };
 // If a read is using the tables that a compaction replaces, they stay until the next one ends. So two copies need room.
 const COMPACTION_COPIES = 2;
-// A start copies the log, and a sweep copies what lives in a few value files.
-const RESERVED = { perLogByte: 1.25, mostValueBytes: 32 << 20 };
+// A start copies the log, and a sweep copies what lives in a few value files. The reserve grows well ahead of the log,
+// so that a receipt seldom waits for it.
+const RESERVED = { perLogByte: { least: 1.1, wanted: 1.4, grownTo: 1.8 }, mostValueBytes: 32 << 20 };
 // What LevelDB adds to each key and value.
 const ENTRY_BYTES = 32;
 
@@ -66,7 +67,7 @@ export class FolderStore implements Store {
     this.db = parts.db;
     this.reserve = parts.reserve;
     this.sweeper = new Sweeper(parts.db, files, (read) => this.writeInTurn(read), parts.sizes.leastSparseBytes);
-    this.log = new JournalFiles({ ...parts, onGrowth: () => this.growReserve() });
+    this.log = new JournalFiles({ ...parts, onGrowth: () => this.keepReserve() });
     this.lost = parts.watch(closing.signal);
   }
 
@@ -76,7 +77,7 @@ export class FolderStore implements Store {
 
   async write(writes: readonly Write[]): Promise<void> {
     await this.writeInTurn(async () => writes);
-    await this.growReserve();
+    await this.keepReserve();
   }
 
   async read(range: KeyRange, limit: ReadLimit): Promise<Entry[]> {
@@ -140,7 +141,7 @@ export class FolderStore implements Store {
     const usedBytes = (await this.savedBytes()) + this.db.bufferedBytes + this.log.bytes;
     await this.trimReserve();
     void this.growReserve();
-    const lackingBytes = Math.max(0, this.wantedReserveBytes - this.reserve.bytes);
+    const lackingBytes = Math.max(0, this.reserveBytes('least') - this.reserve.bytes);
     return { usedBytes, freeBytes: Math.max(0, (await this.folder.space()).freeBytes - lackingBytes) };
   }
 
@@ -160,18 +161,26 @@ export class FolderStore implements Store {
     return bufferedBytes + Math.min(this.tableBytes, mostBytes);
   }
 
-  private get wantedReserveBytes(): number {
+  private reserveBytes(size: keyof typeof RESERVED.perLogByte): number {
     const levelBytes = COMPACTION_COPIES * (this.db.bufferedBytes + this.tableBytes);
     const valueBytes = Math.min(this.files.bytes, RESERVED.mostValueBytes);
-    return this.reserve.sizeFor(RESERVED.perLogByte * this.log.bytes + levelBytes + valueBytes);
+    return this.reserve.sizeFor(RESERVED.perLogByte[size] * this.log.bytes + levelBytes + valueBytes);
+  }
+
+  /** Resolves once the reserve would let the store open as it now is, or else the disk has no more to give it. */
+  private async keepReserve(): Promise<void> {
+    const isTooSmall = (): boolean => this.reserve.bytes < this.reserveBytes('least');
+    // What is under way aims at the size that the store had earlier.
+    if (isTooSmall()) await this.growingReserve;
+    const growing = this.growReserve();
+    if (isTooSmall()) await growing;
   }
 
   /** Never rejects: if the disk is broken, the store's own writes say so. */
   private growReserve(): Promise<void> | undefined {
-    const bytes = this.wantedReserveBytes;
-    if (bytes <= this.reserve.bytes || this.closing.signal.aborted) return;
+    if (this.reserveBytes('wanted') <= this.reserve.bytes || this.closing.signal.aborted) return;
     this.growingReserve ??= this.reserve
-      .growTo(bytes, this.compactionBytes)
+      .growTo(this.reserveBytes('grownTo'), this.compactionBytes)
       .catch(() => {})
       .finally(() => {
         this.growingReserve = undefined;
@@ -180,7 +189,7 @@ export class FolderStore implements Store {
   }
 
   private async trimReserve(): Promise<void> {
-    const bytes = this.wantedReserveBytes;
+    const bytes = this.reserveBytes('wanted');
     if (this.reserve.bytes > 2 * bytes && !this.closing.signal.aborted) await this.reserve.shrinkTo(bytes);
   }
 

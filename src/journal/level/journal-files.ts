@@ -9,7 +9,6 @@ import { SIZES, type Sizes } from './sizes.ts';
 
 // A file is written over only while it is about the size that the load needs, and the load goes on.
 const KEPT = { ms: 5000, leastUsedShare: 1 / 4, leastBytes: 1 << 20 };
-const LARGE_RECORD_BYTES = 4 << 20;
 
 export interface JournalFilesParts {
   folder: Folder;
@@ -19,8 +18,8 @@ export interface JournalFilesParts {
   randomBytes(count: number): Buffer;
   /** Hears of damage just before its traces go. */
   note(damage: Damage): Promise<void>;
-  /** Hears that the files have grown, and may give the growing of the reserve that follows. */
-  onGrowth(): Promise<void> | undefined;
+  /** Hears that the files have grown. The record that did it is not confirmed until this resolves. */
+  onGrowth(): Promise<void>;
 }
 
 /**
@@ -67,10 +66,7 @@ export class JournalFiles implements WriteLog {
     const bytesBefore = file.bytes;
     await file.append(number, record);
     this.marks?.add(number);
-    if (file.bytes === bytesBefore) return;
-    const growing = this.parts.onGrowth();
-    // The reserve keeps ahead of small records by itself.
-    if (file.bytes - bytesBefore >= LARGE_RECORD_BYTES) await growing;
+    if (file.bytes > bytesBefore) await this.parts.onGrowth();
   }
 
   cut(): void {

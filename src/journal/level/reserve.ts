@@ -4,7 +4,7 @@ import { type Folder, withFile } from './files.ts';
 
 export const RESERVE_FILE = 'RESERVE';
 const MOST = { bytes: 128 << 20, shareOfDisk: 1 / 4 };
-const UNITS_IN_A_WRITE = 16;
+const UNITS_IN_A_WRITE = 64;
 
 /**
  * A file that only takes up space. When the disk is full it is cut shorter, by just what the next write needs, since
