@@ -64,6 +64,7 @@ function unwrap(chunks: Buffer[]) {
       heard[isBinary ? 'binary' : 'text'] += bytes.toString('latin1');
     },
     control: (frame) => heard.controls.push(frame.toString('latin1')),
+    closing: (frame, code) => heard.controls.push(`${frame.toString('latin1')} ${code}`),
     broken: () => Object.assign(heard, { isBroken: true }),
   });
   // It overwrites what it reads.
