@@ -18,7 +18,8 @@ const fronts = new WeakMap<Lane, Front>();
 /** How long ago the message that has been longest in a queue was sent, or null if there is none. */
 export async function oldestAgeMs(queue: Queue): Promise<number | null> {
   if (queue.tally.messages === 0) return null;
-  const sentAt = Math.min(...(await Promise.all(queue.lanes.map((lane) => frontSentAt(queue, lane)))));
+  const times = await Promise.all(queue.lanes.map((lane) => frontSentAt(queue, lane))).finally(queue.hold());
+  const sentAt = Math.min(...times);
   return sentAt === Infinity ? null : Math.max(0, queue.owner.services.now() - sentAt);
 }
 

@@ -13,8 +13,8 @@ function holdWritesAfter(world: World, count: number) {
   const released = new Promise<void>((resolve) => {
     release = resolve;
   });
-  vi.spyOn(log, 'append').mockImplementation((record) =>
-    left-- > 0 ? append(record) : released.then(() => append(record)),
+  vi.spyOn(log, 'append').mockImplementation((...given) =>
+    left-- > 0 ? append(...given) : released.then(() => append(...given)),
   );
   return release;
 }

@@ -49,22 +49,30 @@ export function handleBrowsing(api: Api, desk: Desk): void {
 
 /** Offers entries until `take` has no room for one, or time is up. Gives the cursor for the rest. */
 async function readStretch(
-  { clock }: Core,
+  core: Core,
   queue: Queue | undefined,
   after: string | undefined,
   take: (entry: Queued) => boolean,
 ): Promise<string | null> {
   const [position = ''] = after ? fromCursor(after, /^((?:[0-9a-f]{2}){7,8})$/) : [];
+  return queue ? readFrom(core, queue, slotAt(position), take).finally(queue.hold()) : null;
+}
+
+async function readFrom(
+  { clock }: Core,
+  queue: Queue,
+  start: string,
+  take: (entry: Queued) => boolean,
+): Promise<string | null> {
   const stopAt = clock.uptime() + PAGE_BUDGET.ms;
-  for (let from = slotAt(position); queue; ) {
+  for (let from = start; ; ) {
     const page: QueuePage = (await queue.page(from, STEP))();
     const refused = page.entries.find((entry) => !take(entry));
     const next = refused?.slot ?? page.next;
-    if (next === undefined) break;
+    if (next === undefined) return null;
     // That was all that the queue holds, so it is worth one more read to say that the list ends.
     const isLikelyLast = page.entries.length > 0 && page.entries.length === queue.tally.messages;
     if (refused || (clock.uptime() > stopAt && !isLikelyLast)) return toCursor(positionOf(next));
     from = next;
   }
-  return null;
 }
