@@ -99,7 +99,8 @@ describe('a wildcard that a rule covers', () => {
   });
 
   test.each([{}, { browser: true }])("with %j takes none of the users' dead letters", async (fields) => {
-    const world = await open();
+    const destinations = [{ match: '/user/queue/>', deadLetter: { processExpired: true } }];
+    const world = await guardedWorld({ rules }, { destinations });
     await world.send('/user/ann/queue/x', 'private', { expiration: 1 });
     await world.advance(2000);
     const eve = await world.consumer('/queue/ActiveMQ.>', fields, await as('eve'));
@@ -141,6 +142,7 @@ describe("another user's durable subscription", () => {
     const world = await guardedWorld({
       anonymous: true,
       rules: [...rules, { match: '/topic/a', read: ['anonymous'] }],
+      quotas: [{ group: 'anonymous', durableSubscriptions: 1 }],
     });
     await (await world.consumer('/topic/secret', durable('c'), await holder('undefined', 'c', ['staff']))).disconnect();
     await world.send('/topic/secret', 'secret');

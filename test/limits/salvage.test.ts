@@ -1,0 +1,53 @@
+import { expect, test } from 'vitest';
+import { Audit } from '../../src/destinations/audit.ts';
+import { sealed } from '../../src/journal/checksum.ts';
+import { END } from '../../src/journal/keys.ts';
+import { StoppedJournal } from '../../src/journal/stopped-journal.ts';
+import type { Entry } from '../../src/journal/store.ts';
+import { DLQ, JOBS, KIB, LITTLE_MEMORY, NEWS, numbered, refused, type World } from '../support/world.ts';
+import { durable, overQuota, visit, worldWithQuota } from './support.ts';
+
+/** Starts again on a store in which all counts, timers and indexes are made anew. */
+async function salvage(world: World) {
+  const { disk } = world;
+  const journal = await StoppedJournal.open({
+    async *pages(from) {
+      const entries = disk.between({ from, to: END });
+      if (entries.length > 0) yield entries;
+    },
+    readLog: (after) => disk.loggedAfter(after),
+  });
+  const audit = new Audit();
+  const mended: Entry[] = [];
+  for await (const entries of audit.mend(journal.records())) {
+    for (const [key, value] of entries) mended.push([key, sealed(key, value)]);
+  }
+  expect([...journal.damage, ...audit.damage]).toEqual([]);
+  disk.entries.clear();
+  disk.logged.clear();
+  disk.apply([...mended, ...journal.freshState(audit.highestId)]);
+  await world.crash();
+}
+
+test('a salvage keeps packed queues, scheduled counts, and what counts towards quotas', async () => {
+  const config = { ...LITTLE_MEMORY, destinations: [{ match: JOBS, maxMessages: 1 }] };
+  const world = await worldWithQuota({ schedules: 1, storedBytes: 25 * KIB }, config);
+  const ann = await visit(world);
+  await ann.send(JOBS, 'later', { AMQ_SCHEDULED_DELAY: 60_000 });
+  await ann.subscribe(NEWS, durable('a'));
+  await world.send(NEWS, 'x'.repeat(10 * KIB));
+  await ann.nack(await ann.receive(), { requeue: false });
+  await ann.disconnect();
+  for (const n of numbered(100)) await world.send(`/queue/crowd.${n}`, n);
+  await world.advance(2000);
+  expect(world.core.destinations.queues.catalog.packed.has(JOBS)).toBe(true);
+
+  await salvage(world);
+  expect((await world.waiting('/queue/crowd.*')).sort()).toEqual(numbered(100).sort());
+  await expect(world.send(JOBS, 'now')).rejects.toMatchObject(refused('destination-full'));
+  const another = (await visit(world)).send(NEWS, '', { AMQ_SCHEDULED_DELAY: 1 });
+  await expect(another).rejects.toMatchObject(overQuota('schedules'));
+  expect(await world.waiting(DLQ)).toHaveLength(1);
+  await world.send(NEWS, numbered(2, 10 * KIB));
+  expect(await world.waiting(DLQ)).toEqual([]);
+});
