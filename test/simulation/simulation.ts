@@ -142,7 +142,8 @@ class Run {
 
   private async letTimePass(): Promise<void> {
     const { clock, random } = this.world;
-    if (random.chance(0.3)) await clock.step();
+    // No socket is read between two promise callbacks, so a seed must not depend on how many of those the broker takes.
+    if (random.chance(0.3)) await clock.step().then(() => new Promise(setImmediate));
     else if (random.chance(0.8)) await this.world.pass(random.between(0, random.chance(0.1) ? 600 : 8));
   }
 
