@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { createHistogram } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { once } from '../../src/runtime/once.ts';
+import { coalesce } from '../../src/runtime/coalesce.ts';
 import type { Figures } from '../harness/report.ts';
 import { type Clients, times } from '../harness/target.ts';
 import { Consumer } from './consumer.ts';
@@ -134,7 +134,7 @@ export class Flow {
     await Promise.all(this.producers.splice(0).map(({ connection }) => connection.close()));
   }
 
-  private readonly wake = once(setImmediate, () => this.produce());
+  private readonly wake = coalesce(setImmediate, () => this.produce());
 
   private produce(): void {
     const { producers, ledger } = this;

@@ -1,7 +1,7 @@
-import type { Message } from '../destinations/message.ts';
-import type { Queue, QueuePage } from '../destinations/queue/queue.ts';
-import { type Queued, slotOf } from '../destinations/queue/queued.ts';
-import { readSelection } from '../destinations/selection.ts';
+import type { Message } from '../core/messages/message.ts';
+import type { Queue, QueuePage } from '../core/queues/queue.ts';
+import { type QueueEntry, suffixOf } from '../core/queues/queue-entry.ts';
+import { readSelection } from '../selectors/selection.ts';
 import type { Core } from '../sessions/core.ts';
 import type { Choice } from './api/jobs.ts';
 
@@ -10,13 +10,13 @@ export const STEP = { count: 1024, bytes: 2 << 20 };
 type Filter = Partial<Pick<Choice, 'selector' | 'origin' | 'cause' | 'id'>>;
 
 /** Gives some entries as they are at the moment of the call. Act on them before any wait. */
-export type Step = () => Queued[];
+export type Step = () => QueueEntry[];
 
 export const originOf = (message: Message): string => message.header('original-destination') ?? '';
 export const causeOf = (message: Message): string => message.header('dlqDeliveryFailureCause') ?? '';
 
-export const positionOf = (slot: string): string => Buffer.from(slot, 'latin1').toString('hex');
-export const slotAt = (position: string): string => Buffer.from(position, 'hex').toString('latin1');
+export const positionOf = (suffix: string): string => Buffer.from(suffix, 'latin1').toString('hex');
+export const suffixAt = (position: string): string => Buffer.from(position, 'hex').toString('latin1');
 
 export function chooser(core: Core, { selector, origin, cause, id }: Filter): (message: Message) => boolean {
   const { selects } = readSelection(selector, core.settings.limits.maxSelectorBytes);
@@ -37,7 +37,7 @@ export async function* stepsThrough(
   const release = queue.hold();
   try {
     if (positions === undefined) yield* stepsThroughAll(core, queue);
-    else yield await stepTo(core, queue, [...new Set([positions].flat())].map(slotAt));
+    else yield await stepTo(core, queue, [...new Set([positions].flat())].map(suffixAt));
   } finally {
     release();
   }
@@ -45,9 +45,9 @@ export async function* stepsThrough(
 
 async function* stepsThroughAll(core: Core, queue: Queue): AsyncGenerator<Step, undefined> {
   const startedAt = core.journal.nextId();
-  for (const { priority } of [...queue.lanes]) {
-    for (let from: string | undefined = slotOf(priority, 0); from !== undefined; ) {
-      const take: () => QueuePage = await queue.page(from, STEP, slotOf(priority, startedAt));
+  for (const { priority } of [...queue.levels]) {
+    for (let from: string | undefined = suffixOf(priority, 0); from !== undefined; ) {
+      const take: () => QueuePage = await queue.page(from, STEP, suffixOf(priority, startedAt));
       yield () => {
         const { entries, next } = take();
         from = next;
@@ -57,12 +57,12 @@ async function* stepsThroughAll(core: Core, queue: Queue): AsyncGenerator<Step, 
   }
 }
 
-async function stepTo({ journal }: Core, queue: Queue, slots: string[]): Promise<Step> {
-  const find = await journal.reader.lookUp(slots.sort().map((slot) => [queue.shelf, slot]));
+async function stepTo({ journal }: Core, queue: Queue, suffixes: string[]): Promise<Step> {
+  const find = await journal.reader.lookUp(suffixes.sort().map((suffix) => [queue.prefix, suffix]));
   return () =>
-    slots.flatMap((slot) => {
-      const record = find(queue.shelf, slot);
-      const entry = record && queue.entryAt(slot, record);
+    suffixes.flatMap((suffix) => {
+      const record = find(queue.prefix, suffix);
+      const entry = record && queue.entryAt(suffix, record);
       return entry && queue.hasShown(entry) ? [entry] : [];
     });
 }

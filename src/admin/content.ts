@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
-import type { Message } from '../destinations/message.ts';
-import type { Queued } from '../destinations/queue/queued.ts';
+import type { Message } from '../core/messages/message.ts';
+import type { QueueEntry } from '../core/queues/queue-entry.ts';
 import type { Core } from '../sessions/core.ts';
 import type { Message as Listed, TailedMessage } from './api/types.ts';
 import { positionOf } from './choice.ts';
@@ -9,7 +9,7 @@ const CONTINUATION_MASK = 0b1100_0000;
 const CONTINUATION = 0b1000_0000;
 
 /** A queue's entries as the API shows them, but for any that are consumed before their bodies are read. */
-export async function listed(core: Core, entries: Queued[], bodyBytes: number): Promise<Listed[]> {
+export async function listed(core: Core, entries: QueueEntry[], bodyBytes: number): Promise<Listed[]> {
   const standings = entries.map(standingOf);
   const contents = await contentsOf(
     core,
@@ -19,8 +19,8 @@ export async function listed(core: Core, entries: Queued[], bodyBytes: number): 
   return standings.flatMap((standing, index) => (contents[index] ? { ...contents[index], ...standing } : []));
 }
 
-function standingOf({ slot, isInFlight, message }: Queued): Pick<Listed, 'position' | 'state'> {
-  return { position: positionOf(slot), state: isInFlight ? 'in-flight' : message.retryAt > 0 ? 'delayed' : 'ready' };
+function standingOf({ suffix, isInFlight, message }: QueueEntry): Pick<Listed, 'position' | 'state'> {
+  return { position: positionOf(suffix), state: isInFlight ? 'in-flight' : message.retryAt > 0 ? 'delayed' : 'ready' };
 }
 
 /** Each message as the API shows it, or undefined where its body has gone from the store. */
@@ -29,7 +29,7 @@ export async function contentsOf(
   messages: Message[],
   bodyBytes: number,
 ): Promise<(TailedMessage | undefined)[]> {
-  const loaded = bodyBytes > 0 ? await core.destinations.services.bodies.load(messages) : messages;
+  const loaded = bodyBytes > 0 ? await core.destinations.context.bodies.load(messages) : messages;
   return loaded.map((message) => {
     if (!message) return undefined;
     const headers = message.headers().set('JMSXDeliveryCount', String(message.failures + 1));

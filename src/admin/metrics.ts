@@ -1,6 +1,6 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import type { DropCause } from '../destinations/counters.ts';
+import type { DropCause } from '../runtime/counters.ts';
 import { VERSION } from '../runtime/version.ts';
 import type { Core } from '../sessions/core.ts';
 import type { BrokerState } from '../transports/broker-view.ts';
@@ -102,7 +102,7 @@ export class Metrics {
 }
 
 function addFlow(scrape: Scrape, { destinations, users }: Core): void {
-  const { published, delivered, acknowledged, redelivered, deadLettered, dropped } = destinations.services.counters;
+  const { published, delivered, acknowledged, redelivered, deadLettered, dropped } = destinations.context.counters;
   scrape.add('hoofbeat_published_total', 'Messages taken in.', published);
   scrape.add('hoofbeat_delivered_total', 'Messages sent to subscribers.', delivered);
   scrape.add('hoofbeat_acknowledged_total', 'Messages that consumers have finished, from queues.', acknowledged);

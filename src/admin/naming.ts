@@ -1,4 +1,4 @@
-import type { Queue } from '../destinations/queue/queue.ts';
+import type { Queue } from '../core/queues/queue.ts';
 import { type Address, parseAddress } from '../names/address.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import type { Core } from '../sessions/core.ts';

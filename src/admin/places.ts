@@ -1,10 +1,10 @@
-import { tallyOf } from '../destinations/queue/packed-queues.ts';
-import type { Queue } from '../destinations/queue/queue.ts';
-import type { Tally } from '../destinations/queue/tally.ts';
-import type { Topic } from '../destinations/topics/topics.ts';
+import { countsOf } from '../core/queues/packed-queues.ts';
+import type { Queue } from '../core/queues/queue.ts';
+import type { QueueCounts } from '../core/queues/queue-counts.ts';
 import type { Address } from '../names/address.ts';
 import { parseAddress } from '../names/address.ts';
 import type { Core } from '../sessions/core.ts';
+import type { Topic } from '../topics/topics.ts';
 import type { DestinationKind } from './api/types.ts';
 import type { Order } from './paging.ts';
 import { walk } from './walk.ts';
@@ -16,7 +16,7 @@ export type Place = Queue | Topic;
 export class PackedPlace {
   constructor(
     readonly name: string,
-    readonly tally: Tally,
+    readonly counts: QueueCounts,
   ) {}
 
   get address(): Address {
@@ -35,16 +35,16 @@ export function nameOf(place: Listed): string {
 }
 
 export function depthOf(place: Listed): number {
-  return 'tally' in place ? place.tally.messages : 0;
+  return 'counts' in place ? place.counts.messages : 0;
 }
 
 export function kindOf(place: Listed, { destinations }: Core): DestinationKind {
   const { address } = place;
   if (address.scope === 'temporary') return 'temporary';
-  if (!('tally' in place)) return 'topic';
+  if (!('counts' in place)) return 'topic';
   if (isQueue(place) && place.definition.durable) return 'subscription';
   if (address.scope === 'user') return 'inbox';
-  return destinations.services.policies.holdsDeadLetters(address) ? 'dead-letter' : 'queue';
+  return destinations.context.policies.holdsDeadLetters(address) ? 'dead-letter' : 'queue';
 }
 
 export const enqueuedAt = (place: Place): number => (isQueue(place) ? place.enqueued : place.published);
@@ -68,11 +68,11 @@ export function eachPacked(
   visit: (place: PackedPlace) => void,
 ): Promise<void> {
   return walk(destinations.queues.catalog.packed.startingWith(start), clock, (packed) =>
-    visit(new PackedPlace(packed[0], tallyOf(packed, journal.startId))),
+    visit(new PackedPlace(packed[0], countsOf(packed, journal.startId))),
   );
 }
 
 /** Leaves out the queues that have gone since they were listed. */
 export function unpacked({ destinations }: Core, places: Listed[]): Place[] {
-  return places.flatMap<Place>((place) => ('tally' in place ? (destinations.queues.find(place.name) ?? []) : place));
+  return places.flatMap<Place>((place) => ('counts' in place ? (destinations.queues.find(place.name) ?? []) : place));
 }

@@ -27,7 +27,7 @@ export async function totalsOf(core: Core, alsoVisit?: (place: Listed) => void):
     if (!isQueue(place)) return void totals.topics++;
     if (place.definition.durable) totals.durableSubscriptions++;
     else totals.queues++;
-    const { messages, delayed } = place.tally;
+    const { messages, delayed } = place.counts;
     if (messages === 0) return;
     totals.ready += place.ready;
     totals.inFlight += place.inFlight;
@@ -40,7 +40,7 @@ export async function totalsOf(core: Core, alsoVisit?: (place: Listed) => void):
   totals.delayed += packed.delayed;
   await eachPacked(core, '/queue/', (place) => {
     alsoVisit?.(place);
-    if (kindOf(place, core) === 'dead-letter') totals.deadLetters += place.tally.messages;
+    if (kindOf(place, core) === 'dead-letter') totals.deadLetters += place.counts.messages;
   });
   return totals;
 }

@@ -1,4 +1,3 @@
-import { Audit } from '../destinations/audit.ts';
 import { backupBytes } from '../journal/backup/format.ts';
 import { sealed } from '../journal/checksum.ts';
 import { namesIn, withLock } from '../journal/level/folder.ts';
@@ -6,6 +5,7 @@ import { StoppedFolder } from '../journal/level/stopped-folder.ts';
 import { pagesOf } from '../journal/pages.ts';
 import { StoppedJournal, type StoppedStore } from '../journal/stopped-journal.ts';
 import type { Entry } from '../journal/store.ts';
+import { Audit } from '../offline/audit.ts';
 import { OperatorError } from '../runtime/errors.ts';
 import { checkBackup, explained, saveBackup, warnOfDamage } from './backup-file.ts';
 import { EXIT, Failure } from './failure.ts';

@@ -67,7 +67,7 @@ export function numberHeader(headers: Headers, name: string): number | undefined
 }
 
 /** Python writes `True`, so case is ignored. */
-export function truth(name: string, value: string): boolean {
+export function parseBoolean(name: string, value: string): boolean {
   if (value === 'true' || value === 'false') return value === 'true';
   const word = value.trim().toLowerCase();
   if (word === 'true' || word === 'false') return word === 'true';
@@ -76,5 +76,5 @@ export function truth(name: string, value: string): boolean {
 
 export function flagHeader(headers: Headers, name: string): boolean | undefined {
   const value = headers.get(name);
-  return value === undefined ? undefined : truth(name, value);
+  return value === undefined ? undefined : parseBoolean(name, value);
 }

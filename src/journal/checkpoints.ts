@@ -2,7 +2,7 @@ import { NO_BYTES } from '../frames/frame.ts';
 import type { Alarm, Clock } from '../runtime/clock.ts';
 import { CHECKSUM_BYTES, sealed } from './checksum.ts';
 import type { Disk } from './disk.ts';
-import { Recent } from './recent.ts';
+import { Memtable } from './memtable.ts';
 import { type State, stateEntries } from './recovery.ts';
 import type { Store, Write } from './store.ts';
 
@@ -24,9 +24,9 @@ const SLICE = { changes: 1024, bytes: 2 << 20 };
 /** Gives the changes that have lasted a key of their own, and drops the log that held them, while later ones go on. */
 export class Checkpoints {
   /** The changes since the last one began. */
-  recent: Recent;
+  recent: Memtable;
   /** The oldest changes that may not be in the store yet. */
-  unsaved: Recent;
+  unsaved: Memtable;
   /** What has been logged since the last one began. */
   private logBytes = 0;
   private isDue = false;
@@ -42,7 +42,7 @@ export class Checkpoints {
     private readonly store: Store,
     private readonly disk: Disk,
     private readonly clock: Clock,
-    recovered: Recent,
+    recovered: Memtable,
     private readonly onReady: () => void,
   ) {
     this.recent = recovered;
@@ -99,7 +99,7 @@ export class Checkpoints {
   async save(state: State, logged: Promise<void>): Promise<void> {
     const { recent, store } = this;
     const waiting = this.waiting.splice(0);
-    recent.later = new Recent();
+    recent.later = new Memtable();
     this.recent = recent.later;
     this.logBytes = 0;
     this.isDue = false;
@@ -125,24 +125,24 @@ export class Checkpoints {
   }
 
   // Only once it is saved, or a reclaim would find it all alive, and not look again.
-  private reportGarbage(saved: Recent): void {
-    for (const [shelf, slots] of saved.shelves) {
-      for (const [slot, { value, isNew, deadBytes }] of slots.entries) {
-        if (!isNew) this.disk.replaced(shelf + slot, value?.length ?? deadBytes);
+  private reportGarbage(saved: Memtable): void {
+    for (const [prefix, suffixes] of saved.prefixes) {
+      for (const [suffix, { value, isNew, deadBytes }] of suffixes.entries) {
+        if (!isNew) this.disk.replaced(prefix + suffix, value?.length ?? deadBytes);
       }
     }
   }
 
-  private async writesOf(recent: Recent): Promise<Write[]> {
+  private async writesOf(recent: Memtable): Promise<Write[]> {
     const writes: Write[] = [];
     const bytes = recent.bytes + recent.count * CHECKSUM_BYTES;
     if (bytes > this.room.length || bytes < this.room.length / 8) {
       this.room = Buffer.allocUnsafeSlow(bytes + Math.min(bytes, MOST_SPARE_ROOM_BYTES));
     }
     let [at, work] = [0, 0];
-    for (const [shelf, slots] of recent.shelves) {
-      for (const [slot, { value }] of slots.entries) {
-        const key = shelf + slot;
+    for (const [prefix, suffixes] of recent.prefixes) {
+      for (const [suffix, { value }] of suffixes.entries) {
+        const key = prefix + suffix;
         const end = value ? at + value.length + CHECKSUM_BYTES : at;
         writes.push([key, value && sealed(key, value, this.room.subarray(at, end))]);
         at = end;

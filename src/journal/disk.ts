@@ -1,5 +1,5 @@
 import type { Alarm, Clock } from '../runtime/clock.ts';
-import { END, SHELF_BYTES } from './keys.ts';
+import { END, PREFIX_BYTES } from './keys.ts';
 import type { KeyRange, Store } from './store.ts';
 
 const MEASURE_EVERY_MS = 500;
@@ -75,7 +75,7 @@ export class Disk {
   /** What the key held, about `bytes`, has been deleted or written over. */
   replaced(key: string, bytes: number): void {
     this.freshGarbageBytes += bytes + TOMBSTONE_BYTES;
-    this.note(key.slice(0, SHELF_BYTES), { from: key, to: `${key}\0`, bytes: bytes + TOMBSTONE_BYTES });
+    this.note(key.slice(0, PREFIX_BYTES), { from: key, to: `${key}\0`, bytes: bytes + TOMBSTONE_BYTES });
   }
 
   /** A restart forgets where the garbage lay, so it is worked out from what should be there. */
@@ -142,7 +142,7 @@ export class Disk {
     this.garbage = new Map();
     // A sweep needs little room, and makes some for the compactions.
     if (isUrgent) await this.store.sweep?.([...found.values()]);
-    // What is too little on its own shelf joins the other shelves of its kind.
+    // What is too little on its own prefix joins the other prefixes of its kind.
     for (const [group, garbage] of found) {
       if (garbage.bytes >= leastBytes) continue;
       found.delete(group);

@@ -1,19 +1,19 @@
 import Denque from 'denque';
 import { NO_BYTES } from '../frames/frame.ts';
 import type { Alarm, Clock } from '../runtime/clock.ts';
+import { coalesce } from '../runtime/coalesce.ts';
 import { type StompError, storeUnavailable } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
-import { once } from '../runtime/once.ts';
 import { Checkpoints } from './checkpoints.ts';
 import { unopened } from './damage.ts';
 import { Disk } from './disk.ts';
-import { numberSlot, printableKey, Shelf } from './keys.ts';
+import { FlushQueue } from './flush-queue.ts';
+import { encodeNumber, KeyPrefix, printableKey } from './keys.ts';
 import { LogRecord, Operation } from './log-record.ts';
 import { Pace } from './pace.ts';
 import { Reader } from './reader.ts';
 import { type Recovered, recover, type State } from './recovery.ts';
 import type { Entry, Store } from './store.ts';
-import { Turns } from './turns.ts';
 
 // A change that no one waits for rides with the next write, or goes after this long.
 const UNHURRIED_MS = 5;
@@ -49,11 +49,11 @@ export class Journal {
 
   private readonly checkpoints: Checkpoints;
   private readonly pace: Pace;
-  private readonly turns = new Turns();
+  private readonly turns = new FlushQueue();
   private readonly waitingForRoom = new Denque<() => void>();
   private readonly unsettled = new Set<(error: Error) => void>();
   private readonly writeSoon: () => void;
-  private readonly writeEarly = once(queueMicrotask, () => this.write());
+  private readonly writeEarly = coalesce(queueMicrotask, () => this.write());
   private readonly state: State;
   private lastWrite: number;
   private record = new LogRecord();
@@ -88,7 +88,7 @@ export class Journal {
     this.startId = state.lastId;
     this.crashedAtId = state.crashedAtId;
     this.pace = new Pace(clock);
-    this.writeSoon = once(this.pace.schedule.bind(this.pace), () => this.write());
+    this.writeSoon = coalesce(this.pace.schedule.bind(this.pace), () => this.write());
     this.disk = new Disk(
       store,
       clock,
@@ -116,31 +116,32 @@ export class Journal {
   }
 
   /** Sets a key that does not exist. */
-  add(shelf: string, slot: string, value: Buffer, keep: Keep): void {
-    const { isVolatile } = this.checkpoints.recent.set(shelf, slot, value, true, keep === 'memory');
-    if (!isVolatile) this.record.append(Operation.add, shelf, slot, value);
+  add(prefix: string, suffix: string, value: Buffer, keep: Keep): void {
+    const { isVolatile } = this.checkpoints.recent.set(prefix, suffix, value, true, keep === 'memory');
+    if (!isVolatile) this.record.append(Operation.add, prefix, suffix, value);
     this.changed();
   }
 
   /** Sets a key that may exist. One that is only in memory stays so. */
-  put(shelf: string, slot: string, value: Buffer): void {
-    const { isVolatile } = this.checkpoints.recent.set(shelf, slot, value, false, false);
-    if (!isVolatile) this.record.append(Operation.put, shelf, slot, value);
+  put(prefix: string, suffix: string, value: Buffer): void {
+    const { isVolatile } = this.checkpoints.recent.set(prefix, suffix, value, false, false);
+    if (!isVolatile) this.record.append(Operation.put, prefix, suffix, value);
     this.changed();
   }
 
   /** `bytes` is about the size of the value. */
-  delete(shelf: string, slot: string, bytes = 0): void {
-    if (this.checkpoints.recent.delete(shelf, slot, bytes)) this.record.append(Operation.delete, shelf, slot, NO_BYTES);
+  delete(prefix: string, suffix: string, bytes = 0): void {
+    if (this.checkpoints.recent.delete(prefix, suffix, bytes))
+      this.record.append(Operation.delete, prefix, suffix, NO_BYTES);
     this.changed();
   }
 
   /** Makes a key that was added to memory durable after all. */
-  makeDurable(shelf: string, slot: string): void {
-    const change = this.checkpoints.unsaved.latest(shelf, slot);
+  makeDurable(prefix: string, suffix: string): void {
+    const change = this.checkpoints.unsaved.latest(prefix, suffix);
     if (!change?.isVolatile || !change.value) return;
     change.isVolatile = false;
-    this.put(shelf, slot, change.value);
+    this.put(prefix, suffix, change.value);
   }
 
   /** Runs `task` once all changes so far are on disk, and after every task given before it. */
@@ -155,11 +156,11 @@ export class Journal {
   }
 
   /** Runs `task` after every task given before it, which may be at once. */
-  inTurn(task: () => void): void {
+  inOrder(task: () => void): void {
     this.turns.afterOthers(task);
   }
 
-  /** Whether a task given to `inTurn` would run at once. */
+  /** Whether a task given to `inOrder` would run at once. */
   get isNoOneWaiting(): boolean {
     return this.turns.isEmpty;
   }
@@ -266,8 +267,8 @@ export class Journal {
   /** Adds all that is unwritten to the log, as one record. */
   private async append(): Promise<void> {
     const { record, store, checkpoints } = this;
-    const slot = numberSlot(++this.lastWrite);
-    const parts = record.seal(Shelf.log + slot, this.state.lastId);
+    const suffix = encodeNumber(++this.lastWrite);
+    const parts = record.seal(KeyPrefix.log + suffix, this.state.lastId);
     const startedAt = this.clock.uptime();
     this.record = this.lastRecord;
     this.lastRecord = record;
@@ -275,9 +276,9 @@ export class Journal {
     this.unhurried = undefined;
     this.appendingBytes = record.length;
     // Where the log is keys like any other, the next checkpoint deletes them.
-    if (!store.log) checkpoints.recent.delete(Shelf.log, slot, record.length);
+    if (!store.log) checkpoints.recent.delete(KeyPrefix.log, suffix, record.length);
     checkpoints.logged(record.length);
-    await (store.log?.append(this.lastWrite, parts) ?? store.write([[Shelf.log + slot, Buffer.concat(parts)]]));
+    await (store.log?.append(this.lastWrite, parts) ?? store.write([[KeyPrefix.log + suffix, Buffer.concat(parts)]]));
     record.clear();
     this.disk.written(this.appendingBytes);
     this.appendingBytes = 0;

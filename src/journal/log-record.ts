@@ -1,8 +1,8 @@
 import { CHECKSUM_BYTES, checksumAfter, checksumOfKey } from './checksum.ts';
-import { NUMBER_BYTES, SHELF_BYTES } from './keys.ts';
+import { NUMBER_BYTES, PREFIX_BYTES } from './keys.ts';
 import type { LoggedRecord } from './store.ts';
 
-// A record is the last id given out, then for each change: operation (1), slot length (1), value length (4), key, value.
+// A record is the last id given out, then for each change: operation (1), suffix length (1), value length (4), key, value.
 const CHANGE_BYTES = 6;
 const BUFFER_BYTES = 1 << 20;
 // A value is copied while it fits in the first buffer. After that only a small one is, so that a large commit is not
@@ -15,8 +15,8 @@ export type Operation = (typeof Operation)[keyof typeof Operation];
 
 export interface LoggedChange {
   operation: Operation;
-  shelf: string;
-  slot: string;
+  prefix: string;
+  suffix: string;
   value: Buffer;
   /** Where the value lies in its record. */
   valueAt: number;
@@ -44,8 +44,8 @@ export class LogRecord {
     return this.length === NUMBER_BYTES;
   }
 
-  append(operation: Operation, shelf: string, slot: string, value: Buffer): void {
-    const headBytes = CHANGE_BYTES + SHELF_BYTES + slot.length;
+  append(operation: Operation, prefix: string, suffix: string, value: Buffer): void {
+    const headBytes = CHANGE_BYTES + PREFIX_BYTES + suffix.length;
     this.length += headBytes + value.length;
     const isCopied = this.length + CHECKSUM_BYTES <= BUFFER_BYTES || value.length <= MOST_COPIED_BYTES;
     if (this.at + headBytes + (isCopied ? value.length : 0) + CHECKSUM_BYTES > BUFFER_BYTES) {
@@ -56,11 +56,11 @@ export class LogRecord {
     const { buffer } = this;
     let { at } = this;
     buffer[at++] = operation;
-    buffer[at++] = slot.length;
+    buffer[at++] = suffix.length;
     at = buffer.writeUInt32LE(value.length, at);
     // For so few bytes a loop beats a call into Buffer.write.
-    for (let index = 0; index < SHELF_BYTES; index++) buffer[at++] = shelf.charCodeAt(index);
-    for (let index = 0; index < slot.length; index++) buffer[at++] = slot.charCodeAt(index);
+    for (let index = 0; index < PREFIX_BYTES; index++) buffer[at++] = prefix.charCodeAt(index);
+    for (let index = 0; index < suffix.length; index++) buffer[at++] = suffix.charCodeAt(index);
     if (isCopied) {
       if (value.length > 0) buffer.set(value, at);
       this.at = at + value.length;
@@ -132,19 +132,19 @@ export async function* piecesOf(
 const malformed = (at: number): RangeError => new RangeError(`The change at byte ${at} is not well formed.`);
 
 function changeBytes(bytes: Buffer, at: number): number {
-  return CHANGE_BYTES + SHELF_BYTES + bytes.readUInt8(at + 1) + bytes.readUInt32LE(at + 2);
+  return CHANGE_BYTES + PREFIX_BYTES + bytes.readUInt8(at + 1) + bytes.readUInt32LE(at + 2);
 }
 
 /** `bytes` begins at `start` in its record. */
 function readChange(bytes: Buffer, at: number, start: number): LoggedChange {
   const operation = bytes.readUInt8(at) as Operation;
   if (operation < Operation.add || operation > Operation.delete) throw malformed(start + at);
-  const slotAt = at + CHANGE_BYTES + SHELF_BYTES;
-  const valueAt = slotAt + bytes.readUInt8(at + 1);
+  const suffixAt = at + CHANGE_BYTES + PREFIX_BYTES;
+  const valueAt = suffixAt + bytes.readUInt8(at + 1);
   return {
     operation,
-    shelf: bytes.toString('latin1', at + CHANGE_BYTES, slotAt),
-    slot: bytes.toString('latin1', slotAt, valueAt),
+    prefix: bytes.toString('latin1', at + CHANGE_BYTES, suffixAt),
+    suffix: bytes.toString('latin1', suffixAt, valueAt),
     value: bytes.subarray(valueAt, at + changeBytes(bytes, at)),
     valueAt: start + valueAt,
   };

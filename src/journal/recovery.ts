@@ -1,10 +1,10 @@
 import { OperatorError } from '../runtime/errors.ts';
 import { sealed, unsealed } from './checksum.ts';
 import { damagedStore } from './damage.ts';
-import { END, FORMAT_KEY, FORMAT_VERSION, numberAt, SHELF_BYTES, Shelf, STATE_KEY } from './keys.ts';
+import { decodeNumber, END, FORMAT_KEY, FORMAT_VERSION, KeyPrefix, PREFIX_BYTES, STATE_KEY } from './keys.ts';
 import { type LoggedChange, Operation, piecesOf, recordInMemory } from './log-record.ts';
+import { Memtable } from './memtable.ts';
 import { pagesOf } from './pages.ts';
-import { Recent } from './recent.ts';
 import type { Entry, Store, Write, WriteLog } from './store.ts';
 
 // However small they are, each change takes memory while it is played.
@@ -25,16 +25,16 @@ export interface State {
 export interface Recovered {
   state: State;
   lastWrite: number;
-  recent: Recent;
+  recent: Memtable;
 }
 
 /** Is there from the first write of a restore to its last. */
-export const RESTORING_KEY = `${Shelf.state}restoring`;
+export const RESTORING_KEY = `${KeyPrefix.state}restoring`;
 
 /** Reads the last checkpoint and plays the log after it. */
 export async function recover(store: Store): Promise<Recovered> {
   const { playedBytes, ...state } = await readState(store);
-  const recovered = { state, lastWrite: state.checkpoint, recent: new Recent() };
+  const recovered = { state, lastWrite: state.checkpoint, recent: new Memtable() };
   await playKeys(store, recovered);
   if (store.log) await playLog(store, store.log, recovered, playedBytes);
   if (!state.closedCleanly) state.crashedAtId = state.lastId;
@@ -43,15 +43,15 @@ export async function recover(store: Store): Promise<Recovered> {
 
 /** Even a store with a log of its own has records as keys, if it was restored from one without. */
 async function playKeys(store: Store, recovered: Recovered): Promise<void> {
-  for await (const entries of pagesOf(store, Shelf.log, Shelf.log + END)) {
+  for await (const entries of pagesOf(store, KeyPrefix.log, KeyPrefix.log + END)) {
     for (const [key, stored] of entries) {
-      const number = numberAt(key, SHELF_BYTES);
+      const number = decodeNumber(key, PREFIX_BYTES);
       checkFollows(recovered.lastWrite, number);
       const record = unsealed(key, stored);
       if (!record) throw damagedStore(`write ${number} fails its checksum`);
       for await (const { lastId, changes } of piecesOf(recordInMemory(number, record)))
         play(changes, lastId, recovered);
-      recovered.recent.delete(Shelf.log, key.slice(SHELF_BYTES), stored.length);
+      recovered.recent.delete(KeyPrefix.log, key.slice(PREFIX_BYTES), stored.length);
       recovered.lastWrite = number;
     }
   }
@@ -71,7 +71,7 @@ async function playLog(store: Store, log: WriteLog, recovered: Recovered, played
       if (stepBytes < log.recoveryStepBytes && recovered.recent.count < MOST_CHANGES_IN_A_STEP) continue;
       const state = { ...recovered.state, checkpoint: recovered.lastWrite, playedBytes: end };
       await store.write([...writesOf(recovered.recent), ...stateEntries(state)]);
-      recovered.recent = new Recent();
+      recovered.recent = new Memtable();
       stepBytes = 0;
     }
     recovered.lastWrite = record.number;
@@ -79,16 +79,17 @@ async function playLog(store: Store, log: WriteLog, recovered: Recovered, played
 }
 
 function play(changes: LoggedChange[], lastId: number, { state, recent }: Recovered): void {
-  for (const { operation, shelf, slot, value } of changes) {
-    if (operation === Operation.delete) recent.delete(shelf, slot, 0);
-    else recent.set(shelf, slot, value, operation === Operation.add, false);
+  for (const { operation, prefix, suffix, value } of changes) {
+    if (operation === Operation.delete) recent.delete(prefix, suffix, 0);
+    else recent.set(prefix, suffix, value, operation === Operation.add, false);
   }
   state.lastId = lastId;
 }
 
-function* writesOf(recent: Recent): Generator<Write> {
-  for (const [shelf, slots] of recent.shelves) {
-    for (const [slot, { value }] of slots.entries) yield [shelf + slot, value && sealed(shelf + slot, value)];
+function* writesOf(recent: Memtable): Generator<Write> {
+  for (const [prefix, suffixes] of recent.prefixes) {
+    for (const [suffix, { value }] of suffixes.entries)
+      yield [prefix + suffix, value && sealed(prefix + suffix, value)];
   }
 }
 

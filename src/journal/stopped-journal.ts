@@ -1,5 +1,5 @@
 import { unsealed } from './checksum.ts';
-import { FORMAT_KEY, numberAt, SHELF_BYTES, Shelf, STATE_KEY } from './keys.ts';
+import { decodeNumber, FORMAT_KEY, KeyPrefix, PREFIX_BYTES, STATE_KEY } from './keys.ts';
 import { Operation, piecesOf, recordInMemory } from './log-record.ts';
 import { checkUsable, gapBetween, isKnownFormat, RESTORING_KEY, type State, stateEntries } from './recovery.ts';
 import type { Entry, LoggedRecord, Span, Write } from './store.ts';
@@ -66,7 +66,7 @@ export class StoppedJournal {
 
   private async readCheckpoint(): Promise<number | undefined> {
     const own = new Map<string, Buffer>();
-    for await (const entries of this.store.pages(Shelf.state)) for (const entry of entries) own.set(...entry);
+    for await (const entries of this.store.pages(KeyPrefix.state)) for (const entry of entries) own.set(...entry);
     const [format, stored] = [own.get(FORMAT_KEY), own.get(STATE_KEY)];
     checkUsable(format, own.get(RESTORING_KEY));
     if (!isKnownFormat(format)) this.damage.push('the format version cannot be read');
@@ -98,18 +98,18 @@ export class StoppedJournal {
     const isKept = record.bytes <= MOST_KEPT_RECORD_BYTES;
     for await (const { lastId, changes } of piecesOf(record)) {
       this.lastId = lastId;
-      for (const { operation, shelf, slot, value, valueAt } of changes) {
+      for (const { operation, prefix, suffix, value, valueAt } of changes) {
         const found = isKept ? value : { record, at: valueAt, bytes: value.length };
-        this.changes.set(shelf + slot, operation === Operation.delete ? undefined : found);
+        this.changes.set(prefix + suffix, operation === Operation.delete ? undefined : found);
       }
     }
   }
 
   /** One that fails its checksum has only its number. */
   private async *logRecords(checkpoint: number): AsyncGenerator<[number, LoggedRecord | undefined]> {
-    for await (const entries of this.store.pages(Shelf.log)) {
-      for (const [key, stored] of entries.filter(([key]) => key.startsWith(Shelf.log))) {
-        const [number, bytes] = [numberAt(key, SHELF_BYTES), unsealed(key, stored)];
+    for await (const entries of this.store.pages(KeyPrefix.log)) {
+      for (const [key, stored] of entries.filter(([key]) => key.startsWith(KeyPrefix.log))) {
+        const [number, bytes] = [decodeNumber(key, PREFIX_BYTES), unsealed(key, stored)];
         yield [number, bytes && recordInMemory(number, bytes)];
       }
     }
@@ -140,4 +140,4 @@ async function* pagesWithValues(found: Found[]): AsyncGenerator<Write[]> {
   }
 }
 
-const isJournals = (key: string): boolean => key.startsWith(Shelf.log) || key === FORMAT_KEY || key === STATE_KEY;
+const isJournals = (key: string): boolean => key.startsWith(KeyPrefix.log) || key === FORMAT_KEY || key === STATE_KEY;

@@ -1,5 +1,5 @@
 import type { RedeliveryPolicy } from '../config/settings.ts';
-import { badHeader, truth, wholeNumber } from '../frames/frame.ts';
+import { badHeader, parseBoolean, wholeNumber } from '../frames/frame.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 
 /** The fields of the redelivery policy that a client has set for itself. */
@@ -23,10 +23,10 @@ const READERS = new Map(
     maximumRedeliveries: orNoLimit,
     initialRedeliveryDelay: wholeNumber,
     redeliveryDelay: wholeNumber,
-    useExponentialBackOff: truth,
+    useExponentialBackOff: parseBoolean,
     backOffMultiplier: between(1, Number.MAX_VALUE, 'a number, 1 or more'),
     maximumRedeliveryDelay: orNoLimit,
-    useCollisionAvoidance: truth,
+    useCollisionAvoidance: parseBoolean,
     collisionAvoidanceFactor: between(0, 1, 'a number from 0 to 1'),
   } satisfies Record<keyof Declared, Reader>),
 );

@@ -4,7 +4,7 @@ import type { Declared } from './declared.ts';
 import { type Policies, USER_DEAD_LETTERS } from './policies.ts';
 
 /** Why a message is not simply acknowledged. */
-export interface Setback {
+export interface Failure {
   /**
    * `returned` is no one's fault, and spends no retry. Nor does `refused`, which is a COMMIT refused for a reason that
    * may pass. `rejected` spends them all.
@@ -15,11 +15,11 @@ export interface Setback {
   /** Replaces the policy's wait. */
   waitMs?: number | undefined;
   /** Other deliveries may have been the real cause. */
-  inCompany?: boolean;
+  failedInBatch?: boolean;
 }
 
 export interface Case {
-  setback: Setback;
+  failure: Failure;
   source: Address;
   /** Counting this one, if it is one. */
   failures: number;
@@ -41,9 +41,9 @@ const LONGEST_WAIT_MS = 365 * 24 * 3_600_000;
 const REFUSED_WAIT_MS = { first: 1000, longest: 60_000 };
 
 export function decide(policies: Policies, given: Case, random: () => number): Verdict {
-  const { setback, source, failures } = given;
-  if (setback.kind === 'returned') return { kind: 'retry', waitMs: 0 };
-  if (setback.kind === 'refused') {
+  const { failure, source, failures } = given;
+  if (failure.kind === 'returned') return { kind: 'retry', waitMs: 0 };
+  if (failure.kind === 'refused') {
     return {
       kind: 'retry',
       waitMs: Math.min(REFUSED_WAIT_MS.first * 2 ** given.refusedCommits, REFUSED_WAIT_MS.longest),
@@ -52,18 +52,18 @@ export function decide(policies: Policies, given: Case, random: () => number): V
   const policy = policies.for(source);
   const isDeadAlready = policies.holdsDeadLetters(source);
 
-  if (setback.kind === 'failed') {
+  if (failure.kind === 'failed') {
     const redelivery = given.declared ? { ...policy.redelivery, ...given.declared } : policy.redelivery;
     if (isDeadAlready || redelivery.maximumRedeliveries < 0 || failures <= redelivery.maximumRedeliveries) {
       return {
         kind: 'retry',
-        waitMs: Math.min(setback.waitMs ?? waitAfter(failures, redelivery, random), LONGEST_WAIT_MS),
+        waitMs: Math.min(failure.waitMs ?? waitAfter(failures, redelivery, random), LONGEST_WAIT_MS),
       };
     }
   }
 
   const { deadLetter } = policy;
-  if (setback.kind === 'expired' && (isDeadAlready || !deadLetter.processExpired)) return drop('expired');
+  if (failure.kind === 'expired' && (isDeadAlready || !deadLetter.processExpired)) return drop('expired');
   if (isDeadAlready) return drop('rejected-dead-letter');
   if (deadLetter.strategy === 'discard') return drop('strategy');
   if (!given.isPersistent && !deadLetter.processNonPersistent) return drop('non-persistent');

@@ -1,9 +1,9 @@
 import type { Access, Identity } from '../access/access.ts';
 import { QuotaError } from '../access/quota-error.ts';
 import type { Settings } from '../config/settings.ts';
-import { Destinations } from '../destinations/destinations.ts';
-import { readDraft } from '../destinations/draft.ts';
-import { Sender } from '../destinations/sender.ts';
+import { Destinations } from '../core/core.ts';
+import { readDraft } from '../core/messages/draft.ts';
+import { Sender } from '../core/messages/sender.ts';
 import type { Headers } from '../frames/frame.ts';
 import { Journal } from '../journal/journal.ts';
 import type { Store } from '../journal/store.ts';
@@ -123,7 +123,7 @@ export class Core {
     const { destinations } = this;
     const sender = new Sender(this.idOf(0), identity.user, account);
     const addresses = writable(destination, identity, this.access);
-    const draft = readDraft(addresses, headers, body, sender, destinations.services.now);
+    const draft = readDraft(addresses, headers, body, sender, destinations.context.now);
     checkSchedule(draft, identity, this.access);
     const keys = draft.idempotencyKey === undefined ? undefined : await destinations.idempotencyKeys.read([draft]);
     while (destinations.load > 1) await this.journal.room();

@@ -1,6 +1,6 @@
-import type { Queued } from '../destinations/queue/queued.ts';
+import type { QueueEntry } from '../core/queues/queue-entry.ts';
 import { plainDigits } from '../frames/frame.ts';
-import type { Setback } from '../policy/verdict.ts';
+import type { Failure } from '../policy/verdict.ts';
 import { BusyMap } from '../runtime/busy-map.ts';
 import type { Login } from './login.ts';
 import type { Session } from './session.ts';
@@ -26,11 +26,11 @@ export class Deliveries {
   /** For an `ack:auto` subscription, whose deliveries no ACK can name. */
   newAutoAck(wake: () => void): AutoAck {
     const { link, core } = this.session;
-    const { setbacks, services } = core.destinations;
-    const { journal, counters } = services;
+    const { redelivery, context } = core.destinations;
+    const { journal, counters } = context;
     this.waitingAutoAcks ??= new Set();
     const charge = this.charge.bind(this);
-    return new AutoAck({ link, journal, setbacks, counters, waiting: this.waitingAutoAcks, charge, wake });
+    return new AutoAck({ link, journal, redelivery, counters, waiting: this.waitingAutoAcks, charge, wake });
   }
 
   /** The client has answered a ping. */
@@ -81,18 +81,18 @@ export class Deliveries {
     const entry = this.release(delivery);
     if (!entry) return;
     entry.queue.remove(entry);
-    this.session.core.destinations.services.counters.acknowledged++;
+    this.session.core.destinations.context.counters.acknowledged++;
   }
 
-  fail(delivery: Delivery, setback: Setback): void {
+  fail(delivery: Delivery, failure: Failure): void {
     const { destinations } = this.session.core;
     const entry = this.release(delivery);
-    if (entry) destinations.setbacks.suffer(entry, setback, delivery.subscription.terms.declared);
-    else if (setback.kind !== 'returned') destinations.services.counters.drop('topic-nack');
+    if (entry) destinations.redelivery.handleFailure(entry, failure, delivery.subscription.terms.declared);
+    else if (failure.kind !== 'returned') destinations.context.counters.drop('topic-nack');
   }
 
   /** Ends the connection's part in a delivery, and gives its entry if it is from a queue. */
-  release(delivery: Delivery): Queued | undefined {
+  release(delivery: Delivery): QueueEntry | undefined {
     this.byNumber?.delete(delivery.number);
     const sharingId = this.byMessageId?.get(delivery.messageId);
     if (sharingId?.delete(delivery) && sharingId.size === 0) this.byMessageId?.delete(delivery.messageId);

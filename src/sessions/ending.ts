@@ -1,18 +1,18 @@
-import type { Setback } from '../policy/verdict.ts';
+import type { Failure } from '../policy/verdict.ts';
 import type { ErrorCode, StompError } from '../runtime/errors.ts';
 
 /** How a subscription or a connection ended, which decides which of its deliveries have failed. */
 export type Ending = 'orderly' | 'by-broker' | 'lost';
 
-export const RETURNED: Setback = { kind: 'returned', cause: '' };
+export const RETURNED: Failure = { kind: 'returned', cause: '' };
 // What an ending gives back returns at once and in order, whether or not it has failed.
-export const LOST: Setback = {
+export const LOST: Failure = {
   kind: 'failed',
   cause: "The consumer's connection was lost.",
   waitMs: 0,
-  inCompany: true,
+  failedInBatch: true,
 };
-export const ABANDONED: Setback = {
+export const ABANDONED: Failure = {
   kind: 'failed',
   cause: 'The connection closed with its transaction open.',
   waitMs: 0,

@@ -226,7 +226,7 @@ export class Intake {
     } catch (error) {
       this.refuse(error, frame);
     }
-    if (!this.isWaiting && session.owedReceipts >= MOST_OWED_RECEIPTS) session.core.journal.inTurn(this.wait());
+    if (!this.isWaiting && session.owedReceipts >= MOST_OWED_RECEIPTS) session.core.journal.inOrder(this.wait());
   }
 
   private waitFor(unfinished: Promise<void>, frame: Frame): void {

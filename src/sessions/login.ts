@@ -1,5 +1,5 @@
 import type { Identity } from '../access/access.ts';
-import { Sender } from '../destinations/sender.ts';
+import { Sender } from '../core/messages/sender.ts';
 import type { Declared } from '../policy/declared.ts';
 import type { Alarm } from '../runtime/clock.ts';
 import { StompError } from '../runtime/errors.ts';

@@ -1,5 +1,5 @@
 import Denque from 'denque';
-import type { KnownKeys } from '../destinations/idempotency.ts';
+import type { KnownKeys } from '../core/commit/idempotency.ts';
 import type { Decoder } from '../frames/decoder.ts';
 import type { Frame } from '../frames/frame.ts';
 

@@ -1,5 +1,5 @@
 import type { Alarm, Clock } from '../runtime/clock.ts';
-import { once } from '../runtime/once.ts';
+import { coalesce } from '../runtime/coalesce.ts';
 
 const ASK_AGAIN_MS = 50;
 
@@ -17,7 +17,7 @@ export class Output {
     private readonly clock: Clock,
     readonly isAllowed: () => boolean,
   ) {
-    this.flushSoon = once(clock.nextTurn.bind(clock), () => this.flush());
+    this.flushSoon = coalesce(clock.nextTurn.bind(clock), () => this.flush());
   }
 
   /** Once for each call of its `flush`. */

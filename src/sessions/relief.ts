@@ -1,5 +1,5 @@
+import { coalesce } from '../runtime/coalesce.ts';
 import { StompError } from '../runtime/errors.ts';
-import { once } from '../runtime/once.ts';
 import type { Core } from './core.ts';
 import type { QuotaAccount } from './quota-account.ts';
 import type { Session } from './session.ts';
@@ -20,7 +20,7 @@ interface Holder {
 /** Gives what to call when memory is full. It closes connections of whoever holds most, once the present change is done. */
 export function relief(core: Core): () => void {
   let restUntil = -Infinity;
-  return once(queueMicrotask, () => {
+  return coalesce(queueMicrotask, () => {
     const { memory, clock, users } = core;
     if (memory.freeBytes >= 0 || clock.uptime() < restUntil) return;
     const message = `The broker has used all of limits.memoryBytes, ${memory.limitBytes}, and this connection's user held most. Read faster, commit sooner or raise it.`;

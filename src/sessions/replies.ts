@@ -1,5 +1,5 @@
 import { QuotaError } from '../access/quota-error.ts';
-import type { Temporary } from '../destinations/temporaries.ts';
+import type { Temporary } from '../core/queues/temporaries.ts';
 import type { Address } from '../names/address.ts';
 import { StompError } from '../runtime/errors.ts';
 import type { Login } from './login.ts';
@@ -83,7 +83,7 @@ export class Replies {
     if (subscriptions.byId.has(alias)) return;
     const subscription = subscriptions.add(alias, [address], PLAIN_TERMS);
     this.subscribers.set(address.full, subscription);
-    core.journal.inTurn(() => subscription.sources.joinAll());
+    core.journal.inOrder(() => subscription.sources.joinAll());
   }
 
   // Anyone may send to a temporary queue, so what waits there is the owner's to answer for.

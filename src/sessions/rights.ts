@@ -1,5 +1,5 @@
 import type { Access, Identity } from '../access/access.ts';
-import type { Draft } from '../destinations/draft.ts';
+import type { Draft } from '../core/messages/draft.ts';
 import { detachedText } from '../frames/frame.ts';
 import { type Address, MAX_NAME_LENGTH, parseAddress, splitComposite } from '../names/address.ts';
 import { quote, StompError } from '../runtime/errors.ts';

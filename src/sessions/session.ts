@@ -91,7 +91,7 @@ export class Session {
 
   /** Ends it for holding too much, and frees that at once. */
   shed(error: StompError): void {
-    this.core.destinations.services.counters.drop('slow-consumer', this.link.dropMessages());
+    this.core.destinations.context.counters.drop('slow-consumer', this.link.dropMessages());
     this.refuse(error);
   }
 

@@ -1,9 +1,9 @@
-import { bytesOf, type Draft } from '../destinations/draft.ts';
-import type { KnownKeys } from '../destinations/idempotency.ts';
-import { MOST_INLINE_BYTES } from '../destinations/message.ts';
-import type { Queued } from '../destinations/queue/queued.ts';
+import type { KnownKeys } from '../core/commit/idempotency.ts';
+import { bytesOf, type Draft } from '../core/messages/draft.ts';
+import { MOST_INLINE_BYTES } from '../core/messages/message.ts';
+import type { QueueEntry } from '../core/queues/queue-entry.ts';
 import { detached, detachedText } from '../frames/frame.ts';
-import type { Setback } from '../policy/verdict.ts';
+import type { Failure } from '../policy/verdict.ts';
 import type { ErrorCode } from '../runtime/errors.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import { Slabs } from '../runtime/slabs.ts';
@@ -13,7 +13,7 @@ import type { QuotaAccount } from './quota-account.ts';
 import type { Session } from './session.ts';
 import type { Delivery } from './subscriptions/delivery.ts';
 
-const ABORTED: Setback = { kind: 'failed', cause: 'The transaction was aborted.' };
+const ABORTED: Failure = { kind: 'failed', cause: 'The transaction was aborted.' };
 
 const MAY_PASS = new Set<ErrorCode>(['destination-full', 'disk-full', 'memory-full', 'too-many-destinations']);
 
@@ -22,8 +22,8 @@ const FIRST_SLAB_BYTES = 1024;
 
 export class Transaction {
   readonly drafts: Draft[] = [];
-  /** What it has acknowledged, or NACKed with a setback. */
-  readonly deliveries = new Map<Delivery, Setback | undefined>();
+  /** What it has acknowledged, or NACKed with a failure. */
+  readonly deliveries = new Map<Delivery, Failure | undefined>();
   /** What its sends take. */
   bytes = 0;
   /** What its name and its deliveries take. */
@@ -107,33 +107,33 @@ export class Transactions {
     this.chargeSent(transaction, bytes);
   }
 
-  hold(transaction: Transaction, delivery: Delivery, setback: Setback | undefined): void {
-    this.chargeOther(transaction, BYTES_PER.delivery + delivery.memoryBytes + (setback?.cause.length ?? 0));
+  hold(transaction: Transaction, delivery: Delivery, failure: Failure | undefined): void {
+    this.chargeOther(transaction, BYTES_PER.delivery + delivery.memoryBytes + (failure?.cause.length ?? 0));
     this.session.deliveries.leaveToTransaction(delivery);
-    transaction.deliveries.set(delivery, setback);
+    transaction.deliveries.set(delivery, failure);
     delivery.subscription.unsettled.handTo(transaction, delivery);
-    if (!setback) delivery.entry?.queue.acknowledgeForNow(delivery.entry);
+    if (!failure) delivery.entry?.queue.acknowledgeForNow(delivery.entry);
   }
 
   /** If it throws, nothing has changed, and the transaction is still open. */
   commit(transaction: Transaction, keys: KnownKeys | undefined): void {
     const { core, deliveries } = this.session;
     if (transaction.refusal) throw transaction.refusal;
-    const acknowledged: Queued[] = [];
-    transaction.deliveries.forEach((setback, { entry }) => {
-      if (entry && !setback) acknowledged.push(entry);
+    const acknowledged: QueueEntry[] = [];
+    transaction.deliveries.forEach((failure, { entry }) => {
+      if (entry && !failure) acknowledged.push(entry);
     });
     core.destinations.router.commit(transaction.drafts, acknowledged, keys);
-    transaction.deliveries.forEach((setback, delivery) => {
-      if (setback) deliveries.fail(delivery, setback);
+    transaction.deliveries.forEach((failure, delivery) => {
+      if (failure) deliveries.fail(delivery, failure);
       else deliveries.release(delivery);
     });
     this.close(transaction);
   }
 
-  abort(transaction: Transaction, setback = ABORTED): void {
-    const inCompany = transaction.deliveries.size > 1;
-    this.drop(transaction, (nack) => ({ ...setback, cause: nack?.cause ?? setback.cause, inCompany }));
+  abort(transaction: Transaction, failure = ABORTED): void {
+    const failedInBatch = transaction.deliveries.size > 1;
+    this.drop(transaction, (nack) => ({ ...failure, cause: nack?.cause ?? failure.cause, failedInBatch }));
   }
 
   /** It stays open until its COMMIT, which is told why. Its sends are let go at once. */
@@ -145,12 +145,12 @@ export class Transactions {
 
   /** Ends a transaction that the broker would not commit. */
   refuse(transaction: Transaction, { code, message }: StompError): void {
-    const setback: Setback = {
+    const failure: Failure = {
       kind: MAY_PASS.has(code) ? 'refused' : 'failed',
       cause: `The transaction was refused as ${code}: ${message}`,
-      inCompany: transaction.deliveries.size > 1,
+      failedInBatch: transaction.deliveries.size > 1,
     };
-    this.drop(transaction, () => setback);
+    this.drop(transaction, () => failure);
   }
 
   dropAll(how: Ending): void {
@@ -160,8 +160,8 @@ export class Transactions {
     }
   }
 
-  private drop(transaction: Transaction, setbackFor: (nack: Setback | undefined) => Setback): void {
-    for (const [delivery, nack] of transaction.deliveries) this.session.deliveries.fail(delivery, setbackFor(nack));
+  private drop(transaction: Transaction, failureFor: (nack: Failure | undefined) => Failure): void {
+    for (const [delivery, nack] of transaction.deliveries) this.session.deliveries.fail(delivery, failureFor(nack));
     this.close(transaction);
   }
 

@@ -12,7 +12,8 @@ test('a store that this version leaves in a crash opens whole', async () => {
   const writer = await stocked();
   const { KEEP_STORE } = process.env;
   await writer.kill();
-  if (KEEP_STORE) cpSync(writer.dir, KEEP_STORE, { recursive: true, filter: (path) => !/LOG|LOCK|RESERVE|yaml/.test(path) });
+  if (KEEP_STORE)
+    cpSync(writer.dir, KEEP_STORE, { recursive: true, filter: (path) => !/LOG|LOCK|RESERVE|yaml/.test(path) });
   const broker = await prepared({ flags: ['--data', writer.dataDir] });
   await broker.start();
   if (KEEP_STORE) await hoofbeat('backup', join(process.cwd(), KEEP_STORE, 'backup'), '--url', broker.httpUrl);

@@ -3,7 +3,7 @@ import { appendFileSync, readdirSync, readFileSync, rmSync, statSync, writeFileS
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { sealed } from '../../src/journal/checksum.ts';
-import { numberSlot, Shelf } from '../../src/journal/keys.ts';
+import { encodeNumber, KeyPrefix } from '../../src/journal/keys.ts';
 import { JournalFiles, readJournalFiles } from '../../src/journal/level/journal-files.ts';
 import { Reserve } from '../../src/journal/level/reserve.ts';
 import { SIZES } from '../../src/journal/level/sizes.ts';
@@ -13,7 +13,7 @@ import { TestClock } from '../support/clock.ts';
 import { cut, fileOf, flip, JOURNAL } from './files.ts';
 
 function record(number: number, body: string | Buffer = `record ${number};`.padEnd(300)): [number, Buffer[]] {
-  return [number, [sealed(Shelf.log + numberSlot(number), Buffer.from(body))]];
+  return [number, [sealed(KeyPrefix.log + encodeNumber(number), Buffer.from(body))]];
 }
 
 async function started(folder = scratchFolder(), after = 0) {

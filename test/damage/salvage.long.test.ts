@@ -2,10 +2,10 @@ import { rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Audit } from '../../src/destinations/audit.ts';
 import { StoppedFolder } from '../../src/journal/level/stopped-folder.ts';
 import { StoppedJournal } from '../../src/journal/stopped-journal.ts';
 import type { Entry, Write } from '../../src/journal/store.ts';
+import { Audit } from '../../src/offline/audit.ts';
 import { copyOf, cut, fileOf, flip, JOURNAL, LOG, TABLE, VALUES } from './files.ts';
 
 const STORE = join(import.meta.dirname, '../fixtures/store-v2/data');

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { type PackedQueue, PackedQueues } from '../../src/destinations/queue/packed-queues.ts';
+import { type PackedQueue, PackedQueues } from '../../src/core/queues/packed-queues.ts';
 import { Pool } from '../../src/runtime/memory.ts';
 import { operate, pick } from '../admin/support.ts';
 import { checkStoreIsWhole } from '../simulation/checks/leftovers.ts';
@@ -80,7 +80,7 @@ test('what is not persistent ends with a restart, though its queue is packed', a
   await pack(world);
   await world.restart();
   await world.advance(1000);
-  expect(world.core.destinations.queues.find(JOBS).tally.messages).toBe(1);
+  expect(world.core.destinations.queues.find(JOBS).counts.messages).toBe(1);
   expect(bodies(await world.drain(JOBS))).toEqual(['kept']);
 });
 

@@ -56,7 +56,7 @@ describe('a queue', () => {
       await world.send(JOBS, numbered(4), PASSING);
       expect(workers.map((worker) => taken(worker).join()).sort()).toEqual(['0,2', '1,3']);
       expect(add).not.toHaveBeenCalled();
-      const { queues, services } = world.core.destinations;
+      const { queues, context: services } = world.core.destinations;
       expect(queues.byName.get(JOBS)).toMatchObject({ enqueued: 4, dequeued: 4, ready: 0 });
       expect(services.counters).toMatchObject({ published: 4, delivered: 4, acknowledged: 4 });
     });

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { crc32 } from 'node:zlib';
-import { Message } from '../../src/destinations/message.ts';
+import { Message } from '../../src/core/messages/message.ts';
 import { backupBytes, backupPages } from '../../src/journal/backup/format.ts';
-import { numberSlot, Shelf } from '../../src/journal/keys.ts';
+import { encodeNumber, KeyPrefix } from '../../src/journal/keys.ts';
 import { type LoggedChange, LogRecord, Operation, piecesOf, recordInMemory } from '../../src/journal/log-record.ts';
 import type { Entry } from '../../src/journal/store.ts';
 import { OperatorError, StompError } from '../../src/runtime/errors.ts';
@@ -28,8 +28,8 @@ function packed(lastId: number, changes: Omit<LoggedChange, 'valueAt'>[]) {
 
 const CHANGES = Object.values(Operation).map((operation) => ({
   operation,
-  shelf: Shelf.messagesOf(operation),
-  slot: numberSlot(7),
+  shelf: KeyPrefix.messagesOf(operation),
+  slot: encodeNumber(7),
   value: Buffer.from('value'.repeat(3 - operation)),
 }));
 

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { sealed, unsealed } from '../../src/journal/checksum.ts';
 import { damagedStore } from '../../src/journal/damage.ts';
-import { numberSlot, Shelf } from '../../src/journal/keys.ts';
+import { encodeNumber, KeyPrefix } from '../../src/journal/keys.ts';
 import { JournalFile, recordsIn } from '../../src/journal/level/journal-file.ts';
 import { Marks, MarksFile, readMarks } from '../../src/journal/level/marks.ts';
 import { readPointer, writePointer } from '../../src/journal/level/pointer.ts';
@@ -14,7 +14,7 @@ import type { Target } from './fuzz.ts';
 
 const TEXTS = ['apple', 'an apricot '.repeat(9), '', 'banana'];
 const TAG = 'the tag!';
-const keyOf = (number: number) => Shelf.log + numberSlot(number);
+const keyOf = (number: number) => KeyPrefix.log + encodeNumber(number);
 const ENTRIES = TEXTS.map((text, at): Entry => [keyOf(at + 1), sealed(keyOf(at + 1), Buffer.from(text))]);
 
 const written = new FakeFolder();
@@ -40,7 +40,7 @@ function refuseIfFewer(found: number): void {
 /** Exactly the records that are still whole are found, wherever the reads of the file happen to end. */
 export const journalFiles: Target = {
   samples: [written.contentOf(journal.name)],
-  words: [TAG, `${TAG}${numberSlot(2)}\xff\xff\xff\xff`, `${TAG}${numberSlot(9)}\0\0\0\0`, '\0\0\0\0'],
+  words: [TAG, `${TAG}${encodeNumber(2)}\xff\xff\xff\xff`, `${TAG}${encodeNumber(9)}\0\0\0\0`, '\0\0\0\0'],
   refusals: [OperatorError],
   async read(input, random) {
     const readBytes = input.length > 1000 ? 4096 : random.pick([7, 50, 4096]);
@@ -50,7 +50,7 @@ export const journalFiles: Target = {
       found.add(record.number);
     }
     for (const [at, [, record]] of ENTRIES.entries()) {
-      const head = Buffer.from(`${TAG}${numberSlot(at + 1)}\0\0\0${String.fromCharCode(record.length)}`, 'latin1');
+      const head = Buffer.from(`${TAG}${encodeNumber(at + 1)}\0\0\0${String.fromCharCode(record.length)}`, 'latin1');
       assert.equal(found.has(at + 1), input.includes(Buffer.concat([head, record])));
     }
     refuseIfFewer(found.size);

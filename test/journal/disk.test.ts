@@ -3,13 +3,13 @@ import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { Disk } from '../../src/journal/disk.ts';
 import { Journal } from '../../src/journal/journal.ts';
-import { END, numberSlot, Shelf } from '../../src/journal/keys.ts';
+import { END, encodeNumber, KeyPrefix } from '../../src/journal/keys.ts';
 import { TestClock } from '../support/clock.ts';
 import { MemoryDisk } from '../support/memory-store.ts';
 import { Bench, openLevel, recordingLog, SHELF, scratchFolder } from './support.ts';
 
 const MIB = 1 << 20;
-const keyOf = (queue: number, slot: number) => Shelf.messagesOf(queue) + numberSlot(slot);
+const keyOf = (queue: number, suffix: number) => KeyPrefix.messagesOf(queue) + encodeNumber(suffix);
 
 async function watched() {
   const clock = new TestClock();
@@ -34,11 +34,11 @@ test.each(['log', 'memory'] as const)(
     const bench = await Bench.open();
     const takenMib = () => Math.round((bench.disk.freeBytes - bench.journal.disk.freeBytes) / MIB);
     const copies = keep === 'log' ? 2 : 1;
-    bench.journal.add(SHELF, numberSlot(1), Buffer.alloc(3 * MIB), keep);
+    bench.journal.add(SHELF, encodeNumber(1), Buffer.alloc(3 * MIB), keep);
     expect(takenMib()).toBe(3 * copies);
     await bench.flush();
     expect(takenMib()).toBe(3 * copies);
-    bench.journal.add(SHELF, numberSlot(2), Buffer.alloc(6 * MIB), keep);
+    bench.journal.add(SHELF, encodeNumber(2), Buffer.alloc(6 * MIB), keep);
     await bench.flush();
     expect([bench.keysOn(SHELF).length, takenMib()]).toEqual([2, 9 * copies]);
   },
@@ -65,7 +65,7 @@ test('when space is short a move waits for what it freed, and receipts and purge
 
 test('the range of what was deleted is reclaimed, once', async () => {
   const { clock, disk, reclaim } = await watched();
-  for (const slot of [5, 3, 9]) disk.replaced(keyOf(1, slot), 4 * MIB);
+  for (const suffix of [5, 3, 9]) disk.replaced(keyOf(1, suffix), 4 * MIB);
   await clock.advance(60_000);
   expect(reclaim.mock.calls).toMatchObject([
     [{ from: keyOf(1, 3), to: `${keyOf(1, 9)}\0` }, expect.any(Number), false],
@@ -125,13 +125,13 @@ test('a drained backlog gives its disk back on LevelDB', async () => {
   };
   const journal = await ticking(Journal.open(await openLevel(folder), clock, recordingLog()));
   const value = Buffer.alloc(64 << 10, 1);
-  for (let slot = 0; slot < 1000; slot++) {
-    journal.add(SHELF, numberSlot(slot), value, 'log');
-    if (slot % 50 === 49) await ticking(journal.flushed());
+  for (let suffix = 0; suffix < 1000; suffix++) {
+    journal.add(SHELF, encodeNumber(suffix), value, 'log');
+    if (suffix % 50 === 49) await ticking(journal.flushed());
   }
   expect(usedBytes()).toBeGreaterThan(60 * MIB);
 
-  for (let slot = 0; slot < 1000; slot++) journal.delete(SHELF, numberSlot(slot), value.length);
+  for (let suffix = 0; suffix < 1000; suffix++) journal.delete(SHELF, encodeNumber(suffix), value.length);
   await vi.waitUntil(() => clock.advance(500).then(() => usedBytes() < 10 * MIB), { timeout: 30_000, interval: 10 });
   await ticking(journal.close());
 });

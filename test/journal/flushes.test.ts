@@ -34,7 +34,7 @@ async function watched() {
 }
 
 const writes = (count: number, bytes: number) =>
-  Array.from({ length: count }, (_, n): Write => [`a shelf${n}`, Buffer.alloc(bytes)]);
+  Array.from({ length: count }, (_, n): Write => [`a prefix${n}`, Buffer.alloc(bytes)]);
 
 test.each([1, 1000])('a write of %i keys is flushed by LevelDB, and then the folder is', async (count) => {
   const { store, events } = await watched();

@@ -1,5 +1,5 @@
 import { describe, expect, test, vi } from 'vitest';
-import { numberSlot, Shelf } from '../../src/journal/keys.ts';
+import { encodeNumber, KeyPrefix } from '../../src/journal/keys.ts';
 import { Bench, PLENTY, SHELF } from './support.ts';
 
 const MIB = 1 << 20;
@@ -9,8 +9,8 @@ describe('group commit', () => {
     const bench = await Bench.open();
     const before = bench.disk.writes.count;
     const confirmed = vi.fn();
-    for (let slot = 0; slot < 100; slot++) {
-      bench.add(slot, 'a');
+    for (let suffix = 0; suffix < 100; suffix++) {
+      bench.add(suffix, 'a');
       bench.journal.afterFlush(confirmed);
     }
     await bench.clock.settle();
@@ -23,8 +23,8 @@ describe('group commit', () => {
     const before = bench.disk.writes.count;
     const confirmed = vi.fn();
     bench.disk.writes.hold();
-    for (let slot = 0; slot < 5; slot++) {
-      bench.add(slot, 'a');
+    for (let suffix = 0; suffix < 5; suffix++) {
+      bench.add(suffix, 'a');
       bench.journal.afterFlush(confirmed);
       await bench.clock.advance(20);
     }
@@ -70,7 +70,7 @@ describe('group commit', () => {
     bench.disk.writes.hold();
     bench.add(0, 'in flight');
     await bench.clock.advance(5);
-    for (let slot = 1; slot <= 5; slot++) bench.add(slot, 'x'.repeat(MIB));
+    for (let suffix = 1; suffix <= 5; suffix++) bench.add(suffix, 'x'.repeat(MIB));
     expect(bench.journal.load).toBeGreaterThan(1);
     const resumed = vi.fn(() => bench.journal.load > 1);
     bench.journal.whenRoom(resumed);
@@ -87,7 +87,7 @@ describe('the order of tasks', () => {
     const { journal } = await Bench.open();
     const ran: string[] = [];
     journal.afterFlush(() => ran.push('flush'));
-    journal.inTurn(() => ran.push('turn'));
+    journal.inOrder(() => ran.push('turn'));
     expect(ran).toEqual(['flush', 'turn']);
   });
 
@@ -98,11 +98,11 @@ describe('the order of tasks', () => {
     bench.add(1, 'a');
     bench.journal.afterFlush(() => ran.push(1));
     await bench.clock.settle();
-    bench.journal.inTurn(() => ran.push(2));
+    bench.journal.inOrder(() => ran.push(2));
     bench.journal.afterFlush(() => ran.push(3));
     bench.add(2, 'b');
     bench.journal.afterFlush(() => ran.push(4));
-    bench.journal.inTurn(() => ran.push(5));
+    bench.journal.inOrder(() => ran.push(5));
     expect(ran).toEqual([]);
     bench.disk.writes.release();
     await bench.clock.settle();
@@ -125,9 +125,9 @@ describe('checkpoints', () => {
     const bench = await Bench.open({ hasLog });
     bench.add(1, 'a');
     await bench.flush();
-    expect([bench.keysOn(SHELF).length, bench.keysOn(Shelf.log).length]).toEqual([0, 1]);
+    expect([bench.keysOn(SHELF).length, bench.keysOn(KeyPrefix.log).length]).toEqual([0, 1]);
     await bench.checkpoint();
-    expect([bench.keysOn(SHELF).length, bench.keysOn(Shelf.log).length]).toEqual([1, 0]);
+    expect([bench.keysOn(SHELF).length, bench.keysOn(KeyPrefix.log).length]).toEqual([1, 0]);
   });
 
   test('what is added and deleted between two never gets a key, or a tombstone', async () => {
@@ -156,8 +156,8 @@ describe('checkpoints', () => {
   test('that fall behind make senders wait', async () => {
     const bench = await Bench.open();
     bench.disk.checkpoints.hold();
-    for (let slot = 0; slot < 50; slot++) {
-      bench.add(slot, 'x'.repeat(MIB));
+    for (let suffix = 0; suffix < 50; suffix++) {
+      bench.add(suffix, 'x'.repeat(MIB));
       await bench.flush();
     }
     const resumed = vi.fn();
@@ -188,24 +188,24 @@ describe('checkpoints', () => {
     bench.add(1, 'a');
     await bench.flush();
     const { value: page } = await bench.done(bench.journal.snapshot()[Symbol.asyncIterator]().next());
-    expect(page.map(([key]: string[]) => key)).toContain(SHELF + numberSlot(1));
+    expect(page.map(([key]: string[]) => key)).toContain(SHELF + encodeNumber(1));
   });
 
   test('come early after many changes', async () => {
     const bench = await Bench.open();
-    for (let slot = 0; slot < 20_000; slot++) bench.add(slot, 'a');
+    for (let suffix = 0; suffix < 20_000; suffix++) bench.add(suffix, 'a');
     await bench.clock.settle();
     expect(bench.keysOn(SHELF)).toHaveLength(20_000);
   });
 
   test('keep the log short under writes that cancel out', async () => {
     const bench = await Bench.open();
-    for (let slot = 0; slot < 80; slot++) {
-      bench.add(slot, 'x'.repeat(MIB));
-      bench.delete(slot);
+    for (let suffix = 0; suffix < 80; suffix++) {
+      bench.add(suffix, 'x'.repeat(MIB));
+      bench.delete(suffix);
       await bench.flush();
     }
-    expect(bench.keysOn(Shelf.log).length).toBeLessThan(20);
+    expect(bench.keysOn(KeyPrefix.log).length).toBeLessThan(20);
   });
 
   test('a value kept in memory is written by a checkpoint, or once it is made durable', async () => {
@@ -214,7 +214,7 @@ describe('checkpoints', () => {
     await bench.checkpoint();
     bench.add(2, 'forgotten', 'memory');
     bench.add(3, 'promoted', 'memory');
-    bench.journal.makeDurable(SHELF, numberSlot(3));
+    bench.journal.makeDurable(SHELF, encodeNumber(3));
     await bench.flush();
     await bench.crash();
     expect(await bench.texts()).toEqual(['spilled', 'promoted']);
@@ -225,7 +225,7 @@ describe('checkpoints', () => {
     bench.add(1, 'promoted', 'memory');
     bench.disk.checkpoints.hold();
     await bench.checkpoint();
-    bench.journal.makeDurable(SHELF, numberSlot(1));
+    bench.journal.makeDurable(SHELF, encodeNumber(1));
     await bench.flush();
     await bench.crash();
     expect(await bench.texts()).toEqual(['promoted']);
@@ -267,12 +267,12 @@ describe('a store that fails', () => {
 
 test('a damaged value is reported, and never read', async () => {
   const bench = await Bench.open();
-  for (const slot of [1, 2, 3]) bench.add(slot, `text ${slot}`);
+  for (const suffix of [1, 2, 3]) bench.add(suffix, `text ${suffix}`);
   await bench.checkpoint();
-  bench.disk.entries.get(SHELF + numberSlot(2))?.write('T');
+  bench.disk.entries.get(SHELF + encodeNumber(2))?.write('T');
   expect(await bench.texts()).toEqual(['text 1', 'text 3']);
-  const lookUp = await bench.journal.reader.lookUp([[SHELF, numberSlot(2)]]);
-  expect(lookUp(SHELF, numberSlot(2))).toBeUndefined();
+  const lookUp = await bench.journal.reader.lookUp([[SHELF, encodeNumber(2)]]);
+  expect(lookUp(SHELF, encodeNumber(2))).toBeUndefined();
   expect(bench.journal.damagedRecords).toBeGreaterThan(0);
   expect(bench.log.errors[0]).toMatchObject({ key: 'M:000000000001000000000002' });
 });

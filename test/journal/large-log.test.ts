@@ -1,7 +1,7 @@
 import { expect, test, vi } from 'vitest';
 import { unsealed } from '../../src/journal/checksum.ts';
 import { Journal } from '../../src/journal/journal.ts';
-import { numberAt, numberSlot, SHELF_BYTES } from '../../src/journal/keys.ts';
+import { decodeNumber, encodeNumber, PREFIX_BYTES } from '../../src/journal/keys.ts';
 import { SIZES } from '../../src/journal/level/sizes.ts';
 import { LogRecord, Operation, piecesOf, recordInMemory } from '../../src/journal/log-record.ts';
 import { StoppedJournal } from '../../src/journal/stopped-journal.ts';
@@ -13,9 +13,9 @@ import { PLENTY, recordingLog, SHELF } from './support.ts';
 const MIB = 1 << 20;
 const SMALL_STEPS = { ...SIZES, readBytes: MIB / 4, recoveryStepBytes: MIB };
 const COUNT = 1500;
-const textOf = (slot: number) => `value ${slot};`.padEnd(4000);
+const textOf = (suffix: number) => `value ${suffix};`.padEnd(4000);
 /** Every tenth is deleted at the end of the record that adds it. */
-const LIVE = Array.from({ length: COUNT }, (_, slot) => slot).filter((slot) => slot % 10 > 0);
+const LIVE = Array.from({ length: COUNT }, (_, suffix) => suffix).filter((suffix) => suffix % 10 > 0);
 
 /** Has lost power with one record of 6 MB in its log, which is many steps and reads. */
 async function crashed() {
@@ -24,8 +24,9 @@ async function crashed() {
   Object.assign(disk, { killShare: 0, sweepShare: 0 });
   const done = async <Result>(work: Promise<Result>) => (await Promise.all([work, clock.settle()]))[0];
   const journal = await done(Journal.open(await disk.openStore(clock, SIZES), clock, recordingLog()));
-  for (let slot = 0; slot < COUNT; slot++) journal.add(SHELF, numberSlot(slot), Buffer.from(textOf(slot)), 'log');
-  for (let slot = 0; slot < COUNT; slot += 10) journal.delete(SHELF, numberSlot(slot));
+  for (let suffix = 0; suffix < COUNT; suffix++)
+    journal.add(SHELF, encodeNumber(suffix), Buffer.from(textOf(suffix)), 'log');
+  for (let suffix = 0; suffix < COUNT; suffix += 10) journal.delete(SHELF, encodeNumber(suffix));
   await done(journal.flushed());
   disk.crash();
   clock.clear();
@@ -33,7 +34,7 @@ async function crashed() {
 }
 
 const liveIn = (entries: [string, Buffer | undefined][], at: number) =>
-  entries.map(([key, value]) => (String(value) === textOf(numberAt(key, at)) ? numberAt(key, at) : 'wrong'));
+  entries.map(([key, value]) => (String(value) === textOf(decodeNumber(key, at)) ? decodeNumber(key, at) : 'wrong'));
 
 async function verified(disk: FolderDisk) {
   const stopped = await StoppedJournal.open({
@@ -44,7 +45,7 @@ async function verified(disk: FolderDisk) {
   });
   const records = [];
   for await (const page of stopped.records()) records.push(...page);
-  return { damage: stopped.damage, live: liveIn(records, SHELF_BYTES) };
+  return { damage: stopped.damage, live: liveIn(records, PREFIX_BYTES) };
 }
 
 test('a start saves a record that is too large for memory in steps', async () => {
@@ -78,7 +79,7 @@ test('a large record copies only its first megabyte and its small values, and re
   const random = new Random(5);
   const values = Array.from({ length: 12_000 }, (_, n) => Buffer.alloc(random.pick([0, 400, 512, 513, 4000]), n));
   const record = new LogRecord();
-  for (const [slot, value] of values.entries()) record.append(Operation.add, SHELF, numberSlot(slot), value);
+  for (const [suffix, value] of values.entries()) record.append(Operation.add, SHELF, encodeNumber(suffix), value);
   const parts = record.seal('key', 7);
   const referred = new Set(parts);
   expect(values.slice(2000).filter((value) => value.length > 512 && !referred.has(value))).toEqual([]);

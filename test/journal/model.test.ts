@@ -1,14 +1,14 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { END, numberAt, numberSlot } from '../../src/journal/keys.ts';
+import { decodeNumber, END, encodeNumber } from '../../src/journal/keys.ts';
 import { Bench, SHELF } from './support.ts';
 
-const slot = fc.nat(11);
+const suffix = fc.nat(11);
 const step = fc.oneof(
-  { weight: 6, arbitrary: fc.record({ kind: fc.constant('set'), slot }) },
-  { weight: 4, arbitrary: fc.record({ kind: fc.constant('delete'), slot }) },
-  { weight: 2, arbitrary: fc.record({ kind: fc.constant('page'), slot, count: fc.integer({ min: 1, max: 5 }) }) },
-  { weight: 2, arbitrary: fc.record({ kind: fc.constant('lookUp'), slot }) },
+  { weight: 6, arbitrary: fc.record({ kind: fc.constant('set'), suffix }) },
+  { weight: 4, arbitrary: fc.record({ kind: fc.constant('delete'), suffix }) },
+  { weight: 2, arbitrary: fc.record({ kind: fc.constant('page'), suffix, count: fc.integer({ min: 1, max: 5 }) }) },
+  { weight: 2, arbitrary: fc.record({ kind: fc.constant('lookUp'), suffix }) },
   { weight: 3, arbitrary: fc.record({ kind: fc.constant('flush') }) },
   { weight: 5, arbitrary: fc.record({ kind: fc.constant('wait'), ms: fc.constantFrom(0, 1, 5, 40, 3000) }) },
   { weight: 1, arbitrary: fc.record({ kind: fc.constant('crash'), unflushed: fc.constantFrom('forget', 'keep') }) },
@@ -36,28 +36,28 @@ test('reads agree with a map however slow the disk, and a crash leaves a moment 
     for (const [index, next] of script.entries()) {
       const { journal } = bench;
       if (next.kind === 'set') {
-        if (model.has(next.slot) || index % 3 === 0) bench.put(next.slot, `text ${index}`);
-        else bench.add(next.slot, `text ${index}`);
-        moments.push(inOrder(model.set(next.slot, `text ${index}`)));
+        if (model.has(next.suffix) || index % 3 === 0) bench.put(next.suffix, `text ${index}`);
+        else bench.add(next.suffix, `text ${index}`);
+        moments.push(inOrder(model.set(next.suffix, `text ${index}`)));
       } else if (next.kind === 'delete') {
-        bench.delete(next.slot);
-        model.delete(next.slot);
+        bench.delete(next.suffix);
+        model.delete(next.suffix);
         moments.push(inOrder(model));
       } else if (next.kind === 'page') {
-        const from = numberSlot(next.slot);
+        const from = encodeNumber(next.suffix);
         void journal.reader.page(SHELF, from, END, { count: next.count, bytes: 1000 }).then((take) =>
           answers.push(() => {
             const { entries, next: to = END } = take();
-            const expected = inOrder(model).filter(([at]) => numberSlot(at) >= from && numberSlot(at) < to);
-            expect(entries.map(([at, value]) => [numberAt(at), String(value)])).toEqual(expected);
+            const expected = inOrder(model).filter(([at]) => encodeNumber(at) >= from && encodeNumber(at) < to);
+            expect(entries.map(([at, value]) => [decodeNumber(at), String(value)])).toEqual(expected);
             expect(entries.length).toBeLessThanOrEqual(next.count);
             expect(to > from).toBe(true);
           }),
         );
       } else if (next.kind === 'lookUp') {
-        const key = [SHELF, numberSlot(next.slot)] as const;
+        const key = [SHELF, encodeNumber(next.suffix)] as const;
         void journal.reader.lookUp([key]).then((lookUp) => {
-          answers.push(() => expect(lookUp(...key)?.toString()).toBe(model.get(next.slot)));
+          answers.push(() => expect(lookUp(...key)?.toString()).toBe(model.get(next.suffix)));
         });
       } else if (next.kind === 'flush') {
         const moment = moments.length - 1;

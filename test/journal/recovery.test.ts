@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { FORMAT_KEY, Shelf, STATE_KEY } from '../../src/journal/keys.ts';
+import { FORMAT_KEY, KeyPrefix, STATE_KEY } from '../../src/journal/keys.ts';
 import { RESTORING_KEY } from '../../src/journal/recovery.ts';
 import { OperatorError } from '../../src/runtime/errors.ts';
 import { Bench } from './support.ts';
@@ -9,8 +9,8 @@ async function crashed(hasLog: boolean) {
   const bench = await Bench.open({ hasLog });
   bench.add(0, 'checkpointed');
   await bench.checkpoint();
-  for (const slot of [1, 2, 3]) {
-    bench.add(slot, `logged ${slot}`);
+  for (const suffix of [1, 2, 3]) {
+    bench.add(suffix, `logged ${suffix}`);
     await bench.flush();
   }
   bench.cutPower();
@@ -26,7 +26,7 @@ test.each([true, false])('a start plays the log over the last checkpoint (own lo
   await bench.flush();
   await bench.crash();
   expect(await bench.texts()).toEqual(['logged 1', 'changed', 'logged 3', 'added']);
-  expect(bench.keysOn(Shelf.log)).toEqual([]);
+  expect(bench.keysOn(KeyPrefix.log)).toEqual([]);
 });
 
 test.each([
@@ -50,12 +50,12 @@ test('a log kept as keys is played and deleted by a store that has one of its ow
   bench.disk.hasLog = true;
   await bench.start();
   expect(await bench.texts()).toEqual(['checkpointed', 'logged 1', 'logged 2', 'logged 3']);
-  expect(bench.keysOn(Shelf.log)).toEqual([]);
+  expect(bench.keysOn(KeyPrefix.log)).toEqual([]);
 });
 
 test('a start reads none of the backlog', async () => {
   const bench = await Bench.open();
-  for (let slot = 0; slot < 20_000; slot++) bench.add(slot, 'a');
+  for (let suffix = 0; suffix < 20_000; suffix++) bench.add(suffix, 'a');
   await bench.flush();
   const before = bench.disk.reads.count;
   await bench.crash();
@@ -92,7 +92,7 @@ describe('a start refuses, and changes nothing in,', () => {
     ['a damaged log record', (entries, log) => entries.get(log[2])?.write('!', 20), /write 4 fails its checksum/],
   ])('%s', async (_, spoil, message) => {
     const bench = await crashed(false);
-    spoil(bench.disk.entries, bench.keysOn(Shelf.log));
+    spoil(bench.disk.entries, bench.keysOn(KeyPrefix.log));
     const before = bench.disk.writes.count;
     const refusal = await bench.start().catch((error) => error);
     expect(refusal).toBeInstanceOf(OperatorError);

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { Journal } from '../../src/journal/journal.ts';
-import { numberSlot } from '../../src/journal/keys.ts';
+import { encodeNumber } from '../../src/journal/keys.ts';
 import { RESERVE_FILE, Reserve } from '../../src/journal/level/reserve.ts';
 import { SIZES } from '../../src/journal/level/sizes.ts';
 import { Random } from '../simulation/random.ts';
@@ -53,9 +53,9 @@ async function onFakeDisk(freeBytes: number) {
       bench.journal = await open();
     },
     async add(from: number, to: number) {
-      for (let slot = from; slot < to; slot++) {
-        bench.journal.add(SHELF, numberSlot(slot), VALUE, 'log');
-        if (slot % 50 === 49) await done(bench.journal.room());
+      for (let suffix = from; suffix < to; suffix++) {
+        bench.journal.add(SHELF, encodeNumber(suffix), VALUE, 'log');
+        if (suffix % 50 === 49) await done(bench.journal.room());
       }
     },
     async count() {
@@ -79,7 +79,7 @@ test.each([50, 450, 1000])('a store of %i values opens on a disk with nothing fr
   bench.disk.freeBytes = 0;
   await bench.restart();
   expect(await bench.count()).toBe(count);
-  for (let slot = 0; slot < count; slot++) bench.journal.delete(SHELF, numberSlot(slot), VALUE.length);
+  for (let suffix = 0; suffix < count; suffix++) bench.journal.delete(SHELF, encodeNumber(suffix), VALUE.length);
   await bench.clock.advance(10_000);
   await bench.restart();
   expect(await bench.count()).toBe(0);
@@ -88,7 +88,7 @@ test.each([50, 450, 1000])('a store of %i values opens on a disk with nothing fr
 
 test('a receipt waits until the reserve covers its record', async () => {
   const { disk, journal, done } = await onFakeDisk(200 * MIB);
-  journal.add(SHELF, numberSlot(0), Buffer.alloc(3 * MIB), 'log');
+  journal.add(SHELF, encodeNumber(0), Buffer.alloc(3 * MIB), 'log');
   const reserved = await done(journal.flushed().then(() => disk.folder.contentOf(RESERVE_FILE).length));
   expect(reserved).toBeGreaterThan(3 * MIB);
 });
@@ -98,7 +98,7 @@ test('a disk that fills under a running store still takes deletions', async () =
   await bench.add(0, 100);
   await bench.clock.advance(10_000);
   bench.disk.freeBytes = 0;
-  bench.journal.delete(SHELF, numberSlot(0), VALUE.length);
+  bench.journal.delete(SHELF, encodeNumber(0), VALUE.length);
   await bench.done(bench.journal.flushed());
   await bench.restart();
   expect(await bench.count()).toBe(99);
@@ -114,10 +114,10 @@ test.each([
   bench.disk.freeBytes = 16 * MIB;
   await bench.clock.advance(500);
   const { journal } = bench;
-  for (let slot = 0; slot < 1500; slot += stride) {
-    journal.delete(SHELF, numberSlot(slot), VALUE.length);
-    journal.add(SHELF, numberSlot(10_000 + slot), VALUE, 'log');
-    if (slot % 50 > 0) continue;
+  for (let suffix = 0; suffix < 1500; suffix += stride) {
+    journal.delete(SHELF, encodeNumber(suffix), VALUE.length);
+    journal.add(SHELF, encodeNumber(10_000 + suffix), VALUE, 'log');
+    if (suffix % 50 > 0) continue;
     await bench.done(journal.roomToMove());
     expect(journal.disk.isTooFullToMove).toBe(false);
   }

@@ -3,12 +3,12 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { Journal } from '../../src/journal/journal.ts';
-import { numberSlot, Shelf } from '../../src/journal/keys.ts';
+import { encodeNumber, KeyPrefix } from '../../src/journal/keys.ts';
 import { levelStore } from '../../src/journal/level-store.ts';
 import { TestClock } from '../support/clock.ts';
 import { MemoryDisk } from '../support/memory-store.ts';
 
-export const SHELF = Shelf.messagesOf(1);
+export const SHELF = KeyPrefix.messagesOf(1);
 export const PLENTY = { count: 100_000, bytes: 1 << 30 };
 
 /** Keeps the errors, each as its fields and its `msg`. */
@@ -31,7 +31,7 @@ export async function openLevel(folder: string, log = recordingLog()) {
   return store;
 }
 
-/** A journal on a simulated disk, with texts kept in the numbered slots of one shelf. */
+/** A journal on a simulated disk, with texts kept in the numbered suffixes of one prefix. */
 export class Bench {
   readonly clock = new TestClock();
   readonly disk = new MemoryDisk(this.clock);
@@ -68,16 +68,16 @@ export class Bench {
     await this.start();
   }
 
-  add(slot: number, text: string, keep: 'log' | 'memory' = 'log') {
-    this.journal.add(SHELF, numberSlot(slot), Buffer.from(text), keep);
+  add(suffix: number, text: string, keep: 'log' | 'memory' = 'log') {
+    this.journal.add(SHELF, encodeNumber(suffix), Buffer.from(text), keep);
   }
 
-  put(slot: number, text: string) {
-    this.journal.put(SHELF, numberSlot(slot), Buffer.from(text));
+  put(suffix: number, text: string) {
+    this.journal.put(SHELF, encodeNumber(suffix), Buffer.from(text));
   }
 
-  delete(slot: number, bytes = 0) {
-    this.journal.delete(SHELF, numberSlot(slot), bytes);
+  delete(suffix: number, bytes = 0) {
+    this.journal.delete(SHELF, encodeNumber(suffix), bytes);
   }
 
   flush() {
@@ -96,7 +96,7 @@ export class Bench {
     return texts;
   }
 
-  keysOn(shelf: string) {
-    return [...this.disk.entries.keys(), ...this.disk.logged.keys()].filter((key) => key.startsWith(shelf)).sort();
+  keysOn(prefix: string) {
+    return [...this.disk.entries.keys(), ...this.disk.logged.keys()].filter((key) => key.startsWith(prefix)).sort();
   }
 }

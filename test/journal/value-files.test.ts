@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { sealed } from '../../src/journal/checksum.ts';
 import { isSound } from '../../src/journal/damage.ts';
-import { END, numberAt, numberSlot, SHELF_BYTES, Shelf } from '../../src/journal/keys.ts';
+import { decodeNumber, END, encodeNumber, KeyPrefix, PREFIX_BYTES } from '../../src/journal/keys.ts';
 import { LevelDatabase } from '../../src/journal/level/database.ts';
 import { SIZES } from '../../src/journal/level/sizes.ts';
 import { StoppedFolder } from '../../src/journal/level/stopped-folder.ts';
@@ -21,7 +21,7 @@ const KIB = 1024;
 const EVERYTHING = { from: '\0', to: END };
 
 const numbers = (from: number, to: number) => Array.from({ length: to - from }, (_, n) => from + n);
-const keyOf = (n: number, queue = 1) => Shelf.messagesOf(queue) + numberSlot(n);
+const keyOf = (n: number, queue = 1) => KeyPrefix.messagesOf(queue) + encodeNumber(n);
 const put = (n: number, size = 16 * KIB, text = `value ${n};`, key = keyOf(n)): Entry => [
   key,
   sealed(key, Buffer.alloc(size, text)),
@@ -31,7 +31,7 @@ const filesIn = (folder: string) => readdirSync(folder).filter((name) => VALUES.
 
 /** Their numbers, if they are whole. Comparing large buffers is slow. */
 const soundIn = (entries: Entry[]) =>
-  entries.filter((entry) => isSound(...entry)).map(([key]) => numberAt(key, SHELF_BYTES));
+  entries.filter((entry) => isSound(...entry)).map(([key]) => decodeNumber(key, PREFIX_BYTES));
 
 async function all(pages: AsyncIterable<Entry[]>) {
   const entries: Entry[] = [];
@@ -200,7 +200,7 @@ test('what is written or deleted while files are being emptied stays so', async 
   }
   await reclaiming;
   const found = (await readAll(store)).map(([key, value]) => [
-    numberAt(key, SHELF_BYTES),
+    decodeNumber(key, PREFIX_BYTES),
     `${value.toString().split(';')[0]};`,
   ]);
   expect(found).toEqual([...texts].sort(([a], [b]) => a - b));

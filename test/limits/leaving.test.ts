@@ -1,6 +1,6 @@
 import Denque from 'denque';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Dispatcher } from '../../src/destinations/queue/dispatcher.ts';
+import { Dispatcher } from '../../src/core/queues/dispatcher.ts';
 import { JOBS, numbered, taken, World } from '../support/world.ts';
 
 const COUNT = 20_000;

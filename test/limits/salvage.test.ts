@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { Audit } from '../../src/destinations/audit.ts';
 import { sealed } from '../../src/journal/checksum.ts';
 import { END } from '../../src/journal/keys.ts';
 import { StoppedJournal } from '../../src/journal/stopped-journal.ts';
 import type { Entry } from '../../src/journal/store.ts';
+import { Audit } from '../../src/offline/audit.ts';
 import { DLQ, JOBS, KIB, LITTLE_MEMORY, NEWS, numbered, refused, type World } from '../support/world.ts';
 import { durable, overQuota, visit, worldWithQuota } from './support.ts';
 

@@ -4,15 +4,15 @@ import { withDefaults } from '../../src/config/defaults.ts';
 import type { DeadLetterPolicy, RedeliveryPolicy } from '../../src/config/settings.ts';
 import { parseAddress } from '../../src/names/address.ts';
 import { Policies } from '../../src/policy/policies.ts';
-import { type Case, decide, type Setback } from '../../src/policy/verdict.ts';
+import { type Case, decide, type Failure } from '../../src/policy/verdict.ts';
 
-type Given = Partial<Case> & Partial<Setback> & { from?: string; random?: number };
+type Given = Partial<Case> & Partial<Failure> & { from?: string; random?: number };
 
 /** A wait, a dead-letter queue's name, or the cause of a drop. */
 function outcome(config: Config, { from = '/queue/jobs', kind = 'failed', waitMs, random = 0.5, ...rest }: Given) {
   const given = { source: parseAddress(from), failures: 1, isPersistent: true, declared: undefined, ...rest };
   const policies = new Policies(withDefaults(config));
-  const verdict = decide(policies, { ...given, setback: { kind, cause: '', waitMs } }, () => random);
+  const verdict = decide(policies, { ...given, failure: { kind, cause: '', waitMs } }, () => random);
   if (verdict.kind === 'retry') return verdict.waitMs;
   return verdict.kind === 'drop' ? verdict.cause : verdict.to.full;
 }

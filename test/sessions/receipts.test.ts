@@ -143,7 +143,7 @@ describe('the end of a connection', () => {
 test('a light sender gets its receipts while a flood waits for a checkpoint', async () => {
   const world = await World.open();
   const [flooder, light] = [await world.connect(), await world.connect()];
-  const { counters } = world.core.destinations.services;
+  const { counters } = world.core.destinations.context;
   world.disk.checkpoints.hold();
   for (let count = 0; count < 400; count++) flooder.post('SEND', { destination: JOBS }, 'x'.repeat(100_000));
   await world.advance(1000);
@@ -157,7 +157,7 @@ test('a light sender gets its receipts while a flood waits for a checkpoint', as
 test('a sender gets its turn among those whose every message fills a write', async () => {
   const world = await World.open();
   const [flooder, light] = [await world.connect(), await world.connect()];
-  const { counters } = world.core.destinations.services;
+  const { counters } = world.core.destinations.context;
   world.disk.writes.delayMs = () => 1;
   for (const transaction of numbered(6)) {
     flooder.post('BEGIN', { transaction });

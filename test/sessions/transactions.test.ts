@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { setbackOf } from '../../src/sessions/commands/acknowledge.ts';
+import { failureOf } from '../../src/sessions/commands/acknowledge.ts';
 import { attempts, DLQ, JOBS, KIB, NEWS, numbered, type Policy, refused, taken, World } from '../support/world.ts';
 
 const RESULTS = '/queue/results';
@@ -231,6 +231,6 @@ describe('while it is open', () => {
 });
 
 test("it keeps no more of a NACK's reason than a dead letter could show", () => {
-  const { cause } = setbackOf(new Map([['reason', 'why'.repeat(20_000)]]));
+  const { cause } = failureOf(new Map([['reason', 'why'.repeat(20_000)]]));
   expect(cause).toBe(`NACK: ${'why'.repeat(20_000).slice(0, 500)}`);
 });

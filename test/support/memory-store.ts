@@ -1,5 +1,5 @@
 import { unsealed } from '../../src/journal/checksum.ts';
-import { numberAt, numberSlot, SHELF_BYTES, Shelf, STATE_KEY } from '../../src/journal/keys.ts';
+import { decodeNumber, encodeNumber, KeyPrefix, PREFIX_BYTES, STATE_KEY } from '../../src/journal/keys.ts';
 import { recordInMemory } from '../../src/journal/log-record.ts';
 import type { Entry, KeyRange, LoggedRecord, ReadLimit, Store, Write, WriteLog } from '../../src/journal/store.ts';
 import type { Clock } from '../../src/runtime/clock.ts';
@@ -89,7 +89,7 @@ export class MemoryDisk {
 
   async loggedAfter(after: number): Promise<LoggedRecord[]> {
     return [...this.logged].flatMap(([key, stored]) => {
-      const [number, record] = [numberAt(key, SHELF_BYTES), unsealed(key, stored)];
+      const [number, record] = [decodeNumber(key, PREFIX_BYTES), unsealed(key, stored)];
       return record && number > after ? [recordInMemory(number, record)] : [];
     });
   }
@@ -187,7 +187,8 @@ export class MemoryStore implements Store {
     return {
       recoveryStepBytes: disk.recoveryStepBytes,
       read: (after) => disk.loggedAfter(after),
-      append: (number, parts) => this.writeTo(disk.logged, [[Shelf.log + numberSlot(number), Buffer.concat(parts)]]),
+      append: (number, parts) =>
+        this.writeTo(disk.logged, [[KeyPrefix.log + encodeNumber(number), Buffer.concat(parts)]]),
       cut: () => {
         beforeCut = [...disk.logged.keys(), ...(this.appending ? [this.appending] : [])];
       },

@@ -1,5 +1,5 @@
-import type { Counters } from '../../destinations/counters.ts';
 import { backupBytes } from '../../journal/backup/format.ts';
+import type { Counters } from '../../runtime/counters.ts';
 import { VERSION } from '../../runtime/version.ts';
 import * as routes from '../api/broker.ts';
 import type { Desk } from '../desk.ts';
@@ -33,7 +33,7 @@ async function overviewOf({ broker: { core, state, settings, clock } }: Desk): P
     totals: core ? await totalsOf(core) : null,
     now: clock.now(),
     uptimeMs: Math.round(clock.uptime()),
-    counters: core ? countersOf(core.destinations.services.counters) : null,
+    counters: core ? countersOf(core.destinations.context.counters) : null,
     memory: {
       usedBytes: core?.memory.usedBytes ?? 0,
       limitBytes: memoryBytes,

@@ -1,8 +1,8 @@
-import type { Queue, QueuePage } from '../../destinations/queue/queue.ts';
-import type { Queued } from '../../destinations/queue/queued.ts';
+import type { Queue, QueuePage } from '../../core/queues/queue.ts';
+import type { QueueEntry } from '../../core/queues/queue-entry.ts';
 import type { Core } from '../../sessions/core.ts';
 import * as routes from '../api/messages.ts';
-import { causeOf, chooser, originOf, positionOf, STEP, slotAt } from '../choice.ts';
+import { causeOf, chooser, originOf, positionOf, STEP, suffixAt } from '../choice.ts';
 import { listed } from '../content.ts';
 import type { Desk } from '../desk.ts';
 import { queueNamed } from '../naming.ts';
@@ -15,7 +15,7 @@ export function handleBrowsing(api: Api, desk: Desk): void {
     const { core } = desk;
     const { destination, bodyBytes, after, limit, ...filter } = c.req.valid('query');
     const isChosen = chooser(core, filter);
-    const chosen: Queued[] = [];
+    const chosen: QueueEntry[] = [];
     let bytes = 0;
     const next = await readStretch(core, queueNamed(core, destination), after, (entry) => {
       const { message } = entry;
@@ -52,26 +52,26 @@ async function readStretch(
   core: Core,
   queue: Queue | undefined,
   after: string | undefined,
-  take: (entry: Queued) => boolean,
+  take: (entry: QueueEntry) => boolean,
 ): Promise<string | null> {
   const [position = ''] = after ? fromCursor(after, /^((?:[0-9a-f]{2}){7,8})$/) : [];
-  return queue ? readFrom(core, queue, slotAt(position), take).finally(queue.hold()) : null;
+  return queue ? readFrom(core, queue, suffixAt(position), take).finally(queue.hold()) : null;
 }
 
 async function readFrom(
   { clock }: Core,
   queue: Queue,
   start: string,
-  take: (entry: Queued) => boolean,
+  take: (entry: QueueEntry) => boolean,
 ): Promise<string | null> {
   const stopAt = clock.uptime() + PAGE_BUDGET.ms;
   for (let from = start; ; ) {
     const page: QueuePage = (await queue.page(from, STEP))();
     const refused = page.entries.find((entry) => !take(entry));
-    const next = refused?.slot ?? page.next;
+    const next = refused?.suffix ?? page.next;
     if (next === undefined) return null;
     // That was all that the queue holds, so it is worth one more read to say that the list ends.
-    const isLikelyLast = page.entries.length > 0 && page.entries.length === queue.tally.messages;
+    const isLikelyLast = page.entries.length > 0 && page.entries.length === queue.counts.messages;
     if (refused || (clock.uptime() > stopAt && !isLikelyLast)) return toCursor(positionOf(next));
     from = next;
   }

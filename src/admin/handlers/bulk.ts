@@ -1,4 +1,4 @@
-import type { Queued } from '../../destinations/queue/queued.ts';
+import type { QueueEntry } from '../../core/queues/queue-entry.ts';
 import { StompError } from '../../runtime/errors.ts';
 import * as routes from '../api/jobs.ts';
 import { chooser, stepsThrough } from '../choice.ts';
@@ -15,7 +15,7 @@ const REASONS = {
 };
 
 /** Deals with one waiting entry, or says why it stays. */
-type Act = (entry: Queued) => keyof typeof REASONS | undefined;
+type Act = (entry: QueueEntry) => keyof typeof REASONS | undefined;
 
 export function handleBulkActions(api: Api, desk: Desk): void {
   api.openapi(routes.replay, async (c) => {
@@ -40,8 +40,8 @@ export function handleBulkActions(api: Api, desk: Desk): void {
   });
 
   api.openapi(routes.purge, async (c) => {
-    const { setbacks } = desk.core.destinations;
-    const job = await start(desk, 'purge', c.req.valid('query'), (entry) => void setbacks.drop(entry, 'deleted'));
+    const { redelivery } = desk.core.destinations;
+    const job = await start(desk, 'purge', c.req.valid('query'), (entry) => void redelivery.drop(entry, 'deleted'));
     return c.json(job, statusOf(job));
   });
 
@@ -70,7 +70,7 @@ async function start(desk: Desk, action: routes.Job['action'], choice: routes.Ch
   const { destination, position, wait } = choice;
   const isChosen = chooser(core, choice);
   const queue = queueNamed(core, destination);
-  const total = position === undefined ? (queue?.tally.messages ?? 0) : [position].flat().length;
+  const total = position === undefined ? (queue?.counts.messages ?? 0) : [position].flat().length;
   const isMove = action !== 'purge';
   const room = (): Promise<void> => (isMove ? core.journal.roomToMove() : core.journal.room());
 
@@ -111,7 +111,7 @@ async function start(desk: Desk, action: routes.Job['action'], choice: routes.Ch
 }
 
 function skip({ skipped }: routes.Job, reason: keyof typeof REASONS): void {
-  const tally = skipped.find((one) => one.reason === reason);
-  if (tally) tally.count++;
+  const counts = skipped.find((one) => one.reason === reason);
+  if (counts) counts.count++;
   else skipped.push({ reason, message: REASONS[reason], count: 1 });
 }

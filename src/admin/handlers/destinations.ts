@@ -1,5 +1,5 @@
-import type { Durable } from '../../destinations/queue/definition.ts';
-import type { Queue } from '../../destinations/queue/queue.ts';
+import type { Durable } from '../../core/queues/definition.ts';
+import type { Queue } from '../../core/queues/queue.ts';
 import type { Core } from '../../sessions/core.ts';
 import type { Subscription } from '../../sessions/subscriptions/subscription.ts';
 import * as routes from '../api/destinations.ts';
@@ -41,7 +41,7 @@ export function handleDestinations(api: Api, desk: Desk): void {
   api.openapi(routes.getDestination, async (c) => {
     const { core, rates } = desk;
     const place = placeNamed(core, c.req.valid('query').destination);
-    const policy = core.destinations.services.policies.for(
+    const policy = core.destinations.context.policies.for(
       place.address,
     ) as unknown as routes.DestinationDetail['policy'];
     return c.json({ ...(await describe(place, core, rates)), policy, subscribers: subscribersOf(place) }, 200);

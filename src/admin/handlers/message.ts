@@ -1,4 +1,4 @@
-import type { Queued } from '../../destinations/queue/queued.ts';
+import type { QueueEntry } from '../../core/queues/queue-entry.ts';
 import { quote } from '../../runtime/errors.ts';
 import * as routes from '../api/messages.ts';
 import { stepsThrough } from '../choice.ts';
@@ -20,7 +20,7 @@ export function handleMessage(api: Api, desk: Desk): void {
   api.openapi(routes.getMessageBody, async (c) => {
     const query = c.req.valid('query');
     const [whole] = await withEntry(desk, query, ({ message }) =>
-      desk.core.destinations.services.bodies.load([message]),
+      desk.core.destinations.context.bodies.load([message]),
     );
     if (!whole) throw noSuchMessage(query);
     // With its own content-type, a body could run as a page of the console's origin.
@@ -31,7 +31,7 @@ export function handleMessage(api: Api, desk: Desk): void {
   api.openapi(routes.deleteMessage, async (c) => {
     await withEntry(desk, c.req.valid('query'), (entry) => {
       if (!entry.isWaiting) throw new HttpError('message-in-flight', IN_FLIGHT);
-      desk.core.destinations.setbacks.drop(entry, 'deleted');
+      desk.core.destinations.redelivery.drop(entry, 'deleted');
       return desk.core.journal.flushed();
     });
     return c.body(null, 204);
@@ -44,7 +44,7 @@ const IN_FLIGHT = 'A consumer holds this message. Wait for it, or pause the queu
 async function withEntry<Result>(
   desk: Desk,
   query: routes.OneMessage,
-  act: (entry: Queued) => Promise<Result>,
+  act: (entry: QueueEntry) => Promise<Result>,
 ): Promise<Result> {
   const { core } = desk;
   const queue = queueNamed(core, query.destination);

@@ -1,4 +1,4 @@
-import type { Schedule } from '../../destinations/schedules.ts';
+import type { Schedule } from '../../core/scheduling/schedules.ts';
 import { readHeaders } from '../../frames/headers.ts';
 import { parseAddress } from '../../names/address.ts';
 import { quote } from '../../runtime/errors.ts';

@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import type { Identity } from '../../access/access.ts';
-import type { Message } from '../../destinations/message.ts';
-import type { Tap } from '../../destinations/stage.ts';
+import type { Tap } from '../../core/commit/stage.ts';
+import type { Message } from '../../core/messages/message.ts';
 import { type Address, parseAddress, splitComposite } from '../../names/address.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
 import type { Core } from '../../sessions/core.ts';

@@ -1,5 +1,5 @@
 import { OperatorError } from '../../runtime/errors.ts';
-import { END, Shelf } from '../keys.ts';
+import { END, KeyPrefix } from '../keys.ts';
 import { pagesOf } from '../pages.ts';
 import { RESTORING_KEY, recover } from '../recovery.ts';
 import type { Entry, Store } from '../store.ts';
@@ -41,5 +41,5 @@ export function notEmpty(name: string): OperatorError {
 /** A store on which a broker has only been started is empty too. */
 async function isEmpty(store: Store): Promise<boolean> {
   const [first] = await store.read({ from: '', to: END }, ONE);
-  return (!first || first[0].startsWith(Shelf.state)) && (await recover(store)).recent.count === 0;
+  return (!first || first[0].startsWith(KeyPrefix.state)) && (await recover(store)).recent.count === 0;
 }

@@ -1,5 +1,5 @@
 import type { Clock } from '../../runtime/clock.ts';
-import { OneAtATime } from '../../runtime/one-at-a-time.ts';
+import { Mutex } from '../../runtime/mutex.ts';
 import type { Damage } from '../damage.ts';
 import { END } from '../keys.ts';
 import type { Entry, KeyRange, ReadLimit, Store, Write } from '../store.ts';
@@ -46,7 +46,7 @@ export class FolderStore implements Store {
   private readonly db: Database;
   private readonly reserve: Reserve;
   private readonly sweeper: Sweeper;
-  private readonly writing = new OneAtATime();
+  private readonly writing = new Mutex();
   private growingReserve: Promise<void> | undefined;
   private tableBytes = 0;
   private snapshots = 0;

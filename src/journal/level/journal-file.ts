@@ -1,5 +1,5 @@
 import { CHECKSUM_BYTES, checksumAfter, checksumOfKey, unsealed } from '../checksum.ts';
-import { NUMBER_BYTES, numberSlot, Shelf } from '../keys.ts';
+import { encodeNumber, KeyPrefix, NUMBER_BYTES } from '../keys.ts';
 import { recordInMemory } from '../log-record.ts';
 import type { LoggedRecord, Span } from '../store.ts';
 import { type File, type Folder, lengthOf, readSpans } from './files.ts';
@@ -76,7 +76,7 @@ export async function recordsIn(
       const number = piece.readUIntBE(at + TAG_BYTES, NUMBER_BYTES);
       const [from, bytes] = [at + HEAD_BYTES, piece.readUInt32BE(at + LENGTH_AT)];
       if (number <= after || bytes < CHECKSUM_BYTES || start + from + bytes > size) continue;
-      const key = Shelf.log + numberSlot(number);
+      const key = KeyPrefix.log + encodeNumber(number);
       if (from + bytes <= piece.length) {
         const record = unsealed(key, piece.subarray(from, from + bytes));
         if (record) records.push(recordInMemory(number, record));

@@ -1,10 +1,10 @@
-import { SHELF_BYTES } from '../keys.ts';
+import { PREFIX_BYTES } from '../keys.ts';
 import type { KeyRange } from '../store.ts';
 
-/** Takes in a key that sorts after all before it. There is a range for each shelf. */
+/** Takes in a key that sorts after all before it. There is a range for each prefix. */
 export function extendRanges(ranges: KeyRange[], key: string): void {
   const last = ranges.at(-1);
-  if (last && key.startsWith(last.from.slice(0, SHELF_BYTES))) last.to = `${key}\0`;
+  if (last && key.startsWith(last.from.slice(0, PREFIX_BYTES))) last.to = `${key}\0`;
   else ranges.push({ from: key, to: `${key}\0` });
 }
 

@@ -1,4 +1,4 @@
-import { OneAtATime } from '../../runtime/one-at-a-time.ts';
+import { Mutex } from '../../runtime/mutex.ts';
 import { isDiskFull } from '../damage.ts';
 import { type Folder, withFile } from './files.ts';
 
@@ -13,7 +13,7 @@ const UNITS_IN_A_WRITE = 64;
 export class Reserve {
   /** What is promised to the writes that are under way. */
   private promisedBytes = 0;
-  private readonly resizing = new OneAtATime();
+  private readonly resizing = new Mutex();
 
   private constructor(
     private readonly folder: Folder,

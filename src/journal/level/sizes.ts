@@ -2,7 +2,7 @@
 export const SIZES = {
   /** The least that is worth a pointer, a read of its own, and a value file. */
   leastValueBytes: 256,
-  leastShelfBytes: 32 << 10,
+  leastPrefixBytes: 32 << 10,
   leastValueFileBytes: 1 << 20,
   /** LevelDB copies a write three times in memory, so from this size on even short queues go to the value file. */
   largeWriteBytes: 24 << 20,

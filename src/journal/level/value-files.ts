@@ -1,4 +1,4 @@
-import { SHELF_BYTES, Shelf } from '../keys.ts';
+import { KeyPrefix, PREFIX_BYTES } from '../keys.ts';
 import { byKey, type Entry, type KeyRange, type Write } from '../store.ts';
 import type { Folder } from './files.ts';
 import { extendRanges } from './key-ranges.ts';
@@ -79,28 +79,28 @@ export class ValueFiles {
 
 /** The bulk is in key order, as it will be read. Many short queues are left to LevelDB, which sorts each together. */
 function split(writes: readonly Write[], limits: Sizes): { bulk: Entry[]; rest: Write[]; bytes: number } {
-  const shelves = new Map<string, { entries: Entry[]; bytes: number }>();
+  const prefixes = new Map<string, { entries: Entry[]; bytes: number }>();
   const rest: Write[] = [];
   let allBytes = 0;
   for (const write of writes) {
     const [key, value] = write;
     // A start reads every page of packed queues, which would take a read of a file for each.
-    if (!value || value.length < limits.leastValueBytes || key.startsWith(Shelf.packedQueues)) {
+    if (!value || value.length < limits.leastValueBytes || key.startsWith(KeyPrefix.packedQueues)) {
       rest.push(write);
       continue;
     }
-    const name = key.slice(0, SHELF_BYTES);
-    const shelf = shelves.get(name) ?? { entries: [], bytes: 0 };
-    if (shelf.entries.push(write as Entry) === 1) shelves.set(name, shelf);
-    shelf.bytes += value.length;
+    const name = key.slice(0, PREFIX_BYTES);
+    const prefix = prefixes.get(name) ?? { entries: [], bytes: 0 };
+    if (prefix.entries.push(write as Entry) === 1) prefixes.set(name, prefix);
+    prefix.bytes += value.length;
     allBytes += value.length;
   }
   const bulk: Entry[] = [];
   let bytes = 0;
-  for (const shelf of shelves.values()) {
-    const isBulk = shelf.bytes >= limits.leastShelfBytes || allBytes >= limits.largeWriteBytes;
-    for (const entry of shelf.entries) (isBulk ? bulk : rest).push(entry);
-    if (isBulk) bytes += shelf.bytes;
+  for (const prefix of prefixes.values()) {
+    const isBulk = prefix.bytes >= limits.leastPrefixBytes || allBytes >= limits.largeWriteBytes;
+    for (const entry of prefix.entries) (isBulk ? bulk : rest).push(entry);
+    if (isBulk) bytes += prefix.bytes;
   }
   return { bulk: bulk.sort(byKey), rest, bytes };
 }

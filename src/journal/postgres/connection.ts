@@ -1,5 +1,5 @@
 import type pg from 'pg';
-import { OneAtATime } from '../../runtime/one-at-a-time.ts';
+import { Mutex } from '../../runtime/mutex.ts';
 import { Session, type SessionOptions, type Statement } from './session.ts';
 
 /** Runs statements in turn, on a session that is replaced whenever it has ended. */
@@ -7,7 +7,7 @@ export class Connection {
   /** Statements that are running or waiting to. */
   load = 0;
   private session: Session | undefined;
-  private readonly turns = new OneAtATime();
+  private readonly turns = new Mutex();
   private isClosed = false;
 
   constructor(private readonly options: SessionOptions) {}

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type pg from 'pg';
 import { systemClock as clock } from '../../runtime/clock.ts';
 import type { Log } from '../../runtime/log.ts';
-import { OneAtATime } from '../../runtime/one-at-a-time.ts';
+import { Mutex } from '../../runtime/mutex.ts';
 import type { Entry, KeyRange, ReadLimit, Store, Write } from '../store.ts';
 import { byteaArray } from './bytea-array.ts';
 import { Connection } from './connection.ts';
@@ -37,7 +37,7 @@ export class LeasedStore implements Store {
   private readonly cleaner: Connection;
   private readonly readers: Connection[];
   private readonly snapshots = new Set<Session>();
-  private readonly writing = new OneAtATime();
+  private readonly writing = new Mutex();
 
   constructor(
     private readonly lease: Lease,

@@ -1,4 +1,4 @@
-import { MOST_CAUSE_BYTES } from '../../destinations/dead-letters.ts';
+import { MOST_CAUSE_BYTES } from '../../core/redelivery/dead-letters.ts';
 import {
   detachedText,
   type Frame,
@@ -7,13 +7,13 @@ import {
   numberHeader,
   requiredHeader,
 } from '../../frames/frame.ts';
-import type { Setback } from '../../policy/verdict.ts';
+import type { Failure } from '../../policy/verdict.ts';
 import type { Session } from '../session.ts';
 
 const MOST_FREE_BYTES = 8192;
 
-/** An ACK, or with a setback a NACK. */
-export function acknowledge(session: Session, frame: Frame, nack: Setback | undefined): void {
+/** An ACK, or with a failure a NACK. */
+export function acknowledge(session: Session, frame: Frame, nack: Failure | undefined): void {
   const { headers } = frame;
   const { deliveries, transactions } = session;
   const id = idIn(session, headers) ?? requiredHeader(frame, session.version === '1.2' ? 'id' : 'message-id');
@@ -24,10 +24,10 @@ export function acknowledge(session: Session, frame: Frame, nack: Setback | unde
   if (!named) return;
 
   const covered = named.subscription.unsettled.coveredBy(named);
-  const setback = nack && covered.length > 1 ? { ...nack, inCompany: true } : nack;
+  const failure = nack && covered.length > 1 ? { ...nack, failedInBatch: true } : nack;
   for (const delivery of covered) {
-    if (transaction) transactions.hold(transaction, delivery, setback);
-    else if (setback) deliveries.fail(delivery, setback);
+    if (transaction) transactions.hold(transaction, delivery, failure);
+    else if (failure) deliveries.fail(delivery, failure);
     else deliveries.acknowledge(delivery);
   }
 }
@@ -44,7 +44,7 @@ function idIn({ version }: Session, headers: Headers): string | undefined {
   return headers.get(usual) || headers.get(other) || undefined;
 }
 
-export function setbackOf(nack: Headers): Setback {
+export function failureOf(nack: Headers): Failure {
   // A transaction may keep one for each of its deliveries.
   const reason = detachedText(nack.get('reason')?.slice(0, MOST_CAUSE_BYTES) ?? '');
   const isRejected = flagHeader(nack, 'requeue') === false;

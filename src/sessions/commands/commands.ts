@@ -1,7 +1,7 @@
 import { type Frame, requiredHeader } from '../../frames/frame.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
 import type { Session } from '../session.ts';
-import { acknowledge, setbackOf } from './acknowledge.ts';
+import { acknowledge, failureOf } from './acknowledge.ts';
 import { connect } from './connect.ts';
 import { commit, send } from './send.ts';
 import { subscribe, unsubscribe } from './subscribe.ts';
@@ -31,7 +31,7 @@ export function obey(session: Session, frame: Frame): Promise<void> | undefined 
       acknowledge(session, frame, undefined);
       break;
     case 'NACK':
-      acknowledge(session, frame, setbackOf(headers));
+      acknowledge(session, frame, failureOf(headers));
       break;
     case 'BEGIN':
       transactions.begin(requiredHeader(frame, 'transaction'));

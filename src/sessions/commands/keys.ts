@@ -1,5 +1,5 @@
-import { type Draft, idempotencyKeyIn } from '../../destinations/draft.ts';
-import type { Keyed, KnownKeys } from '../../destinations/idempotency.ts';
+import type { Keyed, KnownKeys } from '../../core/commit/idempotency.ts';
+import { type Draft, idempotencyKeyIn } from '../../core/messages/draft.ts';
 import type { Frame } from '../../frames/frame.ts';
 import { StompError } from '../../runtime/errors.ts';
 import type { Login } from '../login.ts';

@@ -1,4 +1,4 @@
-import { type Draft, readDraft } from '../../destinations/draft.ts';
+import { type Draft, readDraft } from '../../core/messages/draft.ts';
 import { type Frame, requiredHeader } from '../../frames/frame.ts';
 import type { Login } from '../login.ts';
 import { checkSchedule } from '../rights.ts';
@@ -18,7 +18,7 @@ export function send(session: Session, login: Login, frame: Frame): Promise<void
   const addresses = addressing.toSend(destination, login);
   const replyTo = headers.get('reply-to');
   if (replyTo !== undefined) headers.set('reply-to', addressing.toReplyTo(replyTo));
-  const draft = readDraft(addresses, headers, body, login.sender, core.destinations.services.now);
+  const draft = readDraft(addresses, headers, body, login.sender, core.destinations.context.now);
   if (draft.timing) checkSchedule(draft, login.identity, core.access);
   const transaction = headers.get('transaction');
   if (transaction !== undefined) {

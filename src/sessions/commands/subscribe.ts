@@ -1,9 +1,9 @@
-import { durableName } from '../../destinations/queue/definition.ts';
-import type { Queue } from '../../destinations/queue/queue.ts';
-import { EVERYTHING } from '../../destinations/selection.ts';
+import { durableName } from '../../core/queues/definition.ts';
+import type { Queue } from '../../core/queues/queue.ts';
 import { type Frame, requiredHeader } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
 import { virtualTopicOf } from '../../names/address.ts';
+import { EVERYTHING } from '../../selectors/selection.ts';
 import type { Login } from '../login.ts';
 import type { Session } from '../session.ts';
 import { browse } from '../subscriptions/browse.ts';
@@ -43,7 +43,7 @@ export function subscribe(session: Session, login: Login, frame: Frame): void {
     const subscription = subscriptions.add(id, addresses, { ...terms, selection: EVERYTHING });
     const { sources } = subscription;
     subscriptions.attach(subscription, queue);
-    if (terms.isNoLocal) sources.onEnd(core.destinations.queues.feeds.ignore(queue, login.sender));
+    if (terms.isNoLocal) sources.onEnd(core.destinations.queues.bindings.ignore(queue, login.sender));
     inItsTurn(session, frame, () => {
       const { fields } = (catchUp(core, addresses, new Map()) as () => CatchUp)();
       confirm(session, frame, queue.definition.hasGap ? { ...fields, recovered: 'false' } : fields);
@@ -114,7 +114,7 @@ function openQueues({ core: { destinations } }: Session, { account }: Login, add
 /** Runs `start` after all that came before, and after the flush too if there is a receipt to send. */
 function inItsTurn({ core: { journal } }: Session, { headers }: Frame, start: () => void): void {
   if (headers.has('receipt')) journal.afterFlush(start);
-  else journal.inTurn(start);
+  else journal.inOrder(start);
 }
 
 function confirm(session: Session, { headers }: Frame, fields?: CatchUp['fields']): void {

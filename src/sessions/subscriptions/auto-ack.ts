@@ -1,9 +1,9 @@
 import Denque from 'denque';
-import type { Counters } from '../../destinations/counters.ts';
-import { HandOver } from '../../destinations/queue/hand-over.ts';
-import type { Queued } from '../../destinations/queue/queued.ts';
-import type { Setbacks } from '../../destinations/setbacks.ts';
+import { HandOver } from '../../core/queues/hand-over.ts';
+import type { QueueEntry } from '../../core/queues/queue-entry.ts';
+import type { Redelivery } from '../../core/redelivery/redelivery.ts';
 import type { Journal } from '../../journal/journal.ts';
+import type { Counters } from '../../runtime/counters.ts';
 import type { Slab } from '../../runtime/slabs.ts';
 import { NO_SLAB } from '../../runtime/slabs.ts';
 import { type Ending, RETURNED } from '../ending.ts';
@@ -13,7 +13,7 @@ import { DELIVERY_BYTES } from './delivery.ts';
 export interface AutoAckContext {
   readonly link: Pick<Link, 'answeredPing' | 'hold'>;
   readonly journal: Pick<Journal, 'afterFlush'>;
-  readonly setbacks: Setbacks;
+  readonly redelivery: Redelivery;
   readonly counters: Counters;
   /** Those of this connection that wait for a pong, or have ended in the middle of a write. */
   readonly waiting: Set<AutoAck>;
@@ -30,7 +30,7 @@ class AutoDelivery implements TrackedFrame {
   constructor(
     private readonly autoAck: AutoAck,
     /** Undefined once nothing is left to settle or to return. */
-    public entry: Queued | HandOver | undefined,
+    public entry: QueueEntry | HandOver | undefined,
     readonly needsPong: boolean,
     readonly memoryBytes: number,
     readonly slab: Slab,
@@ -61,7 +61,7 @@ export class AutoAck {
   }
 
   /** Gives what to send with the message's frame. */
-  track(entry: Queued | HandOver): TrackedFrame {
+  track(entry: QueueEntry | HandOver): TrackedFrame {
     const { message, queue } = entry;
     const needsPong = this.context.link.answeredPing > 0 && queue.isDurable(message);
     const delivery = new AutoDelivery(
@@ -131,7 +131,7 @@ export class AutoAck {
   }
 
   private awaitPong(delivery: AutoDelivery): void {
-    const entry = delivery.entry as Queued;
+    const entry = delivery.entry as QueueEntry;
     entry.queue.acknowledgeForNow(entry);
     if (this.awaitingPong.push(delivery) === 1) this.context.waiting.add(this);
   }
@@ -148,12 +148,12 @@ export class AutoAck {
     const mayHaveArrived = delivery.state !== 'queued';
     if (!mayHaveArrived) delivery.state = 'withdrawn';
     if (!entry) return;
-    if (mayHaveArrived || entry.queue.definition.isDeleted) this.context.setbacks.suffer(entry, RETURNED);
-    else entry.queue.putBack(entry);
+    if (mayHaveArrived || entry.queue.definition.isDeleted) this.context.redelivery.handleFailure(entry, RETURNED);
+    else entry.queue.requeue(entry);
   }
 
   /** Gives its entry, if it has one in a queue. */
-  private release(delivery: AutoDelivery): Queued | undefined {
+  private release(delivery: AutoDelivery): QueueEntry | undefined {
     const { entry } = delivery;
     delivery.entry = undefined;
     this.count(delivery, -1);

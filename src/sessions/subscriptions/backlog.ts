@@ -1,7 +1,7 @@
 import Denque from 'denque';
-import type { Message } from '../../destinations/message.ts';
-import type { Queued } from '../../destinations/queue/queued.ts';
-import type { Services } from '../../destinations/services.ts';
+import type { CoreContext } from '../../core/context.ts';
+import type { Message } from '../../core/messages/message.ts';
+import type { QueueEntry } from '../../core/queues/queue-entry.ts';
 import type { Subscription } from './subscription.ts';
 
 const ITEM_BYTES = 100;
@@ -10,7 +10,7 @@ const MOST_LOAD_BYTES = 2 << 20;
 interface Item {
   message: Message;
   /** Undefined for a copy, which is from a topic or for a browser. */
-  readonly entry: Queued | undefined;
+  readonly entry: QueueEntry | undefined;
   /** What it counts towards `maxPendingBytes`. Only a topic's live messages do, since the rest come at our pace. */
   readonly pendingBytes: number;
   isLost?: boolean;
@@ -23,12 +23,12 @@ export class Backlog {
   /** How many of them must go alone. */
   suspects = 0;
   private readonly items = new Denque<Item>();
-  private readonly services: Services;
+  private readonly context: CoreContext;
   private isLoading = false;
   private onEmpty: (() => void) | undefined;
 
   constructor(private readonly subscription: Subscription) {
-    this.services = subscription.session.core.destinations.services;
+    this.context = subscription.session.core.destinations.context;
   }
 
   get length(): number {
@@ -37,10 +37,10 @@ export class Backlog {
 
   /** How much it may read ahead. That shrinks as memory fills, so that many consumers together cannot fill it. */
   get loadBytes(): number {
-    return Math.min(MOST_LOAD_BYTES, this.services.memory.cacheShareBytes);
+    return Math.min(MOST_LOAD_BYTES, this.context.memory.cacheShareBytes);
   }
 
-  addEntry(entry: Queued): void {
+  addEntry(entry: QueueEntry): void {
     this.add({ message: entry.message, entry, pendingBytes: 0 });
   }
 
@@ -64,7 +64,7 @@ export class Backlog {
       if (this.isStale(item)) {
         this.giveUp(this.shift());
       } else if (message.lacksBody) {
-        if (!this.isLoading) this.services.journal.background(this.load());
+        if (!this.isLoading) this.context.journal.background(this.load());
         return;
       } else if (subscription.maySend(entry)) {
         this.shift();
@@ -80,20 +80,20 @@ export class Backlog {
   clear(): void {
     while (this.length > 0) {
       const { entry } = this.shift();
-      entry?.queue.putBack(entry);
+      entry?.queue.requeue(entry);
     }
     this.onEmpty?.();
   }
 
   private isStale({ message, entry, isLost }: Item): boolean {
-    return isLost || message.hasExpired(this.services.now) || entry?.queue.maySend(entry) === false;
+    return isLost || message.hasExpired(this.context.now) || entry?.queue.maySend(entry) === false;
   }
 
   private giveUp({ entry, isLost }: Item): void {
     if (!entry) return;
     // Its queue sees to one that has expired.
-    if (isLost) this.subscription.session.core.destinations.setbacks.drop(entry, 'damaged');
-    else entry.queue.putBack(entry);
+    if (isLost) this.subscription.session.core.destinations.redelivery.drop(entry, 'damaged');
+    else entry.queue.requeue(entry);
   }
 
   private async load(): Promise<void> {
@@ -106,9 +106,9 @@ export class Backlog {
       bytes += item.message.size;
     }
     this.isLoading = true;
-    this.services.memory.caches.charge(bytes);
-    const loaded = await this.services.bodies.load(items.map(({ message }) => message));
-    this.services.memory.caches.charge(-bytes);
+    this.context.memory.caches.charge(bytes);
+    const loaded = await this.context.bodies.load(items.map(({ message }) => message));
+    this.context.memory.caches.charge(-bytes);
     this.isLoading = false;
     const stillHere = new Set(items.map((_, at) => this.items.peekAt(at)));
     items.forEach((item, at) => {
@@ -134,7 +134,7 @@ export class Backlog {
   }
 
   private count({ message, entry, pendingBytes }: Item, sign: 1 | -1): void {
-    const { memory } = this.services;
+    const { memory } = this.context;
     this.bytes += sign * message.size;
     if (entry && this.subscription.isSuspect(entry)) this.suspects += sign;
     this.subscription.session.subscriptions.backlogBytes += sign * pendingBytes;

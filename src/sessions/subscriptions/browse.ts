@@ -1,7 +1,7 @@
-import { messageOf, readDraft } from '../../destinations/draft.ts';
-import type { Queue, QueuePage } from '../../destinations/queue/queue.ts';
-import type { Queues } from '../../destinations/queues.ts';
-import { Sender } from '../../destinations/sender.ts';
+import { messageOf, readDraft } from '../../core/messages/draft.ts';
+import { Sender } from '../../core/messages/sender.ts';
+import type { Queue, QueuePage } from '../../core/queues/queue.ts';
+import type { Queues } from '../../core/queues/queues.ts';
 import { NO_BYTES } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
 import type { Subscription } from './subscription.ts';
@@ -12,7 +12,7 @@ const PAGE = { count: 512, bytes: 256 << 10 };
 export async function browse(subscription: Subscription, durable: Queue | undefined): Promise<void> {
   const { session, addresses } = subscription;
   const { destinations, journal } = session.core;
-  const { now } = destinations.services;
+  const { now } = destinations.context;
   const startedAt = journal.nextId();
   const queues = durable ? [durable] : matchingAny(destinations.queues, addresses);
 

@@ -1,6 +1,6 @@
-import type { Publication } from '../../destinations/topics/topics.ts';
 import { flagHeader, type Headers } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
+import type { Publication } from '../../topics/topics.ts';
 import type { Core } from '../core.ts';
 
 const ID = /^(\w+)-\w+-(\d{1,15})$/;

@@ -1,5 +1,5 @@
-import type { Message } from '../../destinations/message.ts';
-import type { Queued } from '../../destinations/queue/queued.ts';
+import type { Message } from '../../core/messages/message.ts';
+import type { QueueEntry } from '../../core/queues/queue-entry.ts';
 import { detachedText } from '../../frames/frame.ts';
 import type { Slab } from '../../runtime/slabs.ts';
 import { NO_SLAB } from '../../runtime/slabs.ts';
@@ -22,7 +22,7 @@ export class Delivery {
   constructor(
     readonly number: number,
     readonly subscription: Subscription,
-    readonly entry: Queued | undefined,
+    readonly entry: QueueEntry | undefined,
     message: Message,
   ) {
     this.copyId = entry ? undefined : detachedText(message.id);
@@ -36,7 +36,7 @@ export class Delivery {
   }
 
   get messageId(): string {
-    return this.copyId ?? (this.entry as Queued).message.id;
+    return this.copyId ?? (this.entry as QueueEntry).message.id;
   }
 }
 

@@ -1,13 +1,13 @@
 import { QuotaError } from '../../access/quota-error.ts';
 import { NO_QUOTA } from '../../access/quotas.ts';
-import { checkFreeDisk } from '../../destinations/admission.ts';
-import { type DurableKey, durableName } from '../../destinations/queue/definition.ts';
-import type { Queue } from '../../destinations/queue/queue.ts';
-import type { Selection } from '../../destinations/selection.ts';
-import { feedBytes } from '../../destinations/topics/feeds.ts';
+import { checkFreeDisk } from '../../core/commit/admission.ts';
+import { type DurableKey, durableName } from '../../core/queues/definition.ts';
+import type { Queue } from '../../core/queues/queue.ts';
+import { bindingBytes } from '../../core/queues/topic-bindings.ts';
 import { flagHeader, type Headers } from '../../frames/frame.ts';
 import { type Address, MAX_NAME_LENGTH, parseAddress } from '../../names/address.ts';
 import { StompError } from '../../runtime/errors.ts';
+import type { Selection } from '../../selectors/selection.ts';
 import type { Login } from '../login.ts';
 import { forbidden } from '../rights.ts';
 import type { Session } from '../session.ts';
@@ -46,26 +46,26 @@ export function openDurable(
   topics: Address[],
   selection: Selection,
 ): Queue {
-  const { queues, services } = core.destinations;
+  const { queues, context } = core.destinations;
   const name = durableName(key);
   const existing = queues.find(name);
   checkLengths(key);
-  const others = [...(account.quota === NO_QUOTA ? [] : (services.usage.of(key.user)?.durables ?? []))].filter(
+  const others = [...(account.quota === NO_QUOTA ? [] : (context.usage.of(key.user)?.durables ?? []))].filter(
     (queue) => queue !== existing,
   );
   if (!existing && others.length >= account.quota.durableSubscriptions) {
     throw new QuotaError('durableSubscriptions', account.quota);
   }
-  const bytes = feedBytes(topics, selection);
-  const moreBytes = bytes - (existing ? queues.feeds.memoryBytesOf(existing) : 0);
+  const bytes = bindingBytes(topics, selection);
+  const moreBytes = bytes - (existing ? queues.bindings.memoryBytesOf(existing) : 0);
   if (moreBytes > 0) {
     // Their selectors stay in memory while the user is away.
-    account.checkMemory(others.reduce((sum, queue) => sum + queues.feeds.memoryBytesOf(queue), bytes));
+    account.checkMemory(others.reduce((sum, queue) => sum + queues.bindings.memoryBytesOf(queue), bytes));
     core.destinations.checkMemoryForQueue(account.isVisitor, moreBytes);
   }
   if (!existing) {
     core.destinations.checkRoomFor(name, account.isVisitor);
-    checkFreeDisk(services, 0);
+    checkFreeDisk(context, 0);
   }
   // One that was made with no limit keeps all that it was promised.
   const isLimited =

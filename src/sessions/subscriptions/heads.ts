@@ -1,4 +1,4 @@
-import type { Message } from '../../destinations/message.ts';
+import type { Message } from '../../core/messages/message.ts';
 import { headerLine } from '../../frames/escapes.ts';
 import type { Version } from '../../frames/frame.ts';
 import { detached } from '../../frames/frame.ts';

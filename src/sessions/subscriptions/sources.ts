@@ -1,6 +1,6 @@
 import { QuotaError } from '../../access/quota-error.ts';
-import type { Queue } from '../../destinations/queue/queue.ts';
-import type { Seat } from '../../destinations/queue/seat.ts';
+import type { Queue } from '../../core/queues/queue.ts';
+import type { Seat } from '../../core/queues/queue-consumer.ts';
 import type { Address } from '../../names/address.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
 import type { Login } from '../login.ts';

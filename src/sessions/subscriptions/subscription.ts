@@ -1,14 +1,14 @@
-import type { Message } from '../../destinations/message.ts';
-import type { HandOver } from '../../destinations/queue/hand-over.ts';
-import type { Queued } from '../../destinations/queue/queued.ts';
-import type { Consumer, Seat } from '../../destinations/queue/seat.ts';
-import type { Selection } from '../../destinations/selection.ts';
-import type { Services } from '../../destinations/services.ts';
-import type { Listener, Publication } from '../../destinations/topics/topics.ts';
+import type { CoreContext } from '../../core/context.ts';
+import type { Message } from '../../core/messages/message.ts';
+import type { HandOver } from '../../core/queues/hand-over.ts';
+import type { Consumer, Seat } from '../../core/queues/queue-consumer.ts';
+import type { QueueEntry } from '../../core/queues/queue-entry.ts';
 import type { Version } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
 import type { Alarm } from '../../runtime/clock.ts';
 import { StompError } from '../../runtime/errors.ts';
+import type { Selection } from '../../selectors/selection.ts';
+import type { Listener, Publication } from '../../topics/topics.ts';
 import type { Ending } from '../ending.ts';
 import type { Login } from '../login.ts';
 import type { Session } from '../session.ts';
@@ -30,7 +30,7 @@ export class Subscription implements Consumer, Listener {
   readonly unsettled = new Unsettled(this);
   /** Undefined until it has taken a queue's message under `ack:auto`. */
   autoAck: AutoAck | undefined = undefined;
-  private readonly services: Services;
+  private readonly context: CoreContext;
   private readonly version: Version;
   private readonly heads: Heads;
   private waiting: Backlog | undefined = undefined;
@@ -47,7 +47,7 @@ export class Subscription implements Consumer, Listener {
     readonly addresses: Address[],
     readonly terms: Terms,
   ) {
-    this.services = session.core.destinations.services;
+    this.context = session.core.destinations.context;
     this.version = session.version as Version;
     this.heads = new Heads(id, this.version);
   }
@@ -72,10 +72,10 @@ export class Subscription implements Consumer, Listener {
   }
 
   get hasRoom(): boolean {
-    return (this.waiting?.bytes ?? 0) <= this.services.memory.cacheShareBytes;
+    return (this.waiting?.bytes ?? 0) <= this.context.memory.cacheShareBytes;
   }
 
-  take(entry: Queued): void {
+  take(entry: QueueEntry): void {
     const { message } = entry;
     if (this.waiting?.length || message.lacksBody || !this.maySend(entry)) this.backlog.addEntry(entry);
     else this.send(message, entry);
@@ -83,7 +83,7 @@ export class Subscription implements Consumer, Listener {
 
   takeHandOver(handOver: HandOver): boolean {
     if (this.terms.ack !== 'auto' || this.waiting?.length) return false;
-    this.services.counters.delivered++;
+    this.context.counters.delivered++;
     this.sendWithoutAck(handOver.message, false, handOver);
     return true;
   }
@@ -95,7 +95,7 @@ export class Subscription implements Consumer, Listener {
     if (number === this.lastHeard) return;
     this.lastHeard = number;
     if ((terms.isNoLocal && senderId === session.id) || !terms.selection.selects(message)) return;
-    const max = this.services.limits.maxPendingBytes;
+    const max = this.context.limits.maxPendingBytes;
     if (session.pendingBytes > max) {
       const cause = `More than limits.maxPendingBytes, ${max}, is waiting to be sent to this connection. Read faster, or use a durable subscription.`;
       session.shed(new StompError('slow-consumer', cause));
@@ -117,20 +117,20 @@ export class Subscription implements Consumer, Listener {
     this.sources.lose(seat);
   }
 
-  isSuspect({ message }: Queued): boolean {
+  isSuspect({ message }: QueueEntry): boolean {
     return mustGoAlone(message) && this.terms.ack !== 'auto';
   }
 
-  maySend(entry: Queued | undefined): boolean {
+  maySend(entry: QueueEntry | undefined): boolean {
     if (!this.hasPlace(0)) return false;
     if (!entry || !this.isSuspect(entry)) return true;
     this.solitude ??= new Solitude(this);
     return this.solitude.isQuietFor(entry);
   }
 
-  send(message: Message, entry: Queued | undefined): void {
+  send(message: Message, entry: QueueEntry | undefined): void {
     const { session, heads } = this;
-    const { counters } = this.services;
+    const { counters } = this.context;
     const isRedelivery = entry ? entry.queue.isRedelivery(entry) : message.isRedelivered;
     counters.delivered++;
     if (isRedelivery && entry) counters.redelivered++;
@@ -173,7 +173,7 @@ export class Subscription implements Consumer, Listener {
     this.waiting?.clear();
   }
 
-  private sendWithoutAck(message: Message, isRedelivery: boolean, entry: Queued | HandOver | undefined): void {
+  private sendWithoutAck(message: Message, isRedelivery: boolean, entry: QueueEntry | HandOver | undefined): void {
     const { link, deliveries } = this.session;
     if (entry) this.autoAck ??= deliveries.newAutoAck(this.wake.bind(this));
     const tracked = entry && this.autoAck?.track(entry);
@@ -200,7 +200,7 @@ export class Subscription implements Consumer, Listener {
     if (bytes === 0) return true;
     const { user, quota } = (this.session.login as Login).account;
     const { inFlightBytes } = user;
-    if (inFlightBytes < quota.memoryBytes && bytes <= this.services.memory.prefetchShareBytes(inFlightBytes))
+    if (inFlightBytes < quota.memoryBytes && bytes <= this.context.memory.prefetchShareBytes(inFlightBytes))
       return true;
     this.memoryAlarm ??= this.lookAgainLater();
     return false;
@@ -208,7 +208,7 @@ export class Subscription implements Consumer, Listener {
 
   // Memory may be freed by others, and a client may be waiting for a full batch before it acknowledges any.
   private lookAgainLater(): Alarm {
-    return this.services.clock.after(MEMORY_WAIT_MS, () => {
+    return this.context.clock.after(MEMORY_WAIT_MS, () => {
       this.memoryAlarm = undefined;
       this.wake();
     });

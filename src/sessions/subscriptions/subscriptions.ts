@@ -1,9 +1,9 @@
-import type { Queue } from '../../destinations/queue/queue.ts';
-import type { Selection } from '../../destinations/selection.ts';
+import type { Queue } from '../../core/queues/queue.ts';
 import { detachedText } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
 import { FREE_BYTES_A_CONNECTION } from '../../runtime/memory.ts';
+import type { Selection } from '../../selectors/selection.ts';
 import type { Ending } from '../ending.ts';
 import type { Login } from '../login.ts';
 import type { QuotaAccount } from '../quota-account.ts';

@@ -1,7 +1,7 @@
 import type { Limits } from '../../config/settings.ts';
-import { EVERYTHING, readSelection, type Selection } from '../../destinations/selection.ts';
 import { badHeader, flagHeader, type Headers, numberHeader } from '../../frames/frame.ts';
 import { type Declared, declare } from '../../policy/declared.ts';
+import { EVERYTHING, readSelection, type Selection } from '../../selectors/selection.ts';
 
 const ACK_MODES = ['auto', 'client', 'client-individual'] as const;
 const DEFAULT_PREFETCH = 1000;

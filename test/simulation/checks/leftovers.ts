@@ -1,6 +1,6 @@
-import { Audit } from '../../../src/destinations/audit.ts';
-import { END, printableKey, Shelf } from '../../../src/journal/keys.ts';
+import { END, KeyPrefix, printableKey } from '../../../src/journal/keys.ts';
 import { StoppedJournal } from '../../../src/journal/stopped-journal.ts';
+import { Audit } from '../../../src/offline/audit.ts';
 import type { MemoryDisk } from '../../support/memory-store.ts';
 import { Violation } from '../history.ts';
 import type { Host } from '../host.ts';
@@ -25,11 +25,11 @@ export async function checkNothingIsLeft(host: Host): Promise<void> {
   const { memory, destinations } = host.core;
   for (const queue of [...destinations.queues.byName.values()]) destinations.queues.delete(queue);
   // History goes on remembering where it has gaps.
-  const usedBytes = memory.usedBytes - destinations.topics.history.losses.bytes;
+  const usedBytes = memory.usedBytes - destinations.topics.history.gaps.bytes;
   if (usedBytes !== 0) throw new Violation('leftover', `the memory account stands at ${usedBytes} bytes`);
   await host.stop();
   await checkStoreIsWhole(host.disk);
   const keys = [...host.disk.entries.keys(), ...host.disk.logged.keys()];
-  const left = keys.filter((key) => !key.startsWith(Shelf.state));
+  const left = keys.filter((key) => !key.startsWith(KeyPrefix.state));
   if (left.length > 0) throw new Violation('leftover', `the store has ${left.slice(0, 5).map(printableKey).join(' ')}`);
 }

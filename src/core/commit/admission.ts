@@ -1,0 +1,92 @@
+import { QuotaError } from '../../access/quota-error.ts';
+import { quote, StompError } from '../../runtime/errors.ts';
+import type { CoreContext } from '../context.ts';
+import type { Draft } from '../messages/draft.ts';
+import { bytesOf } from '../messages/draft.ts';
+import type { Message } from '../messages/message.ts';
+import type { Sender } from '../messages/sender.ts';
+import type { Queue } from '../queues/queue.ts';
+import { QueueCounts } from '../queues/queue-counts.ts';
+import type { QueueEntry } from '../queues/queue-entry.ts';
+
+// What each further copy of a message takes while it is written, besides its record.
+const COPY_BYTES = 600;
+
+/** Checks that all the messages of one commit fit, before any is stored. */
+export class Admission {
+  /** How each queue with a limit would stand, were all so far stored. */
+  private counts: Map<Queue, QueueCounts> | undefined = undefined;
+  private draftBytes = 0;
+  private copyBytes = 0;
+  private copies = 0;
+  private widestFanOut = 0;
+  private diskBytes = 0;
+  private schedules = 0;
+
+  constructor(
+    private readonly context: CoreContext,
+    private readonly acknowledged: readonly QueueEntry[],
+  ) {}
+
+  /** Checks the queue's `maxMessages` and `maxBytes`. */
+  checkQueue(queue: Queue, message: Message): void {
+    const { maxMessages, maxBytes } = queue.policy;
+    if (maxMessages === 0 && maxBytes === 0) return;
+    const counts = this.countsOf(queue);
+    counts.count(message, 1);
+    if (maxMessages > 0 && counts.messages > maxMessages) throw full(queue, 'maxMessages', maxMessages);
+    if (maxBytes > 0 && counts.bytes > maxBytes) throw full(queue, 'maxBytes', maxBytes);
+  }
+
+  /** Checks what the commit will write once it has `copies` of this draft too, whose records take `recordBytes`. */
+  checkSize(draft: Draft, copies: number, recordBytes: number): void {
+    this.draftBytes += bytesOf(draft);
+    if (copies <= 1) return;
+    this.copies += copies - 1;
+    this.copyBytes += (recordBytes * (copies - 1)) / copies;
+    // Each subscription is charged for one copy while it exists, so a lone broadcast fits however many there are.
+    this.widestFanOut = Math.max(this.widestFanOut, copies - 1);
+    const max = this.context.limits.maxTransactionBytes;
+    if (this.draftBytes + this.copyBytes + COPY_BYTES * (this.copies - this.widestFanOut) <= max) return;
+    const message = `With a copy for each queue and durable subscription, this would store more than limits.maxTransactionBytes, ${max}. Send fewer messages or shorter headers at a time, or raise it.`;
+    throw new StompError('transaction-too-large', message);
+  }
+
+  /** Checks that the disk has room for `bytes` more. */
+  checkDisk(bytes: number): void {
+    this.diskBytes += bytes;
+    checkFreeDisk(this.context, this.diskBytes);
+  }
+
+  /** Checks the sender's quota for one more scheduled message. */
+  checkSchedule({ owner, account: { quota } }: Sender): void {
+    if (quota.schedules === Infinity) return;
+    const unfinished = this.context.usage.of(owner)?.schedules ?? 0;
+    if (unfinished + ++this.schedules > quota.schedules) throw new QuotaError('schedules', quota);
+  }
+
+  private countsOf(queue: Queue): QueueCounts {
+    this.counts ??= new Map();
+    let counts = this.counts.get(queue);
+    if (!counts) {
+      const { messages = 0, bytes = 0 } = queue.scheduled ?? {};
+      counts = new QueueCounts(queue.counts.messages + messages, queue.counts.bytes + bytes);
+      for (const entry of this.acknowledged)
+        if (entry.queue === queue && entry.isInFlight) counts.count(entry.message, -1);
+      this.counts.set(queue, counts);
+    }
+    return counts;
+  }
+}
+
+export function checkFreeDisk({ journal, limits }: CoreContext, bytes: number): void {
+  const least = limits.minFreeDiskBytes;
+  if (journal.disk.freeBytes - bytes >= least) return;
+  const message = `The disk has less free than limits.minFreeDiskBytes, which is ${least}. Free some, or send later.`;
+  throw new StompError('disk-full', message);
+}
+
+function full({ address, definition }: Queue, limit: string, value: number): StompError {
+  const what = definition.durable ? `A durable subscription to ${quote(address.full)}` : quote(address.full);
+  return new StompError('destination-full', `${what} is full: its ${limit} is ${value}. Send later, or raise it.`);
+}

@@ -1,0 +1,73 @@
+import { hash } from 'node:crypto';
+import type { Journal } from '../../journal/journal.ts';
+import { KeyPrefix, LARGEST_NUMBER } from '../../journal/keys.ts';
+import type { Lookup } from '../../journal/reader.ts';
+import type { Address } from '../../names/address.ts';
+import type { Clock } from '../../runtime/clock.ts';
+import type { Draft } from '../messages/draft.ts';
+import type { Timers } from '../scheduling/timers.ts';
+
+const SUFFIX_BYTES = 16;
+
+export type Keyed = Pick<Draft, 'addresses' | 'idempotencyKey'>;
+
+/** Some idempotency keys, read ahead so that a commit need not wait. It stays true, but is not for keeping. */
+export class KnownKeys {
+  constructor(
+    private readonly suffixes: Map<string, string>,
+    private readonly find: Lookup,
+  ) {}
+
+  covers({ addresses, idempotencyKey: key }: Keyed): boolean {
+    return key === undefined || addresses.every((address) => this.suffixes.has(nameOf(address, key)));
+  }
+
+  suffixOf(address: Address, key: string): string {
+    return this.suffixes.get(nameOf(address, key)) as string;
+  }
+
+  isUsed(suffix: string, now: number): boolean {
+    return endOf(this.find(KeyPrefix.idempotencyKeys, suffix)) > now;
+  }
+}
+
+/** The keys that sends have used, each kept on disk until its `dedupWindow` ends. */
+export class IdempotencyKeys {
+  constructor(
+    private readonly journal: Journal,
+    private readonly timers: Timers,
+    private readonly clock: Clock,
+  ) {
+    timers.onValue('idempotencyKey', ([prefix, suffix], value) => {
+      // It may have been used again since this timer was set.
+      if (endOf(value) <= clock.now()) journal.delete(prefix, suffix);
+    });
+  }
+
+  async read(sends: readonly Keyed[]): Promise<KnownKeys> {
+    const suffixes = new Map<string, string>();
+    for (const { addresses, idempotencyKey: key } of sends) {
+      if (key === undefined) continue;
+      for (const address of addresses) {
+        const name = nameOf(address, key);
+        suffixes.set(name, hash('sha256', name, 'binary').slice(0, SUFFIX_BYTES));
+      }
+    }
+    const keys = Array.from(suffixes.values(), (suffix) => [KeyPrefix.idempotencyKeys, suffix] as const);
+    return new KnownKeys(suffixes, await this.journal.reader.lookUp(keys));
+  }
+
+  use(suffix: string, windowMs: number): void {
+    const endsAt = Math.min(this.clock.now() + windowMs, LARGEST_NUMBER);
+    this.journal.put(KeyPrefix.idempotencyKeys, suffix, Buffer.from(String(endsAt)));
+    this.timers.put(endsAt, 'idempotencyKey', KeyPrefix.idempotencyKeys + suffix);
+  }
+}
+
+function nameOf({ full }: Address, key: string): string {
+  return `${full.length}:${full}${key}`;
+}
+
+function endOf(value: Buffer | undefined): number {
+  return value ? Number(value.toString()) : 0;
+}

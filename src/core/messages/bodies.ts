@@ -1,0 +1,97 @@
+import { NO_BYTES } from '../../frames/frame.ts';
+import type { Journal } from '../../journal/journal.ts';
+import { END, encodeNumber, KeyPrefix } from '../../journal/keys.ts';
+import type { Clock } from '../../runtime/clock.ts';
+import type { Timers } from '../scheduling/timers.ts';
+import type { Message } from './message.ts';
+
+const SWEEP_EVERY_MS = 1000;
+const ONE = { count: 1, bytes: 1 };
+
+/**
+ * Large bodies, each stored once. One that several queues share has a key for each holder, since a count could not be
+ * lowered without a read. A timer deletes it soon after the last holder has gone.
+ */
+export class Bodies {
+  /** The sizes of those that are about to be swept, for reclaiming the disk. */
+  private readonly sweptBytes = new Map<string, number>();
+
+  constructor(
+    private readonly journal: Journal,
+    private readonly timers: Timers,
+    private readonly clock: Clock,
+  ) {
+    timers.on('body', async (keys) => {
+      const held = await this.findHeld(keys.map(([, suffix]) => suffix));
+      return ([, suffix]) => {
+        if (!held.has(suffix)) journal.delete(KeyPrefix.bodies, suffix, this.sweptBytes.get(suffix));
+        this.sweptBytes.delete(suffix);
+      };
+    });
+  }
+
+  /** Gives the id that the body is stored under. */
+  store(body: Buffer, isDurable: boolean): number {
+    const id = this.journal.nextId();
+    this.journal.add(KeyPrefix.bodies, encodeNumber(id), body, isDurable ? 'log' : 'memory');
+    return id;
+  }
+
+  makeDurable({ bodyId }: Message): void {
+    if (bodyId > 0) this.journal.makeDurable(KeyPrefix.bodies, encodeNumber(bodyId));
+  }
+
+  hold(message: Message, holderId: number, isDurable: boolean): void {
+    if (!message.sharesBody) return;
+    this.journal.add(KeyPrefix.holders, holderSuffix(message, holderId), NO_BYTES, isDurable ? 'log' : 'memory');
+  }
+
+  /** `isHandedOn` says that the message lives on in another queue. */
+  release(message: Message, holderId: number, isHandedOn: boolean): void {
+    const { bodyId } = message;
+    if (bodyId === 0) return;
+    if (message.sharesBody) {
+      this.journal.delete(KeyPrefix.holders, holderSuffix(message, holderId));
+      this.sweepSoon(message);
+    } else if (!isHandedOn) {
+      this.journal.delete(KeyPrefix.bodies, encodeNumber(bodyId), message.bodyBytes);
+    }
+  }
+
+  /** Deletes a shared body in a second or two, if it has no holder then. */
+  sweepSoon({ bodyId, bodyBytes }: Message): void {
+    const suffix = encodeNumber(bodyId);
+    const dueAt = (Math.floor(this.clock.now() / SWEEP_EVERY_MS) + 2) * SWEEP_EVERY_MS;
+    this.timers.put(dueAt, 'body', KeyPrefix.bodies + suffix);
+    this.sweptBytes.set(suffix, bodyBytes);
+  }
+
+  /** Gives each message with its body, or undefined where that is damaged or has been deleted. */
+  async load(messages: readonly Message[]): Promise<(Message | undefined)[]> {
+    const lacking = messages.filter((message) => message.lacksBody);
+    const find = await this.journal.reader.lookUp(
+      lacking.map(({ bodyId }) => [KeyPrefix.bodies, encodeNumber(bodyId)]),
+    );
+    return messages.map((message) => {
+      if (!message.lacksBody) return message;
+      const body = find(KeyPrefix.bodies, encodeNumber(message.bodyId));
+      return body && message.withBody(body);
+    });
+  }
+
+  private async findHeld(suffixes: string[]): Promise<Set<string>> {
+    const held = new Set<string>();
+    for (const suffix of suffixes) {
+      for await (const take of this.journal.reader.pages(KeyPrefix.holders, ONE, suffix, suffix + END)) {
+        if (take().entries.length === 0) continue;
+        held.add(suffix);
+        break;
+      }
+    }
+    return held;
+  }
+}
+
+export function holderSuffix({ bodyId }: Message, holderId: number): string {
+  return encodeNumber(bodyId) + encodeNumber(holderId);
+}

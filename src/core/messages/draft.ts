@@ -1,0 +1,103 @@
+import { headerLine } from '../../frames/escapes.ts';
+import { type Headers, parseBoolean, wholeNumber } from '../../frames/frame.ts';
+import type { Address } from '../../names/address.ts';
+import { readTiming, TIMING_HEADERS, type Timing } from '../scheduling/timing.ts';
+import { type Content, Message } from './message.ts';
+import type { Sender } from './sender.ts';
+
+/** What a SEND asks for, checked. It becomes a message when it is committed. */
+export interface Draft extends Content {
+  addresses: readonly Address[];
+  /** The header lines that pass through. */
+  lines: string;
+  idempotencyKey: string | undefined;
+  timing: Timing | undefined;
+  sender: Sender;
+}
+
+const DEFAULT_PRIORITY = 4;
+// What a message takes besides its headers and body, while it waits in a transaction and then while it is written.
+const OVERHEAD_BYTES = 500;
+
+export const DEAD_LETTER_HEADERS = [
+  'original-destination',
+  'original-subscription',
+  'originalExpiration',
+  'dlqDeliveryFailureCause',
+] as const;
+
+/** Those that the broker sets or uses up. */
+const RESERVED = new Set<string>([
+  ...['destination', 'receipt', 'transaction', 'content-length', 'persistent', 'priority', 'expires', 'expiration'],
+  ...['message-id', 'subscription', 'ack', 'timestamp', 'redelivered', 'browser', 'JMSXDeliveryCount', 'JMSXUserID'],
+  ...DEAD_LETTER_HEADERS,
+  ...TIMING_HEADERS,
+]);
+
+export function readDraft(
+  addresses: readonly Address[],
+  headers: Headers,
+  body: Buffer,
+  sender: Sender,
+  now: () => number,
+): Draft {
+  const draft: Draft = {
+    addresses,
+    lines: sender.userLine,
+    body,
+    priority: DEFAULT_PRIORITY,
+    expires: 0,
+    isPersistent: true,
+    isGrouped: false,
+    idempotencyKey: undefined,
+    timing: undefined,
+    sender,
+  };
+  headers.forEach((value, name) => {
+    switch (name) {
+      case 'destination':
+      case 'receipt':
+      case 'content-length':
+        return;
+      case 'persistent':
+        draft.isPersistent = parseBoolean(name, value);
+        return;
+      case 'priority':
+        draft.priority = Math.max(0, Math.min(9, wholeNumber(name, value, -Infinity)));
+        return;
+      case 'expires':
+      case 'expiration': {
+        const time = wholeNumber(name, value);
+        if (time > 0) draft.expires = Math.min(draft.expires || Infinity, name === 'expires' ? time : now() + time);
+        return;
+      }
+      case 'JMSXGroupID':
+        draft.isGrouped = value !== '';
+        break;
+      case 'idempotency-key':
+      case '_AMQ_DUPL_ID':
+        draft.idempotencyKey = idempotencyKeyIn(headers);
+    }
+    // A STOMP 1.0 receiver trims names, so padding must not smuggle a reserved one through.
+    if (!RESERVED.has(name.trim())) draft.lines += headerLine(name, value, '1.2');
+    else if (name.startsWith('AMQ_SCHEDULED_')) draft.timing ??= readTiming(headers, now());
+  });
+  return draft;
+}
+
+/** About the memory that it takes, before any copies are made of it. */
+export function bytesOf({ addresses, lines, body, idempotencyKey }: Draft): number {
+  let bytes = lines.length + body.length + (idempotencyKey === undefined ? 0 : OVERHEAD_BYTES + idempotencyKey.length);
+  for (const { full, segments } of addresses) bytes += OVERHEAD_BYTES + full.length + 8 * segments.length;
+  return bytes;
+}
+
+export function idempotencyKeyIn(headers: Headers): string | undefined {
+  return headers.get('idempotency-key') || headers.get('_AMQ_DUPL_ID') || undefined;
+}
+
+export function messageOf(draft: Draft, destination: string, number: number, now: number): Message {
+  const { lines, body, sender } = draft;
+  const head = `${sender.upToNumber(destination)}${number}${sender.upToLength(draft, now)}${body.length}\n${lines}\n`;
+  return Message.of(head, draft);
+}

@@ -1,0 +1,278 @@
+import { Buffer, isUtf8 } from 'node:buffer';
+import { headerLine, unescaped } from '../../frames/escapes.ts';
+import { detached, type Headers, NO_BYTES } from '../../frames/frame.ts';
+import { readHeaders, withChanges } from '../../frames/headers.ts';
+import { Payload } from '../../frames/payload.ts';
+import { LARGEST_NUMBER, NUMBER_BYTES } from '../../journal/keys.ts';
+import { NO_SLAB, Slab, Slabs } from '../../runtime/slabs.ts';
+
+// A record is these fields, the origin, the header lines as STOMP 1.2 sends them, and then the body if it is small.
+const AT = {
+  flags: 0,
+  priority: 1,
+  failedInBatch: 2,
+  failures: 3,
+  headBytes: 7,
+  bodyBytes: 11,
+  originBytes: 15,
+} as const;
+const TIME_AT = { expires: 17, retryAt: 23 } as const;
+// The byte of the priority has the count of refused commits in its upper half.
+const HALF_BYTE = 15;
+const BODY_ID_AT = 29;
+const FIXED_BYTES = 35;
+const FLAG = { persistent: 1, text: 2, grouped: 4, redelivered: 8, sharedBody: 16, inUsersQuota: 32 } as const;
+
+export const MOST_INLINE_BYTES = 4096;
+const OBJECT_BYTES = 256;
+// With its entry in a queue, its payload and their buffers.
+const HELD_OBJECTS_BYTES = 400;
+
+// Many selectors in a row ask one message for the same few headers.
+const MOST_REMEMBERED = 16;
+let asked: { of?: Message; names: string[]; values: (string | undefined)[] } = { names: [], values: [] };
+
+/** Where the records of messages lie. */
+export const RECORD_SLABS = new Slabs();
+
+export interface Content {
+  body: Buffer;
+  priority: number;
+  expires: number;
+  isPersistent: boolean;
+  isGrouped: boolean;
+}
+
+/** A message, in the one form in which it is held, stored and sent. Once in a queue it never changes. */
+export class Message {
+  readonly expires: number;
+  /** Epoch time at which its wait for a retry ends, or 0 if it is not waiting. */
+  readonly retryAt: number;
+  readonly bodyBytes: number;
+  private readonly headAt: number;
+  private readonly headBytes: number;
+  private text: string | undefined = undefined;
+  private encoded: Payload | undefined = undefined;
+
+  /** `largeBody` is the body that is stored apart from the record, while it is in memory. */
+  constructor(
+    readonly record: Buffer,
+    readonly largeBody: Buffer | undefined = undefined,
+    readonly slab: Slab = NO_SLAB,
+  ) {
+    this.expires = record.readUIntLE(TIME_AT.expires, NUMBER_BYTES);
+    this.retryAt = record.readUIntLE(TIME_AT.retryAt, NUMBER_BYTES);
+    this.bodyBytes = record.readUInt32LE(AT.bodyBytes);
+    this.headAt = FIXED_BYTES + record.readUInt16LE(AT.originBytes);
+    this.headBytes = record.readUInt32LE(AT.headBytes);
+  }
+
+  /** `head` is STOMP 1.2 header lines and the blank line. */
+  static of(head: string, { body, priority, expires, isPersistent, isGrouped }: Content): Message {
+    const isText = isUtf8(body);
+    const isSmall = body.length <= MOST_INLINE_BYTES;
+    const record = newRecord('', head, isSmall ? body : NO_BYTES);
+    record[AT.flags] = (isPersistent ? FLAG.persistent : 0) | (isText ? FLAG.text : 0) | (isGrouped ? FLAG.grouped : 0);
+    record[AT.priority] = priority;
+    record.writeUInt32LE(body.length, AT.bodyBytes);
+    if (expires > 0) writeTime(record, TIME_AT.expires, expires);
+    return new Message(record, isSmall ? undefined : detached(body), RECORD_SLABS.latest);
+  }
+
+  /** For a record that was read from the store, and may lie in a much larger buffer. */
+  static read(stored: Buffer): Message {
+    return new Message(RECORD_SLABS.copy(stored), undefined, RECORD_SLABS.latest);
+  }
+
+  get isPersistent(): boolean {
+    return this.has(FLAG.persistent);
+  }
+
+  get isGrouped(): boolean {
+    return this.has(FLAG.grouped);
+  }
+
+  get isRedelivered(): boolean {
+    return this.has(FLAG.redelivered);
+  }
+
+  get priority(): number {
+    return (this.record[AT.priority] as number) & HALF_BYTE;
+  }
+
+  /** How many commits in a row that acknowledged it were refused for a reason that may pass. */
+  get refusedCommits(): number {
+    return (this.record[AT.priority] as number) >> 4;
+  }
+
+  get failures(): number {
+    return this.record.readUInt32LE(AT.failures);
+  }
+
+  get batchFailures(): number {
+    return this.record[AT.failedInBatch] as number;
+  }
+
+  /** The name of the queue that a dead letter came from, or ''. */
+  get origin(): string {
+    return this.record.toString(undefined, FIXED_BYTES, this.headAt);
+  }
+
+  get id(): string {
+    return this.header('message-id') as string;
+  }
+
+  /** Where a large body is stored, or 0. */
+  get bodyId(): number {
+    return this.record.readUIntLE(BODY_ID_AT, NUMBER_BYTES);
+  }
+
+  get sharesBody(): boolean {
+    return this.has(FLAG.sharedBody);
+  }
+
+  /** Whether the body must be read from the store before `payload` is whole. */
+  get lacksBody(): boolean {
+    return this.largeBody === undefined && this.record.length < this.headAt + this.size;
+  }
+
+  /** It is a dead letter that counts towards the `storedBytes` of the user whose subscription it came from. */
+  get isInUsersQuota(): boolean {
+    return this.has(FLAG.inUsersQuota);
+  }
+
+  /** Headers and body. */
+  get size(): number {
+    return this.headBytes + this.bodyBytes;
+  }
+
+  get memoryBytes(): number {
+    return OBJECT_BYTES + this.record.length + (this.largeBody?.length ?? 0);
+  }
+
+  /** What it takes besides its slab. Its headers may be there as text too. */
+  get ownBytes(): number {
+    return HELD_OBJECTS_BYTES + this.headBytes + (this.largeBody?.length ?? 0);
+  }
+
+  get payload(): Payload {
+    this.encoded ??= new Payload(
+      this.record.subarray(this.headAt),
+      this.headBytes,
+      this.largeBody ?? NO_BYTES,
+      this.has(FLAG.text),
+      this.slab,
+    );
+    return this.encoded;
+  }
+
+  hasExpired(now: () => number): boolean {
+    const { expires } = this;
+    return expires > 0 && expires <= now();
+  }
+
+  header(name: string): string | undefined {
+    if (asked.of !== this) asked = { of: this, names: [], values: [] };
+    const at = asked.names.indexOf(name);
+    if (at >= 0) return asked.values[at];
+    const value = this.findHeader(name);
+    if (asked.names.length < MOST_REMEMBERED) asked.values[asked.names.push(name) - 1] = value;
+    return value;
+  }
+
+  headers(): Headers {
+    return readHeaders(this.head, 0, '1.2');
+  }
+
+  /** Only for a message that is not yet in a queue. */
+  storeBodyAs(bodyId: number, isShared: boolean): void {
+    this.record.writeUIntLE(bodyId, BODY_ID_AT, NUMBER_BYTES);
+    if (isShared) this.record[AT.flags] = this.flags | FLAG.sharedBody;
+  }
+
+  /** Only for a message that is not yet in a queue. */
+  countInUsersQuota(): void {
+    this.record[AT.flags] = this.flags | FLAG.inUsersQuota;
+  }
+
+  withBody(largeBody: Buffer | undefined): Message {
+    return largeBody === this.largeBody ? this : new Message(this.record, largeBody, this.slab);
+  }
+
+  /** The message in a buffer of its own, and without a body that is stored apart. */
+  alone(): Message {
+    const record = detached(this.record);
+    return new Message(record, undefined, new Slab(record.buffer.byteLength));
+  }
+
+  /** The message with its small body taken out of the record, so that many queues can share `body`. */
+  withBodyApart(body: Buffer): Message {
+    return new Message(
+      RECORD_SLABS.copy(this.record.subarray(0, this.headAt + this.headBytes)),
+      body,
+      RECORD_SLABS.latest,
+    );
+  }
+
+  /** The message as it returns to its queue. */
+  redelivered(failures: number, batchFailures: number, retryAt: number, refusedCommits = this.refusedCommits): Message {
+    const record = RECORD_SLABS.copy(this.record);
+    record[AT.priority] = this.priority | (Math.min(refusedCommits, HALF_BYTE) << 4);
+    record[AT.flags] = this.flags | FLAG.redelivered;
+    record[AT.failedInBatch] = Math.min(batchFailures, 255);
+    record.writeUInt32LE(Math.min(failures, 2 ** 32 - 1), AT.failures);
+    writeTime(record, TIME_AT.retryAt, retryAt);
+    return new Message(record, this.largeBody, RECORD_SLABS.latest);
+  }
+
+  /** The message for another queue, with no attempts yet. A change with no value removes that header. */
+  restarted(changes: Record<string, string | undefined>, origin = this.origin): Message {
+    const smallBody = this.record.subarray(this.headAt + this.headBytes);
+    const record = newRecord(origin, withChanges(this.head, changes), smallBody);
+    const persistent = changes.persistent ? FLAG.persistent : 0;
+    record[AT.flags] = (this.flags & ~(FLAG.redelivered | FLAG.inUsersQuota)) | persistent;
+    record[AT.priority] = this.priority;
+    record.writeUInt32LE(this.bodyBytes, AT.bodyBytes);
+    record.writeUIntLE(this.bodyId, BODY_ID_AT, NUMBER_BYTES);
+    writeTime(record, TIME_AT.expires, Number(changes.expires ?? this.expires));
+    return new Message(record, this.largeBody, RECORD_SLABS.latest);
+  }
+
+  private get flags(): number {
+    return this.record[AT.flags] as number;
+  }
+
+  private get head(): string {
+    this.text ??= this.record.toString(undefined, this.headAt, this.headAt + this.headBytes);
+    return this.text;
+  }
+
+  private findHeader(name: string): string | undefined {
+    if (name === 'JMSXDeliveryCount') return String(this.failures + 1);
+    if (name === 'redelivered') return this.isRedelivered ? 'true' : undefined;
+    const { head } = this;
+    const start = headerLine(name, '', '1.2').slice(0, -1);
+    const line = head.startsWith(start) ? 0 : head.indexOf(`\n${start}`) + 1 || -1;
+    return line < 0 ? undefined : unescaped(head.slice(line + start.length, head.indexOf('\n', line)), '1.2');
+  }
+
+  private has(flag: number): boolean {
+    return (this.flags & flag) !== 0;
+  }
+}
+
+function newRecord(origin: string, head: string, body: Buffer): Buffer {
+  const originBytes = origin === '' ? 0 : Buffer.byteLength(origin);
+  const headBytes = Buffer.byteLength(head);
+  const record = RECORD_SLABS.allocate(FIXED_BYTES + originBytes + headBytes + body.length);
+  for (let at = 0; at < FIXED_BYTES; at++) record[at] = 0;
+  record.writeUInt16LE(originBytes, AT.originBytes);
+  record.writeUInt32LE(headBytes, AT.headBytes);
+  record.write(origin + head, FIXED_BYTES);
+  record.set(body, record.length - body.length);
+  return record;
+}
+
+function writeTime(record: Buffer, at: number, time: number): void {
+  record.writeUIntLE(Math.min(time, LARGEST_NUMBER), at, NUMBER_BYTES);
+}

@@ -1,0 +1,73 @@
+import type { Quota } from '../../access/quotas.ts';
+import { NO_QUOTA } from '../../access/quotas.ts';
+import { escapedValue } from '../../frames/escapes.ts';
+import type { Draft } from './draft.ts';
+
+type Stamp = Pick<Draft, 'expires' | 'priority' | 'isPersistent'> & { now: number; lines: string };
+
+interface SendersAccount {
+  readonly quota: Quota;
+  readonly isVisitor: boolean;
+}
+
+const UNLIMITED: SendersAccount = { quota: NO_QUOTA, isVisitor: false };
+
+/** Who sends a message. It keeps the broker's headers from its last one, since the next mostly has the same. */
+export class Sender {
+  readonly userLine: string;
+  /** Whose quota its schedules count towards. Each anonymous connection is a user of its own. */
+  readonly owner: string;
+  private destination = '';
+  private start = '';
+  private stamp: Stamp | undefined = undefined;
+
+  /** `id` starts the id of each message that it sends. */
+  constructor(
+    readonly id: string,
+    user?: string,
+    readonly account: SendersAccount = UNLIMITED,
+  ) {
+    this.owner = user ?? `\0${id}`;
+    this.userLine = user === undefined ? '' : flat('JMSXUserID:', escapedValue(user, '1.2'), '\n');
+  }
+
+  /** The headers as far as the number that ends the `message-id`. */
+  upToNumber(destination: string): string {
+    if (destination !== this.destination) {
+      this.destination = destination;
+      this.start = flat('destination:', escapedValue(destination, '1.2'), '\nmessage-id:', this.id, '-');
+    }
+    return this.start;
+  }
+
+  /** The headers from there to the value of `content-length`. */
+  upToLength({ expires, priority, isPersistent }: Draft, now: number): string {
+    const last = this.stamp;
+    if (
+      last?.now === now &&
+      last.expires === expires &&
+      last.priority === priority &&
+      last.isPersistent === isPersistent
+    ) {
+      return last.lines;
+    }
+    const persistent = isPersistent ? '\npersistent:true' : '';
+    const lines = flat(
+      '\ntimestamp:',
+      now,
+      '\nexpires:',
+      expires,
+      '\npriority:',
+      priority,
+      persistent,
+      '\ncontent-length:',
+    );
+    this.stamp = { now, expires, priority, isPersistent, lines };
+    return lines;
+  }
+}
+
+// A template would give a tree of pieces, which each message would have to walk again.
+function flat(...pieces: (string | number)[]): string {
+  return pieces.join('');
+}

@@ -1,0 +1,171 @@
+import type { Journal } from '../../journal/journal.ts';
+import { decodeNumber, encodeNumber, KeyPrefix } from '../../journal/keys.ts';
+import type { Pool } from '../../runtime/memory.ts';
+import type { Definition } from './definition.ts';
+import type { PackedQueue } from './packed-queues.ts';
+import { countsOf, PackedQueues } from './packed-queues.ts';
+import type { Queue } from './queue.ts';
+import { QueueCounts } from './queue-counts.ts';
+
+const PAGE = { count: 4096, bytes: 4 << 20 };
+/** Stands for the `startId` of some earlier start. */
+const EARLIER = -1;
+
+export type SavedCounts = [
+  messages: number,
+  bytes: number,
+  delayed: number,
+  volatileMessages: number,
+  priorities: number[],
+  scheduledMessages?: number,
+  scheduledBytes?: number,
+];
+
+export interface SavedQueue {
+  id: number;
+  definition: Definition;
+  counts: QueueCounts;
+  /** The part of the counts that a restart forgets. */
+  volatile: QueueCounts;
+  scheduled: QueueCounts | undefined;
+  priorities: number[];
+}
+
+/**
+ * Keeps each queue's definition and counts on disk, in the same writes as its messages. A queue has either those two
+ * records, or a line in a page of packed queues and a record of its name, by which a timer can find it.
+ */
+export class Catalog {
+  readonly packed: PackedQueues;
+  /** Queues that may still hold messages which the last stop should have ended. */
+  readonly withLeftovers = new Set<number>();
+  private readonly defined = new Set<number>();
+  private readonly changed = new Set<Queue>();
+
+  constructor(
+    private readonly journal: Journal,
+    memory: Pool,
+  ) {
+    this.packed = new PackedQueues(journal, memory);
+  }
+
+  /** Gives those that are not packed, some at a time. */
+  async *load(): AsyncGenerator<SavedQueue[]> {
+    const { reader } = this.journal;
+    await this.packed.load();
+    for await (const take of reader.pages(KeyPrefix.queues, PAGE)) {
+      const { entries } = take();
+      const find = await reader.lookUp(entries.map(([suffix]) => [KeyPrefix.counts, suffix]));
+      yield entries.map(([suffix, value]) => {
+        const id = decodeNumber(suffix);
+        const saved = JSON.parse(find(KeyPrefix.counts, suffix)?.toString() ?? '[0,0,0,0,[]]') as SavedCounts;
+        const [messages, bytes, delayed, volatileMessages, priorities, scheduledMessages, scheduledBytes] = saved;
+        this.defined.add(id);
+        if (volatileMessages > 0) this.withLeftovers.add(id);
+        return {
+          id,
+          definition: JSON.parse(value.toString()) as Definition,
+          counts: new QueueCounts(messages, bytes, delayed),
+          volatile: new QueueCounts(),
+          scheduled: scheduledMessages ? new QueueCounts(scheduledMessages, scheduledBytes) : undefined,
+          priorities,
+        };
+      });
+    }
+  }
+
+  define({ id, definition }: Queue): void {
+    if (this.defined.has(id)) {
+      this.journal.put(KeyPrefix.queues, encodeNumber(id), json(definition));
+    } else {
+      this.defined.add(id);
+      this.journal.add(KeyPrefix.queues, encodeNumber(id), json(definition), 'log');
+    }
+  }
+
+  counted(queue: Queue): void {
+    this.changed.add(queue);
+  }
+
+  forget(queue: Queue): void {
+    this.changed.delete(queue);
+    this.withLeftovers.delete(queue.id);
+    if (!this.defined.delete(queue.id)) return;
+    this.journal.delete(KeyPrefix.queues, encodeNumber(queue.id));
+    this.journal.delete(KeyPrefix.counts, encodeNumber(queue.id));
+  }
+
+  /** For a queue whose definition is no more than a name and `idleSince`. */
+  pack(queue: Queue): void {
+    const { id, name, volatile, definition } = queue;
+    const [messages, bytes, delayed, , priorities, scheduledMessages = 0, scheduledBytes = 0] = this.savedCounts(queue);
+    const packed: PackedQueue = [
+      name,
+      id,
+      messages,
+      bytes,
+      delayed,
+      priorities,
+      scheduledMessages,
+      scheduledBytes,
+      definition.idleSince ?? 0,
+    ];
+    if (this.withLeftovers.has(id)) packed[9] = [EARLIER, 0, 0, 0];
+    else if (volatile.messages > 0)
+      packed[9] = [this.journal.startId, volatile.messages, volatile.bytes, volatile.delayed];
+    this.forget(queue);
+    this.packed.add(packed);
+    this.journal.put(KeyPrefix.packedNames, encodeNumber(id), Buffer.from(name));
+  }
+
+  /** The queue that is made of the result must be `counted` in the same write. */
+  unpack(name: string): SavedQueue | undefined {
+    const packed = this.packed.take(name);
+    if (!packed) return undefined;
+    const [, id, , , , priorities, scheduledMessages, scheduledBytes, idleSince, volatile] = packed;
+    const hasLeftovers = this.hasLeftovers(packed);
+    if (hasLeftovers) this.withLeftovers.add(id);
+    this.journal.delete(KeyPrefix.packedNames, encodeNumber(id));
+    return {
+      id,
+      definition: { name: packed[0], idleSince: idleSince || undefined },
+      counts: countsOf(packed, this.journal.startId),
+      volatile: volatile && !hasLeftovers ? new QueueCounts(volatile[1], volatile[2], volatile[3]) : new QueueCounts(),
+      scheduled: scheduledMessages > 0 ? new QueueCounts(scheduledMessages, scheduledBytes) : undefined,
+      priorities,
+    };
+  }
+
+  hasLeftovers(packed: PackedQueue): boolean {
+    return packed[9] !== undefined && packed[9][0] !== this.journal.startId;
+  }
+
+  /** Call this before each write. */
+  save(): void {
+    for (const queue of this.changed) {
+      if (!this.defined.has(queue.id)) {
+        if (queue.counts.messages === 0 && !queue.scheduled && !this.withLeftovers.has(queue.id)) continue;
+        this.define(queue);
+      }
+      this.journal.put(KeyPrefix.counts, encodeNumber(queue.id), json(this.savedCounts(queue)));
+    }
+    this.changed.clear();
+    this.packed.save();
+  }
+
+  private savedCounts({ id, counts, volatile, levels, scheduled }: Queue): SavedCounts {
+    const saved: SavedCounts = [
+      counts.messages - volatile.messages,
+      counts.bytes - volatile.bytes,
+      counts.delayed - volatile.delayed,
+      volatile.messages + Number(this.withLeftovers.has(id)),
+      levels.map(({ priority }) => priority),
+    ];
+    if (scheduled) saved.push(scheduled.messages, scheduled.bytes);
+    return saved;
+  }
+}
+
+function json(value: Definition | SavedCounts): Buffer {
+  return Buffer.from(JSON.stringify(value));
+}

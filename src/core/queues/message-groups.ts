@@ -1,0 +1,176 @@
+import { hash } from 'node:crypto';
+import Denque from 'denque';
+import { detachedText } from '../../frames/frame.ts';
+import type { CoreContext } from '../context.ts';
+import type { Message } from '../messages/message.ts';
+import type { Dispatcher } from './dispatcher.ts';
+import type { Queue } from './queue.ts';
+import type { Seat } from './queue-consumer.ts';
+import type { QueueEntry } from './queue-entry.ts';
+
+const MOST_OWNERS = 100_000;
+const LONGEST_KEY = 128;
+const OWNER_BYTES = 80;
+const LINE_BYTES = 200;
+const SUFFIX_BYTES = 48;
+const LEAST_BYTES = 128 << 10;
+
+/**
+ * Keeps each `JMSXGroupID` in order and with one consumer. Every grouped message that a window passes joins its group's
+ * line, as a suffix only, and just the first of a line may be delivered.
+ */
+export class MessageGroups {
+  private readonly isOneGroup: boolean;
+  private lines: Map<string, Denque<string>> | undefined;
+  /** Suffixes that have left from the middle of a line, and are skipped when they reach its front. */
+  private left: Set<string> | undefined;
+  private owners: Map<string, Seat> | undefined;
+  /** By priority, the number of the newest message that has joined. */
+  private readonly notedThrough: number[] = [];
+  private toFetch: string[] = [];
+  private bytes = 0;
+  private ownersBytes = 0;
+
+  constructor(
+    private readonly queue: Queue,
+    private readonly dispatcher: Dispatcher,
+    private readonly context: CoreContext,
+  ) {
+    this.isOneGroup = !queue.policy.redelivery.nonBlockingRedelivery;
+  }
+
+  isGrouped(message: Message): boolean {
+    return this.isOneGroup || message.isGrouped;
+  }
+
+  /** Returns false if there is no room to note it. */
+  note(entry: QueueEntry): boolean {
+    if (!this.isGrouped(entry.message) || this.isNoted(entry)) return true;
+    if (this.bytes > this.mostBytes) return false;
+    this.notedThrough[entry.message.priority] = entry.number;
+    if (entry.state !== 'acknowledged') this.lineToJoin(entry).push(entry.suffix);
+    return true;
+  }
+
+  mayReadPast(priority: number, number: number): boolean {
+    return this.bytes <= this.mostBytes / 2 || number < (this.notedThrough[priority] ?? 0);
+  }
+
+  isNext(entry: QueueEntry): boolean {
+    return !this.isGrouped(entry.message) || this.lines?.get(this.groupOf(entry))?.peekFront() === entry.suffix;
+  }
+
+  leave(entry: QueueEntry): void {
+    if (!this.isGrouped(entry.message) || !this.isNoted(entry)) return;
+    const group = this.groupOf(entry);
+    const line = this.lines?.get(group) as Denque<string>;
+    this.left ??= new Set();
+    this.left.add(entry.suffix);
+    if (line.peekFront() !== entry.suffix) return;
+    while (this.left.delete(line.peekFront() as string)) {
+      line.shift();
+      this.charge(-SUFFIX_BYTES);
+    }
+    const next = line.peekFront();
+    if (next === undefined) {
+      this.lines?.delete(group);
+      this.charge(-LINE_BYTES - group.length);
+    } else if (this.toFetch.push(next) === 1) {
+      this.context.journal.background(this.fetch());
+    }
+    this.dispatcher.wake();
+  }
+
+  /** For an entry whose acknowledgement was aborted. */
+  rejoin(entry: QueueEntry): void {
+    if (!this.isGrouped(entry.message) || !this.isNoted(entry) || this.left?.delete(entry.suffix)) return;
+    const line = this.lineToJoin(entry);
+    let at = 0;
+    while (at < line.length && isOlder(line.peekAt(at) as string, entry.suffix)) at++;
+    line.splice(at, 0, entry.suffix);
+  }
+
+  /** The seat that the entry's group stays with, which is `inTurn` if it has none that can take it. */
+  ownerOf(entry: QueueEntry, inTurn: Seat): Seat {
+    if (!this.isGrouped(entry.message)) return inTurn;
+    const group = this.groupOf(entry);
+    const owner = this.owners?.get(group);
+    if (owner && this.dispatcher.seats.has(owner) && owner.cursor.selection.selects(entry.message)) return owner;
+    this.owners ??= new Map();
+    if (!owner) this.makeRoomForOwner(this.owners, group);
+    this.owners.set(detachedText(group), inTurn);
+    return inTurn;
+  }
+
+  close(): void {
+    this.charge(-this.bytes);
+    this.chargeOwners(-this.ownersBytes);
+  }
+
+  // A group whose owner is forgotten stays in order, and may go to another consumer.
+  private makeRoomForOwner(owners: Map<string, Seat>, group: string): void {
+    const isFull = this.ownersBytes > Math.max(LEAST_BYTES, 4 * this.context.memory.cacheShareBytes);
+    if (isFull || owners.size >= MOST_OWNERS) {
+      for (const older of [...owners.keys()].slice(0, owners.size / 2)) {
+        owners.delete(older);
+        this.chargeOwners(-OWNER_BYTES - older.length);
+      }
+    }
+    this.chargeOwners(OWNER_BYTES + group.length);
+  }
+
+  private chargeOwners(bytes: number): void {
+    this.ownersBytes += bytes;
+    this.context.memory.caches.charge(bytes);
+  }
+
+  // With one group there is nothing to find by looking further ahead.
+  private get mostBytes(): number {
+    return this.isOneGroup ? LEAST_BYTES : Math.max(LEAST_BYTES, 2 * this.context.memory.cacheShareBytes);
+  }
+
+  private isNoted({ message, number }: QueueEntry): boolean {
+    return number <= (this.notedThrough[message.priority] ?? 0);
+  }
+
+  private groupOf({ message }: QueueEntry): string {
+    const group = this.isOneGroup ? '' : (message.header('JMSXGroupID') as string);
+    return group.length > LONGEST_KEY ? hash('sha256', group) : group;
+  }
+
+  private lineToJoin(entry: QueueEntry): Denque<string> {
+    const group = this.groupOf(entry);
+    this.lines ??= new Map();
+    let line = this.lines.get(group);
+    if (!line) {
+      line = new Denque();
+      this.lines.set(detachedText(group), line);
+      this.charge(LINE_BYTES + group.length);
+    }
+    this.charge(SUFFIX_BYTES);
+    return line;
+  }
+
+  /** Reads the messages that have come to the front of their lines, all in one go. */
+  private async fetch(): Promise<void> {
+    await undefined;
+    const { queue } = this;
+    const suffixes = this.toFetch.splice(0);
+    const find = await this.context.journal.reader.lookUp(suffixes.map((suffix) => [queue.prefix, suffix]));
+    if (queue.dispatcher !== this.dispatcher) return;
+    for (const suffix of suffixes) {
+      const record = find(queue.prefix, suffix);
+      const entry = record && queue.entryAt(suffix, record);
+      if (entry) this.dispatcher.offer(entry);
+    }
+  }
+
+  private charge(bytes: number): void {
+    this.bytes += bytes;
+    this.context.memory.caches.charge(bytes);
+  }
+}
+
+function isOlder(suffix: string, other: string): boolean {
+  return suffix.slice(1) < other.slice(1);
+}

@@ -1,0 +1,185 @@
+import { detachedText } from '../../frames/frame.ts';
+import type { Journal } from '../../journal/journal.ts';
+import { decodeNumber, encodeNumber, KeyPrefix } from '../../journal/keys.ts';
+import type { Pool } from '../../runtime/memory.ts';
+import { QueueCounts } from './queue-counts.ts';
+
+// A change to one queue writes its whole page again, and a start reads every page.
+const MOST_PAGE_CHARACTERS = 1536;
+const PAGE_OBJECT_BYTES = 150;
+const READ = { count: 4096, bytes: 4 << 20 };
+
+/** The counts of the messages that are not persistent, and the `startId` of the start that they end with. */
+export type VolatileCounts = [startId: number, messages: number, bytes: number, delayed: number];
+
+/** All that is kept of a queue while no one uses it. The first counts leave out what is volatile. */
+export type PackedQueue = [
+  name: string,
+  id: number,
+  messages: number,
+  bytes: number,
+  delayed: number,
+  priorities: number[],
+  scheduledMessages: number,
+  scheduledBytes: number,
+  idleSince: number,
+  volatile?: VolatileCounts,
+];
+
+/** The queues whose names sort from `from` up to the next page's. */
+interface PackedPage {
+  readonly id: number;
+  readonly from: string;
+  /** A line of JSON for each queue, with a line feed before it. */
+  lines: string;
+}
+
+/**
+ * The queues that no one is using, at about 60 bytes each. They are kept as pages of text, in memory as on disk, so
+ * that any of them can be found without a wait, and a start reads one record for every twenty or so.
+ */
+export class PackedQueues {
+  readonly totals = { queues: 0, messages: 0, bytes: 0, delayed: 0 };
+  /** In the order of their names. */
+  private readonly pages: PackedPage[] = [];
+  private readonly changed = new Set<PackedPage>();
+
+  constructor(
+    private readonly journal: Journal,
+    private readonly memory: Pool,
+  ) {}
+
+  async load(): Promise<void> {
+    for await (const take of this.journal.reader.pages(KeyPrefix.packedQueues, READ)) {
+      for (const [suffix, value] of take().entries) {
+        const page = { id: decodeNumber(suffix), ...decodePage(value) };
+        this.pages.push(page);
+        this.memory.charge(PAGE_OBJECT_BYTES + textBytes(page.from) + textBytes(page.lines));
+        for (const queue of queuesIn(page)) this.count(queue, 1);
+      }
+    }
+    this.pages.sort((one, other) => (one.from < other.from ? -1 : 1));
+  }
+
+  has(name: string): boolean {
+    return this.pages[this.indexOf(name)]?.lines.includes(startOfLine(name)) ?? false;
+  }
+
+  add(queue: PackedQueue): void {
+    const found = this.indexOf(queue[0]);
+    const index = Math.max(found, 0);
+    const page = this.pages[found] ?? this.insertPage(index, '');
+    this.count(queue, 1);
+    this.setLines(page, `${page.lines}\n${JSON.stringify(queue)}`);
+    if (page.lines.length <= MOST_PAGE_CHARACTERS) return;
+    const queues = queuesIn(page).sort(([one], [other]) => (one < other ? -1 : 1));
+    const upper = queues.splice(Math.ceil(queues.length / 2));
+    if (!upper[0]) return;
+    this.setLines(page, linesOf(queues));
+    this.setLines(this.insertPage(index + 1, upper[0][0]), linesOf(upper));
+  }
+
+  /** Removes a queue and gives it, if it is here. */
+  take(name: string): PackedQueue | undefined {
+    const index = this.indexOf(name);
+    const page = this.pages[index];
+    const start = page?.lines.indexOf(startOfLine(name)) ?? -1;
+    if (!page || start < 0) return undefined;
+    const { lines } = page;
+    const next = lines.indexOf('\n', start + 1);
+    const end = next < 0 ? lines.length : next;
+    const queue = JSON.parse(lines.slice(start, end)) as PackedQueue;
+    this.count(queue, -1);
+    this.setLines(page, lines.slice(0, start) + lines.slice(end));
+    if (page.lines === '') {
+      this.pages.splice(index, 1);
+      this.memory.charge(-PAGE_OBJECT_BYTES - textBytes(page.from));
+    }
+    return queue;
+  }
+
+  /** Those whose names begin with `start`. Queues may come and go meanwhile, and none is given twice. */
+  *startingWith(start: string): Generator<PackedQueue> {
+    for (let from: string | undefined = start; from?.startsWith(start); ) {
+      const index = this.indexOf(from);
+      const least: string = from;
+      const page = this.pages[index];
+      from = this.pages[index + 1]?.from;
+      if (page) yield* queuesIn(page).filter(([name]) => name >= least && name.startsWith(start));
+    }
+  }
+
+  /** Call this before each write. */
+  save(): void {
+    for (const { id, from, lines } of this.changed) {
+      if (lines === '') this.journal.delete(KeyPrefix.packedQueues, encodeNumber(id));
+      else this.journal.put(KeyPrefix.packedQueues, encodeNumber(id), Buffer.from(JSON.stringify(from) + lines));
+    }
+    this.changed.clear();
+  }
+
+  /** The index of the page that a name belongs in, or -1 if it sorts before them all. */
+  private indexOf(name: string): number {
+    let [low, high] = [0, this.pages.length];
+    while (low < high) {
+      const middle = (low + high) >>> 1;
+      if ((this.pages[middle] as PackedPage).from <= name) low = middle + 1;
+      else high = middle;
+    }
+    return low - 1;
+  }
+
+  private insertPage(index: number, from: string): PackedPage {
+    const page = { id: this.journal.nextId(), from, lines: '' };
+    this.pages.splice(index, 0, page);
+    this.memory.charge(PAGE_OBJECT_BYTES + textBytes(from));
+    return page;
+  }
+
+  private setLines(page: PackedPage, lines: string): void {
+    this.memory.charge(textBytes(lines) - textBytes(page.lines));
+    page.lines = detachedText(lines);
+    this.changed.add(page);
+  }
+
+  private count(queue: PackedQueue, sign: 1 | -1): void {
+    const { messages, bytes, delayed } = countsOf(queue, this.journal.startId);
+    this.totals.queues += sign;
+    this.totals.messages += sign * messages;
+    this.totals.bytes += sign * bytes;
+    this.totals.delayed += sign * delayed;
+  }
+}
+
+/** What a packed queue holds in the start that has this `startId`. */
+export function countsOf(queue: PackedQueue, startId: number): QueueCounts {
+  const volatile = queue[9]?.[0] === startId ? queue[9] : undefined;
+  return new QueueCounts(
+    queue[2] + (volatile?.[1] ?? 0),
+    queue[3] + (volatile?.[2] ?? 0),
+    queue[4] + (volatile?.[3] ?? 0),
+  );
+}
+
+/** A stored page is its `from` as JSON, and then its lines. */
+export function decodePage(value: Buffer): Pick<PackedPage, 'from' | 'lines'> {
+  const end = value.indexOf('\n');
+  return { from: JSON.parse(value.toString(undefined, 0, end)) as string, lines: value.toString(undefined, end) };
+}
+
+export function queuesIn({ lines }: Pick<PackedPage, 'lines'>): PackedQueue[] {
+  return JSON.parse(`[${lines.slice(1).replaceAll('\n', ',')}]`) as PackedQueue[];
+}
+
+function linesOf(queues: PackedQueue[]): string {
+  return queues.map((queue) => `\n${JSON.stringify(queue)}`).join('');
+}
+
+function startOfLine(name: string): string {
+  return `\n[${JSON.stringify(name)},`;
+}
+
+// One character outside Latin-1 makes V8 use two bytes for each.
+function textBytes(text: string): number {
+  return text.length * (/[\u0100-\uffff]/.test(text) ? 2 : 1);
+}

@@ -1,0 +1,103 @@
+import type { DestinationPolicy } from '../../config/settings.ts';
+import { DEFAULT_POLICY } from '../../config/settings.ts';
+import { parseAddress } from '../../names/address.ts';
+import type { Alarm } from '../../runtime/clock.ts';
+import type { CoreContext } from '../context.ts';
+import type { Catalog } from './catalog.ts';
+import type { PackedQueue } from './packed-queues.ts';
+import type { Queue } from './queue.ts';
+
+const SWEEP_EVERY_MS = 500;
+const MOST_AT_ONCE = 5000;
+const PACKED_A_SWEEP = 2000;
+
+interface Swept {
+  /** Deletes a queue that has no more use. */
+  remove(queue: Queue): void;
+  unpack(name: string): void;
+  /** Packs what is due, in case no write comes to do so. */
+  pack(): void;
+}
+
+/** Finds the queues that have no more use: the empty ones that no one names, and those past their `idleExpiry`. */
+export class QueueCollector {
+  private readonly suspects = new Set<Queue>();
+  /** How far it has got through the packed queues, which it goes through a few at a time. */
+  private round: Iterator<PackedQueue> | undefined;
+  private alarm: Alarm | undefined;
+  private isStopped = false;
+
+  constructor(
+    private readonly context: CoreContext,
+    private readonly catalog: Catalog,
+    private readonly queues: Swept,
+  ) {}
+
+  suspect(queue: Queue): void {
+    this.suspects.add(queue);
+    this.start();
+  }
+
+  forget(queue: Queue): void {
+    this.suspects.delete(queue);
+  }
+
+  start(): void {
+    this.sweepIn(SWEEP_EVERY_MS);
+  }
+
+  stop(): void {
+    this.isStopped = true;
+    this.alarm?.cancel();
+  }
+
+  private sweepIn(ms: number): void {
+    if (!this.isStopped) this.alarm ??= this.context.clock.after(ms, () => this.sweep());
+  }
+
+  private sweep(): void {
+    const now = this.context.now();
+    let removed = 0;
+    this.unpackOverdue(now);
+    for (const queue of this.suspects) {
+      const { idleSince, isDeleted } = queue.definition;
+      const isOver = !isDeleted && (hasExpired(idleSince, queue.policy, now) || isUnused(queue));
+      if (isOver) this.queues.remove(queue);
+      if (isOver || isDeleted || idleSince === undefined) this.suspects.delete(queue);
+      if (isOver && ++removed === MOST_AT_ONCE) break;
+    }
+    this.queues.pack();
+    this.alarm = undefined;
+    const hasMore = this.suspects.size > 0 || this.catalog.packed.totals.queues > 0;
+    if (hasMore) this.sweepIn(removed === MOST_AT_ONCE ? 0 : SWEEP_EVERY_MS);
+  }
+
+  /** Unpacks those that hold leftovers, have expired, or have had their `idleExpiry` set or removed. */
+  private unpackOverdue(now: number): void {
+    const { policies } = this.context;
+    this.round ??= this.catalog.packed.startingWith('');
+    for (let count = 0; count < PACKED_A_SWEEP && this.round; count++) {
+      const packed: PackedQueue | undefined = this.round.next().value;
+      if (!packed) {
+        this.round = undefined;
+        return;
+      }
+      const [name, idleSince] = [packed[0], packed[8] || undefined];
+      const policy = policies.hasIdleExpiry ? policies.for(parseAddress(name)) : DEFAULT_POLICY;
+      const isOutdated = policy.idleExpiry > 0 !== (idleSince !== undefined);
+      if (isOutdated || hasExpired(idleSince, policy, now) || this.catalog.hasLeftovers(packed))
+        this.queues.unpack(name);
+    }
+  }
+}
+
+function hasExpired(idleSince: number | undefined, { idleExpiry }: DestinationPolicy, now: number): boolean {
+  return idleSince !== undefined && now - idleSince >= idleExpiry;
+}
+
+export function isUnused({ counts, scheduled, definition, dispatcher }: Queue): boolean {
+  if (counts.messages > 0 || scheduled || definition.durable || definition.isVirtual || definition.isPaused)
+    return false;
+  for (const seat of dispatcher?.seats ?? []) if (!seat.isByWildcard) return false;
+  return true;
+}

@@ -1,0 +1,36 @@
+import { randomUUID } from 'node:crypto';
+import { Address } from '../../names/address.ts';
+import type { Queue } from './queue.ts';
+import type { Queues } from './queues.ts';
+
+export interface Temporary {
+  /** The unguessable name, which others send to. */
+  readonly address: Address;
+  /** What its owner calls it, such as `/temp-queue/replies`. */
+  readonly alias: string;
+  /** Is told just before a message is sent to it, with its queue unless it is a topic. */
+  readonly onReply: (queue: Queue | undefined) => void;
+}
+
+/** The private destinations that end with their connections. */
+export class Temporaries {
+  readonly byName = new Map<string, Temporary>();
+
+  constructor(private readonly queues: Queues) {}
+
+  create({ kind, full: alias }: Address, onReply: Temporary['onReply']): Temporary {
+    const temporary = {
+      address: new Address(kind, 'temporary', `/remote-temp-${kind}/`, randomUUID()),
+      alias,
+      onReply,
+    };
+    this.byName.set(temporary.address.full, temporary);
+    return temporary;
+  }
+
+  end({ address }: Temporary): void {
+    this.byName.delete(address.full);
+    const queue = this.queues.find(address.full);
+    if (queue) this.queues.delete(queue);
+  }
+}

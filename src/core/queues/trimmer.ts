@@ -1,0 +1,111 @@
+import { END, KeyPrefix, LARGEST_NUMBER } from '../../journal/keys.ts';
+import { RefusalLog } from '../../runtime/refusal-log.ts';
+import type { CoreContext } from '../context.ts';
+import type { Queue } from './queue.ts';
+import type { QueueEntry } from './queue-entry.ts';
+import { numberBefore, suffixOf } from './queue-entry.ts';
+import type { Queues } from './queues.ts';
+import type { UserUsage } from './usage.ts';
+import { deadLetterKey } from './usage.ts';
+
+// A little more than is needed goes, so that a full subscription is not read again for each message that comes.
+const AIM_SHARE = 31 / 32;
+const PAGE = { count: 256, bytes: 256 << 10 };
+const MOST_QUEUES_AT_ONCE = 16;
+
+/** Keeps each user within `storedBytes`, by dropping their oldest dead letters and then their oldest messages. */
+export class Trimmer {
+  private readonly overQuota = new Set<UserUsage>();
+  private isRunning = false;
+  private readonly refusals: RefusalLog;
+
+  constructor(
+    private readonly context: CoreContext,
+    private readonly queues: Queues,
+    private readonly drop: (entry: QueueEntry) => void,
+  ) {
+    this.refusals = new RefusalLog(context);
+  }
+
+  add(usage: UserUsage): void {
+    this.overQuota.add(usage);
+    if (this.isRunning) return;
+    this.isRunning = true;
+    this.context.journal.background(this.run());
+  }
+
+  private async run(): Promise<void> {
+    const { journal } = this.context;
+    while (this.overQuota.size > 0) {
+      // The change that is being made must be finished, and what it adds can be read only once it is flushed.
+      await undefined;
+      const users = [...this.overQuota];
+      this.overQuota.clear();
+      await journal.room();
+      for (const usage of users.filter(({ storedBytes, mostBytes }) => storedBytes > mostBytes)) {
+        await this.dropDeadLetters(usage);
+        while (isAboveAim(usage) && (await this.dropMessages(usage)));
+        if (journal.load > 1) await journal.room();
+      }
+    }
+    this.isRunning = false;
+  }
+
+  private async dropDeadLetters(usage: UserUsage): Promise<void> {
+    if (usage.deadLetterBytes === 0) return;
+    const { reader } = this.context.journal;
+    for await (const take of reader.pages(KeyPrefix.usersDeadLetters, PAGE, usage.suffix, usage.suffix + END)) {
+      const keys = take().entries.map(([suffix]) => deadLetterKey(suffix));
+      const find = await this.queues.lookUp(keys);
+      for (const key of keys) {
+        if (!isAboveAim(usage)) return;
+        const letter = find(key);
+        // One that is still being written would be shown to consumers after it was dropped.
+        if (letter?.isWaiting && letter.queue.hasShown(letter)) this.drop(letter);
+      }
+    }
+  }
+
+  /** Goes through the user's largest subscriptions together, by age. Resolves with whether it dropped any. */
+  private async dropMessages(usage: UserUsage): Promise<boolean> {
+    const queues = [...usage.durables]
+      .filter(
+        ({ definition, counts, inFlight }) =>
+          definition.durable?.storedBytes !== undefined && counts.messages > inFlight,
+      )
+      .sort((one, other) => other.counts.bytes - one.counts.bytes)
+      .slice(0, MOST_QUEUES_AT_ONCE);
+    let hasDropped = false;
+    for (let through = 0; through < LARGEST_NUMBER && isAboveAim(usage); ) {
+      const reads = queues.flatMap((queue) =>
+        queue.levels.map(({ priority }) =>
+          queue.page(suffixOf(priority, through + 1), PAGE, suffixOf(priority, LARGEST_NUMBER)),
+        ),
+      );
+      const pages = (await Promise.all(reads)).map((take) => take());
+      through = Math.min(
+        LARGEST_NUMBER,
+        ...pages.flatMap(({ next }) => (next === undefined ? [] : numberBefore(next))),
+      );
+      for (const entry of pages.flatMap(({ entries }) => entries).sort((one, other) => one.number - other.number)) {
+        if (entry.number > through || !isAboveAim(usage)) break;
+        if (!entry.isWaiting) continue;
+        this.noteGap(entry.queue, usage);
+        this.drop(entry);
+        hasDropped = true;
+      }
+    }
+    return hasDropped;
+  }
+
+  private noteGap(queue: Queue, { mostBytes }: UserUsage): void {
+    if (queue.definition.hasGap) return;
+    this.queues.setGap(queue, true);
+    const reason = `A user's durable subscriptions hold more than the quota storedBytes, ${mostBytes}, so their oldest messages are dropped. Read them sooner, or raise it in auth.quotas.`;
+    this.refusals.note(reason, undefined, { subscription: queue.name });
+  }
+}
+
+function isAboveAim({ storedBytes, mostBytes }: UserUsage): boolean {
+  return storedBytes > mostBytes * AIM_SHARE;
+}

@@ -1,0 +1,144 @@
+import { hash } from 'node:crypto';
+import { NO_BYTES } from '../../frames/frame.ts';
+import type { Journal } from '../../journal/journal.ts';
+import { KeyPrefix, NUMBER_BYTES, PREFIX_BYTES } from '../../journal/keys.ts';
+import type { Pool } from '../../runtime/memory.ts';
+import type { Message } from '../messages/message.ts';
+import { userIn } from './definition.ts';
+import type { Queue } from './queue.ts';
+
+const USER_SUFFIX_BYTES = 16;
+const USER_BYTES = 350;
+const PAGE = { count: 4096, bytes: 1 << 20 };
+
+export type SavedUsage = [schedules: number, deadLetterBytes: number];
+
+/** What one user has in the store, as far as quotas count it. */
+export class UserUsage {
+  readonly durables = new Set<Queue>();
+  /** Scheduled messages that are not finished. */
+  schedules = 0;
+  /** What those of its durable subscriptions hold that have `storedBytes`. */
+  heldBytes = 0;
+  deadLetterBytes = 0;
+  /** The `storedBytes` of the subscription that was last added to. */
+  mostBytes = Infinity;
+
+  constructor(readonly suffix: string) {}
+
+  get storedBytes(): number {
+    return this.heldBytes + this.deadLetterBytes;
+  }
+}
+
+/** Counts, for the quotas, what each user has that outlasts their connections. */
+export class Usage {
+  private readonly bySuffix = new Map<string, UserUsage>();
+  private readonly changed = new Set<UserUsage>();
+
+  constructor(
+    private readonly journal: Journal,
+    private readonly memory: Pool,
+    private readonly onOverQuota: (usage: UserUsage) => void,
+  ) {}
+
+  async load(): Promise<void> {
+    for await (const take of this.journal.reader.pages(KeyPrefix.usage, PAGE)) {
+      for (const [suffix, value] of take().entries) {
+        const usage = this.open(suffix);
+        [usage.schedules, usage.deadLetterBytes] = JSON.parse(value.toString()) as SavedUsage;
+      }
+    }
+  }
+
+  /** Call this before each write. */
+  save(): void {
+    for (const usage of this.changed) {
+      const saved: SavedUsage = [usage.schedules, usage.deadLetterBytes];
+      if (saved.some(Boolean)) this.journal.put(KeyPrefix.usage, usage.suffix, Buffer.from(JSON.stringify(saved)));
+      else this.journal.delete(KeyPrefix.usage, usage.suffix);
+      this.changed.delete(usage);
+      this.forgetIfUnused(usage);
+    }
+  }
+
+  of(user: string | undefined): UserUsage | undefined {
+    return this.bySuffix.get(userSuffix(user));
+  }
+
+  /** Does nothing for another kind of queue. */
+  addDurable(queue: Queue): void {
+    const { durable } = queue.definition;
+    if (!durable) return;
+    const usage = this.open(userSuffix(durable.user));
+    usage.durables.add(queue);
+    const { storedBytes } = durable;
+    if (storedBytes === undefined) return;
+    usage.heldBytes += queue.counts.bytes;
+    queue.meter = (bytes) => {
+      usage.heldBytes += bytes;
+      if (bytes < 0) return;
+      usage.mostBytes = storedBytes;
+      if (usage.storedBytes > storedBytes) this.onOverQuota(usage);
+    };
+  }
+
+  removeDurable(queue: Queue): void {
+    const { durable } = queue.definition;
+    const usage = durable && this.of(durable.user);
+    if (!usage?.durables.delete(queue)) return;
+    if (queue.meter) usage.heldBytes -= queue.counts.bytes;
+    queue.meter = undefined;
+    this.forgetIfUnused(usage);
+  }
+
+  /** `key` is the dead letter's own. An index of them by user and age lets the oldest be found. */
+  countDeadLetter(key: string, letter: Message, sign: 1 | -1): void {
+    const usage = this.open(userSuffix(userIn(letter.origin)));
+    usage.deadLetterBytes += sign * letter.size;
+    this.changed.add(usage);
+    const suffix = deadLetterSuffix(usage.suffix, key);
+    if (sign > 0) this.journal.add(KeyPrefix.usersDeadLetters, suffix, NO_BYTES, 'log');
+    else this.journal.delete(KeyPrefix.usersDeadLetters, suffix);
+  }
+
+  countSchedule(user: string, sign: 1 | -1): void {
+    const usage = this.open(userSuffix(user));
+    usage.schedules += sign;
+    this.changed.add(usage);
+  }
+
+  private open(suffix: string): UserUsage {
+    let usage = this.bySuffix.get(suffix);
+    if (!usage) {
+      usage = new UserUsage(suffix);
+      this.bySuffix.set(suffix, usage);
+      this.memory.charge(USER_BYTES);
+    }
+    return usage;
+  }
+
+  private forgetIfUnused(usage: UserUsage): void {
+    if (usage.durables.size > 0 || usage.schedules > 0 || usage.deadLetterBytes > 0 || this.changed.has(usage)) return;
+    this.bySuffix.delete(usage.suffix);
+    this.memory.charge(-USER_BYTES);
+  }
+}
+
+// A name may be longer than a suffix can be.
+export function userSuffix(user = ''): string {
+  return hash('sha256', user, 'binary').slice(0, USER_SUFFIX_BYTES);
+}
+
+/** Sorts by user, and then by the number that ends the dead letter's key. */
+export function deadLetterSuffix(usersSuffix: string, key: string): string {
+  return usersSuffix + key.slice(-NUMBER_BYTES) + key.slice(0, -NUMBER_BYTES);
+}
+
+export function deadLetterKey(suffix: string): [prefix: string, suffix: string] {
+  const shelfAt = USER_SUFFIX_BYTES + NUMBER_BYTES;
+  return [
+    suffix.slice(shelfAt, shelfAt + PREFIX_BYTES),
+    suffix.slice(shelfAt + PREFIX_BYTES) + suffix.slice(USER_SUFFIX_BYTES, shelfAt),
+  ];
+}

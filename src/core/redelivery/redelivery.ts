@@ -1,0 +1,94 @@
+import type { Declared } from '../../policy/declared.ts';
+import { decide, type Failure } from '../../policy/verdict.ts';
+import type { DropCause } from '../../runtime/counters.ts';
+import type { CoreContext } from '../context.ts';
+import type { QueueEntry } from '../queues/queue-entry.ts';
+import type { Queues } from '../queues/queues.ts';
+import type { DeadLetters } from './dead-letters.ts';
+
+export const EXPIRED: Failure = { kind: 'expired', cause: 'The message expired.' };
+
+// Only a crash could make the timer matter: otherwise a message that returns is checked then.
+const IN_FLIGHT_RECHECK_MS = 1000;
+
+/** The one way to fail. NACK, ABORT, a time-out, a lost connection and expiry all come here. */
+export class Redelivery {
+  private discarded = 0;
+
+  constructor(
+    private readonly context: CoreContext,
+    private readonly queues: Queues,
+    private readonly deadLetters: DeadLetters,
+  ) {
+    this.onTimer('retry', (entry) => {
+      const { message, queue } = entry;
+      if (message.retryAt > 0) queue.requeue(entry, message.redelivered(message.failures, message.batchFailures, 0));
+    });
+    this.onTimer('expiry', (entry) => {
+      if (entry.isWaiting || entry.state === 'taken') this.handleFailure(entry, EXPIRED);
+      else context.timers.put(context.now() + IN_FLIGHT_RECHECK_MS, 'expiry', entry.queue.prefix + entry.suffix);
+    });
+  }
+
+  /** Asks the policy what becomes of the entry, and does that. */
+  handleFailure(entry: QueueEntry, given: Failure, declared?: Declared): void {
+    if (entry.state === 'gone') return;
+    const { message, queue } = entry;
+    const { policies, random, now } = this.context;
+    if (queue.definition.isDeleted) {
+      this.drop(entry, 'deleted');
+      return;
+    }
+    const failure = message.hasExpired(now) ? EXPIRED : given;
+    const hasFailed = failure.kind === 'failed' || failure.kind === 'rejected';
+    const failures = message.failures + Number(hasFailed);
+    const verdict = decide(
+      policies,
+      {
+        failure,
+        source: entry.source,
+        failures,
+        refusedCommits: message.refusedCommits,
+        isPersistent: message.isPersistent,
+        declared,
+      },
+      random,
+    );
+
+    if (verdict.kind === 'retry') {
+      const failedInBatch = message.batchFailures + Number(hasFailed && failure.failedInBatch === true);
+      const refusedCommits = hasFailed ? 0 : message.refusedCommits + Number(failure.kind === 'refused');
+      const retryAt = verdict.waitMs > 0 ? now() + verdict.waitMs : 0;
+      queue.requeue(entry, message.redelivered(failures, failedInBatch, retryAt, refusedCommits));
+    } else if (verdict.kind === 'dead-letter') {
+      const cause =
+        failure.kind === 'failed'
+          ? `Delivery ${failures} failed, and no retries are left. ${failure.cause}`
+          : failure.cause;
+      this.deadLetters.deadLetter(entry, verdict.to, verdict.livesMs, cause);
+    } else {
+      this.drop(entry, verdict.cause);
+    }
+  }
+
+  drop(entry: QueueEntry, cause: DropCause): void {
+    if (entry.state === 'gone') return;
+    const { counters, policies, log } = this.context;
+    entry.queue.remove(entry);
+    counters.drop(cause);
+    const { reportInterval } = policies.discard;
+    if (cause === 'discard-rule' && reportInterval > 0 && ++this.discarded % reportInterval === 0) {
+      log.info({ total: this.discarded, latest: entry.queue.name }, 'dead letters were discarded');
+    }
+  }
+
+  private onTimer(kind: 'retry' | 'expiry', act: (entry: QueueEntry) => void): void {
+    this.context.timers.on(kind, async (keys) => {
+      const find = await this.queues.lookUp(keys);
+      return (key) => {
+        const entry = find(key);
+        if (entry) act(entry);
+      };
+    });
+  }
+}

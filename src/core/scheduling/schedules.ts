@@ -1,0 +1,220 @@
+import type { Journal } from '../../journal/journal.ts';
+import { decodeNumber, END, encodeNumber, KeyPrefix } from '../../journal/keys.ts';
+import type { ReadLimit } from '../../journal/store.ts';
+import { parseAddress } from '../../names/address.ts';
+import { StompError } from '../../runtime/errors.ts';
+import { RefusalLog } from '../../runtime/refusal-log.ts';
+import type { Change } from '../commit/change.ts';
+import type { CoreContext } from '../context.ts';
+import type { Draft } from '../messages/draft.ts';
+import { bytesOf } from '../messages/draft.ts';
+import type { Sender } from '../messages/sender.ts';
+import type { Queue } from '../queues/queue.ts';
+import type { Queues } from '../queues/queues.ts';
+import { firstOccurrence, nextOccurrence, type Occurrence, type Timing } from './timing.ts';
+
+export const COUNT_SUFFIX = 'scheduled';
+const LENGTH_BYTES = 4;
+const NO_ROOM_WAIT_MS = 1000;
+
+/** A refusal means that there is no room for it now. */
+export type Released = 'sent' | 'nowhere-to-go' | StompError;
+
+/** A draft that waits for its time. */
+export interface Schedule {
+  id: number;
+  draft: Draft;
+  sentAt: number;
+  turn: Occurrence;
+  /** It has been delivered before. */
+  isRepeat: boolean;
+  /** The queues whose limits it counts towards until its first delivery, and the size that it counts as. */
+  counted?: { in: string[]; bytes: number } | undefined;
+  /** The user whose quota it counts towards. */
+  owner?: string | undefined;
+}
+
+type Saved = Omit<Schedule, 'id' | 'draft'> &
+  Pick<Draft, 'lines' | 'priority' | 'expires' | 'isPersistent' | 'isGrouped' | 'timing'> & { to: string[] };
+
+/** Delayed, repeated and cron deliveries. They wait on disk. */
+export class Schedules {
+  count = 0;
+  private savedCount = 0;
+  private readonly journal: Journal;
+  private readonly refusals: RefusalLog;
+
+  constructor(
+    private readonly context: CoreContext,
+    private readonly queues: Queues,
+    private readonly sender: Sender,
+    private readonly release: (draft: Draft, isRepeat: boolean) => Released,
+  ) {
+    this.journal = context.journal;
+    this.refusals = new RefusalLog(context);
+    context.timers.onValue('schedule', ([, suffix], value) => this.fire(this.decode(suffix, value)));
+  }
+
+  async load(): Promise<void> {
+    const find = await this.journal.reader.lookUp([[KeyPrefix.state, COUNT_SUFFIX]]);
+    this.count = Number(find(KeyPrefix.state, COUNT_SUFFIX)?.toString() ?? 0);
+    this.savedCount = this.count;
+  }
+
+  /** Call this before each write. */
+  saveCount(): void {
+    if (this.count === this.savedCount) return;
+    this.savedCount = this.count;
+    if (this.count > 0) this.journal.put(KeyPrefix.state, COUNT_SUFFIX, Buffer.from(String(this.count)));
+    else this.journal.delete(KeyPrefix.state, COUNT_SUFFIX);
+  }
+
+  add(draft: Draft, countedIn: Queue[], bytes: number, change: Change): void {
+    const sentAt = this.context.now();
+    const turn = firstOccurrence(draft.timing as Timing, sentAt);
+    if (!turn) return;
+    const counted = { in: countedIn.map(({ name }) => name), bytes };
+    const owner = draft.sender.account.quota.schedules === Infinity ? undefined : draft.sender.owner;
+    const schedule = { id: this.journal.nextId(), draft, sentAt, turn, isRepeat: false, counted, owner };
+    for (const queue of countedIn) queue.countScheduled(bytes, 1);
+    if (owner !== undefined) this.context.usage.countSchedule(owner, 1);
+    this.journal.add(KeyPrefix.schedules, encodeNumber(schedule.id), encode(schedule), 'log');
+    this.setTimer(schedule);
+    this.count++;
+    change.showOnlyAfterFlush();
+  }
+
+  /** In the order in which they were sent, from the id `from` on. */
+  async page(from: number, limit: ReadLimit): Promise<{ schedules: Schedule[]; next: number | undefined }> {
+    const { entries, next } = (await this.journal.reader.page(KeyPrefix.schedules, encodeNumber(from), END, limit))();
+    const schedules = entries.map(([suffix, value]) => this.decode(suffix, value));
+    return { schedules, next: next === undefined ? undefined : (schedules.at(-1)?.id ?? decodeNumber(next)) + 1 };
+  }
+
+  /** Resolves with whether there was one to cancel. */
+  async cancel(id: number): Promise<boolean> {
+    const suffix = encodeNumber(id);
+    const value = (await this.journal.reader.lookUp([[KeyPrefix.schedules, suffix]]))(KeyPrefix.schedules, suffix);
+    if (!value) return false;
+    const schedule = this.decode(suffix, value);
+    this.context.timers.delete(schedule.turn.dueAt, 'schedule', KeyPrefix.schedules + suffix);
+    this.delete(schedule);
+    return true;
+  }
+
+  private fire(schedule: Schedule): void {
+    const { id, draft, sentAt, isRepeat } = schedule;
+    if (!draft.isPersistent && id <= this.journal.startId) {
+      this.context.counters.drop('restart');
+      this.delete(schedule);
+      return;
+    }
+    const now = this.context.now();
+    const timing = draft.timing as Timing;
+    // Each repeat gets the time to live that the first had, or all but the first few would be born expired.
+    const isRenewed = draft.expires > 0 && (isRepeat || timing.cron);
+    const due = isRenewed ? { ...draft, expires: draft.expires + Math.max(0, now - sentAt) } : draft;
+    const released = this.release(due, isRepeat);
+    if (released instanceof StompError) {
+      this.refusals.note(`A scheduled message is due, and must wait. ${released.message}`, undefined);
+      this.replace({ ...schedule, turn: { ...schedule.turn, dueAt: now + NO_ROOM_WAIT_MS } });
+      return;
+    }
+    const turn = released === 'sent' && nextOccurrence(timing, schedule.turn, now);
+    if (!turn) {
+      this.delete(schedule);
+      return;
+    }
+    this.uncount(schedule);
+    this.replace({ ...schedule, turn, isRepeat: true, counted: undefined });
+  }
+
+  private replace(schedule: Schedule): void {
+    this.journal.put(KeyPrefix.schedules, encodeNumber(schedule.id), encode(schedule));
+    this.setTimer(schedule);
+  }
+
+  private uncount({ id, counted }: Schedule): void {
+    for (const name of counted?.in ?? []) {
+      const queue = this.queues.find(name);
+      // A newer queue of that name never counted it.
+      if (queue && queue.id < id) queue.countScheduled(counted?.bytes ?? 0, -1);
+    }
+  }
+
+  private setTimer({ id, draft, turn, counted }: Schedule): void {
+    const key = KeyPrefix.schedules + encodeNumber(id);
+    const bytes = bytesOf(draft) + (counted?.in.reduce((sum, name) => sum + name.length, 0) ?? 0);
+    this.context.timers.add(turn.dueAt, 'schedule', key, 'log', bytes);
+  }
+
+  private delete(schedule: Schedule): void {
+    const { id, draft, owner } = schedule;
+    this.uncount(schedule);
+    if (owner !== undefined) this.context.usage.countSchedule(owner, -1);
+    this.journal.delete(KeyPrefix.schedules, encodeNumber(id), draft.body.length + draft.lines.length);
+    this.count--;
+  }
+
+  private decode(suffix: string, value: Buffer): Schedule {
+    // Field by field, since a spread makes objects of other shapes, which slow all that reads a draft.
+    const {
+      to,
+      sentAt,
+      turn,
+      isRepeat,
+      counted,
+      owner,
+      lines,
+      body,
+      priority,
+      expires,
+      isPersistent,
+      isGrouped,
+      timing,
+    } = readSaved(value);
+    const draft: Draft = {
+      addresses: to.map(parseAddress),
+      lines,
+      body,
+      priority,
+      expires,
+      isPersistent,
+      isGrouped,
+      idempotencyKey: undefined,
+      timing,
+      sender: this.sender,
+    };
+    return { id: decodeNumber(suffix), draft, sentAt, turn, isRepeat, counted, owner };
+  }
+}
+
+export function readSaved(value: Buffer): Saved & { body: Buffer } {
+  const bodyAt = LENGTH_BYTES + value.readUInt32LE(0);
+  const saved = JSON.parse(value.toString(undefined, LENGTH_BYTES, bodyAt)) as Saved;
+  return Object.assign(saved, { body: value.subarray(bodyAt) });
+}
+
+function encode({ draft, sentAt, turn, isRepeat, counted, owner }: Schedule): Buffer {
+  const { addresses, lines, priority, expires, isPersistent, isGrouped, timing, body } = draft;
+  const to = addresses.map(({ full }) => full);
+  const saved: Saved = {
+    to,
+    sentAt,
+    turn,
+    isRepeat,
+    counted,
+    owner,
+    lines,
+    priority,
+    expires,
+    isPersistent,
+    isGrouped,
+    timing,
+  };
+  const text = JSON.stringify(saved);
+  const value = Buffer.allocUnsafe(LENGTH_BYTES + Buffer.byteLength(text) + body.length);
+  value.writeUInt32LE(value.write(text, LENGTH_BYTES), 0);
+  value.set(body, value.length - body.length);
+  return value;
+}

@@ -1,0 +1,68 @@
+import { Cron } from 'croner';
+import { badHeader, type Headers, numberHeader } from '../../frames/frame.ts';
+
+const DELAY = 'AMQ_SCHEDULED_DELAY';
+const TIME = 'AMQ_SCHEDULED_TIME';
+const PERIOD = 'AMQ_SCHEDULED_PERIOD';
+const REPEAT = 'AMQ_SCHEDULED_REPEAT';
+const CRON = 'AMQ_SCHEDULED_CRON';
+export const TIMING_HEADERS = [DELAY, TIME, PERIOD, REPEAT, CRON];
+
+const MAX_REPEATS = 1_000_000;
+const MAX_CRON_LENGTH = 256;
+
+/**
+ * When a scheduled message is delivered. As in ActiveMQ, a run is one delivery after `delay` and then `repeats` more,
+ * `period` apart. There is one run, from `time` on, or with `cron` one each time that it matches.
+ */
+export interface Timing {
+  time: number;
+  delay: number;
+  period: number;
+  repeats: number;
+  cron?: string | undefined;
+}
+
+export interface Occurrence {
+  dueAt: number;
+  repeatsLeft: number;
+}
+
+/** Undefined if the headers ask for no wait and no repeat. */
+export function readTiming(headers: Headers, now: number): Timing | undefined {
+  const [time = 0, delay = 0, period = 0, repeats = 0] = [TIME, DELAY, PERIOD, REPEAT].map((name) =>
+    numberHeader(headers, name),
+  );
+  if (repeats > MAX_REPEATS) throw badHeader(REPEAT, String(repeats), `at most ${MAX_REPEATS}; or use ${CRON}`);
+  const cron = headers.get(CRON)?.trim();
+  if (cron !== undefined && (cron.length > MAX_CRON_LENGTH || nextMatch(cron, Math.max(time, now)) === undefined)) {
+    throw badHeader(CRON, cron, 'a cron expression with a time to come, such as "0 9 * * MON"');
+  }
+  return cron || time > now || delay > 0 || repeats > 0 ? { time, delay, period, repeats, cron } : undefined;
+}
+
+export function firstOccurrence({ time, delay, repeats, cron }: Timing, now: number): Occurrence | undefined {
+  const from = Math.max(time, now);
+  const start = cron ? nextMatch(cron, from) : from;
+  return start === undefined ? undefined : { dueAt: start + delay, repeatsLeft: repeats };
+}
+
+export function nextOccurrence(
+  timing: Timing,
+  { dueAt, repeatsLeft }: Occurrence,
+  now: number,
+): Occurrence | undefined {
+  if (repeatsLeft === 0) return timing.cron ? firstOccurrence(timing, Math.max(now, dueAt) - timing.delay) : undefined;
+  // Repeats keep their beat, but after a stop they do not all come at once.
+  const onBeat = dueAt + timing.period;
+  return { dueAt: onBeat > now ? onBeat : now + timing.period, repeatsLeft: repeatsLeft - 1 };
+}
+
+/** Undefined also if `cron` is malformed, or `after` is beyond the calendar. */
+function nextMatch(cron: string, after: number): number | undefined {
+  try {
+    return new Cron(cron).nextRun(new Date(after))?.getTime();
+  } catch {
+    return undefined;
+  }
+}
