@@ -4,12 +4,13 @@ import type { Access } from './access/access.ts';
 import type { AdminContext, BrokerUrls } from './admin/context.ts';
 import type { Settings } from './config/settings.ts';
 import { type Configuration, prepare, reloadable } from './configuration.ts';
+import type { Acceptor } from './connections/connections.ts';
 import { levelStore } from './journal/level-store.ts';
 import type { OpenStore } from './journal/store.ts';
 import { type AttachTo, Ports } from './ports.ts';
 import { systemClock } from './runtime/clock.ts';
 import type { Log } from './runtime/log.ts';
-import { Core } from './sessions/core.ts';
+import { Engine } from './sessions/engine.ts';
 import type { BrokerState } from './transports/broker-view.ts';
 
 export interface StartOptions {
@@ -26,10 +27,10 @@ const LONGEST_RETRY_MS = 5000;
 // A store that fails again sooner than this has not really recovered, so the waits go on growing.
 const STEADY_AFTER_MS = 30_000;
 
-/** Keeps a core running on the store, and the client ports open for just as long as one is. */
+/** Keeps an engine running on the store, and the client ports open for just as long as one is. */
 export class RunningBroker implements AdminContext {
   state: BrokerState = 'starting';
-  core: Core | undefined;
+  engine: Engine | undefined;
   readonly clock = systemClock;
   private readonly ports: Ports;
   private readonly stopping = new AbortController();
@@ -67,6 +68,10 @@ export class RunningBroker implements AdminContext {
     }
   }
 
+  get connections(): Acceptor | undefined {
+    return this.engine?.connections;
+  }
+
   get settings(): Settings {
     return this.configuration.settings;
   }
@@ -85,7 +90,7 @@ export class RunningBroker implements AdminContext {
       const { settings, needRestart } = reloadable(this.settings, wanted);
       this.configuration = await prepare(settings, this.clock, this.configuration);
       this.ports.useCertificates(this.configuration.certificates);
-      this.core?.reload(settings, this.access);
+      this.engine?.reload(settings, this.access);
       this.log.info({}, 'reloaded');
       if (needRestart.length > 0) this.log.warn({ settings: needRestart }, 'these changes need a restart');
       return needRestart;
@@ -136,7 +141,7 @@ export class RunningBroker implements AdminContext {
       started();
     });
     const { settings, access, clock, log } = this;
-    const core = await Core.open({
+    const engine = await Engine.open({
       store,
       settings,
       access,
@@ -148,8 +153,8 @@ export class RunningBroker implements AdminContext {
     const termEnded = new AbortController();
     try {
       signal.throwIfAborted();
-      if (this.settings !== settings) core.reload(this.settings, this.access);
-      this.core = core;
+      if (this.settings !== settings) engine.reload(this.settings, this.access);
+      this.engine = engine;
       await this.ports.openToClients();
       signal.throwIfAborted();
       this.state = 'serving';
@@ -157,15 +162,15 @@ export class RunningBroker implements AdminContext {
       log.info({ ...this.urls, ...(http && { demo: `${http}/demo/`, console: `${http}/console/` }) }, 'ready');
       started();
 
-      const failure = await Promise.race([core.failed, once(signal, 'abort', { signal: termEnded.signal })]);
+      const failure = await Promise.race([engine.failed, once(signal, 'abort', { signal: termEnded.signal })]);
       if (signal.aborted) return;
       this.state = 'recovering';
       log.error({ reason: (failure as Error).message }, 'stepping down until the store can be opened again');
     } finally {
       termEnded.abort();
-      this.core = undefined;
+      this.engine = undefined;
       await this.ports.closeToClients(() =>
-        core.close().catch((error: Error) => log.error({ reason: error.message }, 'the store did not close cleanly')),
+        engine.close().catch((error: Error) => log.error({ reason: error.message }, 'the store did not close cleanly')),
       );
     }
   }

@@ -1,4 +1,5 @@
 import type { Address } from '../names/address.ts';
+import type { Identity } from './identity.ts';
 import type { Quota } from './quotas.ts';
 
 export interface Credentials {
@@ -7,18 +8,6 @@ export interface Credentials {
   /** `Bearer …` from CONNECT or HTTP. */
   authorization?: string | undefined;
   remoteAddress: string;
-}
-
-export interface Identity {
-  /** Undefined for a client that gave no name. */
-  readonly user: string | undefined;
-  readonly groups: readonly string[];
-  /** It is anonymous, or came with a token and is no admin. With no `auth`, no one is. */
-  readonly isVisitor?: boolean;
-  /** Epoch time at which its token ends, if it came with one. */
-  readonly expiresAt: number | undefined;
-  /** A fingerprint of the password or key that let it in, by which a reload knows whether that still stands. */
-  readonly basis?: string;
 }
 
 /** Who may do what, under one version of the config. Refusals are StompErrors. */

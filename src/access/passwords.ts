@@ -1,10 +1,10 @@
 import type { User } from '../config/settings.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { StompError } from '../runtime/errors.ts';
-import type { Identity } from './access.ts';
 import { fingerprint } from './fingerprint.ts';
 import { configuredGroups } from './groups.ts';
 import { GuessThrottle, LONGEST_WAIT_MS } from './guess-throttle.ts';
+import type { Identity } from './identity.ts';
 import { matchesHash } from './password-hash.ts';
 
 // Longer than scrypt takes, so that a wrong password and an unknown name are refused in the same time.

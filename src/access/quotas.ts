@@ -1,6 +1,6 @@
 import { DEFAULT_VISITOR_QUOTA, type QuotaEntry, type QuotaField } from '../config/settings.ts';
-import type { Identity } from './access.ts';
 import { ANONYMOUS, VISITORS } from './groups.ts';
+import type { Identity } from './identity.ts';
 
 /** What one user may take, over all of their connections. Infinity is no limit. */
 export interface Quota {

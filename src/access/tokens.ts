@@ -2,10 +2,10 @@ import { errors, type JWTPayload, jwtVerify } from 'jose';
 import type { JwtSettings } from '../config/settings.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { StompError } from '../runtime/errors.ts';
-import type { Identity } from './access.ts';
 import { fingerprint } from './fingerprint.ts';
 import { groupsIn, groupsToKeep } from './group-claims.ts';
 import { tokenGroups } from './groups.ts';
+import type { Identity } from './identity.ts';
 import { loadTokenKeys, type TokenKeys } from './token-keys.ts';
 
 // Half a surrogate pair is stored as U+FFFD, so two names that differed only there would share an inbox.

@@ -1,9 +1,8 @@
 import { getRequestListener, type HttpBindings } from '@hono/node-server';
 import { Hono } from 'hono';
-import type { AdminContext } from './context.ts';
+import type { AdminContext, Routes } from './context.ts';
 import { Desk } from './desk.ts';
 import { createApi } from './handlers/api.ts';
-import type { Routes } from './http-protocol.ts';
 import { Metrics } from './metrics.ts';
 import { pages } from './pages.ts';
 import type { Rates } from './rates.ts';

@@ -1,8 +1,6 @@
-import type { Message } from '../core/messages/message.ts';
-import type { Queue, QueuePage } from '../core/queues/queue.ts';
-import { type QueueEntry, suffixOf } from '../core/queues/queue-entry.ts';
+import type { Core, Message, Queue, QueueEntry, QueuePage } from '../core/core.ts';
+import { suffixOf } from '../core/core.ts';
 import { readSelection } from '../selectors/selection.ts';
-import type { Core } from '../sessions/core.ts';
 import type { Choice } from './api/jobs.ts';
 
 export const STEP = { count: 1024, bytes: 2 << 20 };
@@ -19,7 +17,7 @@ export const positionOf = (suffix: string): string => Buffer.from(suffix, 'latin
 export const suffixAt = (position: string): string => Buffer.from(position, 'hex').toString('latin1');
 
 export function chooser(core: Core, { selector, origin, cause, id }: Filter): (message: Message) => boolean {
-  const { selects } = readSelection(selector, core.settings.limits.maxSelectorBytes);
+  const { selects } = readSelection(selector, core.limits.maxSelectorBytes);
   const ids = id === undefined ? undefined : new Set([id].flat());
   return (message) =>
     (!ids || ids.has(message.id)) &&
@@ -37,7 +35,7 @@ export async function* stepsThrough(
   const release = queue.hold();
   try {
     if (positions === undefined) yield* stepsThroughAll(core, queue);
-    else yield await stepTo(core, queue, [...new Set([positions].flat())].map(suffixAt));
+    else yield await queue.entriesAt([...new Set([positions].flat())].map(suffixAt).sort());
   } finally {
     release();
   }
@@ -55,14 +53,4 @@ async function* stepsThroughAll(core: Core, queue: Queue): AsyncGenerator<Step, 
       };
     }
   }
-}
-
-async function stepTo({ journal }: Core, queue: Queue, suffixes: string[]): Promise<Step> {
-  const find = await journal.reader.lookUp(suffixes.sort().map((suffix) => [queue.prefix, suffix]));
-  return () =>
-    suffixes.flatMap((suffix) => {
-      const record = find(queue.prefix, suffix);
-      const entry = record && queue.entryAt(suffix, record);
-      return entry && queue.hasShown(entry) ? [entry] : [];
-    });
 }

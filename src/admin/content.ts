@@ -1,7 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import type { Message } from '../core/messages/message.ts';
-import type { QueueEntry } from '../core/queues/queue-entry.ts';
-import type { Core } from '../sessions/core.ts';
+import type { Core, Message, QueueEntry } from '../core/core.ts';
 import type { Message as Listed, TailedMessage } from './api/types.ts';
 import { positionOf } from './choice.ts';
 
@@ -29,7 +27,7 @@ export async function contentsOf(
   messages: Message[],
   bodyBytes: number,
 ): Promise<(TailedMessage | undefined)[]> {
-  const loaded = bodyBytes > 0 ? await core.destinations.context.bodies.load(messages) : messages;
+  const loaded = bodyBytes > 0 ? await core.loadBodies(messages) : messages;
   return loaded.map((message) => {
     if (!message) return undefined;
     const headers = message.headers().set('JMSXDeliveryCount', String(message.failures + 1));

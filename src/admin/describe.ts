@@ -1,6 +1,6 @@
-import type { Core } from '../sessions/core.ts';
-import type { Destination } from './api/types.ts';
-import { oldestAgeMs } from './oldest.ts';
+import type { Core } from '../core/core.ts';
+import { oldestAgeMs } from '../core/core.ts';
+import type { Destination } from './api/destinations.ts';
 import { dequeuedAt, enqueuedAt, isQueue, kindOf, nameOf, type Place } from './places.ts';
 import type { Rates } from './rates.ts';
 
@@ -14,7 +14,7 @@ export async function describe(place: Place, core: Core, rates: Rates): Promise<
     inFlight: queue?.inFlight ?? 0,
     delayed: queue?.counts.delayed ?? 0,
     bytes: queue?.counts.bytes ?? 0,
-    consumers: isQueue(place) ? (place.dispatcher?.seats.size ?? 0) : place.listeners.size,
+    consumers: isQueue(place) ? core.queues.consumersOf(place).size : place.subscribers.size,
     paused: queue?.definition.isPaused ?? false,
     enqueued: enqueuedAt(place),
     dequeued: dequeuedAt(place),

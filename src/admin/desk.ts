@@ -1,4 +1,5 @@
-import type { Core } from '../sessions/core.ts';
+import type { Core } from '../core/core.ts';
+import type { Engine } from '../sessions/engine.ts';
 import type { AdminContext } from './context.ts';
 import { Jobs } from './jobs.ts';
 import type { Rates } from './rates.ts';
@@ -19,14 +20,18 @@ export class Desk {
   }
 
   get core(): Core {
-    const { core } = this.broker;
-    if (core) return core;
+    return this.engine.core;
+  }
+
+  get engine(): Engine {
+    const { engine } = this.broker;
+    if (engine) return engine;
     throw this.notServing();
   }
 
   /** Call this after a wait and before a change: the core may have begun to close meanwhile. */
   checkServing(core: Core): void {
-    if (this.broker.core !== core) throw this.notServing();
+    if (this.broker.engine?.core !== core) throw this.notServing();
   }
 
   private notServing(): HttpError {

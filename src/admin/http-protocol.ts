@@ -7,11 +7,9 @@ import type { Protocol } from '../transports/listener.ts';
 import { answerHealth, answerText, pathOf } from '../transports/plain-http.ts';
 import type { Sockets } from '../transports/sockets.ts';
 import { createWebServer } from '../transports/web-server.ts';
-import type { AdminContext } from './context.ts';
+import type { AdminContext, Routes } from './context.ts';
 import { httpRefusal } from './guard.ts';
 import { Rates } from './rates.ts';
-
-export type Routes = (request: IncomingMessage, response: ServerResponse) => Promise<void>;
 
 const MAX_HTTP_CONNECTIONS = 20_000;
 

@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http';
-import type { Access, Credentials, Identity } from '../access/access.ts';
+import type { Access, Credentials } from '../access/access.ts';
+import type { Identity } from '../access/identity.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import { clientAddress } from '../transports/guards.ts';
 import type { AdminContext } from './context.ts';

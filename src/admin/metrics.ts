@@ -1,10 +1,11 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import type { Core } from '../core/core.ts';
 import type { DropCause } from '../runtime/counters.ts';
 import { VERSION } from '../runtime/version.ts';
-import type { Core } from '../sessions/core.ts';
+import type { Engine } from '../sessions/engine.ts';
 import type { BrokerState } from '../transports/broker-view.ts';
-import type { Destination } from './api/types.ts';
+import type { Destination } from './api/destinations.ts';
 import { describe } from './describe.ts';
 import type { Desk } from './desk.ts';
 import { PagePicker } from './paging.ts';
@@ -67,14 +68,15 @@ export class Metrics {
   }
 
   async answer(): Promise<Response> {
-    const { core } = this.desk.broker;
+    const { engine } = this.desk.broker;
     const scrape = new Scrape();
     this.addProcess(scrape);
-    if (core) {
+    if (engine) {
+      const { core } = engine;
       core.journal.afterWrite = (tookMs) => this.flushes.observe(tookMs / 1000);
-      addFlow(scrape, core);
+      addFlow(scrape, engine);
       addSpace(scrape, core);
-      await addBacklog(scrape, core, this.desk);
+      await addBacklog(scrape, engine, this.desk);
     }
     const { registry } = scrape;
     registry.registerMetric(this.flushes);
@@ -101,8 +103,8 @@ export class Metrics {
   }
 }
 
-function addFlow(scrape: Scrape, { destinations, users }: Core): void {
-  const { published, delivered, acknowledged, redelivered, deadLettered, dropped } = destinations.context.counters;
+function addFlow(scrape: Scrape, { core, connections }: Engine): void {
+  const { published, delivered, acknowledged, redelivered, deadLettered, dropped } = core.counters;
   scrape.add('hoofbeat_published_total', 'Messages taken in.', published);
   scrape.add('hoofbeat_delivered_total', 'Messages sent to subscribers.', delivered);
   scrape.add('hoofbeat_acknowledged_total', 'Messages that consumers have finished, from queues.', acknowledged);
@@ -111,23 +113,24 @@ function addFlow(scrape: Scrape, { destinations, users }: Core): void {
   scrape.add('hoofbeat_dropped_total', 'Messages dropped.', ['cause', { ...DROPS, ...Object.fromEntries(dropped) }]);
   scrape.add('hoofbeat_quota_exceeded_total', 'Times that a quota refused or slowed a user.', [
     'field',
-    users.exceeded,
+    connections.context.users.exceeded,
   ]);
 }
 
-function addSpace(scrape: Scrape, { memory, journal: { disk, damagedRecords }, settings }: Core): void {
+function addSpace(scrape: Scrape, { memory, journal: { disk, damagedRecords }, limits }: Core): void {
   scrape.add('hoofbeat_memory_used_bytes', 'What counts against limits.memoryBytes.', memory.usedBytes);
   scrape.add('hoofbeat_memory_limit_bytes', 'limits.memoryBytes.', memory.limitBytes);
   scrape.add('hoofbeat_damaged_records_total', 'Reads of stored records that failed their checksum.', damagedRecords);
   scrape.add('hoofbeat_disk_used_bytes', 'The size of the store.', disk.usedBytes);
   if (!Number.isFinite(disk.freeBytes)) return;
   scrape.add('hoofbeat_disk_free_bytes', "What is free on the store's disk.", disk.freeBytes);
-  scrape.add('hoofbeat_disk_min_free_bytes', 'limits.minFreeDiskBytes.', settings.limits.minFreeDiskBytes);
+  scrape.add('hoofbeat_disk_min_free_bytes', 'limits.minFreeDiskBytes.', limits.minFreeDiskBytes);
 }
 
-async function addBacklog(scrape: Scrape, core: Core, { rates }: Desk): Promise<void> {
+async function addBacklog(scrape: Scrape, engine: Engine, { rates }: Desk): Promise<void> {
+  const { core } = engine;
   const deepest = new PagePicker(ORDERS.depth, { limit: MOST_NAMED_QUEUES });
-  const totals = await totalsOf(core, (place) => {
+  const totals = await totalsOf(engine, (place) => {
     // A scrape needs no login, so it gets no name that holds a user's or that is a secret.
     if (nameOf(place).startsWith('/queue/')) deepest.offer(place);
   });

@@ -1,13 +1,12 @@
-import type { Queue } from '../core/queues/queue.ts';
+import type { Core, Queue } from '../core/core.ts';
 import { type Address, parseAddress } from '../names/address.ts';
 import { quote, StompError } from '../runtime/errors.ts';
-import type { Core } from '../sessions/core.ts';
 import type { Place } from './places.ts';
 import { HttpError } from './refusal.ts';
 
 const DURABLE = '/durable/';
 
-export function placeNamed({ destinations: { queues, topics } }: Core, name: string): Place {
+export function placeNamed({ queues, topics }: Core, name: string): Place {
   const full = name.startsWith(DURABLE) ? name : parseAddress(name).full;
   const place = queues.find(full) ?? topics.byName.get(full);
   if (place) return place;
@@ -16,7 +15,7 @@ export function placeNamed({ destinations: { queues, topics } }: Core, name: str
 
 /** Undefined for a queue that is not in use, which is as good as an empty one. */
 export function queueNamed(core: Core, name: string): Queue | undefined {
-  const { queues } = core.destinations;
+  const { queues } = core;
   const queue = queues.find(name);
   if (!queue && name.startsWith(DURABLE)) throw noSuchDestination(name);
   return queue ?? queues.find(queueAddress(name).full);

@@ -1,11 +1,9 @@
-import { countsOf } from '../core/queues/packed-queues.ts';
-import type { Queue } from '../core/queues/queue.ts';
-import type { QueueCounts } from '../core/queues/queue-counts.ts';
+import type { Core, Queue, QueueCounts } from '../core/core.ts';
+import { countsOf } from '../core/core.ts';
 import type { Address } from '../names/address.ts';
 import { parseAddress } from '../names/address.ts';
-import type { Core } from '../sessions/core.ts';
 import type { Topic } from '../topics/topics.ts';
-import type { DestinationKind } from './api/types.ts';
+import type { DestinationKind } from './api/destinations.ts';
 import type { Order } from './paging.ts';
 import { walk } from './walk.ts';
 
@@ -38,13 +36,13 @@ export function depthOf(place: Listed): number {
   return 'counts' in place ? place.counts.messages : 0;
 }
 
-export function kindOf(place: Listed, { destinations }: Core): DestinationKind {
+export function kindOf(place: Listed, { policies }: Core): DestinationKind {
   const { address } = place;
   if (address.scope === 'temporary') return 'temporary';
   if (!('counts' in place)) return 'topic';
   if (isQueue(place) && place.definition.durable) return 'subscription';
   if (address.scope === 'user') return 'inbox';
-  return destinations.context.policies.holdsDeadLetters(address) ? 'dead-letter' : 'queue';
+  return policies.holdsDeadLetters(address) ? 'dead-letter' : 'queue';
 }
 
 export const enqueuedAt = (place: Place): number => (isQueue(place) ? place.enqueued : place.published);
@@ -56,23 +54,23 @@ export const ORDERS: Record<'name' | 'depth', Order<Listed>> = {
 };
 
 /** Leaves out the packed queues. */
-export async function eachPlace({ destinations, clock }: Core, visit: (place: Place) => void): Promise<void> {
-  await walk(destinations.queues.byName.values(), clock, visit);
-  await walk(destinations.topics.byName.values(), clock, visit);
+export async function eachPlace({ queues, topics, clock }: Core, visit: (place: Place) => void): Promise<void> {
+  await walk(queues.byName.values(), clock, visit);
+  await walk(topics.byName.values(), clock, visit);
 }
 
 /** The packed queues whose names begin with `start`. */
 export function eachPacked(
-  { destinations, journal, clock }: Core,
+  { queues, journal, clock }: Core,
   start: string,
   visit: (place: PackedPlace) => void,
 ): Promise<void> {
-  return walk(destinations.queues.catalog.packed.startingWith(start), clock, (packed) =>
+  return walk(queues.packed.startingWith(start), clock, (packed) =>
     visit(new PackedPlace(packed[0], countsOf(packed, journal.startId))),
   );
 }
 
 /** Leaves out the queues that have gone since they were listed. */
-export function unpacked({ destinations }: Core, places: Listed[]): Place[] {
-  return places.flatMap<Place>((place) => ('counts' in place ? (destinations.queues.find(place.name) ?? []) : place));
+export function unpacked({ queues }: Core, places: Listed[]): Place[] {
+  return places.flatMap<Place>((place) => ('counts' in place ? (queues.find(place.name) ?? []) : place));
 }

@@ -1,5 +1,5 @@
 import type { Alarm } from '../runtime/clock.ts';
-import type { BrokerView } from '../transports/broker-view.ts';
+import type { AdminContext } from './context.ts';
 import { dequeuedAt, eachPlace, enqueuedAt, type Place } from './places.ts';
 
 const SAMPLE_EVERY_MS = 5000;
@@ -12,7 +12,7 @@ export class Rates {
   private newerAt: number;
   private alarm: Alarm | undefined;
 
-  constructor(private readonly broker: Pick<BrokerView, 'core' | 'clock'>) {
+  constructor(private readonly broker: Pick<AdminContext, 'engine' | 'clock'>) {
     this.newerAt = broker.clock.uptime();
     this.olderAt = this.newerAt;
   }
@@ -34,12 +34,12 @@ export class Rates {
   }
 
   private sample(): void {
-    const { core, clock } = this.broker;
+    const { engine, clock } = this.broker;
     this.olderAt = this.newerAt;
     this.newerAt = clock.uptime();
     this.alarm = undefined;
     this.start();
-    if (core) void eachPlace(core, (place) => this.note(place));
+    if (engine) void eachPlace(engine.core, (place) => this.note(place));
   }
 
   private note(place: Place): void {

@@ -1,19 +1,34 @@
-import Denque from 'denque';
-import type { Settings } from '../config/settings.ts';
-import type { Journal } from '../journal/journal.ts';
+import type { Limits, Settings } from '../config/settings.ts';
+import { Journal } from '../journal/journal.ts';
+import type { Store } from '../journal/store.ts';
 import type { Address } from '../names/address.ts';
 import { Policies } from '../policy/policies.ts';
-import { Counters } from '../runtime/counters.ts';
-import { StompError } from '../runtime/errors.ts';
-import { VISITORS_SHARE } from '../runtime/memory.ts';
-import { Topics } from '../topics/topics.ts';
+import type { Clock } from '../runtime/clock.ts';
+import type { Counters } from '../runtime/counters.ts';
+import type { StompError } from '../runtime/errors.ts';
+import { storeUnavailable } from '../runtime/errors.ts';
+import type { Log } from '../runtime/log.ts';
+import type { Memory } from '../runtime/memory.ts';
+import type { Selection } from '../selectors/selection.ts';
+import type { Topics } from '../topics/topics.ts';
+import { Backpressure } from './commit/backpressure.ts';
+import type { JournalView } from './commit/commit.ts';
+import { Commit } from './commit/commit.ts';
+import type { Keyed, KnownKeys } from './commit/idempotency.ts';
 import { IdempotencyKeys } from './commit/idempotency.ts';
 import { Publisher } from './commit/publisher.ts';
-import { Stage } from './commit/stage.ts';
-import type { CoreContext } from './context.ts';
+import type { CoreContext, Tap } from './context.ts';
+import { History } from './history/history.ts';
 import { Bodies } from './messages/bodies.ts';
+import type { Draft } from './messages/draft.ts';
+import type { Message } from './messages/message.ts';
 import { RECORD_SLABS } from './messages/message.ts';
 import { Sender } from './messages/sender.ts';
+import type { Claimant } from './queues/capacity.ts';
+import { Capacity } from './queues/capacity.ts';
+import type { DurableKey } from './queues/definition.ts';
+import { durableName } from './queues/definition.ts';
+import type { Queue, QueueEntry } from './queues/queue.ts';
 import { Queues } from './queues/queues.ts';
 import { Temporaries } from './queues/temporaries.ts';
 import { Trimmer } from './queues/trimmer.ts';
@@ -23,132 +38,243 @@ import { EXPIRED, Redelivery } from './redelivery/redelivery.ts';
 import { Schedules } from './scheduling/schedules.ts';
 import { Timers } from './scheduling/timers.ts';
 
+export type { Keyed, KnownKeys } from './commit/idempotency.ts';
+export type { Tap } from './context.ts';
+export { bytesOf, type Draft, idempotencyKeyIn, messageOf, readDraft } from './messages/draft.ts';
+export { Message, MOST_INLINE_BYTES } from './messages/message.ts';
+export { Sender } from './messages/sender.ts';
+export { type ConsumerOptions, HandOver, type QueueConsumer, type QueueSubscriber } from './queues/consumers.ts';
+export { type Durable, type DurableKey, durableName } from './queues/definition.ts';
+export { oldestAgeMs } from './queues/oldest-age.ts';
+export { countsOf } from './queues/packed-queues.ts';
+export type { PriorityLevel, Queue, QueueEntry, QueuePage } from './queues/queue.ts';
+export type { QueueCounts } from './queues/queue-counts.ts';
+export { suffixOf } from './queues/queue-order.ts';
+export type { Temporary } from './queues/temporaries.ts';
+export { MOST_CAUSE_BYTES } from './redelivery/dead-letters.ts';
+export type { Schedule } from './scheduling/schedules.ts';
+
 const USUAL_SCHEDULE_BYTES = 2048;
-// Those who have waited go on until the load is this high, or newcomers would take all the room.
-const MOST_LOAD_AFTER_WAITING = 2;
+const NO_ENTRIES = [] as const;
 
-type Given = Pick<CoreContext, 'journal' | 'clock' | 'random' | 'log' | 'memory'> & {
+export interface CoreOptions {
+  store: Store;
   settings: Settings;
-  brokerId: string;
-};
+  clock: Clock;
+  random: () => number;
+  log: Log;
+  memory: Memory;
+  counters: Counters;
+  topics: Topics;
+}
 
-/** Everything between the sessions and the journal, wired together. */
-export class Destinations {
-  readonly context: CoreContext;
-  readonly queues: Queues;
-  readonly topics: Topics;
+/** All that lasts, on one opening of the store. Sessions and the API reach it only through this class. */
+export class Core {
+  /** Differs from start to start, and begins every id. */
+  readonly bootId: string;
+  readonly clock: Clock;
+  readonly now: () => number;
+  readonly memory: Memory;
+  readonly counters: Counters;
+  /** Those that have subscribers. */
+  readonly topics: Pick<Topics, 'byName'>;
+  readonly taps = new Set<Tap>();
+  readonly journal: Omit<JournalView, 'reader'>;
+  readonly backpressure: Backpressure;
+  readonly capacity: Capacity;
+  readonly queues: Omit<Queues, 'load' | 'save' | 'stop' | 'lookUp' | 'applyPolicies' | 'openDurable'>;
   readonly temporaries: Temporaries;
-  readonly stage: Stage;
-  readonly router: Publisher;
-  readonly schedules: Schedules;
-  readonly idempotencyKeys: IdempotencyKeys;
-  readonly deadLetters: DeadLetters;
+  readonly history: Pick<History, 'position' | 'replay'>;
+  readonly schedules: Pick<Schedules, 'count' | 'page' | 'cancel'>;
   readonly redelivery: Redelivery;
-  private readonly journal: Journal;
-  private readonly waitingForRoom = new Denque<() => void>();
+  readonly deadLetters: Pick<DeadLetters, 'replay' | 'move'>;
 
-  constructor({ settings, brokerId, ...given }: Given) {
-    const { journal, clock } = given;
-    const timers = new Timers(journal, clock, () => this.load > 1);
+  private readonly context: CoreContext;
+  private readonly parts: {
+    usage: Usage;
+    queues: Queues;
+    schedules: Schedules;
+    history: History;
+    idempotencyKeys: IdempotencyKeys;
+  };
+  private readonly publisher: Publisher;
+  /** Why nothing more is taken, once it has been stopped. */
+  private refusal: StompError | undefined;
+
+  /** Closes the store if it rejects. */
+  static async open(options: CoreOptions): Promise<Core> {
+    let core: Core | undefined;
+    try {
+      core = new Core(options, await Journal.open(options.store, options.clock, options.log));
+      await core.load();
+      return core;
+    } catch (error) {
+      await (core ?? options.store).close();
+      throw error;
+    }
+  }
+
+  private constructor(
+    { settings, clock, random, log, memory, counters, topics }: CoreOptions,
+    private readonly ownJournal: Journal,
+  ) {
+    const journal: JournalView = ownJournal;
+    this.bootId = journal.nextId().toString(36) + Math.floor((1 + random()) * 36 ** 7).toString(36);
     // How messages lie in slabs decides what they are charged, which must not depend on an earlier core.
     RECORD_SLABS.beginSlab();
-    const context: CoreContext = {
-      ...given,
-      now: () => clock.now(),
+
+    const commit = new Commit(ownJournal, memory);
+    const backpressure = new Backpressure(journal, commit);
+    const timers = new Timers(journal, commit, clock, () => backpressure.mustWait());
+    const bodies = new Bodies(journal, commit, timers, clock);
+    const now = (): number => clock.now();
+    const policies = new Policies(settings);
+    const context = {
+      journal,
+      commit,
+      clock,
+      now,
+      random,
+      log,
+      memory,
       timers,
-      bodies: new Bodies(journal, timers, clock),
-      usage: new Usage(journal, given.memory.queues, (usage) => trimmer.add(usage)),
-      counters: new Counters(),
-      policies: new Policies(settings),
+      bodies,
+      counters,
+      taps: this.taps,
+      policies,
       limits: settings.limits,
     };
-    this.journal = journal;
+
+    const usage: Usage = new Usage(journal, commit, memory.queues, (overQuota) => trimmer.add(overQuota));
+    const queues = new Queues(context, usage, (entry) => this.redelivery.handleFailure(entry, EXPIRED));
+    const trimmer: Trimmer = new Trimmer(context, queues, (entry) => this.redelivery.drop(entry, 'quota'));
+    const temporaries = new Temporaries(queues);
+    const capacity = new Capacity(context, queues, [topics.byName, temporaries.byName], usage);
+    const history = new History(context);
+    const schedules = new Schedules(context, queues, usage, new Sender(this.brokerId), (draft, isRepeat) =>
+      this.publisher.release(draft, isRepeat),
+    );
+    const idempotencyKeys = new IdempotencyKeys(journal, commit, timers, clock);
+    this.publisher = new Publisher(context, {
+      queues,
+      temporaries,
+      capacity,
+      usage,
+      idempotencyKeys,
+      schedules,
+      topics,
+      history,
+    });
+    const deadLetters = new DeadLetters(context, queues, temporaries, this.publisher);
+    commit.beforeEachWrite(() => {
+      queues.save();
+      usage.save();
+      schedules.saveCount();
+    });
+
     this.context = context;
-    this.queues = new Queues(context, (entry) => this.redelivery.handleFailure(entry, EXPIRED));
-    this.topics = new Topics(context);
-    this.temporaries = new Temporaries(this.queues);
-    this.stage = new Stage(context, this.topics);
-    this.router = new Publisher(this, context);
-    this.schedules = new Schedules(context, this.queues, new Sender(brokerId), this.router.release.bind(this.router));
-    this.idempotencyKeys = new IdempotencyKeys(journal, timers, clock);
-    this.deadLetters = new DeadLetters(this, context);
-    this.redelivery = new Redelivery(context, this.queues, this.deadLetters);
-    const trimmer: Trimmer = new Trimmer(context, this.queues, (entry) => this.redelivery.drop(entry, 'quota'));
-    journal.beforeWrite = () => {
-      this.queues.save();
-      context.usage.save();
-      this.schedules.saveCount();
-    };
+    this.parts = { usage, queues, schedules, history, idempotencyKeys };
+    this.topics = topics;
+    this.clock = clock;
+    this.now = now;
+    this.memory = memory;
+    this.counters = counters;
+    this.journal = journal;
+    this.backpressure = backpressure;
+    this.capacity = capacity;
+    this.queues = queues;
+    this.temporaries = temporaries;
+    this.history = history;
+    this.schedules = schedules;
+    this.redelivery = new Redelivery(context, queues, deadLetters);
+    this.deadLetters = deadLetters;
   }
 
-  async start(): Promise<void> {
-    await this.schedules.load();
-    await this.context.usage.load();
-    await this.queues.load();
-    let liveBytes = this.schedules.count * USUAL_SCHEDULE_BYTES + this.queues.catalog.packed.totals.bytes;
-    for (const { counts } of this.queues.byName.values()) liveBytes += counts.bytes;
-    this.journal.disk.expectAbout(liveBytes);
-    this.context.timers.start();
+  get limits(): Limits {
+    return this.context.limits;
   }
 
-  stop(): void {
-    this.context.timers.stop();
-    this.queues.stop();
-    this.topics.history.stop();
+  get policies(): Policies {
+    return this.context.policies;
+  }
+
+  /** Stands for a connection's id in what the broker sends itself. */
+  get brokerId(): string {
+    return `${this.bootId}-0`;
+  }
+
+  /** Makes all that `change` does to the core one unit of change. It must not wait, and may throw only before it has done anything. */
+  commit(change: () => void): void {
+    this.context.commit.run(change);
+  }
+
+  /** Sends the drafts and deletes the `acknowledged` messages in one commit. `keys` must cover the drafts' idempotency keys. */
+  publish(drafts: readonly Draft[], acknowledged: readonly QueueEntry[] = NO_ENTRIES, keys?: KnownKeys): void {
+    this.publisher.publish(drafts, acknowledged, keys);
+  }
+
+  /** As `publish`, for a sender with no connection. It waits for room, and resolves once the message is on disk. */
+  async publishAndFlush(draft: Draft): Promise<void> {
+    const keys = draft.idempotencyKey === undefined ? undefined : await this.readKeys([draft]);
+    while (this.backpressure.mustWait()) await this.journal.room();
+    if (this.refusal) throw this.refusal;
+    this.publish([draft], NO_ENTRIES, keys);
+    await this.journal.flushed();
+  }
+
+  readKeys(sends: readonly Keyed[]): Promise<KnownKeys> {
+    return this.parts.idempotencyKeys.read(sends);
+  }
+
+  acknowledge(entry: QueueEntry): void {
+    this.context.commit.run(() => entry.queue.remove(entry));
+    this.counters.acknowledged++;
+  }
+
+  /** Makes a durable subscription, or gives it these topics and this selector from now on. */
+  openDurable(key: DurableKey, topics: Address[], selection: Selection, claimant: Claimant): Queue {
+    const existing = this.queues.find(durableName(key));
+    this.capacity.checkDurable(key, existing, topics, selection, claimant);
+    // One that was made with no limit keeps all that it was promised.
+    const mayBeLimited = !existing || existing.definition.durable?.storedBytes !== undefined;
+    const storedBytes = mayBeLimited && claimant.quota.storedBytes < Infinity ? claimant.quota.storedBytes : undefined;
+    const durable = { ...key, topics: topics.map(({ full }) => full), selector: selection.text, storedBytes };
+    return this.parts.queues.openDurable(durable);
+  }
+
+  /** Gives each message with its body, or undefined where that is damaged or has been deleted. */
+  loadBodies(messages: readonly Message[]): Promise<(Message | undefined)[]> {
+    return this.context.bodies.load(messages);
   }
 
   reload(settings: Settings): void {
     this.context.policies = new Policies(settings);
     this.context.limits = settings.limits;
-    for (const queue of this.queues.byName.values()) this.queues.applyPolicy(queue);
+    this.parts.queues.applyPolicies();
   }
 
-  /** Above 1, senders are outrunning the disk. They should wait, through `whenRoom`. */
-  get load(): number {
-    return Math.max(this.journal.load, this.stage.load);
+  /** Starts no more work of its own. What connections give back as they end is still stored. */
+  stop(refusal: StompError): void {
+    this.refusal ??= refusal;
+    this.context.timers.stop();
+    this.parts.queues.stop();
+    this.parts.history.stop();
   }
 
-  /** Tasks run in order, and the load is looked at again after each, so one must make its change at once. */
-  whenRoom(task: () => void): void {
-    if (this.waitingForRoom.push(task) === 1) this.waitForRoom();
+  /** Finishes writing, unless the store has failed, and closes it. */
+  close(): Promise<void> {
+    this.stop(storeUnavailable());
+    return this.ownJournal.close();
   }
 
-  /** The `destination` of a MESSAGE, or undefined for a temporary destination that has ended. */
-  nameForReceivers(address: Address): string | undefined {
-    return address.scope === 'temporary' ? this.temporaries.byName.get(address.full)?.alias : address.generic.full;
-  }
-
-  /** Throws if a client's use of this name would make one destination too many. */
-  checkRoomFor(name: string, isVisitor = false): void {
-    const { queues, topics, temporaries } = this;
-    if (queues.has(name) || topics.byName.has(name) || temporaries.byName.has(name)) return;
-    const max = Math.ceil(this.context.limits.maxDestinations * (isVisitor ? VISITORS_SHARE : 1));
-    if (queues.size + topics.byName.size + temporaries.byName.size < max) return;
-    const message = `The broker has all the destinations that limits.maxDestinations allows${isVisitor ? ' visitors' : ''}, ${max}. Use fewer or raise it.`;
-    throw new StompError('too-many-destinations', message);
-  }
-
-  /** Throws unless the queues that stay when their clients have gone may take `bytes` more. */
-  checkMemoryForQueue(isVisitor: boolean, bytes: number): void {
-    const { memory } = this.context;
-    if (memory.queues.bytes + bytes <= memory.mostQueuesBytes * (isVisitor ? VISITORS_SHARE : 1)) return;
-    const message = `Queues and durable subscriptions take all their share of limits.memoryBytes, ${memory.limitBytes}. Delete some, or raise it.`;
-    throw new StompError('memory-full', message);
-  }
-
-  private waitForRoom(): void {
-    const admit = (): void => queueMicrotask(() => this.admitWaiting());
-    if (this.journal.load > 1) this.journal.whenRoom(admit);
-    else this.journal.inOrder(admit);
-  }
-
-  private admitWaiting(): void {
-    const { waitingForRoom } = this;
-    do {
-      // It stays in line while it runs, so that a task which it adds does not start a second wait.
-      waitingForRoom.peekFront()?.();
-      waitingForRoom.shift();
-    } while (waitingForRoom.length > 0 && this.load <= MOST_LOAD_AFTER_WAITING);
-    if (waitingForRoom.length > 0) this.waitForRoom();
+  private async load(): Promise<void> {
+    const { schedules, usage, queues } = this.parts;
+    await schedules.load();
+    await usage.load();
+    await queues.load();
+    let liveBytes = schedules.count * USUAL_SCHEDULE_BYTES + queues.packed.totals.bytes;
+    for (const { counts } of queues.byName.values()) liveBytes += counts.bytes;
+    this.journal.disk.expectAbout(liveBytes);
+    this.context.timers.start();
   }
 }

@@ -8,7 +8,7 @@ import { QueueCounts } from '../core/queues/queue-counts.ts';
 import type { SavedUsage } from '../core/queues/usage.ts';
 import { deadLetterSuffix, userSuffix } from '../core/queues/usage.ts';
 import { COUNT_SUFFIX, readSaved } from '../core/scheduling/schedules.ts';
-import { suffixOf, type TimerKind } from '../core/scheduling/timers.ts';
+import { type TimerKind, timerSuffix } from '../core/scheduling/timers.ts';
 import { NO_BYTES } from '../frames/frame.ts';
 import { decodeNumber, encodeNumber, KeyPrefix, PREFIX_BYTES } from '../journal/keys.ts';
 import type { Entry, Write } from '../journal/store.ts';
@@ -209,5 +209,5 @@ export class Audit {
 }
 
 function timer(dueAt: number, kind: TimerKind, key: string, value = NO_BYTES): Entry {
-  return [KeyPrefix.timers + suffixOf(dueAt, kind, key), value];
+  return [KeyPrefix.timers + timerSuffix(dueAt, kind, key), value];
 }

@@ -1,5 +1,6 @@
 import type { DeadLetterPolicy, RedeliveryPolicy } from '../config/settings.ts';
 import { Address, MAX_NAME_LENGTH } from '../names/address.ts';
+import type { DiscardCause } from '../runtime/counters.ts';
 import type { Declared } from './declared.ts';
 import { type Policies, USER_DEAD_LETTERS } from './policies.ts';
 
@@ -26,10 +27,8 @@ export interface Case {
   /** How many of its commits in a row were refused before this. */
   refusedCommits: number;
   isPersistent: boolean;
-  declared: Declared | undefined;
+  overrides: Declared | undefined;
 }
-
-export type DiscardCause = 'expired' | 'non-persistent' | 'strategy' | 'discard-rule' | 'rejected-dead-letter';
 
 export type Verdict =
   | { kind: 'retry'; waitMs: number }
@@ -53,7 +52,7 @@ export function decide(policies: Policies, given: Case, random: () => number): V
   const isDeadAlready = policies.holdsDeadLetters(source);
 
   if (failure.kind === 'failed') {
-    const redelivery = given.declared ? { ...policy.redelivery, ...given.declared } : policy.redelivery;
+    const redelivery = given.overrides ? { ...policy.redelivery, ...given.overrides } : policy.redelivery;
     if (isDeadAlready || redelivery.maximumRedeliveries < 0 || failures <= redelivery.maximumRedeliveries) {
       return {
         kind: 'retry',

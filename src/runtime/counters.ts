@@ -1,4 +1,5 @@
-import type { DiscardCause } from '../policy/verdict.ts';
+/** Why a policy drops a message. */
+export type DiscardCause = 'expired' | 'non-persistent' | 'strategy' | 'discard-rule' | 'rejected-dead-letter';
 
 export type DropCause =
   | DiscardCause

@@ -1,14 +1,18 @@
 import { QuotaError } from '../access/quota-error.ts';
-import type { Temporary } from '../core/queues/temporaries.ts';
+import type { Client } from '../connections/session-port.ts';
+import { PLAIN_OPTIONS } from '../connections/subscribe-options.ts';
+import type { Core, Temporary } from '../core/core.ts';
 import type { Address } from '../names/address.ts';
 import { StompError } from '../runtime/errors.ts';
-import type { Login } from './login.ts';
-import type { QuotaAccount } from './quota-account.ts';
-import type { Session } from './session.ts';
-import type { Subscription } from './subscriptions/subscription.ts';
-import { PLAIN_TERMS } from './subscriptions/terms.ts';
+import type { Subscription, Subscriptions } from './subscriptions.ts';
 
 const TEMPORARY_BYTES = 1024;
+const ALIAS = /^\/temp-(queue|topic)\//;
+
+/** Whether it is a connection's own name for a temporary destination, such as `/temp-queue/replies`. */
+export function isAlias(name: string): boolean {
+  return ALIAS.test(name);
+}
 
 /** One connection's temporary destinations, to which others reply. */
 export class Replies {
@@ -20,7 +24,11 @@ export class Replies {
   private waitingBytes = 0;
   private isOverfull = false;
 
-  constructor(private readonly session: Session) {}
+  constructor(
+    private readonly client: Pick<Client, 'account' | 'link' | 'refuse' | 'isOpen'>,
+    private readonly core: Pick<Core, 'temporaries' | 'capacity' | 'memory' | 'limits' | 'journal'>,
+    private readonly subscriptions: Pick<Subscriptions, 'byId' | 'add' | 'end'>,
+  ) {}
 
   /** The unguessable name behind `/temp-queue/X`, which comes into being on use. */
   addressOf(alias: Address): Address {
@@ -32,7 +40,7 @@ export class Replies {
   }
 
   /** Whether a SUBSCRIBE to `addresses` would take over the subscription that the broker made with this id. */
-  wouldHandOver(addresses: Address[], id: string): boolean {
+  wouldTakeOver(addresses: Address[], id: string): boolean {
     return addresses.some(({ full }) => {
       const subscriber = this.subscribers.get(full);
       return typeof subscriber === 'object' && subscriber.id === id;
@@ -40,31 +48,26 @@ export class Replies {
   }
 
   /** The owner is about to subscribe to these, and takes over from the broker. */
-  handOver(addresses: Address[]): void {
+  takeOver(addresses: Address[]): void {
     for (const { full } of addresses.filter((address) => this.owns(address))) {
       const subscriber = this.subscribers.get(full);
-      if (typeof subscriber === 'object' && !subscriber.hasEnded) this.session.subscriptions.end(subscriber.id);
+      if (typeof subscriber === 'object' && !subscriber.hasEnded) this.subscriptions.end(subscriber.id);
       this.subscribers.set(full, 'owner');
     }
   }
 
   end(): void {
-    for (const temporary of this.byAlias.values()) this.session.core.destinations.temporaries.end(temporary);
-    this.session.core.memory.charge(-this.heldBytes);
-    this.account.hold(-this.heldBytes - this.waitingBytes);
-  }
-
-  private get account(): QuotaAccount {
-    return (this.session.login as Login).account;
+    for (const temporary of this.byAlias.values()) this.core.temporaries.end(temporary);
+    this.core.memory.charge(-this.heldBytes);
+    this.client.account.hold(-this.heldBytes - this.waitingBytes);
   }
 
   private create(alias: Address): Temporary {
-    const { destinations } = this.session.core;
-    const { account } = this;
+    const { account } = this.client;
     const bytes = TEMPORARY_BYTES + 2 * alias.full.length;
     account.checkMemory(bytes);
-    destinations.checkRoomFor(alias.full, account.isVisitor);
-    const temporary = destinations.temporaries.create(alias, (queue) => {
+    this.core.capacity.checkRoomFor(alias.full, account.isVisitor);
+    const temporary = this.core.temporaries.create(alias, (queue) => {
       this.subscribeForOwner(temporary);
       if (queue) queue.meter ??= (change) => this.countWaiting(change);
     });
@@ -72,39 +75,38 @@ export class Replies {
     this.subscribers.set(temporary.address.full, 'none');
     this.heldBytes += bytes;
     account.hold(bytes);
-    this.session.core.memory.charge(bytes);
+    this.core.memory.charge(bytes);
     return temporary;
   }
 
   // rx-stomp's RPC never subscribes to its reply queue, because RabbitMQ does that for it.
   private subscribeForOwner({ address, alias }: Temporary): void {
-    const { link, subscriptions, core } = this.session;
-    if (link.transport !== 'websocket' || this.subscribers.get(address.full) !== 'none') return;
+    const { client, subscriptions, core } = this;
+    if (client.link.transport !== 'websocket' || this.subscribers.get(address.full) !== 'none') return;
     if (subscriptions.byId.has(alias)) return;
-    const subscription = subscriptions.add(alias, [address], PLAIN_TERMS);
+    const subscription = subscriptions.add(alias, [address], PLAIN_OPTIONS);
     this.subscribers.set(address.full, subscription);
-    core.journal.inOrder(() => subscription.sources.joinAll());
+    core.journal.inOrder(() => subscription.start());
   }
 
   // Anyone may send to a temporary queue, so what waits there is the owner's to answer for.
   private countWaiting(bytes: number): void {
-    const { session, account } = this;
     // A queue is emptied in the background, and its owner has given back all that it held by then.
-    if (!session.isOpen) return;
+    if (!this.client.isOpen) return;
     // The reply that passes a limit is let in, so that one of any size can be had.
     const refusal = bytes > 0 && !this.isOverfull && this.overfull();
     this.waitingBytes += bytes;
-    account.hold(bytes);
+    this.client.account.hold(bytes);
     if (!refusal) return;
     this.isOverfull = true;
-    // Not in the middle of the sender's change.
-    queueMicrotask(() => session.refuse(refusal));
+    // Not in the middle of the sender's commit.
+    queueMicrotask(() => this.client.refuse(refusal));
   }
 
   private overfull(): StompError | undefined {
-    const { user, quota } = this.account;
+    const { user, quota } = this.client.account;
     if (user.heldBytes > quota.memoryBytes && this.waitingBytes > 0) return new QuotaError('memoryBytes', quota);
-    const max = this.session.core.settings.limits.maxPendingBytes;
+    const max = this.core.limits.maxPendingBytes;
     if (this.waitingBytes <= max) return undefined;
     const message = `More than limits.maxPendingBytes, ${max}, waits in this connection's temporary queues. Read replies sooner.`;
     return new StompError('slow-consumer', message);

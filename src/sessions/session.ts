@@ -1,153 +1,174 @@
-import { escapedValue } from '../frames/escapes.ts';
-import type { Headers, Version } from '../frames/frame.ts';
-import { writeFrame, writeHeaders } from '../frames/headers.ts';
-import type { ErrorCode, StompError } from '../runtime/errors.ts';
-import { Addressing } from './addressing.ts';
-import type { Core } from './core.ts';
-import { Deliveries } from './deliveries.ts';
-import { type Ending, endingFor } from './ending.ts';
-import { errorFrame } from './error-frame.ts';
-import { Intake } from './intake.ts';
-import type { Link } from './link.ts';
-import type { Login } from './login.ts';
-import { Pulse } from './pulse.ts';
-import type { Replies } from './replies.ts';
-import { Subscriptions } from './subscriptions/subscriptions.ts';
+import type { Ending } from '../connections/link.ts';
+import type { TemporaryNames } from '../connections/rights.ts';
+import { Rights } from '../connections/rights.ts';
+import type { Client, SessionPort } from '../connections/session-port.ts';
+import type { Core } from '../core/core.ts';
+import { Sender } from '../core/core.ts';
+import type { Frame } from '../frames/frame.ts';
+import { requiredHeader } from '../frames/frame.ts';
+import type { Address } from '../names/address.ts';
+import { quote, StompError } from '../runtime/errors.ts';
+import type { Topics } from '../topics/topics.ts';
+import { acknowledge, failureOf, isSettling } from './commands/acknowledge.ts';
+import type { SessionParts } from './commands/parts.ts';
+import { commit, send } from './commands/send.ts';
+import { subscribe, unsubscribe } from './commands/subscribe.ts';
+import { SharedSocket } from './delivery-flow.ts';
+import { InFlight } from './in-flight.ts';
+import { isAlias, Replies } from './replies.ts';
+import { Subscriptions } from './subscriptions.ts';
 import { Transactions } from './transactions.ts';
 
-const UNREADABLE = new Set<ErrorCode>(['bad-frame', 'unknown-command', 'not-connected']);
+const SMALL_BODY_BYTES = 4096;
 
-/** One connection, from its first byte to its close. */
-export class Session {
-  /** Until it has ended. It may be a while longer before its link is closed. */
-  isOpen = true;
-  /** Undefined until a CONNECT has been read. */
-  version: Version | undefined = undefined;
-  /** Undefined until the CONNECT has been accepted. */
-  login: Login | undefined = undefined;
-  /** Undefined until it names a temporary destination. */
+/** One connection's transactional state machine: its subscriptions, its deliveries in flight and its transactions. */
+export class Session implements SessionPort, SessionParts, TemporaryNames {
+  readonly sender: Sender;
+  readonly rights: Rights;
+  readonly inFlight: InFlight;
+  readonly subscriptions: Subscriptions;
+  readonly transactions: Transactions;
   replies: Replies | undefined = undefined;
-  owedReceipts = 0;
-  /** It connected with `refusals:receipt`. */
-  takesRefusalsInReceipts = false;
-  readonly intake: Intake;
-  readonly pulse: Pulse;
-  readonly addressing = new Addressing(this);
-  readonly subscriptions = new Subscriptions(this);
-  readonly deliveries = new Deliveries(this);
-  readonly transactions = new Transactions(this);
-  private isLinkClosed = false;
+  private readonly socket = new SharedSocket();
 
   constructor(
+    readonly client: Client,
     readonly core: Core,
-    readonly link: Link,
-    readonly id: string,
+    topics: Topics,
   ) {
-    this.intake = new Intake(this);
-    this.pulse = new Pulse(this);
+    const rights = new Rights(client, this, core.memory);
+    const inFlight = new InFlight(client, core);
+    this.sender = new Sender(client.id, client.identity.user, client.account);
+    this.rights = rights;
+    this.inFlight = inFlight;
+    this.subscriptions = new Subscriptions({
+      client,
+      core,
+      topics,
+      rights,
+      inFlight,
+      socket: this.socket,
+      consumerCount: 0,
+    });
+    this.transactions = new Transactions(client.account, core, inFlight);
   }
 
-  /** What it has yet to be sent, in bytes. */
-  get pendingBytes(): number {
-    return this.link.pendingBytes + this.subscriptions.backlogBytes;
+  get temporaries(): TemporaryNames {
+    return this;
   }
 
   get heldBytes(): number {
-    const { pendingBytes, intake, subscriptions, deliveries, transactions } = this;
-    const parts = [intake, subscriptions, deliveries, transactions, this.replies, this.login];
-    return parts.reduce((sum, part) => sum + (part?.heldBytes ?? 0), pendingBytes);
+    const { subscriptions, inFlight, transactions, replies } = this;
+    return subscriptions.heldBytes + inFlight.heldBytes + transactions.heldBytes + (replies?.heldBytes ?? 0);
   }
 
-  /** Sends the RECEIPT that a frame asks for, if it does, once all changes so far are on disk. */
-  confirm(headers: Headers, moreLines = ''): void {
-    const id = headers.get('receipt');
-    if (id === undefined) return;
-    this.owedReceipts++;
-    this.core.journal.afterFlush(() => {
-      this.owedReceipts--;
-      this.link.send(`RECEIPT\nreceipt-id:${escapedValue(id, this.version ?? '1.0')}\n${moreLines}\n`);
-    });
+  get bufferedBytes(): number {
+    return this.socket.bufferedBytes;
   }
 
-  /** Refuses a frame in its RECEIPT, if it asks for one, and stays open. */
-  decline(error: StompError, headers: Headers): void {
-    this.log(error);
-    this.confirm(
-      headers,
-      writeHeaders(Object.entries({ refused: error.code, message: error.message }), this.version ?? '1.0'),
-    );
+  handleFrame(frame: Frame): Promise<void> | undefined {
+    const { command, headers } = frame;
+    const { client, transactions } = this;
+    let unfinished: Promise<void> | undefined;
+    switch (command) {
+      case 'SEND':
+        unfinished = send(this, frame);
+        break;
+      case 'ACK':
+        acknowledge(this, frame, undefined);
+        break;
+      case 'NACK':
+        acknowledge(this, frame, failureOf(headers));
+        break;
+      case 'BEGIN':
+        transactions.begin(requiredHeader(frame, 'transaction'));
+        break;
+      case 'COMMIT':
+        unfinished = commit(this, transactions.named(requiredHeader(frame, 'transaction')));
+        break;
+      case 'ABORT':
+        transactions.abort(transactions.named(requiredHeader(frame, 'transaction')));
+        break;
+      case 'SUBSCRIBE':
+        // It sends its own receipt, which says where it starts.
+        subscribe(this, frame);
+        return undefined;
+      case 'UNSUBSCRIBE':
+        unsubscribe(this, frame);
+        break;
+      default:
+        throw new StompError(
+          'unknown-command',
+          `${quote(command)} is not a STOMP command. Check its spelling and case.`,
+        );
+    }
+    // STOMP 1.2, "Header receipt": any frame but CONNECT may ask for one.
+    if (unfinished) return unfinished.then(() => (client.isOpen ? client.confirm(headers) : undefined));
+    client.confirm(headers);
+    return undefined;
   }
 
-  send(command: string, fields: Record<string, string | undefined>): void {
-    this.link.send(writeFrame(command, fields, this.version ?? '1.0'));
+  isSettling(frame: Frame): boolean {
+    return isSettling(this, frame);
   }
 
-  /** Ends it with an ERROR, after the receipts that it is owed. `headers` are those of the frame at fault. */
-  refuse(error: StompError, headers?: Headers, how = endingFor(error)): void {
-    if (this.isOpen) this.end(how, this.report(error, headers));
-    // The store closes without waiting for a stalled socket.
-    if (error.code === 'shutting-down') this.deliveries.abandonWrites();
+  mustWaitForRoom({ command, body }: Frame, isFirst: boolean): boolean {
+    const mayStore = command === 'SEND' || command === 'COMMIT';
+    return mayStore && this.core.backpressure.mustWait(isFirst && body.length <= SMALL_BODY_BYTES);
   }
 
-  /** Ends it for holding too much, and frees that at once. */
-  shed(error: StompError): void {
-    this.core.destinations.context.counters.drop('slow-consumer', this.link.dropMessages());
-    this.refuse(error);
+  whenRoom(task: () => void): void {
+    this.core.backpressure.whenRoom(task);
   }
 
-  /** For when nothing more will be flushed, or nothing is owed. */
-  closeAtOnce(error: StompError): void {
-    const lastFrame = this.report(error);
-    this.end('by-broker', lastFrame);
-    this.link.close(lastFrame);
+  doomTransaction(id: string | undefined, error: StompError): boolean {
+    const transaction = this.transactions.find(id);
+    if (transaction) this.transactions.doom(transaction, error);
+    return transaction !== undefined;
   }
 
-  /** Its receipt waits until what the ending returns is on disk too. */
-  disconnect(headers: Headers): void {
-    this.end('orderly', undefined, headers);
+  refuseTransaction(id: string | undefined, error: StompError): boolean {
+    const transaction = this.transactions.find(id);
+    const heldAny = Boolean(transaction?.deliveries.size);
+    if (transaction) this.transactions.refuse(transaction, error);
+    return heldAny;
   }
 
-  end(how: Ending, lastFrame?: string, toConfirm?: Headers): void {
-    if (!this.isOpen) return;
-    this.isOpen = false;
-    this.intake.stop();
+  resolve(address: Address): Address {
+    if (address.scope !== 'temporary' || !isAlias(address.prefix)) return address;
+    this.replies ??= new Replies(this.client, this.core, this.subscriptions);
+    return this.replies.addressOf(address);
+  }
+
+  owns(address: Address): boolean {
+    return this.replies?.owns(address) === true;
+  }
+
+  recheckRights(): StompError | undefined {
+    this.rights.forget();
+    return this.subscriptions.whyForbidden();
+  }
+
+  recheckWildcards(): void {
+    for (const { bindings } of this.subscriptions.byId.values()) bindings?.leaveUnmatched();
+  }
+
+  drained(): void {
+    this.socket.drained();
+  }
+
+  pingAnswered(): void {
+    for (const autoAck of this.socket.autoAcks ?? []) autoAck.confirm();
+  }
+
+  end(how: Ending): void {
     this.transactions.dropAll(how);
     this.subscriptions.endAll(how);
     this.replies?.end();
-    this.addressing.forgetRights();
-    this.login?.end();
-    this.core.strangers.delete(this);
-    this.core.memory.connections--;
-    if (toConfirm) this.confirm(toConfirm);
-    this.core.journal.afterFlush(() => this.link.close(lastFrame));
-    if (this.isLinkClosed) this.leave();
+    this.rights.forget();
   }
 
-  /** The frames that came before it still take effect. */
-  linkClosed(how: Ending): void {
-    this.isLinkClosed = true;
-    if (this.isOpen) this.intake.finish(how);
-    else this.leave();
-  }
-
-  private leave(): void {
-    this.pulse.stop();
-    this.core.sessions.delete(this);
-  }
-
-  private report(error: StompError, headers?: Headers): string {
-    this.log(error);
-    return errorFrame(error, headers, this.version ?? '1.0');
-  }
-
-  private log(error: StompError): void {
-    const { code, message } = error;
-    if (!this.isOpen || code === 'shutting-down' || code === 'store-unavailable') return;
-    // What a frame that could not be read quotes might be a body or a passcode.
-    const reason = UNREADABLE.has(code) ? 'A frame could not be read.' : message;
-    this.core.noteRefusal(error, reason, this.link.remoteAddress, {
-      connection: this.id,
-      user: this.login?.identity.user,
-    });
+  abandonWrites(): void {
+    for (const autoAck of this.socket.autoAcks ?? []) autoAck.abandon();
   }
 }

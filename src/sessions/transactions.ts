@@ -1,17 +1,14 @@
-import type { KnownKeys } from '../core/commit/idempotency.ts';
-import { bytesOf, type Draft } from '../core/messages/draft.ts';
-import { MOST_INLINE_BYTES } from '../core/messages/message.ts';
-import type { QueueEntry } from '../core/queues/queue-entry.ts';
+import type { Ending } from '../connections/link.ts';
+import type { QuotaAccount } from '../connections/quota-account.ts';
+import type { Core, Draft, KnownKeys, QueueEntry } from '../core/core.ts';
+import { bytesOf, MOST_INLINE_BYTES } from '../core/core.ts';
 import { detached, detachedText } from '../frames/frame.ts';
 import type { Failure } from '../policy/verdict.ts';
 import type { ErrorCode } from '../runtime/errors.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import { Slabs } from '../runtime/slabs.ts';
-import { ABANDONED, type Ending, LOST, RETURNED } from './ending.ts';
-import type { Login } from './login.ts';
-import type { QuotaAccount } from './quota-account.ts';
-import type { Session } from './session.ts';
-import type { Delivery } from './subscriptions/delivery.ts';
+import type { Delivery, HoldingTransaction, InFlight } from './in-flight.ts';
+import { ABANDONED, LOST, RETURNED } from './in-flight.ts';
 
 const ABORTED: Failure = { kind: 'failed', cause: 'The transaction was aborted.' };
 
@@ -20,7 +17,7 @@ const MAY_PASS = new Set<ErrorCode>(['destination-full', 'disk-full', 'memory-fu
 const BYTES_PER = { transaction: 500, delivery: 100 };
 const FIRST_SLAB_BYTES = 1024;
 
-export class Transaction {
+export class Transaction implements HoldingTransaction {
   readonly drafts: Draft[] = [];
   /** What it has acknowledged, or NACKed with a failure. */
   readonly deliveries = new Map<Delivery, Failure | undefined>();
@@ -48,8 +45,9 @@ export class Transaction {
     this.slabs = undefined;
   }
 
-  /** It named a delivery that the connection does not hold, or no longer does. */
-  lostDelivery(): void {
+  /** It named a delivery that the connection does not hold, or it held one that has timed out. */
+  lose(delivery?: Delivery): void {
+    if (delivery) this.deliveries.delete(delivery);
     this.refusal ??= new StompError(
       'delivery-not-held',
       `The transaction ${quote(this.id)} acknowledged a message that this connection does not hold, perhaps after its ackTimeout, so nothing of it applies. Retry it.`,
@@ -63,15 +61,20 @@ export class Transactions {
   private sentBytes = 0;
   private open: Map<string, Transaction> | undefined = undefined;
 
-  constructor(private readonly session: Session) {}
+  constructor(
+    private readonly account: Pick<QuotaAccount, 'checkMemory' | 'hold'>,
+    private readonly core: Pick<Core, 'limits' | 'memory' | 'commit' | 'publish'>,
+    private readonly inFlight: Pick<InFlight, 'handTo' | 'release' | 'fail'>,
+  ) {}
 
   get size(): number {
     return this.open?.size ?? 0;
   }
 
   begin(id: string): void {
-    const max = this.session.core.settings.limits.maxTransactions;
+    const max = this.core.limits.maxTransactions;
     this.open ??= new Map();
+    // STOMP 1.2, "BEGIN": a transaction's name must be unique on its connection.
     if (this.open.has(id)) {
       throw new StompError('duplicate-transaction', `The transaction ${quote(id)} is open already. Use another name.`);
     }
@@ -96,7 +99,7 @@ export class Transactions {
 
   send(transaction: Transaction, draft: Draft): void {
     if (transaction.refusal) return;
-    const max = this.session.core.settings.limits.maxTransactionBytes;
+    const max = this.core.limits.maxTransactionBytes;
     const bytes = bytesOf(draft);
     if (this.sentBytes + bytes > max) {
       const message = `This connection's open transactions hold more than limits.maxTransactionBytes, ${max}. Commit sooner or raise it.`;
@@ -109,24 +112,25 @@ export class Transactions {
 
   hold(transaction: Transaction, delivery: Delivery, failure: Failure | undefined): void {
     this.chargeOther(transaction, BYTES_PER.delivery + delivery.memoryBytes + (failure?.cause.length ?? 0));
-    this.session.deliveries.leaveToTransaction(delivery);
     transaction.deliveries.set(delivery, failure);
-    delivery.subscription.unsettled.handTo(transaction, delivery);
+    this.inFlight.handTo(transaction, delivery);
     if (!failure) delivery.entry?.queue.acknowledgeForNow(delivery.entry);
   }
 
-  /** If it throws, nothing has changed, and the transaction is still open. */
+  /** Its sends, ACKs and NACKs are one commit. If it throws, nothing has changed, and the transaction is still open. */
   commit(transaction: Transaction, keys: KnownKeys | undefined): void {
-    const { core, deliveries } = this.session;
+    const { core, inFlight } = this;
     if (transaction.refusal) throw transaction.refusal;
     const acknowledged: QueueEntry[] = [];
     transaction.deliveries.forEach((failure, { entry }) => {
       if (entry && !failure) acknowledged.push(entry);
     });
-    core.destinations.router.commit(transaction.drafts, acknowledged, keys);
-    transaction.deliveries.forEach((failure, delivery) => {
-      if (failure) deliveries.fail(delivery, failure);
-      else deliveries.release(delivery);
+    core.commit(() => {
+      core.publish(transaction.drafts, acknowledged, keys);
+      transaction.deliveries.forEach((failure, delivery) => {
+        if (failure) inFlight.fail(delivery, failure);
+        else inFlight.release(delivery);
+      });
     });
     this.close(transaction);
   }
@@ -153,6 +157,7 @@ export class Transactions {
     this.drop(transaction, () => failure);
   }
 
+  // STOMP 1.2, "BEGIN": open transactions are aborted when the client disconnects, or its connection fails.
   dropAll(how: Ending): void {
     for (const transaction of this.open?.values() ?? []) {
       if (how === 'orderly') this.abort(transaction, ABANDONED);
@@ -161,7 +166,9 @@ export class Transactions {
   }
 
   private drop(transaction: Transaction, failureFor: (nack: Failure | undefined) => Failure): void {
-    for (const [delivery, nack] of transaction.deliveries) this.session.deliveries.fail(delivery, failureFor(nack));
+    this.core.commit(() => {
+      for (const [delivery, nack] of transaction.deliveries) this.inFlight.fail(delivery, failureFor(nack));
+    });
     this.close(transaction);
   }
 
@@ -169,10 +176,6 @@ export class Transactions {
     this.open?.delete(transaction.id);
     this.chargeSent(transaction, -transaction.bytes);
     this.charge(-transaction.otherBytes);
-  }
-
-  private get account(): QuotaAccount {
-    return (this.session.login as Login).account;
   }
 
   private chargeSent(transaction: Transaction, bytes: number): void {
@@ -190,6 +193,6 @@ export class Transactions {
   private charge(bytes: number): void {
     this.heldBytes += bytes;
     this.account.hold(bytes);
-    this.session.core.memory.charge(bytes);
+    this.core.memory.charge(bytes);
   }
 }

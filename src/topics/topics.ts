@@ -1,79 +1,108 @@
-import type { CoreContext } from '../core/context.ts';
-import { History } from '../core/history/history.ts';
-import type { Message } from '../core/messages/message.ts';
+import type { Identity } from '../access/identity.ts';
+import type { Limits } from '../config/settings.ts';
+import type { Payload } from '../frames/payload.ts';
 import type { Address } from '../names/address.ts';
 import { PatternTree } from '../names/pattern-tree.ts';
+import type { Counters } from '../runtime/counters.ts';
 import type { Selection } from '../selectors/selection.ts';
 import { SelectorIndex } from '../selectors/selector-index.ts';
+import type { Fields } from '../selectors/terms.ts';
+
+/** A message, as far as a topic's subscribers need it. */
+export interface TopicMessage extends Fields {
+  readonly id: string;
+  /** Headers and body. */
+  readonly size: number;
+  readonly failures: number;
+  readonly isRedelivered: boolean;
+  readonly payload: Payload;
+  hasExpired(now: () => number): boolean;
+}
 
 /** A message on its way to a topic's present subscribers. */
-export interface Publication {
-  address: Address;
-  message: Message;
-  /** Rises in the order in which messages are shown. */
-  number: number;
+export interface Publication<Message extends TopicMessage = TopicMessage> {
+  readonly address: Address;
+  readonly message: Message;
+  /** Rises in the order in which messages become visible. */
+  readonly number: number;
   /** For `noLocal`. */
-  senderId: string | undefined;
+  readonly senderId: string | undefined;
 }
 
-/** A plain subscription, as a topic sees it. */
-export interface Listener {
-  readonly selection: Selection;
-  hear(publication: Publication): void;
+/** What an operator is shown of a subscription to a queue or a topic. */
+export interface SubscriberView {
+  readonly id: string;
+  readonly client: { readonly id: string; readonly identity: Identity };
+  readonly options: {
+    readonly ack: 'auto' | 'client' | 'client-individual';
+    readonly prefetch: number;
+    readonly selection: Selection;
+  };
+  readonly inFlightCount: number;
 }
 
-/** A name or a pattern, for as long as someone listens to it. */
+export interface TopicSubscriber extends SubscriberView {
+  deliver(publication: Publication): void;
+}
+
+/** A name or a pattern, for as long as someone subscribes to it. */
 export interface Topic {
   readonly address: Address;
-  readonly listeners: SelectorIndex<Listener>;
+  readonly subscribers: SelectorIndex<TopicSubscriber>;
   published: number;
 }
 
+export interface TopicsContext {
+  /** A reload replaces it. */
+  limits: Pick<Limits, 'maxPendingBytes'>;
+  readonly counters: Counters;
+  readonly now: () => number;
+}
+
+/** The index of plain topic subscriptions. It stores nothing: a durable subscription is a queue. */
 export class Topics {
   readonly byName = new Map<string, Topic>();
-  readonly history: History;
   private readonly patterns = new PatternTree<Topic>();
 
-  constructor(private readonly context: CoreContext) {
-    this.history = new History(context);
-  }
+  constructor(readonly context: TopicsContext) {}
 
-  listen(address: Address, listener: Listener): void {
+  add(address: Address, subscriber: TopicSubscriber): void {
     let topic = this.byName.get(address.full);
     if (!topic) {
-      topic = { address, listeners: new SelectorIndex(), published: 0 };
+      topic = { address, subscribers: new SelectorIndex(), published: 0 };
       this.byName.set(address.full, topic);
       if (address.isPattern) this.patterns.add(address, topic);
     }
-    topic.listeners.add(listener, listener.selection.needs);
+    topic.subscribers.add(subscriber, subscriber.options.selection.needs);
   }
 
-  leave(address: Address, listener: Listener): void {
+  delete(address: Address, subscriber: TopicSubscriber): void {
     const topic = this.byName.get(address.full);
-    if (!topic?.listeners.delete(listener) || topic.listeners.size > 0) return;
+    if (!topic?.subscribers.delete(subscriber) || topic.subscribers.size > 0) return;
     this.byName.delete(address.full);
     if (address.isPattern) this.patterns.delete(address, topic);
   }
 
-  countListeners(address: Address): number {
-    let count = this.byName.get(address.full)?.listeners.size ?? 0;
-    for (const { listeners } of this.patterns.find(address)) count += listeners.size;
+  countSubscribers(address: Address): number {
+    let count = this.byName.get(address.full)?.subscribers.size ?? 0;
+    for (const { subscribers } of this.patterns.find(address)) count += subscribers.size;
     return count;
   }
 
-  publish(publication: Publication): void {
-    this.history.record(publication);
-    if (publication.message.hasExpired(this.context.now)) {
-      this.context.counters.drop('expired');
+  /** Gives a message to every subscriber of its topic, by name or by pattern. */
+  fanOut(publication: Publication): void {
+    const { counters, now } = this.context;
+    if (publication.message.hasExpired(now)) {
+      counters.drop('expired');
       return;
     }
     const named = this.byName.get(publication.address.full);
-    if (named) tell(named, publication);
-    for (const topic of this.patterns.find(publication.address)) tell(topic, publication);
+    if (named) deliverToAll(named, publication);
+    for (const topic of this.patterns.find(publication.address)) deliverToAll(topic, publication);
   }
 }
 
-function tell(topic: Topic, publication: Publication): void {
+function deliverToAll(topic: Topic, publication: Publication): void {
   topic.published++;
-  topic.listeners.forEachCandidate(publication.message, (listener) => listener.hear(publication));
+  topic.subscribers.forEachCandidate(publication.message, (subscriber) => subscriber.deliver(publication));
 }

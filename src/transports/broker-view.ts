@@ -1,7 +1,7 @@
 import type { Settings } from '../config/settings.ts';
+import type { Acceptor } from '../connections/connections.ts';
 import type { Clock } from '../runtime/clock.ts';
 import type { Log } from '../runtime/log.ts';
-import type { Core } from '../sessions/core.ts';
 
 /** `standby` waits for another broker to give up the store; `recovering` opens it again after losing it. */
 export type BrokerState = 'starting' | 'serving' | 'standby' | 'recovering' | 'stopping' | 'stopped';
@@ -10,7 +10,7 @@ export type BrokerState = 'starting' | 'serving' | 'standby' | 'recovering' | 's
 export interface BrokerView {
   readonly state: BrokerState;
   /** There only while serving. */
-  readonly core: Core | undefined;
+  readonly connections: Acceptor | undefined;
   readonly settings: Settings;
   readonly log: Log;
   readonly clock: Clock;

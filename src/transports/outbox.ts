@@ -1,9 +1,9 @@
 import { Buffer } from 'node:buffer';
 import type { Duplex } from 'node:stream';
+import type { TrackedFrame } from '../connections/link.ts';
 import { NO_BYTES } from '../frames/frame.ts';
 import type { Payload } from '../frames/payload.ts';
 import type { Memory } from '../runtime/memory.ts';
-import type { TrackedFrame } from '../sessions/link.ts';
 import type { Pings } from './pings.ts';
 import { writeAtOnce } from './write-at-once.ts';
 

@@ -1,12 +1,10 @@
 import type { Duplex } from 'node:stream';
+import type { Acceptor } from '../connections/connections.ts';
+import type { Ending, Link, LinkListener, TrackedFrame } from '../connections/link.ts';
+import type { Flushable } from '../connections/output.ts';
 import type { Payload } from '../frames/payload.ts';
 import type { Alarm } from '../runtime/clock.ts';
 import { StompError } from '../runtime/errors.ts';
-import type { Core } from '../sessions/core.ts';
-import type { Ending } from '../sessions/ending.ts';
-import type { Link, TrackedFrame } from '../sessions/link.ts';
-import type { Flushable } from '../sessions/output.ts';
-import type { Session } from '../sessions/session.ts';
 import { type Framing, Outbox } from './outbox.ts';
 import type { Pings } from './pings.ts';
 import { DESCRIPTOR_CURE, type Sockets } from './sockets.ts';
@@ -25,7 +23,7 @@ export abstract class SocketLink implements Link, Flushable {
   abstract readonly isBrowser: boolean;
   abstract readonly query: string;
   lastSentAt: number;
-  protected session!: Session;
+  protected listener!: LinkListener;
   protected isClosed = false;
   private readonly outbox: Outbox;
   private isScheduled = false;
@@ -35,14 +33,14 @@ export abstract class SocketLink implements Link, Flushable {
   private linger: Alarm | undefined = undefined;
 
   constructor(
-    private readonly core: Core,
+    private readonly connections: Acceptor,
     protected readonly socket: Duplex,
     private readonly sockets: Sockets | undefined,
     framing: Framing,
     protected readonly pings?: Pings,
   ) {
-    this.outbox = new Outbox(socket, core.memory, framing, pings, () => this.written());
-    this.lastSentAt = core.clock.uptime();
+    this.outbox = new Outbox(socket, connections.context.memory, framing, pings, () => this.written());
+    this.lastSentAt = connections.context.clock.uptime();
   }
 
   get pendingBytes(): number {
@@ -61,7 +59,7 @@ export abstract class SocketLink implements Link, Flushable {
     if (this.isClosed) return;
     this.outbox.add(head, payload, tracked);
     const isEarly = this.pendingBytes >= EARLY_WRITE_BYTES && !this.outbox.isWriting;
-    if (isEarly && this.core.output.isAllowed()) this.write(this.core.clock.uptime());
+    if (isEarly && this.connections.output.isAllowed()) this.write(this.connections.context.clock.uptime());
     this.hasFilled ||= this.pendingBytes >= this.fullBytes;
     if (!this.isScheduled) this.schedule();
   }
@@ -87,7 +85,7 @@ export abstract class SocketLink implements Link, Flushable {
   }
 
   beat(): void {
-    this.lastSentAt = this.core.clock.uptime();
+    this.lastSentAt = this.connections.context.clock.uptime();
     if (this.socket.writableLength === 0 && this.isWritable) this.writeBeat();
   }
 
@@ -99,9 +97,9 @@ export abstract class SocketLink implements Link, Flushable {
     if (this.isClosed) return;
     this.isClosed = true;
     this.sockets?.logOut(this.socket);
-    if (!this.core.output.isAllowed()) this.outbox.drop('all');
+    if (!this.connections.output.isAllowed()) this.outbox.drop('all');
     if (lastFrame) this.outbox.add(lastFrame);
-    this.linger = this.core.clock.after(LINGER_MS, () => this.socket.destroy());
+    this.linger = this.connections.context.clock.after(LINGER_MS, () => this.socket.destroy());
     this.written();
   }
 
@@ -120,15 +118,13 @@ export abstract class SocketLink implements Link, Flushable {
 
   /** Every read of the socket passes through here. */
   protected read(chunk: Buffer): void {
-    const { intake } = this.session;
-    intake.beginRead(chunk.length);
+    this.listener.beginRead(chunk.length);
     this.decode(chunk);
-    intake.endRead();
+    this.listener.endRead();
   }
 
   protected receive(bytes: Buffer): void {
-    this.session.pulse.heard();
-    this.session.intake.receive(bytes);
+    this.listener.receive(bytes);
   }
 
   protected closed(how: Ending): void {
@@ -136,14 +132,14 @@ export abstract class SocketLink implements Link, Flushable {
     this.linger?.cancel();
     this.hasHungUp = true;
     this.outbox.abandon();
-    this.session.linkClosed(how);
+    this.listener.closed(how);
   }
 
   // Queues must pause well before the connection would be closed, for its own limit or for the broker's memory.
   private get fullBytes(): number {
-    const { settings, memory } = this.core;
+    const { limits, memory } = this.connections.context;
     const shareBytes = Math.max(LEAST_FULL_BYTES, memory.spareBytes / 8);
-    return Math.min(DRAINING_BELOW_BYTES, shareBytes, settings.limits.maxPendingBytes / 2);
+    return Math.min(DRAINING_BELOW_BYTES, shareBytes, limits.maxPendingBytes / 2);
   }
 
   private write(uptime: number): void {
@@ -154,7 +150,7 @@ export abstract class SocketLink implements Link, Flushable {
 
   private schedule(): void {
     this.isScheduled = true;
-    this.core.output.schedule(this);
+    this.connections.output.schedule(this);
   }
 
   private written(): void {
@@ -166,7 +162,7 @@ export abstract class SocketLink implements Link, Flushable {
     if (this.outbox.hasFrames && !this.isScheduled && this.isWritable) this.schedule();
     if (!this.hasFilled || this.pendingBytes >= this.fullBytes) return;
     this.hasFilled = false;
-    this.session.subscriptions.drained();
+    this.listener.drained();
   }
 
   /** What is left stays in the outbox until the socket takes it, where it is shared, charged, and can be dropped. */

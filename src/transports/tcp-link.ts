@@ -1,12 +1,12 @@
 import type { Duplex } from 'node:stream';
-import type { Core } from '../sessions/core.ts';
+import type { Acceptor } from '../connections/connections.ts';
 import { SocketLink } from './socket-link.ts';
 import type { Sockets } from './sockets.ts';
 
 type ClientSocket = Duplex & { remoteAddress?: string | undefined };
 
-export function acceptTcp(core: Core, socket: ClientSocket, sockets?: Sockets): void {
-  new TcpLink(core, socket, sockets).open(core);
+export function acceptTcp(connections: Acceptor, socket: ClientSocket, sockets?: Sockets): void {
+  new TcpLink(connections, socket, sockets).open(connections);
 }
 
 class TcpLink extends SocketLink {
@@ -15,18 +15,18 @@ class TcpLink extends SocketLink {
   readonly query = '';
   readonly remoteAddress: string;
 
-  constructor(core: Core, socket: ClientSocket, sockets: Sockets | undefined) {
-    super(core, socket, sockets, noFraming);
+  constructor(connections: Acceptor, socket: ClientSocket, sockets: Sockets | undefined) {
+    super(connections, socket, sockets, noFraming);
     this.remoteAddress = socket.remoteAddress ?? '';
   }
 
-  open(core: Core): void {
+  open(connections: Acceptor): void {
     this.socket
       .on('data', (bytes: Buffer) => this.read(bytes))
-      .on('end', () => this.session.intake.finish('lost'))
+      .on('end', () => this.listener.inputEnded('lost'))
       .on('close', () => this.closed('lost'))
       .on('error', ignore);
-    this.session = core.accept(this);
+    this.listener = connections.accept(this);
   }
 
   protected get isWritable(): boolean {

@@ -11,7 +11,7 @@ const OPTIONS = { allowHalfOpen: true, noDelay: true, keepAlive: true, keepAlive
 /** STOMP straight over TCP or TLS. */
 export function tcpProtocol(broker: BrokerView, sockets: Sockets): Protocol {
   const accept = (socket: Socket): void => {
-    if (broker.core) acceptTcp(broker.core, socket, sockets);
+    if (broker.connections) acceptTcp(broker.connections, socket, sockets);
     else socket.destroy();
   };
   return {

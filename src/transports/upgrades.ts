@@ -9,7 +9,7 @@ import { acceptWebSocket } from './websocket-link.ts';
 
 const SUBPROTOCOLS = ['v12.stomp', 'v11.stomp', 'v10.stomp', 'stomp'];
 
-/** Turns the HTTP upgrade requests that may connect into the core's connections. */
+/** Turns the HTTP upgrade requests that may connect into connections. */
 export class Upgrades {
   private readonly refusals: RefusalLog;
   private readonly webSockets = new WebSocketServer({
@@ -28,16 +28,16 @@ export class Upgrades {
   }
 
   handle(request: IncomingMessage, socket: Socket, head: Buffer): void {
-    const { core, settings, state } = this.broker;
+    const { connections, settings, state } = this.broker;
     const refusal = webSocketRefusal(request, settings);
     if (refusal) {
       this.refusals.note(refusal, clientAddress(request));
       refuseUpgrade(socket, 403, refusal);
-    } else if (!core) {
+    } else if (!connections) {
       refuseUpgrade(socket, 503, `The broker is not serving (${state}). Try again shortly.`);
     } else {
       this.webSockets.handleUpgrade(request, socket, head, (ws) =>
-        acceptWebSocket(core, ws, socket, request, this.sockets),
+        acceptWebSocket(connections, ws, socket, request, this.sockets),
       );
     }
   }

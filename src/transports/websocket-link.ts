@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { WebSocket } from 'ws';
-import type { Core } from '../sessions/core.ts';
+import type { Acceptor } from '../connections/connections.ts';
 import { clientAddress } from './guards.ts';
 import { Pings } from './pings.ts';
 import { SocketLink } from './socket-link.ts';
@@ -14,13 +14,13 @@ const ORDERLY_CODES = new Set([CLOSE_CODE.normal, CLOSE_CODE.goingAway, undefine
 const MOST_UNSENT_PONGS = 16;
 
 export function acceptWebSocket(
-  core: Core,
+  connections: Acceptor,
   webSocket: WebSocket,
   socket: Duplex,
   request: IncomingMessage,
   sockets: Sockets | undefined,
 ): void {
-  new WebSocketLink(core, webSocket, socket, request, sockets).open(core);
+  new WebSocketLink(connections, webSocket, socket, request, sockets).open(connections);
 }
 
 /** `ws` sees to the handshake and control frames. Data frames go straight to and from its socket, many at a time. */
@@ -37,7 +37,7 @@ class WebSocketLink extends SocketLink implements FrameListener {
   private owedPong: Buffer | undefined = undefined;
 
   constructor(
-    core: Core,
+    connections: Acceptor,
     private readonly webSocket: WebSocket,
     socket: Duplex,
     request: IncomingMessage,
@@ -45,7 +45,7 @@ class WebSocketLink extends SocketLink implements FrameListener {
     protected override readonly pings = new Pings(),
   ) {
     super(
-      core,
+      connections,
       socket,
       sockets,
       (into, at, size, isText) => writeFrameHeader(into, at, size, isText && !this.isBinary),
@@ -57,7 +57,7 @@ class WebSocketLink extends SocketLink implements FrameListener {
     this.handToWs = socket.listeners('data').at(-1) as (frame: Buffer) => void;
   }
 
-  open(core: Core): void {
+  open(connections: Acceptor): void {
     const { socket } = this;
     socket
       .off('data', this.handToWs)
@@ -68,12 +68,12 @@ class WebSocketLink extends SocketLink implements FrameListener {
       .on('ping', (payload) => this.pong(payload))
       .on('pong', (payload) => this.receivePong(payload))
       .on('close', () => this.closed('lost'))
-      .on('error', () => this.session.intake.finish('lost'));
-    this.session = core.accept(this);
+      .on('error', () => this.listener.inputEnded('lost'));
+    this.listener = connections.accept(this);
   }
 
   data(bytes: Buffer, isBinary: boolean): void {
-    if (!this.session.version) this.isBinary = isBinary;
+    if (!this.listener.version) this.isBinary = isBinary;
     this.receive(bytes);
   }
 
@@ -83,13 +83,13 @@ class WebSocketLink extends SocketLink implements FrameListener {
 
   closing(frame: Buffer, code: number | undefined): void {
     this.control(frame);
-    this.session.intake.finish(ORDERLY_CODES.has(code) ? 'orderly' : 'lost');
+    this.listener.inputEnded(ORDERLY_CODES.has(code) ? 'orderly' : 'lost');
   }
 
   broken(): void {
     this.webSocket.close(CLOSE_CODE.protocolError);
     this.socket.end();
-    this.session.intake.finish('lost');
+    this.listener.inputEnded('lost');
   }
 
   ping(): void {
@@ -117,8 +117,7 @@ class WebSocketLink extends SocketLink implements FrameListener {
   }
 
   private receivePong(payload: Buffer): void {
-    this.session.pulse.answeredPing();
-    if (this.pings.answer(payload)) this.session.deliveries.confirm();
+    this.listener.receivePong(this.pings.answer(payload));
   }
 
   // RFC 6455, 5.5.3: of the pings that wait for an answer, only the latest needs one.

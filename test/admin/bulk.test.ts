@@ -7,7 +7,7 @@ const destination = DLQ;
 
 /** Lets `count` more writes through, and holds the rest until the function that it gives is called. */
 function holdWritesAfter(world: World, count: number) {
-  const log = world.core.store.log as WriteLog;
+  const log = world.store.log as WriteLog;
   const append = log.append.bind(log);
   let [left, release] = [count, () => {}];
   const released = new Promise<void>((resolve) => {

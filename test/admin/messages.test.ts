@@ -226,7 +226,7 @@ describe('a tail', () => {
     ]);
     expect(await world.waiting(JOBS)).toEqual(['small n', 'job']);
     await next.close();
-    await vi.waitUntil(() => world.advance(250).then(() => world.core.destinations.stage.taps.size === 0), 10_000);
+    await vi.waitUntil(() => world.advance(250).then(() => world.core.taps.size === 0), 10_000);
   });
 
   test('reads the large body of a dead letter from the store', async () => {

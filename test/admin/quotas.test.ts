@@ -15,7 +15,7 @@ test.each([
   const headers = { Authorization: `Bearer ${await sign({ sub: 'ann' })}` };
   const publish = () => api.post('messages', { destination: JOBS, ...query }, { headers, body: 'x'.repeat(2 * KIB) });
   for (let n = 0; n < passing; n++) await publish();
-  const before = world.core.users.exceeded[field];
+  const before = world.engine.connections.context.users.exceeded[field];
   await expect(publish()).rejects.toMatchObject(problem(429, 'quota-exceeded', field));
   const metrics = await (await api.open('GET', '/metrics', {}, { headers: basic(ADMIN) })).text();
   expect(metrics).toContain(`hoofbeat_quota_exceeded_total{field="${field}"} ${before + 1}\n`);

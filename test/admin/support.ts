@@ -27,14 +27,14 @@ export async function operate(config: Config = {}) {
     urls: { ws: undefined, tcp: undefined, http: undefined },
     clock,
     log,
-    get core() {
-      return this.state === 'serving' ? world.core : undefined;
+    get engine() {
+      return this.state === 'serving' ? world.engine : undefined;
     },
     get settings() {
       return world.settings;
     },
     get access() {
-      return this.core?.access ?? idleAccess;
+      return this.engine?.connections.context.access ?? idleAccess;
     },
   };
   const sockets = new Sockets(Infinity);

@@ -200,5 +200,5 @@ test('a subscriber that is closed as it catches up leaves nothing behind', async
   await world.settle();
   page.socket.unstall();
   expect(await page.refusal()).toMatchObject({ code: 'slow-consumer' });
-  expect([...world.core.destinations.topics.byName.keys()]).toEqual([]);
+  expect([...world.core.topics.byName.keys()]).toEqual([]);
 });

@@ -14,7 +14,7 @@ async function pack(world: World, name = JOBS) {
   await world.advance(500);
   await world.send(CROWD.join(), 'filler');
   await world.advance(1500);
-  expect(world.core.destinations.queues.catalog.packed.has(name)).toBe(true);
+  expect(world.core.queues.packed.has(name)).toBe(true);
 }
 
 test.each([JOBS, '/queue/"quoted"\\', '/queue/очередь🐎'])(
@@ -70,7 +70,7 @@ test('idleExpiry deletes a packed queue', async () => {
   await world.send(JOBS, 'job');
   await pack(world);
   await world.advance(4000);
-  expect(world.core.destinations.queues.has(JOBS)).toBe(false);
+  expect(world.core.queues.has(JOBS)).toBe(false);
 });
 
 test('what is not persistent ends with a restart, though its queue is packed', async () => {
@@ -80,7 +80,7 @@ test('what is not persistent ends with a restart, though its queue is packed', a
   await pack(world);
   await world.restart();
   await world.advance(1000);
-  expect(world.core.destinations.queues.find(JOBS).counts.messages).toBe(1);
+  expect(world.core.queues.find(JOBS).counts.messages).toBe(1);
   expect(bodies(await world.drain(JOBS))).toEqual(['kept']);
 });
 

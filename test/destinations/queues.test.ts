@@ -56,15 +56,15 @@ describe('a queue', () => {
       await world.send(JOBS, numbered(4), PASSING);
       expect(workers.map((worker) => taken(worker).join()).sort()).toEqual(['0,2', '1,3']);
       expect(add).not.toHaveBeenCalled();
-      const { queues, context: services } = world.core.destinations;
+      const { queues, counters } = world.core;
       expect(queues.byName.get(JOBS)).toMatchObject({ enqueued: 4, dequeued: 4, ready: 0 });
-      expect(services.counters).toMatchObject({ published: 4, delivered: 4, acknowledged: 4 });
+      expect(counters).toMatchObject({ published: 4, delivered: 4, acknowledged: 4 });
     });
 
     test('hands over nothing while it is paused, or that has expired', async () => {
       const world = await World.open();
       const worker = await world.consumer(JOBS, AUTO);
-      const { queues } = world.core.destinations;
+      const { queues } = world.core;
       await world.send(JOBS, 'expired', { ...PASSING, expires: 1 });
       queues.setPaused(queues.byName.get(JOBS), true);
       await world.send(JOBS, 'held', PASSING);

@@ -62,5 +62,5 @@ test('an expired inbox message is dropped by default', async () => {
   await world.send('/user/ann/queue/inbox', 'stale', { expiration: 1000 });
   await world.advance(3000);
   expect(await world.drain('/queue/ActiveMQ.>')).toEqual([]);
-  expect(world.core.destinations.context.counters.dropped.get('expired')).toBe(1);
+  expect(world.core.counters.dropped.get('expired')).toBe(1);
 });

@@ -11,7 +11,7 @@ async function makeDurables(world: World, count: number) {
   await client.disconnect();
 }
 
-const depths = ({ core }: World) => Array.from(core.destinations.queues.byName.values(), ({ tally }) => tally.messages);
+const depths = ({ core }: World) => Array.from(core.queues.byName.values(), ({ counts }) => counts.messages);
 
 test('a small body is stored once, however many subscriptions hold it', async () => {
   const world = await World.open();
@@ -60,7 +60,7 @@ test.each([{ maxMessages: 2 }, { maxBytes: 25 * KIB }])(
     await world.send(JOBS, [body, body], LATER);
     await world.crash();
     for (const fields of [{}, LATER]) await expect(world.send(JOBS, body, fields)).rejects.toMatchObject(FULL);
-    const { schedules } = world.core.destinations;
+    const { schedules } = world.core;
     await schedules.cancel((await schedules.page(0, { count: 1, bytes: 1 })).schedules[0].id);
     await world.send(JOBS, body);
     await world.advance(5000);
@@ -81,7 +81,7 @@ test("a topic's scheduled messages count in its limited subscriptions", async ()
 test('a queue that is deleted and made again is not credited with the schedules of the old one', async () => {
   const world = await World.with({ maxMessages: 2 });
   await world.send(JOBS, 'old', LATER);
-  const { queues } = world.core.destinations;
+  const { queues } = world.core;
   queues.delete(queues.find(JOBS));
   await world.send(JOBS, 'new', { AMQ_SCHEDULED_DELAY: 60_000 });
   await world.advance(5000);

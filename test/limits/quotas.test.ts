@@ -23,7 +23,7 @@ describe('connections', () => {
     const world = await worldWithQuota({ connections: 2 });
     const [first, second, bob] = [await visit(world), await visit(world), await visit(world, 'bob')];
     await expect(visit(world)).rejects.toMatchObject(refused('too-many-connections', 'quota connections, which is 2'));
-    expect(world.core.users.exceeded.connections).toBe(1);
+    expect(world.engine.connections.context.users.exceeded.connections).toBe(1);
     expect(loggedReasons(world)).toEqual([expect.stringContaining('raise it in auth.quotas')]);
     await first.disconnect();
     for (const client of [second, bob, await visit(world)]) await client.disconnect();
@@ -33,7 +33,7 @@ describe('connections', () => {
   test('each anonymous one is a user of its own', async () => {
     const world = await worldWithQuota({ connections: 1, subscriptions: 1 });
     for (const _ of numbered(3)) await world.consumer(NEWS);
-    expect(world.core.users.visitors.connections).toBe(3);
+    expect(world.engine.connections.context.users.visitors.connections).toBe(3);
   });
 
   test('a lower quota keeps those that are open, and refuses the next', async () => {
@@ -56,7 +56,7 @@ describe('subscriptions', () => {
     expect(await refusalIn(other.subscribe('/topic/d'))).toBe('quota-exceeded');
     await one.unsubscribe('two');
     expect(await refusalIn(other.subscribe('/topic/d,/topic/e'))).toBeUndefined();
-    expect(world.core.users.exceeded.subscriptions).toBe(2);
+    expect(world.engine.connections.context.users.exceeded.subscriptions).toBe(2);
   });
 
   test('count each queue of a wildcard, which is ended when it outgrows them', async () => {
@@ -129,7 +129,7 @@ describe('schedules', () => {
     async (timing) => {
       const world = await worldWithQuota({});
       await expect((await visit(world)).send(JOBS, '', timing)).rejects.toMatchObject(overQuota('schedules'));
-      expect(world.core.destinations.schedules.count).toBe(0);
+      expect(world.core.schedules.count).toBe(0);
     },
   );
 
@@ -151,7 +151,7 @@ describe('schedules', () => {
     await ann.sendAll(JOBS, numbered(3), { ...LATER, ...tx });
     await expect(ann.commit(tx)).rejects.toMatchObject(overQuota('schedules'));
     await (await visit(world)).sendAll(JOBS, numbered(2), LATER);
-    expect(world.core.destinations.schedules.count).toBe(2);
+    expect(world.core.schedules.count).toBe(2);
   });
 });
 
@@ -237,7 +237,7 @@ describe('memoryBytes', () => {
     const ann = await visit(world);
     const tx = await ann.begin();
     await ann.send(JOBS, BODY, tx);
-    await world.reload(withQuota({ memoryBytes: world.core.users.visitors.heldBytes }));
+    await world.reload(withQuota({ memoryBytes: world.engine.connections.context.users.visitors.heldBytes }));
     ann.write(`COMMIT\ntransaction:${tx.transaction}\nrece`);
     await world.settle();
     ann.write('ipt:done\n\n\0');
@@ -261,7 +261,7 @@ describe('memoryBytes', () => {
         await client.ack(await client.receive(), tx);
         await client.send(JOBS, BODY, tx);
       }
-      const { user } = [...world.core.sessions].find(({ login }) => login.identity.user === 'ann').login.account;
+      const { user } = [...world.connections.all].find(({ login }) => login.identity.user === 'ann').login.account;
       if (how === 'becomes an admin') await ann.send('/auth/renew', await sign({ sub: 'ann', groups: ['admins'] }));
       for (const client of [ann, noOne]) {
         if (how === 'disconnects') await client.disconnect();
@@ -278,12 +278,12 @@ describe('memoryBytes', () => {
     const world = await worldWithQuota({});
     const ann = await visit(world);
     await ann.sendAll('/temp-queue/replies', numbered(3, KIB));
-    const { queues } = world.core.destinations;
+    const { queues } = world.core;
     world.disk.writes.hold();
     await world.connect().then((client) => client.post('SEND', { destination: JOBS }));
     await world.settle();
     queues.delete([...queues.byName.values()].find(({ address }) => address.scope === 'temporary'));
-    for (const session of world.core.sessions) session.end('orderly');
+    for (const session of world.connections.all) session.end('orderly');
     world.disk.writes.release();
     await expectAllGivenBack(world);
   });
@@ -322,8 +322,8 @@ describe('all visitors together', () => {
       codes.add(await refusalIn(client.send(JOBS, 'x'.repeat(120 * KIB), await client.begin())));
     }
     expect([...codes]).toEqual([undefined, 'memory-full']);
-    expect(world.core.users.visitors.heldBytes / (4 * MIB)).toBeLessThanOrEqual(share);
-    expect(world.core.users.visitors.heldBytes / (4 * MIB)).toBeGreaterThan(share - 0.05);
+    expect(world.engine.connections.context.users.visitors.heldBytes / (4 * MIB)).toBeLessThanOrEqual(share);
+    expect(world.engine.connections.context.users.visitors.heldBytes / (4 * MIB)).toBeGreaterThan(share - 0.05);
     await world.send(JOBS, 'x'.repeat(200 * KIB));
   });
 });

@@ -22,7 +22,7 @@ test("five seconds' worth of frames pass at once, and the rest in order at the r
   expect([await heardAfter(world, listener, 0), await heardAfter(world, listener, 1000)]).toEqual([50, 60]);
   await world.advance(2000);
   expect(taken(listener)).toEqual(numbered(80));
-  expect(world.core.users.exceeded.framesPerSecond).toBe(30);
+  expect(world.engine.connections.context.users.exceeded.framesPerSecond).toBe(30);
   expect(loggedReasons(world)).toEqual([expect.stringContaining('framesPerSecond, which is 10')]);
 });
 
@@ -54,10 +54,10 @@ test('ACKs and NACKs that settle something are free, and others are not', async 
   const messages = await ann.receiveMany(40);
   for (const [n, { headers }] of messages.entries()) ann.post(n % 2 ? 'ACK' : 'NACK', { id: headers.ack });
   await ann.sync();
-  expect(world.core.users.exceeded.framesPerSecond).toBe(0);
+  expect(world.engine.connections.context.users.exceeded.framesPerSecond).toBe(0);
   for (const { headers } of messages) ann.post('ACK', { id: headers.ack });
   await world.settle();
-  expect(world.core.users.exceeded.framesPerSecond).toBe(1);
+  expect(world.engine.connections.context.users.exceeded.framesPerSecond).toBe(1);
 });
 
 test('heart-beats are free, and a flood of line feeds is not', async () => {
@@ -68,7 +68,7 @@ test('heart-beats are free, and a flood of line feeds is not', async () => {
     ann.write('\n');
     await world.advance(100);
   }
-  expect(world.core.users.exceeded).toMatchObject({ framesPerSecond: 0, bytesPerSecond: 0 });
+  expect(world.engine.connections.context.users.exceeded).toMatchObject({ framesPerSecond: 0, bytesPerSecond: 0 });
   ann.write('\n'.repeat(10 * KIB));
   await world.settle();
   post(ann, 1);
@@ -92,13 +92,9 @@ test('heart-beat and ackTimeout deadlines do not run while a connection is slowe
   await ann.subscribe(JOBS, { ack: 'client' });
   post(ann, 24);
   await world.advance(20_000 + 1999);
-  expect([ann.isClosed, attempts(ann.inbox), world.core.destinations.queues.find(JOBS).inFlight]).toEqual([
-    false,
-    ['job 1'],
-    1,
-  ]);
+  expect([ann.isClosed, attempts(ann.inbox), world.core.queues.find(JOBS).inFlight]).toEqual([false, ['job 1'], 1]);
   await world.advance(1);
-  expect(world.core.destinations.queues.find(JOBS).inFlight).toBe(0);
+  expect(world.core.queues.find(JOBS).inFlight).toBe(0);
   await world.advance(1000);
   expect(await ann.refusal()).toMatchObject(refused('heart-beat-timeout'));
 });
@@ -114,12 +110,12 @@ test('a token expires on time though its connection is slowed', async () => {
 
 test('one user who is far behind does not keep those who left after them in memory', async () => {
   const world = await worldWithQuota({ bytesPerSecond: KIB });
-  const { users } = world.core;
+  const { users } = world.connections.context;
   const bob = await visit(world, 'bob');
   post(await visit(world), 1, 512 * KIB);
   await world.settle();
-  const [{ user: known }] = [...world.core.sessions].map(({ login }) => login.account);
-  [...world.core.sessions].at(-1).end('lost');
+  const [{ user: known }] = [...world.connections.all].map(({ login }) => login.account);
+  [...world.connections.all].at(-1).end('lost');
   await world.advance(10_000);
   await bob.disconnect();
   await world.advance(1000);

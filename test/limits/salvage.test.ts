@@ -40,7 +40,7 @@ test('a salvage keeps packed queues, scheduled counts, and what counts towards q
   await ann.disconnect();
   for (const n of numbered(100)) await world.send(`/queue/crowd.${n}`, n);
   await world.advance(2000);
-  expect(world.core.destinations.queues.catalog.packed.has(JOBS)).toBe(true);
+  expect(world.core.queues.packed.has(JOBS)).toBe(true);
 
   await salvage(world);
   expect((await world.waiting('/queue/crowd.*')).sort()).toEqual(numbered(100).sort());

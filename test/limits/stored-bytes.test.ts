@@ -9,7 +9,7 @@ import { durable, loggedReasons, visit, withQuota, worldWithQuota } from './supp
 const QUOTA = { storedBytes: 45 * KIB };
 const SIZE = 10 * KIB;
 
-const storedBytes = ({ core }: World) => core.destinations.context.usage.of('ann')?.storedBytes ?? 0;
+const storedBytes = ({ core }: World) => core.parts.usage.of('ann')?.storedBytes ?? 0;
 
 async function resume(world: World, name = 'a', topic = NEWS) {
   const ann = await visit(world);
@@ -30,7 +30,7 @@ test('the oldest go and are counted, and the subscriber is told once, also after
   const world = await worldWithQuota(QUOTA);
   await resume(world);
   await world.send(NEWS, numbered(10, SIZE));
-  expect(world.core.destinations.context.counters.dropped.get('quota')).toBe(6);
+  expect(world.core.counters.dropped.get('quota')).toBe(6);
   expect(loggedReasons(world)).toEqual([expect.stringContaining('storedBytes')]);
   await world.crash();
   expect(await resume(world)).toEqual(['false', ['6', '7', '8', '9']]);
@@ -86,5 +86,5 @@ test.each([
   await world.crash();
   expect(Math.floor(storedBytes(world) / SIZE)).toBe(count);
   await (await visit(world)).unsubscribe('a', durable('a'));
-  expect(world.core.destinations.context.usage.of('ann')).toBeUndefined();
+  expect(world.core.parts.usage.of('ann')).toBeUndefined();
 });

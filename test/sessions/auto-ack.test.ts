@@ -227,7 +227,7 @@ test('a broker that is no longer sure of its store settles nothing, since it wri
   const world = await World.open();
   await world.send(JOBS, ['a', 'b']);
   const client = await world.connect();
-  world.core.store.isHeld = () => false;
+  world.store.isHeld = () => false;
   client.post('SUBSCRIBE', { id: 0, destination: JOBS });
   await world.advance(1000);
   await world.restart();

@@ -38,7 +38,7 @@ describe('a receipt', () => {
     world.disk.writes.failure = new Error('EIO');
     sender.post('SEND', { destination: JOBS, receipt: 'lost' }, 'job');
     await world.settle();
-    expect(await world.core.failed).toBe(world.disk.writes.failure);
+    expect(await world.engine.failed).toBe(world.disk.writes.failure);
     world.disk.writes.failure = undefined;
     await world.restart();
     expect(await sender.refusal()).toMatchObject(refused('store-unavailable'));
@@ -143,7 +143,7 @@ describe('the end of a connection', () => {
 test('a light sender gets its receipts while a flood waits for a checkpoint', async () => {
   const world = await World.open();
   const [flooder, light] = [await world.connect(), await world.connect()];
-  const { counters } = world.core.destinations.context;
+  const { counters } = world.core;
   world.disk.checkpoints.hold();
   for (let count = 0; count < 400; count++) flooder.post('SEND', { destination: JOBS }, 'x'.repeat(100_000));
   await world.advance(1000);
@@ -157,7 +157,7 @@ test('a light sender gets its receipts while a flood waits for a checkpoint', as
 test('a sender gets its turn among those whose every message fills a write', async () => {
   const world = await World.open();
   const [flooder, light] = [await world.connect(), await world.connect()];
-  const { counters } = world.core.destinations.context;
+  const { counters } = world.core;
   world.disk.writes.delayMs = () => 1;
   for (const transaction of numbered(6)) {
     flooder.post('BEGIN', { transaction });
@@ -167,6 +167,6 @@ test('a sender gets its turn among those whose every message fills a write', asy
   await world.settle();
   light.post('SEND', { destination: JOBS });
   await world.advance(2);
-  expect(world.core.destinations.queues.byName.has(JOBS)).toBe(true);
+  expect(world.core.queues.byName.has(JOBS)).toBe(true);
   expect(counters.published).toBeLessThan(6 * 4000);
 });

@@ -1,8 +1,8 @@
 import { createAccess } from '../../src/access/create-access.ts';
+import type { Link } from '../../src/connections/link.ts';
 import type { Damage } from '../../src/journal/damage.ts';
 import type { Clock } from '../../src/runtime/clock.ts';
-import { Core } from '../../src/sessions/core.ts';
-import type { Link } from '../../src/sessions/link.ts';
+import { Engine } from '../../src/sessions/engine.ts';
 import { acceptTcp } from '../../src/transports/tcp-link.ts';
 import { FolderDisk } from '../support/folder-disk.ts';
 import { MemoryDisk } from '../support/memory-store.ts';
@@ -16,7 +16,7 @@ export class Host {
   /** The ERROR codes that any client may get, given what has been done to the machine. */
   readonly refusals = new Set<string>();
   term: Term = {};
-  core!: Core;
+  engine!: Engine;
   hasFailed = false;
   onReceipt: (() => void) | undefined;
   private sockets: MemorySocket[] = [];
@@ -51,8 +51,8 @@ export class Host {
 
   accept(socket: MemorySocket): Link {
     this.sockets.push(socket);
-    acceptTcp(this.core, socket);
-    return [...this.core.sessions].at(-1)?.link as Link;
+    acceptTcp(this.engine.connections, socket);
+    return [...this.engine.connections.all].at(-1)?.link as Link;
   }
 
   async start(): Promise<void> {
@@ -62,9 +62,9 @@ export class Host {
       await world.pass(world.random.between(0, 8 * world.plan.slowestDiskMs));
       this.cutPower();
     }
-    this.core = await world.until('starting', this.open());
+    this.engine = await world.until('starting', this.open());
     const { term } = this;
-    void this.core.failed.then(() => {
+    void this.engine.failed.then(() => {
       if (this.isDead(term)) return;
       world.history.note('broker', 'has lost its store');
       term.end ??= { at: world.history.now() };
@@ -103,7 +103,7 @@ export class Host {
     history.note('broker', 'stops');
     this.refusals.add('shutting-down');
     this.term.end ??= { at: history.now() };
-    await this.world.until('stopping', this.core.close());
+    await this.world.until('stopping', this.engine.close());
     this.exit();
   }
 
@@ -135,7 +135,7 @@ export class Host {
     for (const socket of this.sockets.splice(0)) socket.destroy();
   }
 
-  private async open(): Promise<Core> {
+  private async open(): Promise<Engine> {
     const { world } = this;
     const term = {};
     this.term = term;
@@ -157,6 +157,6 @@ export class Host {
     const { settings } = world.plan;
     const access = await createAccess(settings, clock);
     const store = this.disk instanceof FolderDisk ? await this.disk.openStore(clock) : this.disk.open();
-    return Core.open({ store, settings, access, clock, random: world.random.next, log });
+    return Engine.open({ store, settings, access, clock, random: world.random.next, log });
   }
 }

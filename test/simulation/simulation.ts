@@ -58,7 +58,7 @@ class Run {
       while (peer.isActive && random.chance(0.5));
       for (const each of this.peers) if (random.chance(0.8)) each.transmit(random.chance(0.9) ? 1 : random.next());
 
-      if (plan.uses('checkpoint', 0.2)) checkpoint(host.core);
+      if (plan.uses('checkpoint', 0.2)) checkpoint(host.engine.core);
       if (await host.ambush(() => this.letTimePass())) await this.restart('crash');
       await this.misfortune();
       if (host.hasFailed) await this.restart('stop');

@@ -1,4 +1,4 @@
-import type { Link, TrackedFrame } from '../../src/sessions/link.ts';
+import type { Link, TrackedFrame } from '../../src/connections/link.ts';
 import type { MemorySocket } from '../support/socket-pair.ts';
 import type { Received } from '../support/wire.ts';
 import { Violation } from './history.ts';

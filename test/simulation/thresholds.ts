@@ -1,5 +1,5 @@
+import type { Core } from '../../src/core/core.ts';
 import type { Checkpoints } from '../../src/journal/checkpoints.ts';
-import type { Core } from '../../src/sessions/core.ts';
 
 /** A run is too short to need many checkpoints, so it asks for them. */
 export function checkpoint({ journal }: Core): void {

@@ -129,7 +129,7 @@ export class FolderDisk extends MemoryDisk {
     const { random } = this;
     return {
       leastValueBytes: random.pick([32, 256]),
-      leastShelfBytes: random.pick([1, 1000]),
+      leastPrefixBytes: random.pick([1, 1000]),
       leastValueFileBytes: random.pick([1, 1, 2000]),
       largeWriteBytes: 20_000,
       leastSparseBytes: 1,

@@ -7,7 +7,8 @@ import { createAccess } from '../../src/access/create-access.ts';
 import type { Config } from '../../src/config/config.ts';
 import { withDefaults } from '../../src/config/defaults.ts';
 import type { Settings } from '../../src/config/settings.ts';
-import { Core } from '../../src/sessions/core.ts';
+import type { Store } from '../../src/journal/store.ts';
+import { Engine } from '../../src/sessions/engine.ts';
 import { acceptTcp } from '../../src/transports/tcp-link.ts';
 import { Upgrades } from '../../src/transports/upgrades.ts';
 import { recordingLog } from '../broker/support.ts';
@@ -50,10 +51,19 @@ export class World {
   readonly log = recordingLog();
   readonly state = 'serving';
   random = evenlySpread();
-  core!: Core;
+  engine!: Engine;
+  store!: Store;
   private sockets: MemorySocket[] = [];
 
   private constructor(public settings: Settings) {}
+
+  get core() {
+    return this.engine.core;
+  }
+
+  get connections() {
+    return this.engine.connections;
+  }
 
   static async open(config: Config = {}): Promise<World> {
     const world = new World(withDefaults(config));
@@ -82,13 +92,13 @@ export class World {
 
   /** Stops in good order, and starts again. */
   async restart(): Promise<void> {
-    await this.finished(this.core.close());
+    await this.finished(this.engine.close());
     await this.start();
   }
 
   async reload(config: Config): Promise<void> {
     this.settings = withDefaults(config);
-    this.core.reload(this.settings, await createAccess(this.settings, this.clock));
+    this.engine.reload(this.settings, await createAccess(this.settings, this.clock));
     await this.settle();
   }
 
@@ -103,7 +113,7 @@ export class World {
   /** A TCP client that has yet to log in. */
   dial(): Peer {
     const { client, server } = this.newPair();
-    acceptTcp(this.core, server);
+    acceptTcp(this.connections, server);
     return new StreamClient(client, this.patience);
   }
 
@@ -173,7 +183,8 @@ export class World {
     const { settings, clock, log } = this;
     const access = await createAccess(settings, clock);
     const random = () => this.random();
-    this.core = await this.finished(Core.open({ store: this.disk.open(), settings, access, clock, random, log }));
+    this.store = this.disk.open();
+    this.engine = await this.finished(Engine.open({ store: this.store, settings, access, clock, random, log }));
   }
 
   private async finished<Result>(work: Promise<Result>): Promise<Result> {

@@ -23,17 +23,18 @@ export function handleBroker(api: Api, desk: Desk): void {
   );
 }
 
-async function overviewOf({ broker: { core, state, settings, clock } }: Desk): Promise<routes.Overview> {
+async function overviewOf({ broker: { engine, state, settings, clock } }: Desk): Promise<routes.Overview> {
+  const core = engine?.core;
   const { memoryBytes, minFreeDiskBytes } = settings.limits;
   const disk = core?.journal.disk;
   return {
     version: VERSION,
     state,
     store: settings.store ? 'postgres' : 'leveldb',
-    totals: core ? await totalsOf(core) : null,
+    totals: engine ? await totalsOf(engine) : null,
     now: clock.now(),
     uptimeMs: Math.round(clock.uptime()),
-    counters: core ? countersOf(core.destinations.context.counters) : null,
+    counters: core ? countersOf(core.counters) : null,
     memory: {
       usedBytes: core?.memory.usedBytes ?? 0,
       limitBytes: memoryBytes,

@@ -1,6 +1,4 @@
-import type { Queue, QueuePage } from '../../core/queues/queue.ts';
-import type { QueueEntry } from '../../core/queues/queue-entry.ts';
-import type { Core } from '../../sessions/core.ts';
+import type { Core, Queue, QueueEntry, QueuePage } from '../../core/core.ts';
 import * as routes from '../api/messages.ts';
 import { causeOf, chooser, originOf, positionOf, STEP, suffixAt } from '../choice.ts';
 import { listed } from '../content.ts';

@@ -1,4 +1,4 @@
-import type { QueueEntry } from '../../core/queues/queue-entry.ts';
+import type { QueueEntry } from '../../core/core.ts';
 import { StompError } from '../../runtime/errors.ts';
 import * as routes from '../api/jobs.ts';
 import { chooser, stepsThrough } from '../choice.ts';
@@ -19,7 +19,7 @@ type Act = (entry: QueueEntry) => keyof typeof REASONS | undefined;
 
 export function handleBulkActions(api: Api, desk: Desk): void {
   api.openapi(routes.replay, async (c) => {
-    const { deadLetters } = desk.core.destinations;
+    const { deadLetters } = desk.core;
     const job = await start(desk, 'replay', c.req.valid('query'), (entry) => {
       const outcome = deadLetters.replay(entry);
       return outcome === 'replayed' ? undefined : outcome;
@@ -34,13 +34,13 @@ export function handleBulkActions(api: Api, desk: Desk): void {
     if (to.full === queueNamed(core, choice.destination)?.name) {
       throw new StompError('bad-destination', 'The messages are in that queue already. Move them to another.');
     }
-    core.destinations.checkRoomFor(to.full);
-    const job = await start(desk, 'move', choice, (entry) => void core.destinations.deadLetters.move(entry, to));
+    core.capacity.checkRoomFor(to.full);
+    const job = await start(desk, 'move', choice, (entry) => void core.deadLetters.move(entry, to));
     return c.json(job, statusOf(job));
   });
 
   api.openapi(routes.purge, async (c) => {
-    const { redelivery } = desk.core.destinations;
+    const { redelivery } = desk.core;
     const job = await start(desk, 'purge', c.req.valid('query'), (entry) => void redelivery.drop(entry, 'deleted'));
     return c.json(job, statusOf(job));
   });

@@ -1,5 +1,5 @@
 import { quote, StompError } from '../../runtime/errors.ts';
-import type { Core } from '../../sessions/core.ts';
+import type { Engine } from '../../sessions/engine.ts';
 import * as routes from '../api/connections.ts';
 import type { Desk } from '../desk.ts';
 import { containing, firstOf, type Order, PagePicker } from '../paging.ts';
@@ -16,10 +16,11 @@ export function handleConnections(api: Api, desk: Desk): void {
     const { user, search, ...paging } = c.req.valid('query');
     const picker = new PagePicker(OLDEST_FIRST, paging);
     const matches = containing(search);
-    await eachOnline(desk.core, (session) => {
-      const { identity, clientId } = session.login;
+    await eachOnline(desk.engine, (connection) => {
+      const { identity, clientId } = connection.login;
       if (user !== undefined && identity.user !== user) return;
-      if (matches(identity.user) || matches(clientId) || matches(session.link.remoteAddress)) picker.offer(session);
+      if (matches(identity.user) || matches(clientId) || matches(connection.link.remoteAddress))
+        picker.offer(connection);
     });
     const page = picker.page();
     return c.json({ ...page, items: page.items.map(describe) }, 200);
@@ -29,7 +30,7 @@ export function handleConnections(api: Api, desk: Desk): void {
     const { user, ...paging } = c.req.valid('query');
     const picker = new PagePicker(BY_NAME, paging);
     const users = new Map<string, routes.OnlineUser>();
-    await eachOnline(desk.core, ({ login: { identity, connectedAt } }) => {
+    await eachOnline(desk.engine, ({ login: { identity, connectedAt } }) => {
       const name = identity.user;
       if (name === undefined || (user !== undefined && name !== user)) return;
       const online = users.get(name) ?? { name, connections: 0, since: connectedAt };
@@ -42,31 +43,32 @@ export function handleConnections(api: Api, desk: Desk): void {
 
   api.openapi(routes.closeConnection, async (c) => {
     const { id } = c.req.valid('param');
-    const closed = await close(desk.core, (session) => session.id === id);
+    const closed = await close(desk.engine, (connection) => connection.id === id);
     if (closed === 0) throw new HttpError('not-found', `There is no connection ${quote(id)}. It may have closed.`);
     return c.json({ closed }, 200);
   });
 
   api.openapi(routes.closeUser, async (c) => {
     const { user } = c.req.valid('query');
-    return c.json({ closed: await close(desk.core, ({ login }) => login.identity.user === user) }, 200);
+    return c.json({ closed: await close(desk.engine, ({ login }) => login.identity.user === user) }, 200);
   });
 }
 
-async function close(core: Core, isChosen: (session: Online) => boolean): Promise<number> {
+async function close(engine: Engine, isChosen: (connection: Online) => boolean): Promise<number> {
   const refusal = new StompError('closed-by-operator', 'An operator closed this connection. You may connect again.');
   let closed = 0;
-  await eachOnline(core, (session) => {
-    if (!isChosen(session)) return;
-    session.refuse(refusal);
+  await eachOnline(engine, (connection) => {
+    if (!isChosen(connection)) return;
+    connection.refuse(refusal);
     closed++;
   });
-  await core.journal.flushed();
+  await engine.core.journal.flushed();
   return closed;
 }
 
-function describe(session: Online): routes.Connection {
-  const { id, login, link, version, subscriptions, deliveries, transactions, pendingBytes } = session;
+function describe(connection: Online): routes.Connection {
+  const { id, login, link, version, pendingBytes } = connection;
+  const { subscriptions, inFlight, transactions } = connection.session;
   const named = firstOf(subscriptions.byId.values(), MOST_NAMED_SUBSCRIPTIONS).flatMap(({ addresses }) => addresses);
   return {
     id,
@@ -78,7 +80,7 @@ function describe(session: Online): routes.Connection {
     connectedAt: login.connectedAt,
     subscriptions: subscriptions.byId.size,
     destinations: firstOf(new Set(named.map(({ full }) => full)), MOST_NAMED_SUBSCRIPTIONS),
-    inFlight: deliveries.size,
+    inFlight: inFlight.size,
     transactions: transactions.size,
     pendingBytes,
   };

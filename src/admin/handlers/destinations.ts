@@ -1,7 +1,5 @@
-import type { Durable } from '../../core/queues/definition.ts';
-import type { Queue } from '../../core/queues/queue.ts';
-import type { Core } from '../../sessions/core.ts';
-import type { Subscription } from '../../sessions/subscriptions/subscription.ts';
+import type { Core, Durable, Queue } from '../../core/core.ts';
+import type { SubscriberView } from '../../topics/topics.ts';
 import * as routes from '../api/destinations.ts';
 import { describe } from '../describe.ts';
 import type { Desk } from '../desk.ts';
@@ -41,10 +39,8 @@ export function handleDestinations(api: Api, desk: Desk): void {
   api.openapi(routes.getDestination, async (c) => {
     const { core, rates } = desk;
     const place = placeNamed(core, c.req.valid('query').destination);
-    const policy = core.destinations.context.policies.for(
-      place.address,
-    ) as unknown as routes.DestinationDetail['policy'];
-    return c.json({ ...(await describe(place, core, rates)), policy, subscribers: subscribersOf(place) }, 200);
+    const policy = core.policies.for(place.address) as unknown as routes.DestinationDetail['policy'];
+    return c.json({ ...(await describe(place, core, rates)), policy, subscribers: subscribersOf(place, core) }, 200);
   });
 
   api.openapi(routes.deleteDestination, async (c) => {
@@ -52,7 +48,7 @@ export function handleDestinations(api: Api, desk: Desk): void {
     const { destination } = c.req.valid('query');
     const queue = queueNamed(core, destination);
     if (!queue) throw noSuchDestination(destination);
-    core.destinations.queues.delete(queue);
+    core.queues.delete(queue);
     await core.journal.flushed();
     return c.body(null, 204);
   });
@@ -60,7 +56,7 @@ export function handleDestinations(api: Api, desk: Desk): void {
   for (const route of [routes.pause, routes.resume]) {
     api.openapi(route, async (c) => {
       const { core } = desk;
-      core.destinations.queues.setPaused(opened(core, c.req.valid('query').destination), route === routes.pause);
+      core.queues.setPaused(opened(core, c.req.valid('query').destination), route === routes.pause);
       await core.journal.flushed();
       return c.body(null, 204);
     });
@@ -85,8 +81,8 @@ function opened(core: Core, name: string): Queue {
   const queue = queueNamed(core, name);
   if (queue) return queue;
   const address = queueAddress(name);
-  core.destinations.checkRoomFor(address.full);
-  return core.destinations.queues.open(address);
+  core.capacity.checkRoomFor(address.full);
+  return core.queues.open(address);
 }
 
 function ownerOf({ definition }: Queue): Omit<routes.DurableSubscription, keyof routes.Destination> {
@@ -94,17 +90,17 @@ function ownerOf({ definition }: Queue): Omit<routes.DurableSubscription, keyof 
   return { topic: topics.join(), subscriptionName: name, clientId, user, selector: selector || null };
 }
 
-function subscribersOf(place: Place): routes.Consumer[] {
-  const subscriptions = isQueue(place)
-    ? firstOf(place.dispatcher?.seats ?? [], MOST_SUBSCRIBERS).map(({ consumer }) => consumer)
-    : firstOf(place.listeners, MOST_SUBSCRIBERS);
-  return (subscriptions as Subscription[]).map(({ session, id, terms, unsettled }) => ({
-    connection: session.id,
-    user: session.login?.identity.user ?? null,
+function subscribersOf(place: Place, { queues }: Core): routes.Consumer[] {
+  const subscribers: SubscriberView[] = isQueue(place)
+    ? firstOf(queues.consumersOf(place), MOST_SUBSCRIBERS).map(({ subscriber }) => subscriber)
+    : firstOf(place.subscribers, MOST_SUBSCRIBERS);
+  return subscribers.map(({ client, id, options, inFlightCount }) => ({
+    connection: client.id,
+    user: client.identity.user ?? null,
     subscription: id,
-    ack: terms.ack,
-    selector: terms.selection.text || null,
-    prefetch: terms.prefetch,
-    inFlight: unsettled.size,
+    ack: options.ack,
+    selector: options.selection.text || null,
+    prefetch: options.prefetch,
+    inFlight: inFlightCount,
   }));
 }

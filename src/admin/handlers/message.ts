@@ -1,4 +1,4 @@
-import type { QueueEntry } from '../../core/queues/queue-entry.ts';
+import type { QueueEntry } from '../../core/core.ts';
 import { quote } from '../../runtime/errors.ts';
 import * as routes from '../api/messages.ts';
 import { stepsThrough } from '../choice.ts';
@@ -19,9 +19,7 @@ export function handleMessage(api: Api, desk: Desk): void {
 
   api.openapi(routes.getMessageBody, async (c) => {
     const query = c.req.valid('query');
-    const [whole] = await withEntry(desk, query, ({ message }) =>
-      desk.core.destinations.context.bodies.load([message]),
-    );
+    const [whole] = await withEntry(desk, query, ({ message }) => desk.core.loadBodies([message]));
     if (!whole) throw noSuchMessage(query);
     // With its own content-type, a body could run as a page of the console's origin.
     const headers = { 'Content-Type': 'application/octet-stream', 'Content-Disposition': 'attachment' };
@@ -31,7 +29,7 @@ export function handleMessage(api: Api, desk: Desk): void {
   api.openapi(routes.deleteMessage, async (c) => {
     await withEntry(desk, c.req.valid('query'), (entry) => {
       if (!entry.isWaiting) throw new HttpError('message-in-flight', IN_FLIGHT);
-      desk.core.destinations.redelivery.drop(entry, 'deleted');
+      desk.core.redelivery.drop(entry, 'deleted');
       return desk.core.journal.flushed();
     });
     return c.body(null, 204);

@@ -1,10 +1,11 @@
 import type { IncomingMessage } from 'node:http';
 import { QuotaError } from '../../access/quota-error.ts';
+import { noteRefusal, QuotaAccount } from '../../connections/quota-account.ts';
+import { writable } from '../../connections/rights.ts';
+import type { Core } from '../../core/core.ts';
+import { readDraft, Sender } from '../../core/core.ts';
 import type { Headers } from '../../frames/frame.ts';
 import { StompError } from '../../runtime/errors.ts';
-import type { Core } from '../../sessions/core.ts';
-import { QuotaAccount } from '../../sessions/quota-account.ts';
-import { writable } from '../../sessions/rights.ts';
 import { clientAddress } from '../../transports/guards.ts';
 import * as routes from '../api/messages.ts';
 import type { Desk } from '../desk.ts';
@@ -25,22 +26,26 @@ interface Uploads {
 export function handlePublish(api: Api, desk: Desk): void {
   const uploads: Uploads = { bytes: 0 };
   api.openapi(routes.publish, async (c) => {
-    const { core } = desk;
+    const { core, connections } = desk.engine;
+    const { context } = connections;
     const { identity } = c.var;
     const { destination } = c.req.valid('query');
     // Someone who may not send is refused before their body takes any memory.
-    writable(destination, identity, core.access);
+    const addresses = writable(destination, identity, context.access);
     const headers = headersOf(c.env.incoming, core);
-    const account = new QuotaAccount(core, identity, core.access);
+    const account = new QuotaAccount(context, identity, context.access);
+    const sender = new Sender(core.brokerId, identity.user, account);
     try {
       account.checkRates();
       account.reserveFrame(c.env.incoming.url?.length ?? 0);
-      await withBody(c.env.incoming, core, account, uploads, (body) =>
-        core.publish(identity, account, destination, headers, body),
-      );
+      await withBody(c.env.incoming, core, account, uploads, (body) => {
+        // A reload may have come while the body was being read.
+        writable(destination, identity, context.access);
+        return core.publishAndFlush(readDraft(addresses, headers, body, sender, core.now));
+      });
     } catch (error) {
       if (error instanceof QuotaError)
-        core.noteRefusal(error, error.message, clientAddress(c.env.incoming), { user: identity.user });
+        noteRefusal(context, error, error.message, clientAddress(c.env.incoming), { user: identity.user });
       throw error;
     } finally {
       account.close();
@@ -49,7 +54,7 @@ export function handlePublish(api: Api, desk: Desk): void {
   });
 }
 
-function headersOf({ url = '', headers: { 'content-type': type } }: IncomingMessage, { settings }: Core): Headers {
+function headersOf({ url = '', headers: { 'content-type': type } }: IncomingMessage, { limits }: Core): Headers {
   const headers: Headers = new Map();
   let bytes = 0;
   for (const [name, value] of new URLSearchParams(url.slice(url.indexOf('?')))) {
@@ -58,7 +63,7 @@ function headersOf({ url = '', headers: { 'content-type': type } }: IncomingMess
     bytes += Buffer.byteLength(`${name}:${value}\n`);
   }
   if (type && type !== UNSTATED_TYPE && !headers.has('content-type')) headers.set('content-type', type);
-  const max = settings.limits.maxHeaderBytes;
+  const max = limits.maxHeaderBytes;
   if (bytes <= max) return headers;
   throw new StompError(
     'headers-too-large',
@@ -100,9 +105,9 @@ async function withBody(
   }
 }
 
-function checkSize(bytes: number, { settings }: Core, account: QuotaAccount): void {
+function checkSize(bytes: number, { limits }: Core, account: QuotaAccount): void {
   account.checkFrame(bytes);
-  const max = settings.limits.maxFrameBytes;
+  const max = limits.maxFrameBytes;
   if (bytes <= max) return;
   throw new StompError(
     'frame-too-large',

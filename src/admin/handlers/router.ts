@@ -1,6 +1,6 @@
 import type { HttpBindings } from '@hono/node-server';
 import { OpenAPIHono, type z } from '@hono/zod-openapi';
-import type { Identity } from '../../access/access.ts';
+import type { Identity } from '../../access/identity.ts';
 import { quote } from '../../runtime/errors.ts';
 import { HttpError } from '../refusal.ts';
 

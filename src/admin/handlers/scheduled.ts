@@ -1,4 +1,4 @@
-import type { Schedule } from '../../core/scheduling/schedules.ts';
+import type { Schedule } from '../../core/core.ts';
 import { readHeaders } from '../../frames/headers.ts';
 import { parseAddress } from '../../names/address.ts';
 import { quote } from '../../runtime/errors.ts';
@@ -14,7 +14,7 @@ const ID = /^(\d{1,14})$/;
 
 export function handleScheduled(api: Api, desk: Desk): void {
   api.openapi(routes.listScheduled, async (c) => {
-    const { destinations, clock } = desk.core;
+    const { schedules: scheduled, clock } = desk.core;
     const { destination, bodyBytes, after, limit } = c.req.valid('query');
     const wanted = destination === undefined ? undefined : parseAddress(destination);
     const stopAt = clock.uptime() + PAGE_BUDGET.ms;
@@ -22,7 +22,7 @@ export function handleScheduled(api: Api, desk: Desk): void {
     let from: number | undefined = after ? Number(fromCursor(after, ID)[0]) : 0;
     let bytes = 0;
     do {
-      const { schedules, next } = await destinations.schedules.page(from, STEP);
+      const { schedules, next } = await scheduled.page(from, STEP);
       const chosen = schedules.filter(({ draft }) => !wanted || draft.addresses.some((to) => wanted.covers(to)));
       for (const schedule of chosen.splice(0, limit - items.length)) {
         items.push(describe(schedule, bodyBytes));
@@ -35,9 +35,9 @@ export function handleScheduled(api: Api, desk: Desk): void {
   });
 
   api.openapi(routes.cancelScheduled, async (c) => {
-    const { destinations, journal } = desk.core;
+    const { schedules: scheduled, journal } = desk.core;
     const { id } = c.req.valid('param');
-    if (!ID.test(id) || !(await destinations.schedules.cancel(Number(id)))) {
+    if (!ID.test(id) || !(await scheduled.cancel(Number(id)))) {
       throw new HttpError('not-found', `There is no scheduled message ${quote(id)}. It may have been delivered.`);
     }
     await journal.flushed();

@@ -1,10 +1,8 @@
 import type { ServerResponse } from 'node:http';
-import type { Identity } from '../../access/access.ts';
-import type { Tap } from '../../core/commit/stage.ts';
-import type { Message } from '../../core/messages/message.ts';
+import type { Identity } from '../../access/identity.ts';
+import type { Core, Message, Tap } from '../../core/core.ts';
 import { type Address, parseAddress, splitComposite } from '../../names/address.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
-import type { Core } from '../../sessions/core.ts';
 import * as routes from '../api/messages.ts';
 import { chooser } from '../choice.ts';
 import { contentsOf } from '../content.ts';
@@ -32,8 +30,8 @@ export function handleTail(api: Api, desk: Desk): void {
   });
 }
 
-function patternsOf({ destinations }: Core, name: string): Address[] {
-  const topics = destinations.queues.byName.get(name)?.definition.durable?.topics;
+function patternsOf({ queues }: Core, name: string): Address[] {
+  const topics = queues.byName.get(name)?.definition.durable?.topics;
   if (!topics) return splitComposite(name).map(parseAddress);
   throw new StompError('bad-destination', `That is a durable subscription. Tail its topic, ${quote(topics.join())}.`);
 }
@@ -53,7 +51,7 @@ class Tail {
   ) {}
 
   add(message: Message): void {
-    this.isBehind ||= this.unsentBytes > this.core.settings.limits.maxPendingBytes;
+    this.isBehind ||= this.unsentBytes > this.core.limits.maxPendingBytes;
     if (this.isBehind) return void this.unsent.splice(0);
     this.unsent.push(message);
     this.unsentBytes += message.memoryBytes;
@@ -62,7 +60,7 @@ class Tail {
 
   async *lines(bodyBytes: number, tap: Tap): AsyncGenerator<string> {
     const { core } = this;
-    const { taps } = core.destinations.stage;
+    const { taps } = core;
     taps.add(tap);
     try {
       for (let blankAt = core.clock.uptime() + BLANK_LINE_EVERY_MS; !this.response.destroyed; await this.arrival()) {
@@ -74,7 +72,7 @@ class Tail {
         yield text || '\n';
       }
     } catch (error) {
-      const { code, message } = refusalFor(error, core.log);
+      const { code, message } = refusalFor(error, this.desk.broker.log);
       yield `${JSON.stringify({ code, message })}\n`;
     } finally {
       taps.delete(tap);
@@ -85,7 +83,7 @@ class Tail {
     this.desk.checkServing(this.core);
     checkStillAdmin(this.desk.broker, this.identity);
     if (!this.isBehind) return;
-    const limit = `limits.maxPendingBytes, ${this.core.settings.limits.maxPendingBytes}`;
+    const limit = `limits.maxPendingBytes, ${this.core.limits.maxPendingBytes}`;
     throw new StompError(
       'slow-consumer',
       `The tail fell behind by more than ${limit}. Read faster, or use a selector.`,

@@ -1,13 +1,14 @@
 import { QuotaError } from '../../access/quota-error.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
-import type { CoreContext } from '../context.ts';
+import type { Uses } from '../context.ts';
 import type { Draft } from '../messages/draft.ts';
 import { bytesOf } from '../messages/draft.ts';
 import type { Message } from '../messages/message.ts';
 import type { Sender } from '../messages/sender.ts';
-import type { Queue } from '../queues/queue.ts';
+import type { Capacity } from '../queues/capacity.ts';
+import type { Queue, QueueEntry } from '../queues/queue.ts';
 import { QueueCounts } from '../queues/queue-counts.ts';
-import type { QueueEntry } from '../queues/queue-entry.ts';
+import type { Usage } from '../queues/usage.ts';
 
 // What each further copy of a message takes while it is written, besides its record.
 const COPY_BYTES = 600;
@@ -24,7 +25,9 @@ export class Admission {
   private schedules = 0;
 
   constructor(
-    private readonly context: CoreContext,
+    private readonly context: Uses<'limits'>,
+    private readonly capacity: Pick<Capacity, 'checkDisk'>,
+    private readonly usage: Pick<Usage, 'of'>,
     private readonly acknowledged: readonly QueueEntry[],
   ) {}
 
@@ -55,13 +58,13 @@ export class Admission {
   /** Checks that the disk has room for `bytes` more. */
   checkDisk(bytes: number): void {
     this.diskBytes += bytes;
-    checkFreeDisk(this.context, this.diskBytes);
+    this.capacity.checkDisk(this.diskBytes);
   }
 
   /** Checks the sender's quota for one more scheduled message. */
   checkSchedule({ owner, account: { quota } }: Sender): void {
     if (quota.schedules === Infinity) return;
-    const unfinished = this.context.usage.of(owner)?.schedules ?? 0;
+    const unfinished = this.usage.of(owner)?.schedules ?? 0;
     if (unfinished + ++this.schedules > quota.schedules) throw new QuotaError('schedules', quota);
   }
 
@@ -77,13 +80,6 @@ export class Admission {
     }
     return counts;
   }
-}
-
-export function checkFreeDisk({ journal, limits }: CoreContext, bytes: number): void {
-  const least = limits.minFreeDiskBytes;
-  if (journal.disk.freeBytes - bytes >= least) return;
-  const message = `The disk has less free than limits.minFreeDiskBytes, which is ${least}. Free some, or send later.`;
-  throw new StompError('disk-full', message);
 }
 
 function full({ address, definition }: Queue, limit: string, value: number): StompError {

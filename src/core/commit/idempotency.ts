@@ -1,17 +1,17 @@
 import { hash } from 'node:crypto';
-import type { Journal } from '../../journal/journal.ts';
 import { KeyPrefix, LARGEST_NUMBER } from '../../journal/keys.ts';
 import type { Lookup } from '../../journal/reader.ts';
 import type { Address } from '../../names/address.ts';
 import type { Clock } from '../../runtime/clock.ts';
 import type { Draft } from '../messages/draft.ts';
 import type { Timers } from '../scheduling/timers.ts';
+import type { Commit, JournalView } from './commit.ts';
 
 const SUFFIX_BYTES = 16;
 
 export type Keyed = Pick<Draft, 'addresses' | 'idempotencyKey'>;
 
-/** Some idempotency keys, read ahead so that a commit need not wait. It stays true, but is not for keeping. */
+/** Some idempotency keys, read ahead so that a commit need not wait. While it is held, it keeps every later change in memory. */
 export class KnownKeys {
   constructor(
     private readonly suffixes: Map<string, string>,
@@ -34,13 +34,14 @@ export class KnownKeys {
 /** The keys that sends have used, each kept on disk until its `dedupWindow` ends. */
 export class IdempotencyKeys {
   constructor(
-    private readonly journal: Journal,
+    private readonly journal: JournalView,
+    private readonly commit: Commit,
     private readonly timers: Timers,
     private readonly clock: Clock,
   ) {
     timers.onValue('idempotencyKey', ([prefix, suffix], value) => {
       // It may have been used again since this timer was set.
-      if (endOf(value) <= clock.now()) journal.delete(prefix, suffix);
+      if (endOf(value) <= clock.now()) commit.delete(prefix, suffix);
     });
   }
 
@@ -59,7 +60,7 @@ export class IdempotencyKeys {
 
   use(suffix: string, windowMs: number): void {
     const endsAt = Math.min(this.clock.now() + windowMs, LARGEST_NUMBER);
-    this.journal.put(KeyPrefix.idempotencyKeys, suffix, Buffer.from(String(endsAt)));
+    this.commit.put(KeyPrefix.idempotencyKeys, suffix, Buffer.from(String(endsAt)));
     this.timers.put(endsAt, 'idempotencyKey', KeyPrefix.idempotencyKeys + suffix);
   }
 }

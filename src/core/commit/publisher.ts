@@ -2,20 +2,25 @@ import { detached } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
 import { append } from '../../runtime/append.ts';
 import { StompError } from '../../runtime/errors.ts';
-import type { CoreContext } from '../context.ts';
-import type { Destinations } from '../core.ts';
+import type { Publication, Topics } from '../../topics/topics.ts';
+import type { Tap, Uses } from '../context.ts';
+import type { History } from '../history/history.ts';
 import type { Draft } from '../messages/draft.ts';
 import { messageOf } from '../messages/draft.ts';
 import type { Message } from '../messages/message.ts';
 import { MOST_INLINE_BYTES } from '../messages/message.ts';
 import type { Sender } from '../messages/sender.ts';
-import type { Queue } from '../queues/queue.ts';
-import type { QueueEntry } from '../queues/queue-entry.ts';
+import type { Capacity } from '../queues/capacity.ts';
+import { dispatcherOf } from '../queues/dispatcher.ts';
+import type { Queue, QueueEntry } from '../queues/queue.ts';
+import type { Queues } from '../queues/queues.ts';
+import type { Temporaries } from '../queues/temporaries.ts';
 import { copyFor } from '../queues/topic-bindings.ts';
-import type { Released } from '../scheduling/schedules.ts';
+import type { Usage } from '../queues/usage.ts';
+import type { Released, Schedules } from '../scheduling/schedules.ts';
 import { Admission } from './admission.ts';
-import { Change } from './change.ts';
-import type { KnownKeys } from './idempotency.ts';
+import type { Arrival } from './commit.ts';
+import type { IdempotencyKeys, KnownKeys } from './idempotency.ts';
 
 // A body that several queues hold is stored once if that saves more than this for each, which its holders' keys cost.
 const LEAST_SAVED_BYTES = 256;
@@ -37,17 +42,58 @@ interface Plan {
   recordBytes: number;
 }
 
-/** Turns drafts into messages in queues and on topics. */
-export class Publisher {
+export interface PublisherParts {
+  readonly queues: Pick<Queues, 'find' | 'open' | 'bindings'>;
+  readonly temporaries: Pick<Temporaries, 'byName' | 'nameForReceivers'>;
+  readonly capacity: Capacity;
+  readonly usage: Pick<Usage, 'of'>;
+  readonly idempotencyKeys: Pick<IdempotencyKeys, 'use'>;
+  readonly schedules: Pick<Schedules, 'add'>;
+  readonly topics: Pick<Topics, 'countSubscribers' | 'fanOut'>;
+  readonly history: Pick<History, 'record'>;
+}
+
+/** A message on its way to a topic's history and its present subscribers. */
+class TopicArrival implements Arrival, Publication<Message> {
   constructor(
-    private readonly destinations: Destinations,
-    private readonly context: CoreContext,
+    readonly address: Address,
+    readonly message: Message,
+    readonly number: number,
+    readonly senderId: string | undefined,
+    private readonly parts: Pick<PublisherParts, 'topics' | 'history'>,
+    private readonly taps: ReadonlySet<Tap>,
   ) {}
 
-  /** Does all of it or, if it throws, none. `keys` must cover the drafts that have idempotency keys. */
-  commit(drafts: readonly Draft[], acknowledged: readonly QueueEntry[], keys: KnownKeys | undefined): void {
-    const { counters } = this.context;
-    const admission = new Admission(this.context, acknowledged);
+  countSubscribers(): number {
+    return this.parts.topics.countSubscribers(this.address);
+  }
+
+  makeVisible(): void {
+    this.parts.history.record(this);
+    this.parts.topics.fanOut(this);
+    if (this.taps.size > 0) for (const tap of this.taps) tap(this.address, this.message);
+  }
+}
+
+/** The one way to publish: it turns drafts into messages in queues and on topics. */
+export class Publisher {
+  /** Ends a message's id, and is also its position in a topic's history. */
+  private lastNumber = 0;
+
+  constructor(
+    private readonly context: Uses<
+      'journal' | 'commit' | 'bodies' | 'counters' | 'policies' | 'limits' | 'now' | 'taps'
+    >,
+    private readonly parts: PublisherParts,
+  ) {}
+
+  /**
+   * Sends the drafts and deletes the `acknowledged` messages: all of it or, if it throws, none. So it first checks all
+   * that could refuse, and only then commits. `keys` must cover the drafts that have idempotency keys.
+   */
+  publish(drafts: readonly Draft[], acknowledged: readonly QueueEntry[], keys: KnownKeys | undefined): void {
+    const { counters, commit } = this.context;
+    const admission = this.newAdmission(acknowledged);
     const newKeys = keys && new Map<string, number>();
     let plans: Plan[] | undefined;
     let duplicates = 0;
@@ -57,22 +103,36 @@ export class Publisher {
       plans = append(plans, this.admit(draft, admission));
     }
     if (newKeys?.size) admission.checkDisk(0);
-    const change = new Change(this.destinations.stage);
-    for (const entry of acknowledged) change.remove(entry);
-    counters.acknowledged += acknowledged.length;
-    counters.drop('duplicate', duplicates);
-    if (newKeys) for (const [suffix, windowMs] of newKeys) this.destinations.idempotencyKeys.use(suffix, windowMs);
     const isAlone = drafts.length === 1 && acknowledged.length === 0 && !keys;
-    for (const plan of plans ?? []) {
-      if (plan.draft.timing && plan.routes.length > 0) this.schedule(plan, change);
-      else this.carryOut(plan, change, isAlone);
+    commit.run(() => {
+      for (const entry of acknowledged) entry.queue.remove(entry);
+      counters.acknowledged += acknowledged.length;
+      counters.drop('duplicate', duplicates);
+      if (newKeys) for (const [suffix, windowMs] of newKeys) this.parts.idempotencyKeys.use(suffix, windowMs);
+      for (const plan of plans ?? []) {
+        if (plan.draft.timing && plan.routes.length > 0) this.schedule(plan);
+        else this.carryOut(plan, isAlone);
+      }
+    });
+  }
+
+  /** In the open commit, sends to a topic a message that comes from a queue, and whose body may be on disk. */
+  forward(topic: Address, message: Message): void {
+    const { bodies, journal } = this.context;
+    // As a shared body it outlives its entry for long enough to be read, even if no queue takes it.
+    if (message.bodyId > 0) {
+      message.storeBodyAs(message.bodyId, true);
+      bodies.makeDurable(message);
+      bodies.sweepSoon(message);
     }
-    change.show();
+    addCopies(this.parts.queues.bindings.queuesFor(topic, message), topic, message);
+    if (message.lacksBody) journal.background(this.fanOutOnceLoaded(topic, message));
+    else this.fanOut(topic, message, ++this.lastNumber, undefined);
   }
 
   /** Sends a scheduled message whose time has come. The room for its first delivery was counted when it was sent. */
   release(draft: Draft, isRepeat: boolean): Released {
-    const admission = new Admission(this.context, []);
+    const admission = this.newAdmission([]);
     let plan: Plan;
     try {
       plan = isRepeat ? this.admit({ ...draft, timing: undefined }, admission) : this.plan(draft);
@@ -84,10 +144,12 @@ export class Publisher {
       if (error instanceof StompError) return error;
       throw error;
     }
-    const change = new Change(this.destinations.stage);
-    this.carryOut(plan, change, false);
-    change.show();
+    this.context.commit.run(() => this.carryOut(plan, false));
     return plan.routes.length > 0 ? 'sent' : 'nowhere-to-go';
+  }
+
+  private newAdmission(acknowledged: readonly QueueEntry[]): Admission {
+    return new Admission(this.context, this.parts.capacity, this.parts.usage, acknowledged);
   }
 
   /** The draft without the destinations that have had its key. The rest go into `newKeys`, with their windows. */
@@ -117,25 +179,25 @@ export class Publisher {
   }
 
   private plan(draft: Draft, admission?: Admission): Plan {
-    const { destinations } = this;
+    const { parts } = this;
     // Once, or each part of a composite would copy a large body out of the socket's buffer.
     if (draft.body.length > MOST_INLINE_BYTES) draft.body = detached(draft.body);
     let routes: Route[] | undefined;
     let number = 0;
     let copies = 0;
     for (const address of draft.addresses) {
-      const name = destinations.nameForReceivers(address);
+      const name = parts.temporaries.nameForReceivers(address);
       if (name === undefined) {
         this.context.counters.drop('late-reply');
         continue;
       }
       // An id is also a place in history, so no two topics can share one.
-      if (number === 0 || address.kind === 'topic') number = destinations.stage.nextNumber();
+      if (number === 0 || address.kind === 'topic') number = ++this.lastNumber;
       const message = messageOf(draft, name, number, this.context.now());
       const queues =
         address.kind === 'queue'
-          ? [destinations.queues.find(address.full) ?? this.createQueue(address, draft.sender, admission)]
-          : destinations.queues.bindings.queuesFor(address, message, draft.sender);
+          ? [parts.queues.find(address.full) ?? this.createQueue(address, draft.sender, admission)]
+          : parts.queues.bindings.queuesFor(address, message, draft.sender);
       for (const queue of queues) admission?.checkQueue(queue, message);
       routes = append(routes, { address, message, number, queues });
       copies += queues.length;
@@ -148,33 +210,47 @@ export class Publisher {
 
   private createQueue(address: Address, sender: Sender, admission: Admission | undefined): Queue {
     if (admission) {
-      this.destinations.checkRoomFor(address.full, sender.account.isVisitor);
-      this.destinations.checkMemoryForQueue(sender.account.isVisitor, address.memoryBytes);
+      this.parts.capacity.checkRoomFor(address.full, sender.account.isVisitor);
+      this.parts.capacity.checkMemoryForQueue(sender.account.isVisitor, address.memoryBytes);
     }
-    return this.destinations.queues.open(address);
+    return this.parts.queues.open(address);
   }
 
   /** Which subscriptions will take a topic's message is known only when it is due, so only those with limits count it. */
-  private schedule({ draft, routes }: Plan, change: Change): void {
+  private schedule({ draft, routes }: Plan): void {
     const countedIn = routes.flatMap(({ address, queues }) =>
       queues.filter(({ policy }) => address.kind === 'queue' || policy.maxMessages > 0 || policy.maxBytes > 0),
     );
-    this.destinations.schedules.add(draft, countedIn, (routes[0] as Route).message.size, change);
+    this.parts.schedules.add(draft, countedIn, (routes[0] as Route).message.size);
   }
 
-  /** `isAlone` says that the change has nothing else. */
-  private carryOut({ draft, routes, copies }: Plan, change: Change, isAlone: boolean): void {
+  /** `isAlone` says that the commit has nothing else. */
+  private carryOut({ draft, routes, copies }: Plan, isAlone: boolean): void {
     const largeBody = routes[0]?.message.largeBody;
     if (largeBody && copies > 0) this.storeBody(largeBody, routes, copies);
     const mayHandOver = isAlone && routes.length === 1 && !largeBody;
     for (const { address, message, number, queues } of routes) {
-      if (address.scope === 'temporary') this.destinations.temporaries.byName.get(address.full)?.onReply(queues[0]);
-      if (mayHandOver && address.kind === 'queue' && this.destinations.stage.handOver(queues[0] as Queue, message))
-        break;
-      for (const queue of queues) change.add(queue, copyFor(queue, address, message));
-      if (address.kind === 'topic') change.publish(address, message, number, draft.sender);
+      if (address.scope === 'temporary') this.parts.temporaries.byName.get(address.full)?.onReply(queues[0]);
+      if (mayHandOver && address.kind === 'queue' && dispatcherOf(queues[0] as Queue)?.handOver(message)) break;
+      addCopies(queues, address, message);
+      if (address.kind === 'topic') this.fanOut(address, message, number, draft.sender.id);
     }
     this.context.counters.published += routes.length;
+  }
+
+  private fanOut(topic: Address, message: Message, number: number, senderId: string | undefined): void {
+    const { commit, taps } = this.context;
+    commit.addArrival(new TopicArrival(topic, message, number, senderId, this.parts, taps));
+  }
+
+  private async fanOutOnceLoaded(topic: Address, message: Message): Promise<void> {
+    const { bodies, commit } = this.context;
+    const [whole] = await bodies.load([message]);
+    if (!whole) return;
+    commit.run(() => {
+      this.fanOut(topic, whole, ++this.lastNumber, undefined);
+      commit.waitForFlush();
+    });
   }
 
   private storeBody(body: Buffer, routes: Route[], copies: number): void {
@@ -182,6 +258,10 @@ export class Publisher {
     const bodyId = this.context.bodies.store(body, isDurable);
     for (const { message } of routes) message.storeBodyAs(bodyId, copies > 1);
   }
+}
+
+function addCopies(queues: Queue[], sentTo: Address, message: Message): void {
+  for (const queue of queues) queue.add(copyFor(queue, sentTo, message));
 }
 
 /** Takes a small body out of its messages' records too, if storing it once is worth the keys. */

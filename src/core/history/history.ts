@@ -3,7 +3,7 @@ import type { Address } from '../../names/address.ts';
 import { PatternTree } from '../../names/pattern-tree.ts';
 import type { Alarm } from '../../runtime/clock.ts';
 import type { Publication } from '../../topics/topics.ts';
-import type { CoreContext } from '../context.ts';
+import type { Uses } from '../context.ts';
 import { Message } from '../messages/message.ts';
 import { HistoryGaps } from './history-gaps.ts';
 
@@ -44,13 +44,13 @@ export class History {
   private bytes = 0;
   private alarm: Alarm | undefined;
 
-  constructor(private readonly context: CoreContext) {}
+  constructor(private readonly context: Uses<'clock' | 'memory' | 'policies'>) {}
 
   stop(): void {
     this.alarm?.cancel();
   }
 
-  record(publication: Publication): void {
+  record(publication: Publication<Message>): void {
     const { address, message, number, senderId } = publication;
     this.position = number;
     if (address.scope === 'temporary') return;

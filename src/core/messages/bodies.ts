@@ -1,7 +1,7 @@
 import { NO_BYTES } from '../../frames/frame.ts';
-import type { Journal } from '../../journal/journal.ts';
 import { END, encodeNumber, KeyPrefix } from '../../journal/keys.ts';
 import type { Clock } from '../../runtime/clock.ts';
+import type { Commit, JournalView } from '../commit/commit.ts';
 import type { Timers } from '../scheduling/timers.ts';
 import type { Message } from './message.ts';
 
@@ -17,14 +17,15 @@ export class Bodies {
   private readonly sweptBytes = new Map<string, number>();
 
   constructor(
-    private readonly journal: Journal,
+    private readonly journal: JournalView,
+    private readonly commit: Commit,
     private readonly timers: Timers,
     private readonly clock: Clock,
   ) {
     timers.on('body', async (keys) => {
       const held = await this.findHeld(keys.map(([, suffix]) => suffix));
       return ([, suffix]) => {
-        if (!held.has(suffix)) journal.delete(KeyPrefix.bodies, suffix, this.sweptBytes.get(suffix));
+        if (!held.has(suffix)) commit.delete(KeyPrefix.bodies, suffix, this.sweptBytes.get(suffix));
         this.sweptBytes.delete(suffix);
       };
     });
@@ -33,17 +34,17 @@ export class Bodies {
   /** Gives the id that the body is stored under. */
   store(body: Buffer, isDurable: boolean): number {
     const id = this.journal.nextId();
-    this.journal.add(KeyPrefix.bodies, encodeNumber(id), body, isDurable ? 'log' : 'memory');
+    this.commit.add(KeyPrefix.bodies, encodeNumber(id), body, isDurable ? 'log' : 'memory');
     return id;
   }
 
   makeDurable({ bodyId }: Message): void {
-    if (bodyId > 0) this.journal.makeDurable(KeyPrefix.bodies, encodeNumber(bodyId));
+    if (bodyId > 0) this.commit.makeDurable(KeyPrefix.bodies, encodeNumber(bodyId));
   }
 
   hold(message: Message, holderId: number, isDurable: boolean): void {
     if (!message.sharesBody) return;
-    this.journal.add(KeyPrefix.holders, holderSuffix(message, holderId), NO_BYTES, isDurable ? 'log' : 'memory');
+    this.commit.add(KeyPrefix.holders, holderSuffix(message, holderId), NO_BYTES, isDurable ? 'log' : 'memory');
   }
 
   /** `isHandedOn` says that the message lives on in another queue. */
@@ -51,10 +52,10 @@ export class Bodies {
     const { bodyId } = message;
     if (bodyId === 0) return;
     if (message.sharesBody) {
-      this.journal.delete(KeyPrefix.holders, holderSuffix(message, holderId));
+      this.commit.delete(KeyPrefix.holders, holderSuffix(message, holderId));
       this.sweepSoon(message);
     } else if (!isHandedOn) {
-      this.journal.delete(KeyPrefix.bodies, encodeNumber(bodyId), message.bodyBytes);
+      this.commit.delete(KeyPrefix.bodies, encodeNumber(bodyId), message.bodyBytes);
     }
   }
 

@@ -1,6 +1,7 @@
 import { headerLine } from '../../frames/escapes.ts';
 import { type Headers, parseBoolean, wholeNumber } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
+import { StompError } from '../../runtime/errors.ts';
 import { readTiming, TIMING_HEADERS, type Timing } from '../scheduling/timing.ts';
 import { type Content, Message } from './message.ts';
 import type { Sender } from './sender.ts';
@@ -82,6 +83,13 @@ export function readDraft(
     if (!RESERVED.has(name.trim())) draft.lines += headerLine(name, value, '1.2');
     else if (name.startsWith('AMQ_SCHEDULED_')) draft.timing ??= readTiming(headers, now());
   });
+  // A reply needs no rule only because it ends with its connection, which a scheduled one would not.
+  if (draft.timing && !sender.account.isAdmin && addresses.some(({ scope }) => scope === 'temporary')) {
+    throw new StompError(
+      'forbidden',
+      'Only admins may schedule a message for a temporary destination. Send it at once.',
+    );
+  }
   return draft;
 }
 

@@ -1,16 +1,18 @@
 import type { Quota } from '../../access/quotas.ts';
 import { NO_QUOTA } from '../../access/quotas.ts';
 import { escapedValue } from '../../frames/escapes.ts';
-import type { Draft } from './draft.ts';
+import type { Content } from './message.ts';
 
-type Stamp = Pick<Draft, 'expires' | 'priority' | 'isPersistent'> & { now: number; lines: string };
+type Stamped = Pick<Content, 'expires' | 'priority' | 'isPersistent'>;
+type Stamp = Stamped & { now: number; lines: string };
 
-interface SendersAccount {
+export interface SendersAccount {
   readonly quota: Quota;
   readonly isVisitor: boolean;
+  readonly isAdmin: boolean;
 }
 
-const UNLIMITED: SendersAccount = { quota: NO_QUOTA, isVisitor: false };
+const UNLIMITED: SendersAccount = { quota: NO_QUOTA, isVisitor: false, isAdmin: true };
 
 /** Who sends a message. It keeps the broker's headers from its last one, since the next mostly has the same. */
 export class Sender {
@@ -41,7 +43,7 @@ export class Sender {
   }
 
   /** The headers from there to the value of `content-length`. */
-  upToLength({ expires, priority, isPersistent }: Draft, now: number): string {
+  upToLength({ expires, priority, isPersistent }: Stamped, now: number): string {
     const last = this.stamp;
     if (
       last?.now === now &&

@@ -1,6 +1,6 @@
-import type { Journal } from '../../journal/journal.ts';
 import { decodeNumber, encodeNumber, KeyPrefix } from '../../journal/keys.ts';
 import type { Pool } from '../../runtime/memory.ts';
+import type { Commit, JournalView } from '../commit/commit.ts';
 import type { Definition } from './definition.ts';
 import type { PackedQueue } from './packed-queues.ts';
 import { countsOf, PackedQueues } from './packed-queues.ts';
@@ -43,10 +43,11 @@ export class Catalog {
   private readonly changed = new Set<Queue>();
 
   constructor(
-    private readonly journal: Journal,
+    private readonly journal: JournalView,
+    private readonly commit: Commit,
     memory: Pool,
   ) {
-    this.packed = new PackedQueues(journal, memory);
+    this.packed = new PackedQueues(journal, commit, memory);
   }
 
   /** Gives those that are not packed, some at a time. */
@@ -76,10 +77,10 @@ export class Catalog {
 
   define({ id, definition }: Queue): void {
     if (this.defined.has(id)) {
-      this.journal.put(KeyPrefix.queues, encodeNumber(id), json(definition));
+      this.commit.put(KeyPrefix.queues, encodeNumber(id), json(definition));
     } else {
       this.defined.add(id);
-      this.journal.add(KeyPrefix.queues, encodeNumber(id), json(definition), 'log');
+      this.commit.add(KeyPrefix.queues, encodeNumber(id), json(definition), 'log');
     }
   }
 
@@ -91,8 +92,8 @@ export class Catalog {
     this.changed.delete(queue);
     this.withLeftovers.delete(queue.id);
     if (!this.defined.delete(queue.id)) return;
-    this.journal.delete(KeyPrefix.queues, encodeNumber(queue.id));
-    this.journal.delete(KeyPrefix.counts, encodeNumber(queue.id));
+    this.commit.delete(KeyPrefix.queues, encodeNumber(queue.id));
+    this.commit.delete(KeyPrefix.counts, encodeNumber(queue.id));
   }
 
   /** For a queue whose definition is no more than a name and `idleSince`. */
@@ -115,7 +116,7 @@ export class Catalog {
       packed[9] = [this.journal.startId, volatile.messages, volatile.bytes, volatile.delayed];
     this.forget(queue);
     this.packed.add(packed);
-    this.journal.put(KeyPrefix.packedNames, encodeNumber(id), Buffer.from(name));
+    this.commit.put(KeyPrefix.packedNames, encodeNumber(id), Buffer.from(name));
   }
 
   /** The queue that is made of the result must be `counted` in the same write. */
@@ -125,7 +126,7 @@ export class Catalog {
     const [, id, , , , priorities, scheduledMessages, scheduledBytes, idleSince, volatile] = packed;
     const hasLeftovers = this.hasLeftovers(packed);
     if (hasLeftovers) this.withLeftovers.add(id);
-    this.journal.delete(KeyPrefix.packedNames, encodeNumber(id));
+    this.commit.delete(KeyPrefix.packedNames, encodeNumber(id));
     return {
       id,
       definition: { name: packed[0], idleSince: idleSince || undefined },
@@ -147,7 +148,7 @@ export class Catalog {
         if (queue.counts.messages === 0 && !queue.scheduled && !this.withLeftovers.has(queue.id)) continue;
         this.define(queue);
       }
-      this.journal.put(KeyPrefix.counts, encodeNumber(queue.id), json(this.savedCounts(queue)));
+      this.commit.put(KeyPrefix.counts, encodeNumber(queue.id), json(this.savedCounts(queue)));
     }
     this.changed.clear();
     this.packed.save();

@@ -1,73 +1,67 @@
 import { coalesce } from '../../runtime/coalesce.ts';
 import { EVERYTHING } from '../../selectors/selection.ts';
 import { SelectorIndex } from '../../selectors/selector-index.ts';
-import type { CoreContext } from '../context.ts';
 import type { Message } from '../messages/message.ts';
-import { HandOver } from './hand-over.ts';
+import type { ConsumerOptions, QueueSubscriber } from './consumers.ts';
+import { HandOver, QueueConsumer, SelectorGroup } from './consumers.ts';
 import { MessageGroups } from './message-groups.ts';
-import type { PriorityLevel, Queue } from './queue.ts';
-import { type Consumer, Seat } from './queue-consumer.ts';
-import type { QueueEntry } from './queue-entry.ts';
-import { Cursor } from './selector-group.ts';
+import type { Dispatch, PriorityLevel, Queue, QueueEntry } from './queue.ts';
 import { Window } from './window.ts';
 
-const BYTES_PER = { dispatcher: 1100, cursor: 350, seat: 200 };
+const BYTES_PER = { dispatcher: 1100, selectorGroup: 350, consumer: 200 };
 
 /** Hands a queue's messages to its consumers. A queue has one only while it has consumers. */
-export class Dispatcher {
-  readonly seats = new Set<Seat>();
-  groups: MessageGroups;
+export class Dispatcher implements Dispatch {
+  readonly consumers = new Set<QueueConsumer>();
+  groups: MessageGroups<QueueConsumer>;
   /** Dispatches once the present run of changes is over, so that what returns together goes out in order. */
   readonly wake = coalesce(queueMicrotask, () => this.dispatch());
-  /** By selector, the one served longest ago first. */
-  private readonly cursors = new Map<string, Cursor>();
-  private readonly bySelector = new SelectorIndex<Cursor>();
-  private exclusive: Set<Seat> | undefined = undefined;
 
-  constructor(
-    private readonly queue: Queue,
-    private readonly context: CoreContext,
-  ) {
-    this.groups = new MessageGroups(queue, this, context);
+  /** By selector, the one served longest ago first. */
+  private readonly selectorGroups = new Map<string, SelectorGroup>();
+  private readonly bySelector = new SelectorIndex<SelectorGroup>();
+  private exclusive: Set<QueueConsumer> | undefined = undefined;
+
+  constructor(private readonly queue: Queue) {
+    this.groups = new MessageGroups(queue);
     this.charge(BYTES_PER.dispatcher);
   }
 
   get selectorCount(): number {
-    return this.cursors.size;
+    return this.selectorGroups.size;
   }
 
-  seat(consumer: Consumer, isByWildcard: boolean): Seat {
-    const { queue, context } = this;
-    const { selection } = consumer;
-    const cursor =
-      this.cursors.get(selection.text) ??
-      new Cursor(selection, queue.levels, (level) => new Window(queue, level, selection, this, context));
-    const seat = new Seat(consumer, queue, cursor, isByWildcard);
-    this.cursors.set(selection.text, cursor);
-    this.bySelector.add(cursor, selection.needs);
-    this.seats.add(seat);
-    if (consumer.isExclusive) this.exclusive = (this.exclusive ?? new Set<Seat>()).add(seat);
-    this.charge(BYTES_PER.seat + (++cursor.seatCount === 1 ? BYTES_PER.cursor : 0));
-    cursor.enter(seat);
+  add(subscriber: QueueSubscriber, options: ConsumerOptions): QueueConsumer {
+    const { queue } = this;
+    const { selection } = subscriber.options;
+    const group =
+      this.selectorGroups.get(selection.text) ??
+      new SelectorGroup(selection, queue.levels, (level) => new Window(queue, level, selection, this));
+    const consumer = new QueueConsumer(subscriber, queue, options, group, this);
+    this.selectorGroups.set(selection.text, group);
+    this.bySelector.add(group, selection.needs);
+    this.consumers.add(consumer);
+    if (subscriber.isExclusive) this.exclusive = (this.exclusive ?? new Set<QueueConsumer>()).add(consumer);
+    this.charge(BYTES_PER.consumer + (++group.consumerCount === 1 ? BYTES_PER.selectorGroup : 0));
+    group.add(consumer);
     this.wake();
-    return seat;
+    return consumer;
   }
 
-  /** Returns whether it was seated here. */
-  unseat(seat: Seat): boolean {
-    if (!this.seats.delete(seat)) return false;
-    const { cursor } = seat;
-    cursor.exit(seat);
-    if (this.exclusive?.delete(seat) && this.exclusive.size === 0) this.exclusive = undefined;
-    this.charge(-BYTES_PER.seat);
-    if (--cursor.seatCount === 0) {
-      this.charge(-BYTES_PER.cursor);
-      cursor.rewind();
-      this.bySelector.delete(cursor);
-      this.cursors.delete(cursor.selection.text);
+  remove(consumer: QueueConsumer): void {
+    const { group } = consumer;
+    consumer.hasLeft = true;
+    this.consumers.delete(consumer);
+    group.remove(consumer);
+    if (this.exclusive?.delete(consumer) && this.exclusive.size === 0) this.exclusive = undefined;
+    this.charge(-BYTES_PER.consumer);
+    if (--group.consumerCount === 0) {
+      this.charge(-BYTES_PER.selectorGroup);
+      group.rewind();
+      this.bySelector.delete(group);
+      this.selectorGroups.delete(group.selection.text);
     }
     this.wake();
-    return true;
   }
 
   close(): void {
@@ -75,94 +69,103 @@ export class Dispatcher {
     this.groups.close();
   }
 
-  /** For when what makes a group has changed. */
+  /** For when a reload has made the whole queue one message group, or undone that. */
   regroup(): void {
     this.groups.close();
-    this.groups = new MessageGroups(this.queue, this, this.context);
-    for (const cursor of this.cursors.values()) cursor.rewind();
+    this.groups = new MessageGroups(this.queue);
+    for (const group of this.selectorGroups.values()) group.rewind();
     this.wake();
   }
 
   arrived(entry: QueueEntry, level: PriorityLevel): void {
     const { message, number } = entry;
-    this.bySelector.forEachCandidate(message, (cursor) => {
-      cursor.lastCandidate = number;
+    this.bySelector.forEachCandidate(message, (group) => {
+      group.lastCandidate = number;
     });
-    for (const cursor of this.cursors.values()) cursor.windowOn(level).arrived(entry, cursor.lastCandidate === number);
+    for (const group of this.selectorGroups.values())
+      group.windowOn(level).arrived(entry, group.lastCandidate === number);
     this.wake();
   }
 
-  /** For an entry that was passed over, and may go now. */
   offer(entry: QueueEntry): void {
     const level = this.queue.levelOf(entry.message.priority);
-    for (const cursor of this.cursors.values()) cursor.windowOn(level).offer(entry);
+    for (const group of this.selectorGroups.values()) group.windowOn(level).offer(entry);
     this.wake();
   }
 
+  /** Delivers until no consumer is ready or no message is at hand, one message to each selector in turn. */
   dispatch(): void {
     if (this.queue.definition.isPaused) return;
-    let cursors = [...this.cursors.values()];
-    while (cursors.length > 1) cursors = cursors.filter((cursor) => this.serve(cursor));
-    const [last] = cursors;
-    if (last) while (this.serve(last));
+    let groups = [...this.selectorGroups.values()];
+    while (groups.length > 1) groups = groups.filter((group) => this.dispatchNext(group));
+    const [last] = groups;
+    if (last) while (this.dispatchNext(last));
   }
 
-  /** Returns whether a consumer has taken a message that is not in the queue, and that nothing is ahead of. */
+  /** Gives a message that need not be stored straight to a consumer, if it would go there at once. Says if it did. */
   handOver(message: Message): boolean {
-    const { queue, cursors } = this;
-    const isPlain = cursors.size === 1 && !this.exclusive && !queue.definition.isPaused;
-    if (!isPlain || queue.counts.messages > 0 || this.groups.isGrouped(message) || message.hasExpired(this.context.now))
+    const { queue, selectorGroups } = this;
+    const { journal, taps, now } = queue.context.core;
+    if (queue.isDurable(message) || taps.size > 0 || !journal.isNoOneWaiting) return false;
+    const isPlain = selectorGroups.size === 1 && !this.exclusive && !queue.definition.isPaused;
+    if (!isPlain || queue.counts.messages > 0 || this.groups.isGrouped(message) || message.hasExpired(now))
       return false;
-    const cursor = cursors.get(EVERYTHING.text);
-    const seat = cursor?.nextSeat();
+    const consumer = selectorGroups.get(EVERYTHING.text)?.nextReady();
     // A wildcard does not keep an empty queue in being, so its unsent message might have nowhere to return to.
-    if (!cursor || !seat || seat.isByWildcard) return false;
-    if (!seat.consumer.takeHandOver(new HandOver(queue, this.context.journal.nextId(), message))) return false;
-    cursor.endTurn();
+    if (!consumer || consumer.options.isByWildcard) return false;
+    if (!consumer.subscriber.takeHandOver(new HandOver(queue, journal.nextId(), message))) return false;
+    consumer.group.rotate();
     queue.enqueued++;
     queue.dequeued++;
     return true;
   }
 
-  /** Deals with the cursor's next message, and returns whether it could. */
-  private serve(cursor: Cursor): boolean {
-    const entry = cursor.peek();
+  /** Delivers or expires the group's next message, and returns whether it could. */
+  private dispatchNext(group: SelectorGroup): boolean {
+    const { queue } = this;
+    const entry = group.peek();
     if (!entry) return false;
-    if (entry.message.hasExpired(this.context.now)) {
-      this.queue.owner.expire(entry);
+    if (entry.message.hasExpired(queue.context.core.now)) {
+      queue.context.expire(entry);
       return true;
     }
-    const seat = this.exclusive ? this.exclusiveSeat(this.exclusive, cursor) : this.seatFor(entry, cursor);
-    if (!seat) return false;
-    if (this.cursors.size > 1) {
-      this.cursors.delete(cursor.selection.text);
-      this.cursors.set(cursor.selection.text, cursor);
+    const consumer = this.exclusive ? exclusiveConsumer(this.exclusive, group) : this.consumerFor(entry, group);
+    if (!consumer) return false;
+    if (this.selectorGroups.size > 1) {
+      this.selectorGroups.delete(group.selection.text);
+      this.selectorGroups.set(group.selection.text, group);
     }
-    this.queue.take(entry);
-    seat.consumer.take(entry);
+    queue.take(entry);
+    consumer.subscriber.take(entry);
     return true;
   }
 
-  private exclusiveSeat([seat]: Set<Seat>, cursor: Cursor): Seat | undefined {
-    if (seat?.cursor !== cursor) return undefined;
-    return seat.consumer.isReady ? seat : waitFor(seat);
+  private consumerFor(entry: QueueEntry, group: SelectorGroup): QueueConsumer | undefined {
+    const next = group.nextReady();
+    if (!next) return undefined;
+    const consumer = this.groups.ownerOf(entry, next);
+    // A busy owner takes the message for later, so that its message group does not hold up the others.
+    if (consumer !== next) return consumer.subscriber.hasRoom ? consumer : waitFor(consumer);
+    group.rotate();
+    return consumer;
   }
 
   private charge(bytes: number): void {
-    this.context.memory.subscriptions.charge(bytes);
-  }
-
-  private seatFor(entry: QueueEntry, cursor: Cursor): Seat | undefined {
-    const inTurn = cursor.nextSeat();
-    if (!inTurn) return undefined;
-    const seat = this.groups.ownerOf(entry, inTurn);
-    // A busy owner takes the message for later, so that its group does not hold up the others.
-    if (seat !== inTurn) return seat.consumer.hasRoom ? seat : waitFor(seat);
-    cursor.endTurn();
-    return seat;
+    this.queue.context.core.memory.subscriptions.charge(bytes);
   }
 }
 
-function waitFor(seat: Seat): undefined {
-  seat.consumer.whenReady(seat);
+/** Only this class is ever a queue's dispatcher. */
+export function dispatcherOf(queue: Queue): Dispatcher | undefined {
+  return queue.dispatcher as Dispatcher | undefined;
+}
+
+/** The oldest exclusive consumer gets everything. */
+function exclusiveConsumer([oldest]: Set<QueueConsumer>, group: SelectorGroup): QueueConsumer | undefined {
+  if (oldest?.group !== group) return undefined;
+  return oldest.subscriber.isReady ? oldest : waitFor(oldest);
+}
+
+function waitFor(consumer: QueueConsumer): undefined {
+  consumer.subscriber.whenReady(consumer);
 }

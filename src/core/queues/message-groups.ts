@@ -1,12 +1,9 @@
 import { hash } from 'node:crypto';
 import Denque from 'denque';
 import { detachedText } from '../../frames/frame.ts';
-import type { CoreContext } from '../context.ts';
+import type { Selection } from '../../selectors/selection.ts';
 import type { Message } from '../messages/message.ts';
-import type { Dispatcher } from './dispatcher.ts';
-import type { Queue } from './queue.ts';
-import type { Seat } from './queue-consumer.ts';
-import type { QueueEntry } from './queue-entry.ts';
+import type { Queue, QueueEntry } from './queue.ts';
 
 const MOST_OWNERS = 100_000;
 const LONGEST_KEY = 128;
@@ -15,27 +12,29 @@ const LINE_BYTES = 200;
 const SUFFIX_BYTES = 48;
 const LEAST_BYTES = 128 << 10;
 
+/** The consumer that a group stays with. */
+export interface GroupOwner {
+  readonly hasLeft: boolean;
+  readonly group: { readonly selection: Selection };
+}
+
 /**
  * Keeps each `JMSXGroupID` in order and with one consumer. Every grouped message that a window passes joins its group's
  * line, as a suffix only, and just the first of a line may be delivered.
  */
-export class MessageGroups {
+export class MessageGroups<Owner extends GroupOwner> {
   private readonly isOneGroup: boolean;
   private lines: Map<string, Denque<string>> | undefined;
   /** Suffixes that have left from the middle of a line, and are skipped when they reach its front. */
   private left: Set<string> | undefined;
-  private owners: Map<string, Seat> | undefined;
+  private owners: Map<string, Owner> | undefined;
   /** By priority, the number of the newest message that has joined. */
   private readonly notedThrough: number[] = [];
   private toFetch: string[] = [];
   private bytes = 0;
   private ownersBytes = 0;
 
-  constructor(
-    private readonly queue: Queue,
-    private readonly dispatcher: Dispatcher,
-    private readonly context: CoreContext,
-  ) {
+  constructor(private readonly queue: Queue) {
     this.isOneGroup = !queue.policy.redelivery.nonBlockingRedelivery;
   }
 
@@ -76,9 +75,9 @@ export class MessageGroups {
       this.lines?.delete(group);
       this.charge(-LINE_BYTES - group.length);
     } else if (this.toFetch.push(next) === 1) {
-      this.context.journal.background(this.fetch());
+      this.queue.context.core.journal.background(this.fetch());
     }
-    this.dispatcher.wake();
+    this.queue.dispatcher?.wake();
   }
 
   /** For an entry whose acknowledgement was aborted. */
@@ -90,16 +89,16 @@ export class MessageGroups {
     line.splice(at, 0, entry.suffix);
   }
 
-  /** The seat that the entry's group stays with, which is `inTurn` if it has none that can take it. */
-  ownerOf(entry: QueueEntry, inTurn: Seat): Seat {
-    if (!this.isGrouped(entry.message)) return inTurn;
+  /** The consumer that the entry's group stays with, which is `next` if it has none that can take it. */
+  ownerOf(entry: QueueEntry, next: Owner): Owner {
+    if (!this.isGrouped(entry.message)) return next;
     const group = this.groupOf(entry);
     const owner = this.owners?.get(group);
-    if (owner && this.dispatcher.seats.has(owner) && owner.cursor.selection.selects(entry.message)) return owner;
+    if (owner && !owner.hasLeft && owner.group.selection.selects(entry.message)) return owner;
     this.owners ??= new Map();
     if (!owner) this.makeRoomForOwner(this.owners, group);
-    this.owners.set(detachedText(group), inTurn);
-    return inTurn;
+    this.owners.set(detachedText(group), next);
+    return next;
   }
 
   close(): void {
@@ -108,8 +107,8 @@ export class MessageGroups {
   }
 
   // A group whose owner is forgotten stays in order, and may go to another consumer.
-  private makeRoomForOwner(owners: Map<string, Seat>, group: string): void {
-    const isFull = this.ownersBytes > Math.max(LEAST_BYTES, 4 * this.context.memory.cacheShareBytes);
+  private makeRoomForOwner(owners: Map<string, Owner>, group: string): void {
+    const isFull = this.ownersBytes > Math.max(LEAST_BYTES, 4 * this.queue.context.core.memory.cacheShareBytes);
     if (isFull || owners.size >= MOST_OWNERS) {
       for (const older of [...owners.keys()].slice(0, owners.size / 2)) {
         owners.delete(older);
@@ -121,12 +120,12 @@ export class MessageGroups {
 
   private chargeOwners(bytes: number): void {
     this.ownersBytes += bytes;
-    this.context.memory.caches.charge(bytes);
+    this.queue.context.core.memory.caches.charge(bytes);
   }
 
   // With one group there is nothing to find by looking further ahead.
   private get mostBytes(): number {
-    return this.isOneGroup ? LEAST_BYTES : Math.max(LEAST_BYTES, 2 * this.context.memory.cacheShareBytes);
+    return this.isOneGroup ? LEAST_BYTES : Math.max(LEAST_BYTES, 2 * this.queue.context.core.memory.cacheShareBytes);
   }
 
   private isNoted({ message, number }: QueueEntry): boolean {
@@ -155,19 +154,14 @@ export class MessageGroups {
   private async fetch(): Promise<void> {
     await undefined;
     const { queue } = this;
-    const suffixes = this.toFetch.splice(0);
-    const find = await this.context.journal.reader.lookUp(suffixes.map((suffix) => [queue.prefix, suffix]));
-    if (queue.dispatcher !== this.dispatcher) return;
-    for (const suffix of suffixes) {
-      const record = find(queue.prefix, suffix);
-      const entry = record && queue.entryAt(suffix, record);
-      if (entry) this.dispatcher.offer(entry);
-    }
+    const { dispatcher } = queue;
+    const take = await queue.entriesAt(this.toFetch.splice(0));
+    if (queue.dispatcher === dispatcher) for (const entry of take()) dispatcher?.offer(entry);
   }
 
   private charge(bytes: number): void {
     this.bytes += bytes;
-    this.context.memory.caches.charge(bytes);
+    this.queue.context.core.memory.caches.charge(bytes);
   }
 }
 

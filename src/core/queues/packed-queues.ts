@@ -1,7 +1,7 @@
 import { detachedText } from '../../frames/frame.ts';
-import type { Journal } from '../../journal/journal.ts';
 import { decodeNumber, encodeNumber, KeyPrefix } from '../../journal/keys.ts';
 import type { Pool } from '../../runtime/memory.ts';
+import type { Commit, JournalView } from '../commit/commit.ts';
 import { QueueCounts } from './queue-counts.ts';
 
 // A change to one queue writes its whole page again, and a start reads every page.
@@ -45,7 +45,8 @@ export class PackedQueues {
   private readonly changed = new Set<PackedPage>();
 
   constructor(
-    private readonly journal: Journal,
+    private readonly journal: JournalView,
+    private readonly commit: Commit,
     private readonly memory: Pool,
   ) {}
 
@@ -112,8 +113,8 @@ export class PackedQueues {
   /** Call this before each write. */
   save(): void {
     for (const { id, from, lines } of this.changed) {
-      if (lines === '') this.journal.delete(KeyPrefix.packedQueues, encodeNumber(id));
-      else this.journal.put(KeyPrefix.packedQueues, encodeNumber(id), Buffer.from(JSON.stringify(from) + lines));
+      if (lines === '') this.commit.delete(KeyPrefix.packedQueues, encodeNumber(id));
+      else this.commit.put(KeyPrefix.packedQueues, encodeNumber(id), Buffer.from(JSON.stringify(from) + lines));
     }
     this.changed.clear();
   }

@@ -2,8 +2,9 @@ import type { DestinationPolicy } from '../../config/settings.ts';
 import { DEFAULT_POLICY } from '../../config/settings.ts';
 import { parseAddress } from '../../names/address.ts';
 import type { Alarm } from '../../runtime/clock.ts';
-import type { CoreContext } from '../context.ts';
+import type { Uses } from '../context.ts';
 import type { Catalog } from './catalog.ts';
+import { dispatcherOf } from './dispatcher.ts';
 import type { PackedQueue } from './packed-queues.ts';
 import type { Queue } from './queue.ts';
 
@@ -28,7 +29,7 @@ export class QueueCollector {
   private isStopped = false;
 
   constructor(
-    private readonly context: CoreContext,
+    private readonly context: Uses<'clock' | 'now' | 'policies'>,
     private readonly catalog: Catalog,
     private readonly queues: Swept,
   ) {}
@@ -95,9 +96,10 @@ function hasExpired(idleSince: number | undefined, { idleExpiry }: DestinationPo
   return idleSince !== undefined && now - idleSince >= idleExpiry;
 }
 
-export function isUnused({ counts, scheduled, definition, dispatcher }: Queue): boolean {
+export function isUnused(queue: Queue): boolean {
+  const { counts, scheduled, definition } = queue;
   if (counts.messages > 0 || scheduled || definition.durable || definition.isVirtual || definition.isPaused)
     return false;
-  for (const seat of dispatcher?.seats ?? []) if (!seat.isByWildcard) return false;
+  for (const { options } of dispatcherOf(queue)?.consumers ?? []) if (!options.isByWildcard) return false;
   return true;
 }

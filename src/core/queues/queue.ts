@@ -2,16 +2,14 @@ import type { DestinationPolicy } from '../../config/settings.ts';
 import { decodeNumber, END, KeyPrefix } from '../../journal/keys.ts';
 import type { ReadLimit } from '../../journal/store.ts';
 import type { Address } from '../../names/address.ts';
+import { parseSubscribed } from '../../names/address.ts';
 import { BusyMap } from '../../runtime/busy-map.ts';
-import type { CoreContext } from '../context.ts';
+import type { Arrival } from '../commit/commit.ts';
+import type { Uses } from '../context.ts';
 import { Message } from '../messages/message.ts';
 import type { Definition } from './definition.ts';
-import { Dispatcher } from './dispatcher.ts';
-import type { Consumer, Seat } from './queue-consumer.ts';
 import { QueueCounts } from './queue-counts.ts';
-import { QueueEntry, suffixOf } from './queue-entry.ts';
-
-const SCAN_PAGE = { count: 1024, bytes: 2 << 20 };
+import { suffixOf } from './queue-order.ts';
 
 /** The messages of one priority. */
 export interface PriorityLevel {
@@ -20,19 +18,89 @@ export interface PriorityLevel {
   visibleThrough: number;
 }
 
-export interface QueueOwner {
-  readonly context: CoreContext;
-  /** Its counts has changed. */
-  counted(queue: Queue): void;
-  /** A consumer has joined or left. */
-  consumersChanged(queue: Queue): void;
+/** What all queues are given. */
+export interface QueueContext {
+  readonly core: Uses<
+    'journal' | 'commit' | 'timers' | 'bodies' | 'counters' | 'policies' | 'memory' | 'clock' | 'now' | 'taps'
+  >;
+  countsChanged(queue: Queue): void;
+  /** For a dead letter that counts towards a user's quota. `key` is its own. */
+  countDeadLetter(key: string, letter: Message, sign: 1 | -1): void;
   expire(entry: QueueEntry): void;
+}
+
+/** A queue's dispatcher, as the queue sees it. */
+export interface Dispatch {
+  readonly selectorCount: number;
+  readonly groups: {
+    isNext(entry: QueueEntry): boolean;
+    leave(entry: QueueEntry): void;
+    rejoin(entry: QueueEntry): void;
+  };
+  arrived(entry: QueueEntry, level: PriorityLevel): void;
+  /** For an entry that was passed over, and may go now. */
+  offer(entry: QueueEntry): void;
+  wake(): void;
 }
 
 export interface QueuePage {
   entries: QueueEntry[];
   /** The suffix to read on from, or undefined at the end. */
   next: string | undefined;
+}
+
+/**
+ * - `returning`: back after a failure, and held until its new count is on disk.
+ * - `taken`: with a subscription, which has yet to send it.
+ * - `sent`: with a client.
+ * - `acknowledged`: in a transaction that is still open.
+ * - `gone`: removed, or replaced by a new entry when it returned.
+ */
+export type EntryState = 'waiting' | 'returning' | 'taken' | 'sent' | 'acknowledged' | 'gone';
+
+/** A message in one queue. */
+export class QueueEntry implements Arrival {
+  state: EntryState = 'waiting';
+  /** How many windows and consumers have it in memory. */
+  pins = 0;
+  /** What it took in memory when it was made, so that those who hold it give back what they charged. */
+  readonly memoryBytes: number;
+  /** How many windows have it, and what the first of them charged. */
+  windows = 0;
+  cachedBytes = 0;
+
+  constructor(
+    readonly queue: Queue,
+    /** Rises with each message that the store takes. */
+    readonly number: number,
+    readonly suffix: string,
+    public message: Message,
+  ) {
+    this.memoryBytes = message.memoryBytes;
+  }
+
+  /** The destination whose policy it falls under. In a durable subscription that is the message's own topic. */
+  get source(): Address {
+    const { definition, address } = this.queue;
+    if (!definition.durable) return address;
+    return parseSubscribed(this.message.header('destination') as string, definition.durable.user);
+  }
+
+  get isWaiting(): boolean {
+    return this.state === 'waiting' || this.state === 'returning';
+  }
+
+  get isInFlight(): boolean {
+    return this.state === 'taken' || this.state === 'sent' || this.state === 'acknowledged';
+  }
+
+  countSubscribers(): number {
+    return this.queue.dispatcher?.selectorCount ?? 0;
+  }
+
+  makeVisible(): void {
+    this.queue.makeVisible(this);
+  }
 }
 
 /** The one kind of queue, which is also a durable subscription, an inbox and a dead-letter queue. It lives on disk. */
@@ -53,23 +121,22 @@ export class Queue {
   enqueued = 0;
   dequeued = 0;
   policy: DestinationPolicy;
-  dispatcher: Dispatcher | undefined = undefined;
+  /** There only while it has consumers. */
+  dispatcher: Dispatch | undefined = undefined;
   /** The entries in memory, so that all who read a message get the same one. */
   private resident: BusyMap<number, QueueEntry> | undefined = undefined;
-  /** How many readers, and messages not yet shown, need it to stay in memory. */
+  /** How many readers, and messages not yet visible, need it to stay in memory. */
   private holds = 0;
-  private readonly context: CoreContext;
 
   /** A durable subscription's `address` is that of its topic. */
   constructor(
     readonly id: number,
     public address: Address,
     readonly definition: Definition,
-    readonly owner: QueueOwner,
+    readonly context: QueueContext,
   ) {
     this.prefix = KeyPrefix.messagesOf(id);
-    this.context = owner.context;
-    this.policy = this.context.policies.for(address);
+    this.policy = this.context.core.policies.for(address);
   }
 
   get name(): string {
@@ -89,49 +156,29 @@ export class Queue {
     return message.isPersistent && this.address.scope !== 'temporary';
   }
 
-  join(consumer: Consumer, isByWildcard: boolean): Seat {
-    this.dispatcher ??= new Dispatcher(this, this.context);
-    this.owner.consumersChanged(this);
-    return this.dispatcher.seat(consumer, isByWildcard);
-  }
-
-  leave(seat: Seat): void {
-    if (!this.dispatcher?.unseat(seat)) return;
-    if (this.dispatcher.seats.size === 0) {
-      this.dispatcher.close();
-      this.dispatcher = undefined;
-    }
-    this.owner.consumersChanged(this);
-  }
-
-  /** Stores a message. Consumers see it after `show`, which must wait for the flush if it `isDurable`. */
-  add(message: Message, number = this.context.journal.nextId()): QueueEntry {
-    const { journal, timers, bodies } = this.context;
-    const level = this.levelOf(message.priority);
-    const entry = new QueueEntry(this, number, suffixOf(level.priority, number), message);
-    const isDurable = this.isDurable(message);
-    const keep = isDurable ? 'log' : 'memory';
-    journal.add(this.prefix, entry.suffix, message.record, keep);
-    bodies.hold(message, number, isDurable);
-    if (message.expires > 0) timers.add(message.expires, 'expiry', this.prefix + entry.suffix, keep);
-    if (message.isInUsersQuota) this.context.usage.countDeadLetter(this.prefix + entry.suffix, message, 1);
-    this.count(message, 1);
+  /** Adds a message in the open commit, which then makes it visible. */
+  add(message: Message): void {
+    const { journal, commit } = this.context.core;
+    if (this.isDurable(message)) commit.waitForFlush();
+    commit.addArrival(this.store(message, journal.nextId()));
     this.enqueued++;
-    this.holds++;
+  }
+
+  /** For a message that skipped the queue and could not be sent after all. It goes in its place, as taken. */
+  addHandedOver(message: Message, number: number): QueueEntry {
+    const entry = this.context.core.commit.run(() => this.store(message, number));
+    this.dequeued--;
+    this.take(entry);
+    // A reload may have made the whole queue one group since the hand-over.
+    this.dispatcher?.groups.rejoin(entry);
+    this.reveal(entry);
     return entry;
   }
 
-  show(entry: QueueEntry): void {
-    const level = this.levelOf(entry.message.priority);
-    this.holds--;
-    // A hand-over that comes back may be older than what has been shown.
-    if (entry.number < level.visibleThrough) return;
-    this.dispatcher?.arrived(entry, level);
-    level.visibleThrough = entry.number;
-  }
-
-  hasShown({ number, message }: QueueEntry): boolean {
-    return number <= this.levelOf(message.priority).visibleThrough;
+  makeVisible(entry: QueueEntry): void {
+    const { taps } = this.context.core;
+    this.reveal(entry);
+    if (taps.size > 0 && !this.definition.durable) for (const tap of taps) tap(this.address, entry.message);
   }
 
   /** Counts a scheduled message more or fewer. */
@@ -140,7 +187,7 @@ export class Queue {
     scheduled.messages += sign;
     scheduled.bytes += sign * bytes;
     this.scheduled = scheduled.messages > 0 ? scheduled : undefined;
-    this.owner.counted(this);
+    this.context.countsChanged(this);
   }
 
   /** Keeps it from being packed until the function that this gives is called. Whoever reads across a wait needs that. */
@@ -177,12 +224,13 @@ export class Queue {
   remove(entry: QueueEntry, isHandedOn = false): void {
     if (entry.state === 'gone') return;
     const { message, suffix } = entry;
-    const { journal, timers, bodies } = this.context;
-    journal.delete(this.prefix, suffix, message.record.length);
+    const { commit, timers, bodies } = this.context.core;
+    if (this.isDurable(message)) commit.waitForFlush();
+    commit.delete(this.prefix, suffix, message.record.length);
     bodies.release(message, entry.number, isHandedOn);
     if (message.expires > 0) timers.delete(message.expires, 'expiry', this.prefix + suffix);
     if (message.retryAt > 0) timers.delete(message.retryAt, 'retry', this.prefix + suffix);
-    if (message.isInUsersQuota) this.context.usage.countDeadLetter(this.prefix + suffix, message, -1);
+    if (message.isInUsersQuota) this.context.countDeadLetter(this.prefix + suffix, message, -1);
     if (entry.state !== 'acknowledged' && !this.isLeftover(entry)) this.dispatcher?.groups.leave(entry);
     this.retire(entry);
     this.count(message, -1);
@@ -192,12 +240,12 @@ export class Queue {
   /** Makes an entry wait again in its old place, as `message`. */
   requeue(old: QueueEntry, message = old.message): void {
     if (old.state === 'gone') return;
-    const { journal, timers } = this.context;
+    const { commit, timers } = this.context.core;
     const entry = new QueueEntry(this, old.number, old.suffix, message);
     if (old.state === 'acknowledged') this.dispatcher?.groups.rejoin(entry);
     this.retire(old);
     if (message.record !== old.message.record) {
-      journal.put(this.prefix, entry.suffix, message.record);
+      commit.put(this.prefix, entry.suffix, message.record);
       this.count(old.message, -1);
       this.count(message, 1);
     }
@@ -209,31 +257,52 @@ export class Queue {
     this.dispatcher?.offer(entry);
   }
 
-  /** What has been shown, in the order of delivery, whatever its state. Act on a page as soon as it is taken. */
+  /**
+   * Reads the visible messages from a position on, in the order of delivery and whatever their state. The page is
+   * made when the result is called, and takes in every change up to then, so act on it before any `await`.
+   */
   async page(from: string, limit: ReadLimit, to = END): Promise<() => QueuePage> {
-    const take = await this.context.journal.reader.page(this.prefix, from, to, limit).finally(this.hold());
+    const take = await this.context.core.journal.reader.page(this.prefix, from, to, limit).finally(this.hold());
     return () => {
       const { entries, next } = take();
-      const shown: QueueEntry[] = [];
+      const visible: QueueEntry[] = [];
       for (const [suffix, record] of entries) {
         const entry = this.entryAt(suffix, record);
-        if (entry && this.hasShown(entry)) shown.push(entry);
+        if (this.isVisible(entry)) visible.push(entry);
       }
-      return { entries: shown, next };
+      return { entries: visible, next };
     };
   }
 
-  /** Visits each message, a page to a turn, at a pace that the disk can follow. */
-  async scan(visit: (entry: QueueEntry) => void): Promise<void> {
-    const { journal } = this.context;
+  /** The one way to go through a queue: each `page` in turn. Call each before asking for the next. */
+  async *pages(limit: ReadLimit, start = '', to = END): AsyncGenerator<() => QueuePage, undefined> {
     const release = this.hold();
-    for (let from: string | undefined = ''; from !== undefined; ) {
-      await journal.room();
-      const { entries, next }: QueuePage = (await this.page(from, SCAN_PAGE))();
-      for (const entry of entries) visit(entry);
-      from = next;
+    try {
+      for (let from: string | undefined = start; from !== undefined; ) {
+        const take: () => QueuePage = await this.page(from, limit, to);
+        yield () => {
+          const page = take();
+          from = page.next;
+          return page;
+        };
+      }
+    } finally {
+      release();
     }
+  }
+
+  /** As `page`, for the messages at some positions. */
+  async entriesAt(positions: readonly string[]): Promise<() => QueueEntry[]> {
+    const keys = positions.map((suffix) => [this.prefix, suffix] as const);
+    const release = this.hold();
+    const find = await this.context.core.journal.reader.lookUp(keys);
     release();
+    return () =>
+      keys.flatMap(([prefix, suffix]) => {
+        const record = find(prefix, suffix);
+        const entry = record && this.entryAt(suffix, record);
+        return this.isVisible(entry) ? entry : [];
+      });
   }
 
   /** The entry for a record just read. If it should not have survived the last stop, it is deleted instead. */
@@ -243,17 +312,17 @@ export class Queue {
     if (known) return known;
     const entry = new QueueEntry(this, number, suffix, Message.read(record));
     if (!this.isLeftover(entry)) return entry;
-    // The counts was restored without it.
+    // The saved counts leave it out.
     this.count(entry.message, 1);
-    this.remove(entry);
+    this.context.core.commit.run(() => this.remove(entry));
     this.dequeued--;
-    this.context.counters.drop('restart');
+    this.context.core.counters.drop('restart');
     return undefined;
   }
 
   /** Whether it may have been sent before. A crash forgets which were. */
   isRedelivery({ message, number }: QueueEntry): boolean {
-    return message.isRedelivered || number <= this.context.journal.crashedAtId;
+    return message.isRedelivered || number <= this.context.core.journal.crashedAtId;
   }
 
   levelOf(priority: number): PriorityLevel {
@@ -274,9 +343,37 @@ export class Queue {
     if (--entry.pins === 0 && entry.state !== 'gone') this.resident?.delete(entry.number);
   }
 
+  private store(message: Message, number: number): QueueEntry {
+    const { commit, timers, bodies } = this.context.core;
+    const level = this.levelOf(message.priority);
+    const entry = new QueueEntry(this, number, suffixOf(level.priority, number), message);
+    const isDurable = this.isDurable(message);
+    const keep = isDurable ? 'log' : 'memory';
+    commit.add(this.prefix, entry.suffix, message.record, keep);
+    bodies.hold(message, number, isDurable);
+    if (message.expires > 0) timers.add(message.expires, 'expiry', this.prefix + entry.suffix, keep);
+    if (message.isInUsersQuota) this.context.countDeadLetter(this.prefix + entry.suffix, message, 1);
+    this.count(message, 1);
+    this.holds++;
+    return entry;
+  }
+
+  private reveal(entry: QueueEntry): void {
+    const level = this.levelOf(entry.message.priority);
+    this.holds--;
+    // A hand-over that comes back may be older than what is visible.
+    if (entry.number < level.visibleThrough) return;
+    this.dispatcher?.arrived(entry, level);
+    level.visibleThrough = entry.number;
+  }
+
+  isVisible(entry: QueueEntry | undefined): entry is QueueEntry {
+    return entry !== undefined && entry.number <= this.levelOf(entry.message.priority).visibleThrough;
+  }
+
   /** It should not have survived the last stop. It is deleted when first read, so it never joins a group. */
   private isLeftover({ number, message }: QueueEntry): boolean {
-    return number <= this.context.journal.startId && !this.isDurable(message);
+    return number <= this.context.core.journal.startId && !this.isDurable(message);
   }
 
   private retire(entry: QueueEntry): void {
@@ -289,7 +386,7 @@ export class Queue {
   private holdUntilFlushed(entry: QueueEntry): void {
     entry.state = 'returning';
     this.pin(entry);
-    this.context.journal.afterFlush(() => {
+    this.context.core.journal.afterFlush(() => {
       if (entry.state === 'returning') entry.state = 'waiting';
       this.unpin(entry);
       this.dispatcher?.wake();
@@ -300,6 +397,6 @@ export class Queue {
     this.counts.count(message, sign);
     if (!this.isDurable(message)) this.volatile.count(message, sign);
     this.meter?.(sign * message.size);
-    this.owner.counted(this);
+    this.context.countsChanged(this);
   }
 }

@@ -1,72 +1,77 @@
 import { KeyPrefix } from '../../journal/keys.ts';
-import { type Address, parseAddress, virtualTopicOf } from '../../names/address.ts';
-import { PatternTree } from '../../names/pattern-tree.ts';
-import type { Pool } from '../../runtime/memory.ts';
-import type { CoreContext } from '../context.ts';
+import type { Address } from '../../names/address.ts';
+import { parseAddress, virtualTopicOf } from '../../names/address.ts';
 import type { SavedQueue } from './catalog.ts';
 import { Catalog } from './catalog.ts';
-import { type Definition, type Durable, durableName } from './definition.ts';
-import { Queue, type QueueOwner } from './queue.ts';
+import type { ConsumerOptions, QueueConsumer, QueueSubscriber } from './consumers.ts';
+import type { Definition, Durable } from './definition.ts';
+import { durableName } from './definition.ts';
+import { Dispatcher, dispatcherOf } from './dispatcher.ts';
+import type { PackedQueues } from './packed-queues.ts';
+import type { QueueContext, QueueEntry } from './queue.ts';
+import { Queue } from './queue.ts';
 import { isUnused, QueueCollector } from './queue-collector.ts';
-import type { QueueEntry } from './queue-entry.ts';
+import { QueueMemory } from './queue-memory.ts';
 import { TopicBindings } from './topic-bindings.ts';
+import type { Usage } from './usage.ts';
+import { Wildcards } from './wildcards.ts';
 
-const QUEUE_BYTES = 900;
-// Queues that no one is using stay unpacked while they take less than this share of limits.memoryBytes.
-const UNPACKED_SHARE = 1 / 16;
 const MOST_PACKED_AT_ONCE = 4096;
-
-/** Hears of each queue that a wildcard matches, and returns whether it wants to hear of more. */
-export type Watcher = (queue: Queue) => boolean;
+const SCAN_PAGE = { count: 1024, bytes: 2 << 20 };
 
 export type EntryKey = readonly [prefix: string, suffix: string];
 
-interface Watch {
-  pattern: Address;
-  watcher: Watcher;
-}
-
 /** Every queue, from when it comes into being until it is forgotten. */
-export class Queues implements QueueOwner {
+export class Queues {
   readonly bindings = new TopicBindings();
-  readonly catalog: Catalog;
+  readonly wildcards: Wildcards;
   /** Those that are not packed. */
   readonly byName = new Map<string, Queue>();
   private readonly byPrefix = new Map<string, Queue>();
-  private readonly names = new PatternTree<Queue>();
-  private readonly watches = new Set<Watch>();
-  private readonly watchesByPattern = new PatternTree<Watch>();
+  private readonly catalog: Catalog;
   private readonly collector: QueueCollector;
-  /** Those that could be packed, the one unused for longest first. */
-  private readonly packable = new Set<Queue>();
-  private packableBytes = 0;
-  private readonly charges = new Map<Queue, { pool: Pool; bytes: number }>();
+  private readonly memory: QueueMemory;
+  private readonly queueContext: QueueContext;
 
   constructor(
-    readonly context: CoreContext,
-    readonly expire: (entry: QueueEntry) => void,
+    private readonly context: QueueContext['core'],
+    private readonly usage: Usage,
+    expire: (entry: QueueEntry) => void,
   ) {
-    this.catalog = new Catalog(context.journal, context.memory.queues);
+    const find = this.find.bind(this);
+    this.catalog = new Catalog(context.journal, context.commit, context.memory.queues);
+    this.memory = new QueueMemory(context.memory);
+    this.wildcards = new Wildcards(context, this.catalog.packed, find);
     this.collector = new QueueCollector(context, this.catalog, {
       remove: (queue) => this.delete(queue),
-      unpack: (name) => this.find(name),
+      unpack: find,
       pack: () => this.packUnused(),
     });
+    this.queueContext = {
+      core: context,
+      countsChanged: (queue) => this.countsChanged(queue),
+      countDeadLetter: usage.countDeadLetter.bind(usage),
+      expire,
+    };
   }
 
   get size(): number {
-    return this.byName.size + this.catalog.packed.totals.queues;
+    return this.byName.size + this.packed.totals.queues;
+  }
+
+  get packed(): Pick<PackedQueues, 'totals' | 'startingWith'> {
+    return this.catalog.packed;
   }
 
   async load(): Promise<void> {
-    const { journal } = this.context;
+    const { journal, commit } = this.context;
     for await (const some of this.catalog.load()) {
-      for (const saved of some) this.restore(saved);
+      for (const saved of some) commit.run(() => this.restore(saved));
       // A store of an older format has none packed, however many it has.
       if (this.packUnused()) await journal.room();
     }
     for (const queue of this.byPrefix.values()) this.finishLastStop(queue);
-    if (this.catalog.packed.totals.queues > 0) this.collector.start();
+    if (this.packed.totals.queues > 0) this.collector.start();
   }
 
   /** Call this before each write. */
@@ -83,7 +88,7 @@ export class Queues implements QueueOwner {
     return this.byName.has(name) || this.catalog.packed.has(name);
   }
 
-  /** The result is good until the next wait, unless it is held or has a consumer. */
+  /** The result may be packed at the next `await`, unless it is held or has a consumer. */
   find(name: string): Queue | undefined {
     return this.byName.get(name) ?? this.unpack(name);
   }
@@ -112,6 +117,7 @@ export class Queues implements QueueOwner {
     return queue;
   }
 
+  /** Makes a durable subscription, or gives it these topics and this selector from now on. */
   openDurable(durable: Durable): Queue {
     const name = durableName(durable);
     const address = parseAddress(durable.topics[0] as string);
@@ -124,42 +130,33 @@ export class Queues implements QueueOwner {
     return queue;
   }
 
-  /** The queues that `pattern` matches now. Each is unpacked only when its turn comes. */
-  *matching(pattern: Address): Generator<Queue> {
-    const given = new Set<string>();
-    for (const name of this.namesWithin(pattern)) {
-      const queue = given.has(name) ? undefined : this.find(name);
-      given.add(name);
-      if (queue && this.mayMatch(pattern, queue)) yield queue;
+  addConsumer(queue: Queue, subscriber: QueueSubscriber, options: ConsumerOptions): QueueConsumer {
+    const dispatcher = dispatcherOf(queue) ?? new Dispatcher(queue);
+    queue.dispatcher = dispatcher;
+    this.consumersChanged(queue);
+    return dispatcher.add(subscriber, options);
+  }
+
+  removeConsumer(consumer: QueueConsumer): void {
+    const { queue } = consumer;
+    const dispatcher = dispatcherOf(queue);
+    if (!dispatcher || consumer.hasLeft) return;
+    dispatcher.remove(consumer);
+    if (dispatcher.consumers.size === 0) {
+      dispatcher.close();
+      queue.dispatcher = undefined;
     }
+    this.consumersChanged(queue);
   }
 
-  /** Whether a pattern that covers the queue's name may also take from it. */
-  mayMatch({ segments: [first] }: Address, { address }: Queue): boolean {
-    return (first !== '*' && first !== '>') || !this.context.policies.holdsDeadLetters(address);
-  }
-
-  /** Tells `watcher` of the queues that match, now and to come. Returns the way to stop that. */
-  watch(pattern: Address, watcher: Watcher): () => void {
-    const watch = { pattern, watcher };
-    this.watches.add(watch);
-    this.watchesByPattern.add(pattern, watch);
-    this.tellOfAll(watch);
-    return () => {
-      this.watches.delete(watch);
-      this.watchesByPattern.delete(pattern, watch);
-    };
-  }
-
-  /** Tells the watchers of every queue again, since a reload may have brought some within their reach. */
-  announceAll(): void {
-    for (const watch of this.watches) this.tellOfAll(watch);
+  consumersOf(queue: Queue): ReadonlySet<QueueConsumer> {
+    return dispatcherOf(queue)?.consumers ?? new Set();
   }
 
   setGap(queue: Queue, hasGap: boolean): void {
     if (hasGap === Boolean(queue.definition.hasGap) || queue.definition.isDeleted) return;
     queue.definition.hasGap = hasGap || undefined;
-    this.catalog.define(queue);
+    this.saveDefinition(queue);
   }
 
   setPaused(queue: Queue, isPaused: boolean): void {
@@ -173,184 +170,161 @@ export class Queues implements QueueOwner {
     if (queue.definition.isDeleted) return;
     this.unlist(queue);
     queue.definition.isDeleted = true;
-    this.account(queue);
-    for (const seat of [...(queue.dispatcher?.seats ?? [])]) seat.consumer.queueDeleted(seat);
+    this.charge(queue);
+    for (const consumer of [...this.consumersOf(queue)]) consumer.options.queueDeleted(consumer);
     if (queue.counts.messages === 0 && !this.catalog.withLeftovers.has(queue.id)) {
       this.forget(queue);
     } else {
-      this.catalog.define(queue);
+      this.saveDefinition(queue);
       this.context.journal.background(this.empty(queue));
     }
   }
 
-  applyPolicy(queue: Queue): void {
+  /** For a reload. */
+  applyPolicies(): void {
+    for (const queue of this.byName.values()) this.applyPolicy(queue);
+  }
+
+  private applyPolicy(queue: Queue): void {
     const before = queue.policy.redelivery.nonBlockingRedelivery;
     queue.policy = this.context.policies.for(queue.address);
-    if (queue.policy.redelivery.nonBlockingRedelivery !== before) queue.dispatcher?.regroup();
+    if (queue.policy.redelivery.nonBlockingRedelivery !== before) dispatcherOf(queue)?.regroup();
     this.consumersChanged(queue);
   }
 
-  counted(queue: Queue): void {
+  private countsChanged(queue: Queue): void {
     queue.wasUsed = true;
     this.catalog.counted(queue);
     if (queue.counts.messages === 0) this.collector.suspect(queue);
   }
 
-  consumersChanged(queue: Queue): void {
+  private consumersChanged(queue: Queue): void {
     const { definition, dispatcher, policy } = queue;
     if (definition.isDeleted) return;
-    this.account(queue);
+    this.charge(queue);
     const isIdle = !dispatcher && policy.idleExpiry > 0;
     if (isIdle !== (definition.idleSince !== undefined)) {
       definition.idleSince = isIdle ? this.context.now() : undefined;
-      this.catalog.define(queue);
+      this.saveDefinition(queue);
     }
     this.collector.suspect(queue);
   }
 
   private create(address: Address, definition: Definition): Queue {
-    const queue = new Queue(this.context.journal.nextId(), address, definition, this);
+    const queue = new Queue(this.context.journal.nextId(), address, definition, this.queueContext);
     this.register(queue);
-    this.announce(queue);
+    this.wildcards.announce(queue);
     return queue;
   }
 
   private restore({ id, definition, counts, volatile, scheduled, priorities }: SavedQueue): Queue {
-    const queue = new Queue(id, parseAddress(definition.durable?.topics[0] ?? definition.name), definition, this);
-    Object.assign(queue, { counts, volatile, scheduled });
+    const address = parseAddress(definition.durable?.topics[0] ?? definition.name);
+    const queue = Object.assign(new Queue(id, address, definition, this.queueContext), { counts, volatile, scheduled });
     const newestId = this.context.journal.nextId();
     for (const priority of priorities) queue.levelOf(priority).visibleThrough = newestId;
-    if (queue.address.scope === 'temporary') definition.isDeleted = true;
+    if (address.scope === 'temporary') definition.isDeleted = true;
     this.register(queue);
     return queue;
   }
 
   private unpack(name: string): Queue | undefined {
-    const saved = this.catalog.unpack(name);
+    const saved = this.context.commit.run(() => this.catalog.unpack(name));
     if (!saved) return undefined;
     const queue = this.restore(saved);
-    this.counted(queue);
+    this.countsChanged(queue);
     this.finishLastStop(queue);
     return queue;
   }
 
-  private finishLastStop(queue: Queue): void {
-    const { journal } = this.context;
-    if (queue.definition.isDeleted) journal.background(this.empty(queue));
-    else if (this.catalog.withLeftovers.has(queue.id)) journal.background(this.tidy(queue));
-  }
-
-  /** Packs queues until the rest fit their share, and returns whether it packed any. */
+  /** Returns whether it packed any. */
   private packUnused(): boolean {
-    const mostBytes = this.context.memory.limitBytes * UNPACKED_SHARE;
     let packed = 0;
-    let left = this.packable.size;
-    for (const queue of this.packable) {
-      if (this.packableBytes <= mostBytes || left-- === 0 || packed === MOST_PACKED_AT_ONCE) break;
-      if (queue.wasUsed || !queue.isAtRest) {
-        queue.wasUsed = false;
-        this.packable.delete(queue);
-        this.packable.add(queue);
-      } else if (isUnused(queue) && !this.catalog.withLeftovers.has(queue.id)) {
+    for (const queue of this.memory.excess()) {
+      if (isUnused(queue) && !this.catalog.withLeftovers.has(queue.id)) {
         this.delete(queue);
-      } else {
-        this.catalog.pack(queue);
-        this.unlist(queue);
-        this.forget(queue);
-        packed++;
+        continue;
       }
+      this.context.commit.run(() => this.catalog.pack(queue));
+      this.unlist(queue);
+      this.forget(queue);
+      if (++packed === MOST_PACKED_AT_ONCE) break;
     }
     return packed > 0;
-  }
-
-  private *namesWithin(pattern: Address): Generator<string> {
-    for (const { name } of this.names.within(pattern)) yield name;
-    if (!pattern.isPattern) return void (yield pattern.full);
-    for (const [name] of this.catalog.packed.startingWith(pattern.fixedStart)) {
-      if (pattern.covers(parseAddress(name))) yield name;
-    }
-  }
-
-  private tellOfAll({ pattern, watcher }: Watch): void {
-    for (const queue of this.matching(pattern)) if (!watcher(queue)) return;
-  }
-
-  private announce(queue: Queue): void {
-    const { address } = queue;
-    if (address.kind === 'topic') return;
-    for (const { pattern, watcher } of this.watchesByPattern.find(address))
-      if (this.mayMatch(pattern, queue)) watcher(queue);
   }
 
   private register(queue: Queue): void {
     this.byPrefix.set(queue.prefix, queue);
     if (queue.definition.isDeleted) return;
     this.byName.set(queue.name, queue);
-    if (queue.address.kind === 'queue') this.names.add(queue.address, queue);
+    this.wildcards.add(queue);
     this.bindings.connect(queue);
-    this.context.usage.addDurable(queue);
+    this.usage.addDurable(queue);
     this.consumersChanged(queue);
   }
 
   private unlist(queue: Queue): void {
     this.byName.delete(queue.name);
-    this.names.delete(queue.address, queue);
+    this.wildcards.delete(queue);
     this.bindings.disconnect(queue);
-    this.context.usage.removeDurable(queue);
+    this.usage.removeDurable(queue);
   }
 
-  /** Charges a queue as it is now. One that only its consumers keep in memory counts among their subscriptions. */
-  private account(queue: Queue): void {
-    const { memory } = this.context;
-    const { durable, isVirtual, isPaused, isDeleted } = queue.definition;
-    const isPlain = !durable && !isVirtual && !isPaused && !isDeleted && queue.address.scope !== 'temporary';
-    const pool = isPlain && queue.dispatcher ? memory.subscriptions : memory.queues;
-    const bytes = QUEUE_BYTES + queue.address.memoryBytes + 2 * queue.name.length + this.bindings.memoryBytesOf(queue);
-    this.giveBack(queue);
-    this.charges.set(queue, { pool, bytes });
-    pool.charge(bytes);
-    if (!isPlain || queue.dispatcher) return;
-    this.packable.add(queue);
-    this.packableBytes += bytes;
+  private forget(queue: Queue): void {
+    this.byPrefix.delete(queue.prefix);
+    this.memory.release(queue);
+    this.collector.forget(queue);
+    this.context.commit.run(() => this.catalog.forget(queue));
   }
 
-  private giveBack(queue: Queue): void {
-    const charge = this.charges.get(queue);
-    if (!charge) return;
-    this.charges.delete(queue);
-    charge.pool.charge(-charge.bytes);
-    if (this.packable.delete(queue)) this.packableBytes -= charge.bytes;
+  private charge(queue: Queue): void {
+    this.memory.charge(queue, this.bindings.memoryBytesOf(queue));
   }
 
   private redefine(queue: Queue, changes: Partial<Definition>): void {
-    const { usage } = this.context;
-    usage.removeDurable(queue);
+    this.usage.removeDurable(queue);
     Object.assign(queue.definition, changes);
-    usage.addDurable(queue);
-    this.catalog.define(queue);
+    this.usage.addDurable(queue);
+    this.saveDefinition(queue);
     this.bindings.connect(queue);
-    this.account(queue);
+    this.charge(queue);
+  }
+
+  private saveDefinition(queue: Queue): void {
+    this.context.commit.run(() => this.catalog.define(queue));
+  }
+
+  /** Goes on with a deletion that a stop cut short, or deletes the messages that the stop should have ended. */
+  private finishLastStop(queue: Queue): void {
+    const { journal } = this.context;
+    if (queue.definition.isDeleted) journal.background(this.empty(queue));
+    else if (this.catalog.withLeftovers.has(queue.id)) journal.background(this.deleteLeftovers(queue));
   }
 
   private async empty(queue: Queue): Promise<void> {
-    await queue.scan((entry) => {
+    await this.scan(queue, (entry) => {
       queue.remove(entry);
       this.context.counters.drop('deleted');
     });
     this.forget(queue);
   }
 
-  // Reading a leftover is enough to delete it.
-  private async tidy(queue: Queue): Promise<void> {
-    await queue.scan(() => {});
+  // A queue deletes a leftover as soon as it reads one.
+  private async deleteLeftovers(queue: Queue): Promise<void> {
+    await this.scan(queue, () => {});
     this.catalog.withLeftovers.delete(queue.id);
-    if (!queue.definition.isDeleted) this.counted(queue);
+    if (!queue.definition.isDeleted) this.countsChanged(queue);
   }
 
-  private forget(queue: Queue): void {
-    this.byPrefix.delete(queue.prefix);
-    this.giveBack(queue);
-    this.collector.forget(queue);
-    this.catalog.forget(queue);
+  /** Visits each message, with a commit for each page, at a pace that the disk can follow. */
+  private async scan(queue: Queue, visit: (entry: QueueEntry) => void): Promise<void> {
+    const { journal, commit } = this.context;
+    const release = queue.hold();
+    await journal.room();
+    for await (const take of queue.pages(SCAN_PAGE)) {
+      const { entries, next } = take();
+      commit.run(() => entries.forEach(visit));
+      if (next !== undefined) await journal.room();
+    }
+    release();
   }
 }

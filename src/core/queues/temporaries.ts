@@ -16,7 +16,7 @@ export interface Temporary {
 export class Temporaries {
   readonly byName = new Map<string, Temporary>();
 
-  constructor(private readonly queues: Queues) {}
+  constructor(private readonly queues: Pick<Queues, 'find' | 'delete'>) {}
 
   create({ kind, full: alias }: Address, onReply: Temporary['onReply']): Temporary {
     const temporary = {
@@ -26,6 +26,11 @@ export class Temporaries {
     };
     this.byName.set(temporary.address.full, temporary);
     return temporary;
+  }
+
+  /** The `destination` of a MESSAGE, or undefined for a temporary destination that has ended. */
+  nameForReceivers(address: Address): string | undefined {
+    return address.scope === 'temporary' ? this.byName.get(address.full)?.alias : address.generic.full;
   }
 
   end({ address }: Temporary): void {

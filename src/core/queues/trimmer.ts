@@ -1,9 +1,8 @@
 import { END, KeyPrefix, LARGEST_NUMBER } from '../../journal/keys.ts';
 import { RefusalLog } from '../../runtime/refusal-log.ts';
-import type { CoreContext } from '../context.ts';
-import type { Queue } from './queue.ts';
-import type { QueueEntry } from './queue-entry.ts';
-import { numberBefore, suffixOf } from './queue-entry.ts';
+import type { Uses } from '../context.ts';
+import type { Queue, QueueEntry } from './queue.ts';
+import { numberBefore, suffixOf } from './queue-order.ts';
 import type { Queues } from './queues.ts';
 import type { UserUsage } from './usage.ts';
 import { deadLetterKey } from './usage.ts';
@@ -20,8 +19,8 @@ export class Trimmer {
   private readonly refusals: RefusalLog;
 
   constructor(
-    private readonly context: CoreContext,
-    private readonly queues: Queues,
+    private readonly context: Uses<'journal' | 'clock' | 'log'>,
+    private readonly queues: Pick<Queues, 'lookUp' | 'setGap'>,
     private readonly drop: (entry: QueueEntry) => void,
   ) {
     this.refusals = new RefusalLog(context);
@@ -61,7 +60,7 @@ export class Trimmer {
         if (!isAboveAim(usage)) return;
         const letter = find(key);
         // One that is still being written would be shown to consumers after it was dropped.
-        if (letter?.isWaiting && letter.queue.hasShown(letter)) this.drop(letter);
+        if (letter?.isWaiting && letter.queue.isVisible(letter)) this.drop(letter);
       }
     }
   }

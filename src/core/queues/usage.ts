@@ -1,8 +1,8 @@
 import { hash } from 'node:crypto';
 import { NO_BYTES } from '../../frames/frame.ts';
-import type { Journal } from '../../journal/journal.ts';
 import { KeyPrefix, NUMBER_BYTES, PREFIX_BYTES } from '../../journal/keys.ts';
 import type { Pool } from '../../runtime/memory.ts';
+import type { Commit, JournalView } from '../commit/commit.ts';
 import type { Message } from '../messages/message.ts';
 import { userIn } from './definition.ts';
 import type { Queue } from './queue.ts';
@@ -37,7 +37,8 @@ export class Usage {
   private readonly changed = new Set<UserUsage>();
 
   constructor(
-    private readonly journal: Journal,
+    private readonly journal: JournalView,
+    private readonly commit: Commit,
     private readonly memory: Pool,
     private readonly onOverQuota: (usage: UserUsage) => void,
   ) {}
@@ -55,8 +56,8 @@ export class Usage {
   save(): void {
     for (const usage of this.changed) {
       const saved: SavedUsage = [usage.schedules, usage.deadLetterBytes];
-      if (saved.some(Boolean)) this.journal.put(KeyPrefix.usage, usage.suffix, Buffer.from(JSON.stringify(saved)));
-      else this.journal.delete(KeyPrefix.usage, usage.suffix);
+      if (saved.some(Boolean)) this.commit.put(KeyPrefix.usage, usage.suffix, Buffer.from(JSON.stringify(saved)));
+      else this.commit.delete(KeyPrefix.usage, usage.suffix);
       this.changed.delete(usage);
       this.forgetIfUnused(usage);
     }
@@ -98,8 +99,8 @@ export class Usage {
     usage.deadLetterBytes += sign * letter.size;
     this.changed.add(usage);
     const suffix = deadLetterSuffix(usage.suffix, key);
-    if (sign > 0) this.journal.add(KeyPrefix.usersDeadLetters, suffix, NO_BYTES, 'log');
-    else this.journal.delete(KeyPrefix.usersDeadLetters, suffix);
+    if (sign > 0) this.commit.add(KeyPrefix.usersDeadLetters, suffix, NO_BYTES, 'log');
+    else this.commit.delete(KeyPrefix.usersDeadLetters, suffix);
   }
 
   countSchedule(user: string, sign: 1 | -1): void {

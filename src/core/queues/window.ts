@@ -1,9 +1,9 @@
 import { LARGEST_NUMBER } from '../../journal/keys.ts';
 import type { Selection } from '../../selectors/selection.ts';
-import type { CoreContext } from '../context.ts';
-import type { Dispatcher } from './dispatcher.ts';
-import type { PriorityLevel, Queue, QueuePage } from './queue.ts';
-import { numberBefore, type QueueEntry, suffixOf } from './queue-entry.ts';
+import type { Uses } from '../context.ts';
+import type { GroupOwner, MessageGroups } from './message-groups.ts';
+import type { PriorityLevel, Queue, QueueEntry, QueuePage } from './queue.ts';
+import { numberBefore, suffixOf } from './queue-order.ts';
 
 const MOST_BYTES = 6 << 20;
 const PAGE = { count: 1024, leastBytes: 64 << 10, mostBytes: 1 << 20 };
@@ -20,14 +20,16 @@ export class Window {
   private isReading = false;
   private hasJustReadToEnd = false;
   private isClosed = false;
+  private readonly context: Uses<'journal' | 'memory' | 'clock'>;
 
   constructor(
     private readonly queue: Queue,
     private readonly level: PriorityLevel,
     private readonly selection: Selection,
-    private readonly dispatcher: Dispatcher,
-    private readonly context: CoreContext,
+    private readonly dispatcher: { readonly groups: MessageGroups<GroupOwner>; dispatch(): void },
   ) {
+    const context = queue.context.core;
+    this.context = context;
     context.memory.subscriptions.charge(WINDOW_BYTES);
     context.memory.cacheCount++;
   }

@@ -1,24 +1,25 @@
 import { type Address, parseAddress } from '../../names/address.ts';
-import { Change } from '../commit/change.ts';
-import type { CoreContext } from '../context.ts';
-import type { Destinations } from '../core.ts';
+import type { Publisher } from '../commit/publisher.ts';
+import type { Uses } from '../context.ts';
 import type { DEAD_LETTER_HEADERS } from '../messages/draft.ts';
 import type { Message } from '../messages/message.ts';
-import type { Queue } from '../queues/queue.ts';
-import type { QueueEntry } from '../queues/queue-entry.ts';
-import { copyFor } from '../queues/topic-bindings.ts';
+import type { Queue, QueueEntry } from '../queues/queue.ts';
+import type { Queues } from '../queues/queues.ts';
+import type { Temporaries } from '../queues/temporaries.ts';
 
 export const MOST_CAUSE_BYTES = 500;
 
 export type Replayed = 'replayed' | 'no-origin' | 'origin-gone';
 
-/** Moves messages to their dead-letter queues, and back or onward. Each move is one atomic change. */
+/** Moves messages to their dead-letter queues, and back or onward. Each move is one commit. */
 export class DeadLetters {
   private lastOrigin: Address | undefined = undefined;
 
   constructor(
-    private readonly destinations: Destinations,
-    private readonly context: CoreContext,
+    private readonly context: Uses<'commit' | 'bodies' | 'counters' | 'now'>,
+    private readonly queues: Pick<Queues, 'open' | 'find'>,
+    private readonly temporaries: Pick<Temporaries, 'nameForReceivers'>,
+    private readonly publisher: Pick<Publisher, 'forward'>,
   ) {}
 
   deadLetter(entry: QueueEntry, to: Address, livesMs: number, cause: string): void {
@@ -36,8 +37,8 @@ export class DeadLetters {
     const letter = message.restarted(headers, queue.name);
     if (durable?.storedBytes !== undefined) letter.countInUsersQuota();
     this.context.counters.deadLettered++;
-    if (to.kind === 'queue') this.transfer(entry, this.destinations.queues.open(to), letter);
-    else this.publish(entry, to, letter);
+    if (to.kind === 'queue') this.transfer(entry, this.queues.open(to), letter);
+    else this.handOn(entry, () => this.publisher.forward(to, letter));
   }
 
   /** For an entry that is waiting. */
@@ -46,11 +47,11 @@ export class DeadLetters {
     const { origin } = message;
     const sentTo = message.header('original-destination');
     if (origin === '' || sentTo === undefined) return 'no-origin';
-    const { queues } = this.destinations;
+    const { queues } = this;
     // Neighbours mostly share an origin, and reading a name is a large part of a replay.
     if (this.lastOrigin?.full !== sentTo) this.lastOrigin = parseAddress(sentTo);
     const address = this.lastOrigin;
-    const destination = this.destinations.nameForReceivers(address);
+    const destination = this.temporaries.nameForReceivers(address);
     if (destination === undefined) return 'origin-gone';
     const queue = address.kind === 'queue' ? queues.open(address) : queues.find(origin);
     if (!queue) return 'origin-gone';
@@ -68,42 +69,22 @@ export class DeadLetters {
 
   /** Moves an entry that is waiting to another queue, as it is but for a fresh count. */
   move(entry: QueueEntry, to: Address): void {
-    this.transfer(entry, this.destinations.queues.open(to), entry.message.restarted({ destination: to.generic.full }));
+    this.transfer(entry, this.queues.open(to), entry.message.restarted({ destination: to.generic.full }));
   }
 
   private transfer(entry: QueueEntry, to: Queue, message: Message): void {
-    const change = new Change(this.destinations.stage);
-    if (to.isDurable(message)) this.context.bodies.makeDurable(message);
-    change.remove(entry, true);
-    change.add(to, message);
-    change.show();
+    this.handOn(entry, () => {
+      if (to.isDurable(message)) this.context.bodies.makeDurable(message);
+      to.add(message);
+    });
   }
 
-  private publish(entry: QueueEntry, topic: Address, letter: Message): void {
-    const { stage, queues } = this.destinations;
-    const { bodies, journal } = this.context;
-    const change = new Change(stage);
-    // As a shared body it outlives the entry for long enough to be read, even if no queue takes it.
-    if (letter.bodyId > 0) {
-      letter.storeBodyAs(letter.bodyId, true);
-      bodies.makeDurable(letter);
-      bodies.sweepSoon(letter);
-    }
-    change.remove(entry, true);
-    for (const queue of queues.bindings.queuesFor(topic, letter)) change.add(queue, copyFor(queue, topic, letter));
-    if (letter.lacksBody) journal.background(this.publishOnceLoaded(topic, letter));
-    else change.publish(topic, letter, stage.nextNumber());
-    change.show();
-  }
-
-  private async publishOnceLoaded(topic: Address, letter: Message): Promise<void> {
-    const [whole] = await this.context.bodies.load([letter]);
-    if (!whole) return;
-    const { stage } = this.destinations;
-    const change = new Change(stage);
-    change.publish(topic, whole, stage.nextNumber());
-    change.showOnlyAfterFlush();
-    change.show();
+  /** Removes an entry and lets `add` put its message elsewhere, in one commit. */
+  private handOn(entry: QueueEntry, add: () => void): void {
+    this.context.commit.run(() => {
+      entry.queue.remove(entry, true);
+      add();
+    });
   }
 }
 

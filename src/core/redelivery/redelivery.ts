@@ -1,8 +1,8 @@
 import type { Declared } from '../../policy/declared.ts';
 import { decide, type Failure } from '../../policy/verdict.ts';
 import type { DropCause } from '../../runtime/counters.ts';
-import type { CoreContext } from '../context.ts';
-import type { QueueEntry } from '../queues/queue-entry.ts';
+import type { Uses } from '../context.ts';
+import type { QueueEntry } from '../queues/queue.ts';
 import type { Queues } from '../queues/queues.ts';
 import type { DeadLetters } from './dead-letters.ts';
 
@@ -16,9 +16,9 @@ export class Redelivery {
   private discarded = 0;
 
   constructor(
-    private readonly context: CoreContext,
-    private readonly queues: Queues,
-    private readonly deadLetters: DeadLetters,
+    private readonly context: Uses<'commit' | 'timers' | 'policies' | 'counters' | 'random' | 'now' | 'log'>,
+    private readonly queues: Pick<Queues, 'lookUp'>,
+    private readonly deadLetters: Pick<DeadLetters, 'deadLetter'>,
   ) {
     this.onTimer('retry', (entry) => {
       const { message, queue } = entry;
@@ -31,7 +31,7 @@ export class Redelivery {
   }
 
   /** Asks the policy what becomes of the entry, and does that. */
-  handleFailure(entry: QueueEntry, given: Failure, declared?: Declared): void {
+  handleFailure(entry: QueueEntry, given: Failure, overrides?: Declared): void {
     if (entry.state === 'gone') return;
     const { message, queue } = entry;
     const { policies, random, now } = this.context;
@@ -50,16 +50,16 @@ export class Redelivery {
         failures,
         refusedCommits: message.refusedCommits,
         isPersistent: message.isPersistent,
-        declared,
+        overrides,
       },
       random,
     );
 
     if (verdict.kind === 'retry') {
-      const failedInBatch = message.batchFailures + Number(hasFailed && failure.failedInBatch === true);
+      const batchFailures = message.batchFailures + Number(hasFailed && failure.failedInBatch === true);
       const refusedCommits = hasFailed ? 0 : message.refusedCommits + Number(failure.kind === 'refused');
       const retryAt = verdict.waitMs > 0 ? now() + verdict.waitMs : 0;
-      queue.requeue(entry, message.redelivered(failures, failedInBatch, retryAt, refusedCommits));
+      this.requeue(entry, message.redelivered(failures, batchFailures, retryAt, refusedCommits));
     } else if (verdict.kind === 'dead-letter') {
       const cause =
         failure.kind === 'failed'
@@ -71,10 +71,15 @@ export class Redelivery {
     }
   }
 
+  /** Makes an entry wait again in its old place. As it is, it counts as never sent. */
+  requeue(entry: QueueEntry, message = entry.message): void {
+    this.context.commit.run(() => entry.queue.requeue(entry, message));
+  }
+
   drop(entry: QueueEntry, cause: DropCause): void {
     if (entry.state === 'gone') return;
     const { counters, policies, log } = this.context;
-    entry.queue.remove(entry);
+    this.context.commit.run(() => entry.queue.remove(entry));
     counters.drop(cause);
     const { reportInterval } = policies.discard;
     if (cause === 'discard-rule' && reportInterval > 0 && ++this.discarded % reportInterval === 0) {

@@ -1,16 +1,16 @@
-import type { Journal } from '../../journal/journal.ts';
 import { decodeNumber, END, encodeNumber, KeyPrefix } from '../../journal/keys.ts';
 import type { ReadLimit } from '../../journal/store.ts';
 import { parseAddress } from '../../names/address.ts';
 import { StompError } from '../../runtime/errors.ts';
 import { RefusalLog } from '../../runtime/refusal-log.ts';
-import type { Change } from '../commit/change.ts';
-import type { CoreContext } from '../context.ts';
+import type { Commit, JournalView } from '../commit/commit.ts';
+import type { Uses } from '../context.ts';
 import type { Draft } from '../messages/draft.ts';
 import { bytesOf } from '../messages/draft.ts';
 import type { Sender } from '../messages/sender.ts';
 import type { Queue } from '../queues/queue.ts';
 import type { Queues } from '../queues/queues.ts';
+import type { Usage } from '../queues/usage.ts';
 import { firstOccurrence, nextOccurrence, type Occurrence, type Timing } from './timing.ts';
 
 export const COUNT_SUFFIX = 'scheduled';
@@ -41,16 +41,19 @@ type Saved = Omit<Schedule, 'id' | 'draft'> &
 export class Schedules {
   count = 0;
   private savedCount = 0;
-  private readonly journal: Journal;
+  private readonly journal: JournalView;
+  private readonly commit: Commit;
   private readonly refusals: RefusalLog;
 
   constructor(
-    private readonly context: CoreContext,
-    private readonly queues: Queues,
+    private readonly context: Uses<'journal' | 'commit' | 'timers' | 'counters' | 'now' | 'clock' | 'log'>,
+    private readonly queues: Pick<Queues, 'find'>,
+    private readonly usage: Pick<Usage, 'countSchedule'>,
     private readonly sender: Sender,
     private readonly release: (draft: Draft, isRepeat: boolean) => Released,
   ) {
     this.journal = context.journal;
+    this.commit = context.commit;
     this.refusals = new RefusalLog(context);
     context.timers.onValue('schedule', ([, suffix], value) => this.fire(this.decode(suffix, value)));
   }
@@ -65,11 +68,11 @@ export class Schedules {
   saveCount(): void {
     if (this.count === this.savedCount) return;
     this.savedCount = this.count;
-    if (this.count > 0) this.journal.put(KeyPrefix.state, COUNT_SUFFIX, Buffer.from(String(this.count)));
-    else this.journal.delete(KeyPrefix.state, COUNT_SUFFIX);
+    if (this.count > 0) this.commit.put(KeyPrefix.state, COUNT_SUFFIX, Buffer.from(String(this.count)));
+    else this.commit.delete(KeyPrefix.state, COUNT_SUFFIX);
   }
 
-  add(draft: Draft, countedIn: Queue[], bytes: number, change: Change): void {
+  add(draft: Draft, countedIn: Queue[], bytes: number): void {
     const sentAt = this.context.now();
     const turn = firstOccurrence(draft.timing as Timing, sentAt);
     if (!turn) return;
@@ -77,11 +80,11 @@ export class Schedules {
     const owner = draft.sender.account.quota.schedules === Infinity ? undefined : draft.sender.owner;
     const schedule = { id: this.journal.nextId(), draft, sentAt, turn, isRepeat: false, counted, owner };
     for (const queue of countedIn) queue.countScheduled(bytes, 1);
-    if (owner !== undefined) this.context.usage.countSchedule(owner, 1);
-    this.journal.add(KeyPrefix.schedules, encodeNumber(schedule.id), encode(schedule), 'log');
+    if (owner !== undefined) this.usage.countSchedule(owner, 1);
+    this.commit.add(KeyPrefix.schedules, encodeNumber(schedule.id), encode(schedule), 'log');
     this.setTimer(schedule);
     this.count++;
-    change.showOnlyAfterFlush();
+    this.commit.waitForFlush();
   }
 
   /** In the order in which they were sent, from the id `from` on. */
@@ -97,8 +100,10 @@ export class Schedules {
     const value = (await this.journal.reader.lookUp([[KeyPrefix.schedules, suffix]]))(KeyPrefix.schedules, suffix);
     if (!value) return false;
     const schedule = this.decode(suffix, value);
-    this.context.timers.delete(schedule.turn.dueAt, 'schedule', KeyPrefix.schedules + suffix);
-    this.delete(schedule);
+    this.commit.run(() => {
+      this.context.timers.delete(schedule.turn.dueAt, 'schedule', KeyPrefix.schedules + suffix);
+      this.delete(schedule);
+    });
     return true;
   }
 
@@ -130,7 +135,7 @@ export class Schedules {
   }
 
   private replace(schedule: Schedule): void {
-    this.journal.put(KeyPrefix.schedules, encodeNumber(schedule.id), encode(schedule));
+    this.commit.put(KeyPrefix.schedules, encodeNumber(schedule.id), encode(schedule));
     this.setTimer(schedule);
   }
 
@@ -151,8 +156,8 @@ export class Schedules {
   private delete(schedule: Schedule): void {
     const { id, draft, owner } = schedule;
     this.uncount(schedule);
-    if (owner !== undefined) this.context.usage.countSchedule(owner, -1);
-    this.journal.delete(KeyPrefix.schedules, encodeNumber(id), draft.body.length + draft.lines.length);
+    if (owner !== undefined) this.usage.countSchedule(owner, -1);
+    this.commit.delete(KeyPrefix.schedules, encodeNumber(id), draft.body.length + draft.lines.length);
     this.count--;
   }
 

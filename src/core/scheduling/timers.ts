@@ -1,5 +1,5 @@
 import { NO_BYTES } from '../../frames/frame.ts';
-import type { Journal, Keep } from '../../journal/journal.ts';
+import type { Keep } from '../../journal/journal.ts';
 import {
   decodeNumber,
   END,
@@ -11,6 +11,7 @@ import {
 } from '../../journal/keys.ts';
 import type { Entry } from '../../journal/store.ts';
 import type { Alarm, Clock } from '../../runtime/clock.ts';
+import type { Commit, JournalView } from '../commit/commit.ts';
 
 const KINDS = { expiry: 'e', retry: 'r', schedule: 's', idempotencyKey: 'i', body: 'b' } as const;
 export type TimerKind = keyof typeof KINDS;
@@ -40,7 +41,8 @@ export class Timers {
   private state: 'stopped' | 'sleeping' | 'firing' = 'stopped';
 
   constructor(
-    private readonly journal: Journal,
+    private readonly journal: JournalView,
+    private readonly commit: Commit,
     private readonly clock: Clock,
     private readonly isOverloaded: () => boolean,
   ) {}
@@ -73,20 +75,20 @@ export class Timers {
   /** For a timer that is not set yet. `subjectBytes` keeps many large values from being read at once. */
   add(dueAt: number, kind: TimerKind, key: string, keep: Keep, subjectBytes = 0): void {
     const value = subjectBytes > 0 ? Buffer.from(String(subjectBytes)) : NO_BYTES;
-    const suffix = suffixOf(dueAt, kind, key);
-    this.journal.add(KeyPrefix.timers, suffix, value, keep);
+    const suffix = timerSuffix(dueAt, kind, key);
+    this.commit.add(KeyPrefix.timers, suffix, value, keep);
     this.expect(suffix);
   }
 
   /** For a timer that may be set already. */
   put(dueAt: number, kind: TimerKind, key: string): void {
-    const suffix = suffixOf(dueAt, kind, key);
-    this.journal.put(KeyPrefix.timers, suffix, NO_BYTES);
+    const suffix = timerSuffix(dueAt, kind, key);
+    this.commit.put(KeyPrefix.timers, suffix, NO_BYTES);
     this.expect(suffix);
   }
 
   delete(dueAt: number, kind: TimerKind, key: string): void {
-    this.journal.delete(KeyPrefix.timers, suffixOf(dueAt, kind, key));
+    this.commit.delete(KeyPrefix.timers, timerSuffix(dueAt, kind, key));
   }
 
   private get nextDue(): number {
@@ -155,13 +157,15 @@ export class Timers {
       // One timer may make thousands of copies, so a batch may take several writes.
       if (index > 0 && this.isOverloaded()) await this.journal.roomToMove();
       if (this.state === 'stopped') return;
-      this.journal.delete(KeyPrefix.timers, suffixes[index] as string);
-      fire(key);
+      this.commit.run(() => {
+        this.commit.delete(KeyPrefix.timers, suffixes[index] as string);
+        fire(key);
+      });
     }
   }
 }
 
-export function suffixOf(dueAt: number, kind: TimerKind, key: string): string {
+export function timerSuffix(dueAt: number, kind: TimerKind, key: string): string {
   return encodeNumber(Math.min(dueAt, LARGEST_NUMBER)) + KINDS[kind] + key;
 }
 

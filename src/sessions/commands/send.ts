@@ -1,41 +1,73 @@
-import { type Draft, readDraft } from '../../core/messages/draft.ts';
-import { type Frame, requiredHeader } from '../../frames/frame.ts';
-import type { Login } from '../login.ts';
-import { checkSchedule } from '../rights.ts';
-import type { Session } from '../session.ts';
+import type { Lookahead } from '../../connections/lookahead.ts';
+import type { Rights } from '../../connections/rights.ts';
+import type { Draft, Keyed, KnownKeys } from '../../core/core.ts';
+import { idempotencyKeyIn, readDraft } from '../../core/core.ts';
+import type { Frame } from '../../frames/frame.ts';
+import { detachedText, requiredHeader } from '../../frames/frame.ts';
+import { parseAddress } from '../../names/address.ts';
+import { StompError } from '../../runtime/errors.ts';
+import { isAlias } from '../replies.ts';
 import type { Transaction } from '../transactions.ts';
-import { withKeys } from './keys.ts';
+import type { SessionParts } from './parts.ts';
 
-const RENEWAL = '/auth/renew';
-const NO_ENTRIES = [] as const;
+type Parts = Pick<SessionParts, 'client' | 'core' | 'sender' | 'rights' | 'temporaries' | 'transactions'>;
 
-export function send(session: Session, login: Login, frame: Frame): Promise<void> | undefined {
+/** The idempotency keys that were read for the frames of each lookahead. */
+const keysAhead = new WeakMap<Lookahead, KnownKeys>();
+
+export function send(parts: Parts, frame: Frame): Promise<void> | undefined {
   const { headers, body } = frame;
-  const { addressing, transactions, core } = session;
-  const destination = requiredHeader(frame, 'destination');
-  if (destination === RENEWAL) return login.renew(body.toString());
-
-  const addresses = addressing.toSend(destination, login);
+  const { core, rights, temporaries, transactions } = parts;
+  const addresses = rights.toSend(requiredHeader(frame, 'destination'));
   const replyTo = headers.get('reply-to');
-  if (replyTo !== undefined) headers.set('reply-to', addressing.toReplyTo(replyTo));
-  const draft = readDraft(addresses, headers, body, login.sender, core.destinations.context.now);
-  if (draft.timing) checkSchedule(draft, login.identity, core.access);
-  const transaction = headers.get('transaction');
-  if (transaction !== undefined) {
-    transactions.send(transactions.named(transaction), draft);
-    return undefined;
+  // Receivers get the name that reaches this connection, in place of its own name for it.
+  if (replyTo !== undefined && isAlias(replyTo)) {
+    headers.set('reply-to', temporaries.resolve(parseAddress(detachedText(replyTo))).full);
   }
-  const drafts = [draft];
-  if (draft.idempotencyKey !== undefined) return sendWithKeys(session, login, drafts);
-  core.destinations.router.commit(drafts, NO_ENTRIES, undefined);
+  const draft = readDraft(addresses, headers, body, parts.sender, core.now);
+  const transaction = headers.get('transaction');
+  if (transaction !== undefined) transactions.send(transactions.named(transaction), draft);
+  else if (draft.idempotencyKey === undefined) core.publish([draft]);
+  else return publishWithKeys(parts, [draft]);
   return undefined;
 }
 
-// Apart, so that a plain SEND makes no closure.
-function sendWithKeys(session: Session, login: Login, drafts: Draft[]): Promise<void> | undefined {
-  return withKeys(session, login, drafts, (keys) => session.core.destinations.router.commit(drafts, NO_ENTRIES, keys));
+export function commit(parts: Parts, transaction: Transaction): Promise<void> | undefined {
+  return withKeys(parts, transaction.drafts, (keys) => parts.transactions.commit(transaction, keys));
 }
 
-export function commit(session: Session, login: Login, transaction: Transaction): Promise<void> | undefined {
-  return withKeys(session, login, transaction.drafts, (keys) => session.transactions.commit(transaction, keys));
+// Apart from `send`, so that a plain SEND makes no closure.
+function publishWithKeys(parts: Parts, drafts: Draft[]): Promise<void> | undefined {
+  return withKeys(parts, drafts, (keys) => parts.core.publish(drafts, [], keys));
+}
+
+/** Acts at once, unless the drafts have idempotency keys that must first be read. One read serves the frames to come too. */
+function withKeys(
+  { client, core, rights }: Parts,
+  drafts: Draft[],
+  act: (keys: KnownKeys | undefined) => void,
+): Promise<void> | undefined {
+  const known = client.lookahead && keysAhead.get(client.lookahead);
+  if (drafts.every((draft) => draft.idempotencyKey === undefined || known?.covers(draft))) {
+    act(known);
+    return undefined;
+  }
+  const lookahead = client.readAhead();
+  const coming = lookahead.frames.toArray().flatMap((frame) => keyedIn(frame, rights));
+  return core.readKeys([...drafts, ...coming]).then((keys) => {
+    keysAhead.set(lookahead, keys);
+    if (client.isOpen) act(keys);
+  });
+}
+
+function keyedIn({ command, headers }: Frame, rights: Rights): Keyed[] {
+  const idempotencyKey = command === 'SEND' ? idempotencyKeyIn(headers) : undefined;
+  if (idempotencyKey === undefined) return [];
+  try {
+    return [{ idempotencyKey, addresses: rights.toSend(headers.get('destination') ?? '') }];
+  } catch (error) {
+    // That frame is refused when it is handled.
+    if (error instanceof StompError) return [];
+    throw error;
+  }
 }

@@ -1,122 +1,152 @@
-import { durableName } from '../../core/queues/definition.ts';
-import type { Queue } from '../../core/queues/queue.ts';
-import { type Frame, requiredHeader } from '../../frames/frame.ts';
+import type { Client } from '../../connections/session-port.ts';
+import type { SubscribeOptions } from '../../connections/subscribe-options.ts';
+import { readSubscribeOptions } from '../../connections/subscribe-options.ts';
+import type { Core, DurableKey, Queue } from '../../core/core.ts';
+import { durableName } from '../../core/core.ts';
+import type { Frame, Headers, Version } from '../../frames/frame.ts';
+import { requiredHeader } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
 import { virtualTopicOf } from '../../names/address.ts';
+import { quote, StompError } from '../../runtime/errors.ts';
 import { EVERYTHING } from '../../selectors/selection.ts';
-import type { Login } from '../login.ts';
-import type { Session } from '../session.ts';
-import { browse } from '../subscriptions/browse.ts';
-import { type CatchUp, catchUp } from '../subscriptions/catch-up.ts';
-import { canBeDurable, durableKey, findDurable, openDurable } from '../subscriptions/durable.ts';
-import { isQueuePattern } from '../subscriptions/sources.ts';
-import { readTerms } from '../subscriptions/terms.ts';
+import { isQueuePattern } from '../bindings.ts';
+import { browse } from './browse.ts';
+import type { CatchUp } from './catch-up.ts';
+import { catchUp, positionAt } from './catch-up.ts';
+import { canBeDurable, checkLengths, durableKeyIn, findDurable } from './durable.ts';
+import type { SessionParts } from './parts.ts';
 
-// What a SUBSCRIBE costs in the quota bytesPerSecond, for each queue or past message that it is given.
-const WORK_BYTES = 1000;
+// What a SUBSCRIBE costs in the quota bytesPerSecond, for each queue and each past message that it is given.
+const WORK_BYTES = { queue: 1000, pastMessage: 250 };
 
-/** What is stored of a subscription is changed at once, so that its receipt covers that. It starts after the receipt. */
-export function subscribe(session: Session, login: Login, frame: Frame): void {
-  const { headers } = frame;
-  const { subscriptions, core } = session;
-  const destination = requiredHeader(frame, 'destination');
-  const id = idIn(session, frame);
-  const terms = readTerms(headers, login.declared, core.settings.limits);
-  const addresses = session.addressing.toSubscribe(destination, login);
-  const key = addresses.every(canBeDurable) ? durableKey(login, headers) : undefined;
-  // Reading a selector is far more work than reading as much of a body.
-  login.account.reserveBytes(terms.selection.memoryBytes);
-  const count = key || terms.isBrowser ? addresses.length : countInQuota(session, login, addresses);
-  subscriptions.checkRoomFor(id, addresses, terms, count);
-  const existing = key && findDurable(session, login, key);
+type Parts = Pick<SessionParts, 'client' | 'core' | 'sender' | 'rights' | 'subscriptions' | 'replies'>;
 
-  if (terms.isBrowser) {
-    session.replies?.handOver(addresses);
-    const subscription = subscriptions.add(id, addresses, terms);
-    inItsTurn(session, frame, () => {
-      confirm(session, frame);
-      if (!subscription.hasEnded) core.journal.background(browse(subscription, existing));
-    });
-  } else if (key) {
-    const queue = openDurable(session, login, key, addresses, terms.selection);
-    // It selects as messages are stored, so its backlog is not selected again.
-    const subscription = subscriptions.add(id, addresses, { ...terms, selection: EVERYTHING });
-    const { sources } = subscription;
-    subscriptions.attach(subscription, queue);
-    if (terms.isNoLocal) sources.onEnd(core.destinations.queues.bindings.ignore(queue, login.sender));
-    inItsTurn(session, frame, () => {
-      const { fields } = (catchUp(core, addresses, new Map()) as () => CatchUp)();
-      confirm(session, frame, queue.definition.hasGap ? { ...fields, recovered: 'false' } : fields);
-      if (headers.has('receipt') && !subscription.hasEnded) core.destinations.queues.setGap(queue, false);
-      sources.joinAll();
-    });
-  } else {
-    const past = catchUp(core, addresses, headers);
-    openQueues(session, login, addresses);
-    session.replies?.handOver(addresses);
-    const subscription = subscriptions.add(id, addresses, terms);
-    inItsTurn(session, frame, () => {
-      const { fields, publications = [] } = past?.() ?? {};
-      confirm(session, frame, fields);
-      // Hearing closes a connection that is too far behind.
-      for (const publication of publications) {
-        if (subscription.hasEnded) break;
-        login.account.reserveBytes(WORK_BYTES / 4);
-        subscription.hear(publication, true);
-      }
-      subscription.sources.joinAll();
-    });
-  }
+/** A SUBSCRIBE that has been read and checked. */
+interface Request {
+  readonly id: string;
+  readonly headers: Headers;
+  readonly addresses: Address[];
+  readonly options: SubscribeOptions;
 }
 
-export function unsubscribe(session: Session, login: Login, frame: Frame): void {
-  const { queues } = session.core.destinations;
-  const key = durableKey(login, frame.headers);
-  if (!key || frame.headers.has('id')) session.subscriptions.end(idIn(session, frame));
-  const queue = key && queues.find(durableName(key));
+/** What is stored of a subscription is changed at once, so that its receipt covers that. It starts after the receipt. */
+export function subscribe(parts: Parts, frame: Frame): void {
+  const { headers } = frame;
+  const { client, core, rights, subscriptions } = parts;
+  const destination = requiredHeader(frame, 'destination');
+  const id = idIn(client.version, frame);
+  const options = readSubscribeOptions(headers, client.retryOverrides, core.limits);
+  const addresses = rights.toSubscribe(destination);
+  const key = addresses.every(canBeDurable) ? durableKeyIn(headers, client) : undefined;
+  // Reading a selector is far more work than reading as much of a body.
+  client.account.reserveBytes(options.selection.memoryBytes);
+  const count = key || options.isBrowser ? addresses.length : countInQuota(parts, addresses);
+  // STOMP 1.2, "SUBSCRIBE id Header": a subscription's id must be unique on its connection.
+  if (subscriptions.byId.has(id) && !parts.replies?.wouldTakeOver(addresses, id)) {
+    throw new StompError('duplicate-subscription', `The subscription id ${quote(id)} is in use. Choose another.`);
+  }
+  subscriptions.checkRoomFor(id, addresses, options, count);
+  const existing = key && findDurable(parts, key);
+
+  const request = { id, headers, addresses, options };
+  if (options.isBrowser) subscribeAsBrowser(parts, request, existing);
+  else if (key) subscribeDurably(parts, request, key);
+  else subscribePlainly(parts, request);
+}
+
+export function unsubscribe({ client, core, subscriptions }: Parts, frame: Frame): void {
+  const key = durableKeyIn(frame.headers, client);
+  if (!key || frame.headers.has('id')) subscriptions.end(idIn(client.version, frame));
+  const queue = key && core.queues.find(durableName(key));
   if (!queue) return;
-  session.subscriptions.endHoldersOf(queue);
-  queues.delete(queue);
+  subscriptions.endHoldersOf(queue);
+  core.queues.delete(queue);
+}
+
+function subscribePlainly(parts: Parts, request: Request): void {
+  const { client, core, subscriptions, replies } = parts;
+  const { id, headers, addresses, options } = request;
+  const readHistory = catchUp(core, addresses, headers);
+  openQueues(parts, addresses);
+  replies?.takeOver(addresses);
+  const subscription = subscriptions.add(id, addresses, options);
+  startInOrder(core, headers, () => {
+    const { fields, publications = [] } = readHistory?.() ?? {};
+    confirm(client, headers, fields);
+    for (const publication of publications) {
+      // A connection that is too far behind is closed on the way.
+      if (subscription.hasEnded) break;
+      client.account.reserveBytes(WORK_BYTES.pastMessage);
+      subscription.replay(publication);
+    }
+    subscription.start();
+  });
+}
+
+function subscribeDurably({ client, core, sender, subscriptions }: Parts, request: Request, key: DurableKey): void {
+  const { id, headers, addresses, options } = request;
+  checkLengths(key);
+  const queue = core.openDurable(key, addresses, options.selection, client.account);
+  // It selects as messages are stored, so its backlog is not selected again.
+  const subscription = subscriptions.add(id, addresses, { ...options, selection: EVERYTHING }, queue);
+  if (options.isNoLocal) subscription.stopIgnoring = core.queues.bindings.ignore(queue, sender);
+  startInOrder(core, headers, () => {
+    const position = positionAt(core, core.history.position);
+    confirm(client, headers, { position, recovered: queue.definition.hasGap ? 'false' : undefined });
+    if (headers.has('receipt') && !subscription.hasEnded) core.queues.setGap(queue, false);
+    subscription.start();
+  });
+}
+
+function subscribeAsBrowser(
+  parts: Parts,
+  { id, headers, addresses, options }: Request,
+  durable: Queue | undefined,
+): void {
+  const { client, core, subscriptions, replies } = parts;
+  replies?.takeOver(addresses);
+  const subscription = subscriptions.add(id, addresses, options);
+  startInOrder(core, headers, () => {
+    confirm(client, headers);
+    if (!subscription.hasEnded) core.journal.background(browse(parts, subscription, durable));
+  });
 }
 
 // STOMP 1.0 lets a subscription go by its destination.
-function idIn({ version }: Session, frame: Frame): string {
+function idIn(version: Version, frame: Frame): string {
   return frame.headers.get('id') ?? requiredHeader(frame, version === '1.0' ? 'destination' : 'id');
 }
 
 /** Each name counts, and a wildcard counts as the queues that it takes from now. */
-function countInQuota({ core, addressing }: Session, { account, identity }: Login, addresses: Address[]): number {
+function countInQuota({ client: { account }, core, rights }: Parts, addresses: Address[]): number {
   const patterns = addresses.filter(isQueuePattern);
   const room = account.quota.subscriptions - account.user.subscriptions;
   const matched = new Set<Queue>();
   for (const pattern of room === Infinity ? [] : patterns) {
-    for (const queue of core.destinations.queues.matching(pattern)) {
-      if (addressing.mayRead(queue.address, identity) && matched.add(queue).size > room) break;
+    for (const queue of core.queues.wildcards.matching(pattern)) {
+      if (rights.mayRead(queue.address) && matched.add(queue).size > room) break;
     }
   }
-  account.reserveBytes(WORK_BYTES * (matched.size + addresses.length - 1));
+  account.reserveBytes(WORK_BYTES.queue * (matched.size + addresses.length - 1));
   return addresses.length + Math.max(0, matched.size - patterns.length);
 }
 
-function openQueues({ core: { destinations } }: Session, { account }: Login, addresses: Address[]): void {
+function openQueues({ client: { account }, core: { capacity, queues } }: Parts, addresses: Address[]): void {
   for (const address of addresses) {
-    destinations.checkRoomFor(address.full, account.isVisitor);
+    capacity.checkRoomFor(address.full, account.isVisitor);
     // A virtual topic's queue stays when its subscriber has gone.
-    if (virtualTopicOf(address) && !destinations.queues.has(address.full)) {
-      destinations.checkMemoryForQueue(account.isVisitor, address.memoryBytes);
-    }
+    if (virtualTopicOf(address) && !queues.has(address.full))
+      capacity.checkMemoryForQueue(account.isVisitor, address.memoryBytes);
   }
-  for (const address of addresses) {
-    if (address.kind === 'queue' && !address.isPattern) destinations.queues.openToSubscribe(address);
-  }
+  for (const address of addresses) if (address.kind === 'queue' && !address.isPattern) queues.openToSubscribe(address);
 }
 
 /** Runs `start` after all that came before, and after the flush too if there is a receipt to send. */
-function inItsTurn({ core: { journal } }: Session, { headers }: Frame, start: () => void): void {
+function startInOrder({ journal }: Core, headers: Headers, start: () => void): void {
   if (headers.has('receipt')) journal.afterFlush(start);
   else journal.inOrder(start);
 }
 
-function confirm(session: Session, { headers }: Frame, fields?: CatchUp['fields']): void {
-  if (headers.has('receipt')) session.send('RECEIPT', { 'receipt-id': headers.get('receipt'), ...fields });
+function confirm(client: Client, headers: Headers, fields?: CatchUp['fields']): void {
+  if (headers.has('receipt')) client.send('RECEIPT', { 'receipt-id': headers.get('receipt'), ...fields });
 }

@@ -9,15 +9,15 @@ export interface Bug {
 export const BUGS: Bug[] = [
   {
     name: 'ack:auto settles a message that was never written',
-    file: 'sessions/subscriptions/auto-ack.ts',
-    right: 'else entry.queue.putBack(entry);',
-    wrong: 'else entry.queue.remove(entry);',
+    file: 'sessions/auto-ack.ts',
+    right: 'else this.context.core.redelivery.requeue(entry);',
+    wrong: 'else this.context.core.acknowledge(entry);',
   },
   {
     name: 'a receipt goes out before the flush',
-    file: 'sessions/session.ts',
-    right: 'this.owedReceipts++;\n    this.core.journal.afterFlush(',
-    wrong: 'this.owedReceipts++;\n    this.core.journal.inOrder(',
+    file: 'connections/connection.ts',
+    right: 'this.owedReceipts++;\n    this.context.writeOrder.afterFlush(',
+    wrong: 'this.owedReceipts++;\n    this.context.writeOrder.inOrder(',
   },
   {
     name: 'a receipt does not wait for the write in flight',
@@ -94,20 +94,21 @@ export const BUGS: Bug[] = [
   {
     name: 'a dead-letter move takes two writes',
     file: 'core/redelivery/dead-letters.ts',
-    right: 'change.add(to, message);\n    change.show();',
-    wrong: 'this.context.journal.afterFlush(() => { change.add(to, message); change.show(); });',
+    right: '      add();',
+    wrong: 'this.context.journal.afterFlush(() => this.context.commit.run(add));',
   },
   {
     name: "a COMMIT's acknowledgements are written after its sends",
     file: 'core/commit/publisher.ts',
-    right: 'for (const entry of acknowledged) change.remove(entry);',
-    wrong: 'for (const entry of acknowledged) this.context.journal.afterFlush(() => change.remove(entry));',
+    right: 'for (const entry of acknowledged) entry.queue.remove(entry);',
+    wrong:
+      'for (const entry of acknowledged) this.context.journal.afterFlush(() => commit.run(() => entry.queue.remove(entry)));',
   },
   {
     name: 'a consumer gets a message before it is on disk',
-    file: 'core/commit/stage.ts',
-    right: 'if (needsFlush) journal.afterFlush(show);',
-    wrong: 'if (needsFlush) journal.inOrder(show);',
+    file: 'core/commit/commit.ts',
+    right: 'if (needsFlush) this.journal.afterFlush(makeVisible);',
+    wrong: 'if (needsFlush) this.journal.inOrder(makeVisible);',
   },
   {
     name: 'a deletion is left out of the log',
@@ -129,7 +130,7 @@ export const BUGS: Bug[] = [
   },
   {
     name: 'a lost connection fails all that it had prefetched',
-    file: 'sessions/subscriptions/unsettled.ts',
+    file: 'sessions/in-flight.ts',
     right: 'index === 0',
     wrong: 'index >= 0',
   },
@@ -142,13 +143,13 @@ export const BUGS: Bug[] = [
   {
     name: 'an idempotency key is not stored',
     file: 'core/commit/idempotency.ts',
-    right: 'this.journal.put(KeyPrefix.idempotencyKeys, suffix, Buffer.from(String(endsAt)));',
-    wrong: "this.journal.add(KeyPrefix.idempotencyKeys, suffix, Buffer.from(String(endsAt)), 'memory');",
+    right: 'this.commit.put(KeyPrefix.idempotencyKeys, suffix, Buffer.from(String(endsAt)));',
+    wrong: "this.commit.add(KeyPrefix.idempotencyKeys, suffix, Buffer.from(String(endsAt)), 'memory');",
   },
   {
     name: 'a shared body is never deleted',
     file: 'core/messages/bodies.ts',
-    right: 'if (!held.has(suffix)) journal.delete(',
-    wrong: 'if (false) journal.delete(',
+    right: 'if (!held.has(suffix)) commit.delete(',
+    wrong: 'if (false) commit.delete(',
   },
 ];

@@ -1,0 +1,343 @@
+import type { Access } from '../access/access.ts';
+import type { Identity } from '../access/identity.ts';
+import { escapedValue } from '../frames/escapes.ts';
+import type { Frame, Headers, Version } from '../frames/frame.ts';
+import { writeFrame, writeHeaders } from '../frames/headers.ts';
+import type { Declared } from '../policy/declared.ts';
+import type { ErrorCode } from '../runtime/errors.ts';
+import { StompError } from '../runtime/errors.ts';
+import type { ConnectRequest } from './connect.ts';
+import { agreeVersion, connectedFrame, isConnect, readConnect } from './connect.ts';
+import type { ConnectionContext } from './context.ts';
+import { endingFor, errorFrame, mayGoInReceipt, notConnected } from './errors.ts';
+import type { FrameHandler } from './frame-loop.ts';
+import { FrameLoop } from './frame-loop.ts';
+import type { Watched } from './heart-beats.ts';
+import { HeartBeats } from './heart-beats.ts';
+import type { Ending, Link, LinkListener } from './link.ts';
+import { Login } from './login.ts';
+import type { Lookahead } from './lookahead.ts';
+import type { QuotaAccount } from './quota-account.ts';
+import { noteRefusal } from './quota-account.ts';
+import type { Client, SessionPort } from './session-port.ts';
+
+const RENEWAL = '/auth/renew';
+const MOST_OWED_RECEIPTS = 16_384;
+// A user who is being slowed waits for CONNECTED too, but never for as long as the usual connectTimeout.
+const LONGEST_LOGIN_WAIT_MS = 1000;
+const IN_TRANSACTION = new Set(['SEND', 'ACK', 'NACK']);
+const UNREADABLE = new Set<ErrorCode>(['bad-frame', 'unknown-command', 'not-connected']);
+
+/** What a connection tells the set of all connections. */
+export interface Registry<Session extends SessionPort> {
+  /** It has logged in. */
+  openSession(connection: Connection<Session> & Client): Session;
+  ended(connection: Connection<Session>): void;
+  /** It has ended, and its link has closed. */
+  forget(connection: Connection<Session>): void;
+}
+
+/**
+ * One client, from its first byte to its close. It handles CONNECT, a token's renewal and DISCONNECT itself, and gives
+ * every other frame to its session. It knows nothing of the store but when a write is done.
+ */
+export class Connection<Session extends SessionPort = SessionPort> implements LinkListener, FrameHandler, Watched {
+  /** Until it has ended. It may be a while longer before its link is closed. */
+  isOpen = true;
+  version: Version | undefined = undefined;
+  /** Both are undefined until the CONNECT has been accepted. */
+  login: Login | undefined = undefined;
+  session: Session | undefined = undefined;
+  private readonly frameLoop: FrameLoop;
+  private readonly heartBeats: HeartBeats;
+  private takesRefusalsInReceipts = false;
+  private owedReceipts = 0;
+  private isLinkClosed = false;
+
+  constructor(
+    readonly id: string,
+    readonly link: Link,
+    private readonly context: ConnectionContext,
+    private readonly registry: Registry<Session>,
+  ) {
+    this.frameLoop = new FrameLoop(context, this);
+    this.heartBeats = new HeartBeats(context, link, this);
+  }
+
+  get identity(): Identity | undefined {
+    return this.login?.identity;
+  }
+
+  get account(): QuotaAccount | undefined {
+    return this.login?.account;
+  }
+
+  get clientId(): string | undefined {
+    return this.login?.clientId;
+  }
+
+  get retryOverrides(): Declared | undefined {
+    return this.login?.retryOverrides;
+  }
+
+  get access(): Access {
+    return this.context.access;
+  }
+
+  get uptime(): number {
+    return this.frameLoop.throttle.uptime;
+  }
+
+  get isReading(): boolean {
+    return this.frameLoop.isReading;
+  }
+
+  get lookahead(): Lookahead | undefined {
+    return this.frameLoop.lookahead;
+  }
+
+  get owesTooManyReceipts(): boolean {
+    return this.owedReceipts >= MOST_OWED_RECEIPTS;
+  }
+
+  /** What it has yet to be sent, in bytes. */
+  get pendingBytes(): number {
+    return this.link.pendingBytes + (this.session?.bufferedBytes ?? 0);
+  }
+
+  /** One that has ended may still hold frames that its client is not reading. */
+  get heldBytes(): number {
+    if (!this.isOpen) return this.pendingBytes;
+    return this.pendingBytes + this.frameLoop.heldBytes + (this.login?.heldBytes ?? 0) + (this.session?.heldBytes ?? 0);
+  }
+
+  // What the link reports.
+
+  beginRead(bytes: number): void {
+    this.frameLoop.throttle.beginRead(bytes);
+  }
+
+  receive(bytes: Buffer): void {
+    this.heartBeats.received();
+    this.frameLoop.receive(bytes);
+  }
+
+  endRead(): void {
+    this.frameLoop.endRead();
+  }
+
+  receivePong(isNew: boolean): void {
+    this.heartBeats.answeredPing();
+    if (isNew) this.session?.pingAnswered();
+  }
+
+  inputEnded(how: Ending): void {
+    this.frameLoop.finish(how);
+  }
+
+  drained(): void {
+    this.session?.drained();
+  }
+
+  closed(how: Ending): void {
+    this.isLinkClosed = true;
+    if (this.isOpen) this.frameLoop.finish(how);
+    else this.leave();
+  }
+
+  // What the frame loop asks.
+
+  handleFrame(frame: Frame): Promise<void> | undefined {
+    const { command, headers } = frame;
+    const { login, session } = this;
+    if (isConnect(command)) return this.connect(headers);
+    if (!login || !session) throw notConnected(command);
+    if (command === 'SEND' && headers.get('destination') === RENEWAL) return this.renew(login, frame);
+    if (command !== 'DISCONNECT') return session.handleFrame(frame);
+    // STOMP 1.2, "DISCONNECT": its RECEIPT tells the client that it may close. So it waits for what the ending returns.
+    this.end('orderly', undefined, headers);
+    return undefined;
+  }
+
+  isFree(frame: Frame): boolean {
+    return this.session?.isSettling(frame) ?? false;
+  }
+
+  mustWaitForRoom(frame: Frame, isFirst: boolean): boolean {
+    return this.session?.mustWaitForRoom(frame, isFirst) ?? false;
+  }
+
+  whenRoom(task: () => void): void {
+    this.session?.whenRoom(task);
+  }
+
+  setPaused(isPaused: boolean): void {
+    this.heartBeats.received();
+    if (isPaused) this.link.pause();
+    else this.link.resume();
+  }
+
+  /** Answers with a RECEIPT if the client connected with `refusals:receipt` and can be told so, or else with an ERROR. */
+  refuseFrame(error: StompError, { command, headers }: Pick<Frame, 'command' | 'headers'>): void {
+    const { session } = this;
+    const transaction = headers.get('transaction');
+    if (!this.isOpen) return;
+    if (!session || !mayGoInReceipt(error)) {
+      this.refuse(error, headers);
+    } else if (!this.takesRefusalsInReceipts) {
+      this.refuseInput(error, headers);
+    } else if (IN_TRANSACTION.has(command) && session.doomTransaction(transaction, error)) {
+      this.refuseInReceipt(error, headers);
+    } else if (headers.has('receipt')) {
+      if (command === 'COMMIT') session.refuseTransaction(transaction, error);
+      this.refuseInReceipt(error, headers);
+    } else {
+      this.refuseInput(error, headers);
+    }
+  }
+
+  /** What the frame's transaction held answers for the refusal, and then the connection's other deliveries do not. */
+  refuseInput(error: StompError, headers: Headers | undefined): void {
+    const heldAny = this.session?.refuseTransaction(headers?.get('transaction'), error);
+    this.refuse(error, headers, heldAny ? 'by-broker' : endingFor(error));
+  }
+
+  // What the session and the broker ask.
+
+  readAhead(): Lookahead {
+    return this.frameLoop.readAhead();
+  }
+
+  send(command: string, fields: Record<string, string | undefined>): void {
+    this.link.send(writeFrame(command, fields, this.version ?? '1.0'));
+  }
+
+  // STOMP 1.2, "RECEIPT": it also covers every earlier frame. Here it means that they are all on disk.
+  confirm(headers: Headers, moreLines = ''): void {
+    const id = headers.get('receipt');
+    if (id === undefined) return;
+    this.owedReceipts++;
+    this.context.writeOrder.afterFlush(() => {
+      this.owedReceipts--;
+      this.link.send(`RECEIPT\nreceipt-id:${escapedValue(id, this.version ?? '1.0')}\n${moreLines}\n`);
+    });
+  }
+
+  /** Applies the config and the token as they are now. */
+  recheck(): void {
+    if (!this.isOpen || !this.login) return;
+    const isLetIn = this.login.recheck();
+    this.frameLoop.applyLimits();
+    const refusal = isLetIn
+      ? this.session?.recheckRights()
+      : new StompError('login-failed', 'This login is no longer valid. Connect again with current credentials.');
+    if (refusal) this.refuse(refusal, undefined, 'by-broker');
+  }
+
+  // STOMP 1.2, "ERROR": the server must close the connection just after it.
+  refuse(error: StompError, headers?: Headers, how = endingFor(error)): void {
+    if (this.isOpen) this.end(how, this.report(error, headers));
+  }
+
+  shed(error: StompError): void {
+    this.context.counters.drop('slow-consumer', this.link.dropMessages());
+    this.refuse(error);
+  }
+
+  /** For when nothing more will be flushed, or nothing is owed. */
+  closeAtOnce(error: StompError): void {
+    const lastFrame = this.report(error);
+    this.end('by-broker', lastFrame);
+    this.link.close(lastFrame);
+  }
+
+  end(how: Ending, lastFrame?: string, toConfirm?: Headers): void {
+    if (!this.isOpen) return;
+    this.isOpen = false;
+    this.frameLoop.stop();
+    this.session?.end(how);
+    this.login?.end();
+    this.registry.ended(this);
+    if (toConfirm) this.confirm(toConfirm);
+    this.context.writeOrder.afterFlush(() => this.link.close(lastFrame));
+    if (this.isLinkClosed) this.leave();
+  }
+
+  private connect(headers: Headers): Promise<void> | undefined {
+    if (this.version) throw new StompError('already-connected', 'CONNECT came twice. Open a new connection instead.');
+    const version = agreeVersion(headers.get('accept-version'));
+    this.version = version;
+    this.frameLoop.setVersion(version);
+    const request = readConnect(headers, version, this.link);
+    const { access } = this.context;
+    const identity = access.logIn(request.credentials);
+    if (identity instanceof Promise) return identity.then((checked) => this.admit(request, checked, access));
+    return this.admit(request, identity, access);
+  }
+
+  private admit(request: ConnectRequest, identity: Identity, checkedBy: Access): Promise<void> | undefined {
+    const { context, link } = this;
+    if (!this.isOpen) return undefined;
+    link.admit();
+    this.login = new Login(context, identity, request, link.query, this);
+    this.takesRefusalsInReceipts = request.takesRefusalsInReceipts;
+    // With a version and a login, it has all that a Client has.
+    this.session = this.registry.openSession(this as this & Client);
+    this.frameLoop.applyLimits();
+    // A reload may have come while the password was being checked.
+    if (context.access !== checkedBy) this.recheck();
+    const waitMs = Math.min(this.login.account.reserveWork('logins'), LONGEST_LOGIN_WAIT_MS);
+    if (waitMs === 0) return this.sendConnected(request);
+    return new Promise<void>((resolve) => context.clock.after(waitMs, resolve)).then(() => this.sendConnected(request));
+  }
+
+  private sendConnected(request: ConnectRequest): undefined {
+    if (!this.isOpen) return;
+    // Its pong then comes before any SUBSCRIBE, and shows that ack:auto can wait for this client's pongs.
+    this.link.ping?.();
+    this.link.send(connectedFrame(request, this.version as Version, this.id));
+    this.heartBeats.start(request.sendEveryMs, request.expectEveryMs);
+  }
+
+  private async renew(login: Login, { headers, body }: Frame): Promise<void> {
+    try {
+      const identity = await this.context.access.renew(login.identity, body.toString());
+      if (!this.isOpen) return;
+      login.renew(identity);
+      this.recheck();
+    } catch (error) {
+      // An ERROR would end a connection whose old token is still good.
+      const mayPass = error instanceof StompError && error.code === 'login-unavailable';
+      if (!mayPass || this.takesRefusalsInReceipts) throw error;
+      this.log(error);
+    }
+    if (this.isOpen) this.confirm(headers);
+  }
+
+  private refuseInReceipt(error: StompError, headers: Headers): void {
+    const fields = { refused: error.code, message: error.message };
+    this.log(error);
+    this.confirm(headers, writeHeaders(Object.entries(fields), this.version ?? '1.0'));
+  }
+
+  private leave(): void {
+    this.heartBeats.stop();
+    this.registry.forget(this);
+  }
+
+  private report(error: StompError, headers?: Headers): string {
+    this.log(error);
+    return errorFrame(error, headers, this.version ?? '1.0');
+  }
+
+  private log(error: StompError): void {
+    const { code, message } = error;
+    if (!this.isOpen || code === 'shutting-down' || code === 'store-unavailable') return;
+    // What a frame that could not be read quotes might be a body or a passcode.
+    const reason = UNREADABLE.has(code) ? 'A frame could not be read.' : message;
+    noteRefusal(this.context, error, reason, this.link.remoteAddress, {
+      connection: this.id,
+      user: this.identity?.user,
+    });
+  }
+}

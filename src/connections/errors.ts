@@ -1,0 +1,63 @@
+import type { Headers, Version } from '../frames/frame.ts';
+import { VERSIONS } from '../frames/frame.ts';
+import { writeFrame } from '../frames/headers.ts';
+import type { ErrorCode } from '../runtime/errors.ts';
+import { quote, StompError } from '../runtime/errors.ts';
+import type { Ending } from './link.ts';
+
+const NOT_THE_CLIENTS_FAULT = new Set<ErrorCode>([
+  'login-unavailable',
+  'token-expired',
+  'too-many-destinations',
+  'memory-full',
+  'disk-full',
+  'destination-full',
+  'destination-deleted',
+  'closed-by-operator',
+  'shutting-down',
+  'store-unavailable',
+]);
+
+/** How a connection ends with this ERROR, and so whether the delivery that it was working on has failed. */
+export function endingFor({ code }: StompError): Ending {
+  return NOT_THE_CLIENTS_FAULT.has(code) ? 'by-broker' : 'lost';
+}
+
+// These end the connection for its own sake, whatever frame met them.
+const ENDS_CONNECTION = new Set<ErrorCode>([
+  'bad-frame',
+  'unknown-command',
+  'not-connected',
+  'already-connected',
+  'shutting-down',
+  'store-unavailable',
+]);
+
+/** Whether a client that connected with `refusals:receipt` can be told of it in a RECEIPT. */
+export function mayGoInReceipt({ code }: StompError): boolean {
+  return !ENDS_CONNECTION.has(code);
+}
+
+export function notConnected(command: string): StompError {
+  const cure = / HTTP\/[\d.]+$/.test(command) ? 'HTTP and WebSocket have other ports' : 'Send CONNECT first';
+  return new StompError('not-connected', `${quote(command)} came before CONNECT. ${cure}.`);
+}
+
+/** STOMP 1.2, "ERROR": it has a `message`, and names the frame at fault, whose `headers` these are, by `receipt-id`. */
+export function errorFrame({ code, message }: StompError, headers: Headers | undefined, version: Version): string {
+  const body = `${message}\n`;
+  const fields = {
+    message,
+    code,
+    'receipt-id': headers?.get('receipt'),
+    destination: headers?.get('destination'),
+    subscription: headers?.get('subscription') ?? (headers?.has('destination') ? headers.get('id') : undefined),
+    transaction: headers?.get('transaction'),
+    // STOMP 1.2, "Protocol Negotiation": with no version in common, the ERROR lists those that the server has.
+    version: code === 'unsupported-version' ? VERSIONS.join() : undefined,
+    // Plain text/plain crashes stompit.
+    'content-type': 'text/plain;charset=utf-8',
+    'content-length': String(Buffer.byteLength(body)),
+  };
+  return writeFrame('ERROR', fields, version, body);
+}

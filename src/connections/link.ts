@@ -1,0 +1,73 @@
+import type { Version } from '../frames/frame.ts';
+import type { Payload } from '../frames/payload.ts';
+
+/**
+ * How a subscription or a connection ended, which decides which of its deliveries have failed.
+ * It is `lost` if it broke, or the client was at fault.
+ */
+export type Ending = 'orderly' | 'by-broker' | 'lost';
+
+/** A frame whose sender must learn what became of it. */
+export interface TrackedFrame {
+  /**
+   * The sender may change `queued` to `withdrawn`, and then the frame is never written. The link sets the others.
+   * - `writing`: the system may have taken some of it, or all.
+   * - `written`: the system has taken all of it.
+   * - `cut-off`: the connection broke while it was `writing`.
+   */
+  state: 'queued' | 'withdrawn' | 'writing' | 'written' | 'cut-off';
+  /** Asks for a ping behind it. */
+  readonly needsPong: boolean;
+  /** The number of that ping, once it is no longer `queued`. */
+  pingNumber: number;
+  /** It has become `written` or `cut-off`. Frames end in the order in which they were sent. */
+  writeEnded(): void;
+}
+
+/** A client's socket, as its connection sees it. */
+export interface Link {
+  readonly transport: 'tcp' | 'websocket';
+  readonly remoteAddress: string;
+  readonly isBrowser: boolean;
+  /** The query of a WebSocket's URL. */
+  readonly query: string;
+  /** Sent, and not yet taken by the socket. */
+  readonly pendingBytes: number;
+  /** It is open, and takes what it is sent. When that is so again, it tells its listener that it has `drained`. */
+  readonly isDraining: boolean;
+  /** The clock's `uptime` when it last wrote. */
+  readonly lastSentAt: number;
+  /** The number of the latest ping that the client has answered, or 0 if it has answered none. */
+  readonly answeredPing: number;
+  /** Sends a frame, which is `head`, then `payload`, then a NUL. */
+  send(head: string | Buffer, payload?: Payload, tracked?: TrackedFrame): void;
+  /** Starts no write until the function that this gives is called. */
+  hold(): () => void;
+  /** Call this as the client logs in. Throws a StompError if the process has too few file descriptors left. */
+  admit(): void;
+  beat(): void;
+  /** Only a WebSocket has this. */
+  ping?(): void;
+  pause(): void;
+  resume(): void;
+  /** Forgets the MESSAGE frames that are still unsent, before a close. Returns how many were not tracked. */
+  dropMessages(): number;
+  /** Sends what is pending and then `lastFrame`, and closes. */
+  close(lastFrame?: string): void;
+}
+
+/** A connection, as its link sees it. */
+export interface LinkListener {
+  /** Undefined until a CONNECT has been read. */
+  readonly version: Version | undefined;
+  /** Each read of the socket comes between these two, with its size before any unframing. */
+  beginRead(bytes: number): void;
+  endRead(): void;
+  receive(bytes: Buffer): void;
+  /** `isNew` says that it raised `answeredPing`. */
+  receivePong(isNew: boolean): void;
+  /** No more will come. The frames that came before still take effect. */
+  inputEnded(how: Ending): void;
+  drained(): void;
+  closed(how: Ending): void;
+}

@@ -1,0 +1,116 @@
+import type { Access } from '../access/access.ts';
+import type { Identity } from '../access/identity.ts';
+import { detachedText } from '../frames/frame.ts';
+import type { Address } from '../names/address.ts';
+import { MAX_NAME_LENGTH, parseAddress, parseSubscribed, splitComposite } from '../names/address.ts';
+import { quote, StompError } from '../runtime/errors.ts';
+import type { Memory } from '../runtime/memory.ts';
+
+// A connection remembers the names that it sends to. The first few are part of what any connection costs.
+const REMEMBERED_BYTES = { free: 2048, most: 64 * 1024 };
+
+interface Writable {
+  text: string;
+  addresses: Address[];
+}
+
+/** A connection's temporary destinations, which no rule covers. */
+export interface TemporaryNames {
+  /** The destination behind an alias such as `/temp-queue/X`. Any other address is given back as it is. */
+  resolve(address: Address): Address;
+  owns(address: Address): boolean;
+}
+
+/** Reads the names that one connection writes, and checks its rights to them. */
+export class Rights {
+  private remembered: Map<string, Writable> | undefined = undefined;
+  private rememberedBytes = 0;
+  private last: Writable | undefined = undefined;
+
+  constructor(
+    private readonly client: { readonly identity: Identity; readonly access: Access },
+    private readonly temporaries: TemporaryNames,
+    private readonly memory: Memory,
+  ) {}
+
+  toSend(text: string): Address[] {
+    // Comparing is cheaper than hashing.
+    if (text === this.last?.text) return this.last.addresses;
+    const known = this.remembered?.get(text);
+    if (known) {
+      this.last = known;
+      return known.addresses;
+    }
+    const own = detachedText(text);
+    const { identity, access } = this.client;
+    const addresses = writable(own, identity, access).map((address) => this.temporaries.resolve(address));
+    this.remember({ text: own, addresses });
+    return addresses;
+  }
+
+  toSubscribe(text: string): Address[] {
+    const { identity } = this.client;
+    return readParts(detachedText(text), (part) => {
+      const address = this.temporaries.resolve(parseSubscribed(part, identity.user));
+      if (!this.mayRead(address)) throw forbidden('subscribe to', part, identity);
+      return address;
+    });
+  }
+
+  mayRead(address: Address): boolean {
+    const { identity, access } = this.client;
+    return address.scope === 'temporary' ? this.temporaries.owns(address) : access.mayRead(identity, address);
+  }
+
+  /** For when the user's rights may have changed, and when the connection ends. */
+  forget(): void {
+    this.remembered = undefined;
+    this.last = undefined;
+    this.setRememberedBytes(0);
+  }
+
+  private remember(names: Writable): void {
+    const bytes = names.addresses.reduce((sum, { memoryBytes }) => sum + memoryBytes, 0);
+    const { free, most } = REMEMBERED_BYTES;
+    const mostBytes = Math.max(free, Math.min(most, this.memory.cacheShareBytes));
+    if (bytes > mostBytes) return;
+    if (this.rememberedBytes + bytes > mostBytes) this.forget();
+    this.remembered ??= new Map();
+    this.remembered.set(names.text, names);
+    this.last = names;
+    this.setRememberedBytes(this.rememberedBytes + bytes);
+  }
+
+  private setRememberedBytes(bytes: number): void {
+    const charged = (all: number): number => Math.max(0, all - REMEMBERED_BYTES.free);
+    this.memory.caches.charge(charged(bytes) - charged(this.rememberedBytes));
+    this.rememberedBytes = bytes;
+  }
+}
+
+/** The destinations of a SEND, if `identity` may write to them all. */
+export function writable(text: string, identity: Identity, access: Access): Address[] {
+  return readParts(text, (part) => {
+    const address = parseAddress(part);
+    if (address.isPattern) {
+      throw new StompError(
+        'bad-destination',
+        `${quote(part)} has a wildcard, and a SEND cannot. Name each destination.`,
+      );
+    }
+    if (address.scope !== 'temporary' && !access.mayWrite(identity, address))
+      throw forbidden('send to', part, identity);
+    return address;
+  });
+}
+
+export function forbidden(action: string, name: string, { user }: Identity): StompError {
+  const who = user === undefined ? 'An anonymous client' : `The user ${quote(user)}`;
+  return new StompError('forbidden', `${who} may not ${action} ${quote(name)}. Ask for a rule that allows it.`);
+}
+
+/** The destinations that `text` names, each once. */
+function readParts(text: string, read: (part: string) => Address): Address[] {
+  const addresses = splitComposite(text).map((part) => read(text.length > MAX_NAME_LENGTH ? detachedText(part) : part));
+  return addresses.length === 1 ? addresses : [...new Map(addresses.map((one) => [one.full, one])).values()];
+}

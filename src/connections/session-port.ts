@@ -1,0 +1,62 @@
+import type { Access } from '../access/access.ts';
+import type { Frame, Headers, Version } from '../frames/frame.ts';
+import type { Declared } from '../policy/declared.ts';
+import type { StompError } from '../runtime/errors.ts';
+import type { TopicClient } from '../topics/topic-subscription.ts';
+import type { Ending, Link } from './link.ts';
+import type { Lookahead } from './lookahead.ts';
+import type { QuotaAccount } from './quota-account.ts';
+
+// The seam between a connection, which has the socket and the login, and its session, which has all that touches the store.
+
+/** A connection that has logged in, as its session sees it. */
+export interface Client extends TopicClient {
+  readonly link: Link;
+  readonly version: Version;
+  readonly isOpen: boolean;
+  readonly account: QuotaAccount;
+  readonly access: Access;
+  readonly clientId: string | undefined;
+  /** The retry settings that it set for itself in CONNECT. */
+  readonly retryOverrides: Declared | undefined;
+  /** The clock's `uptime`, without the time for which it was slowed. Its deadlines go by this. */
+  readonly uptime: number;
+  /** The frames to come that have been decoded already, if there are any. */
+  readonly lookahead: Lookahead | undefined;
+  readAhead(): Lookahead;
+  send(command: string, fields: Record<string, string | undefined>): void;
+  /** Sends the RECEIPT that a frame asks for, if it does, once all changes so far are on disk. */
+  confirm(headers: Headers): void;
+  /** Ends it with an ERROR, after the receipts that it is owed. `headers` are those of the frame at fault. */
+  refuse(error: StompError, headers?: Headers, how?: Ending): void;
+}
+
+/** A session, as its connection sees it. */
+export interface SessionPort {
+  /** The memory that it holds, by which a user is ranked when memory is short. */
+  readonly heldBytes: number;
+  /** Topics' messages that wait in it to be sent. */
+  readonly bufferedBytes: number;
+  /** Handles a frame and confirms it. If it gives a promise, the next frame waits for that. A refusal is a StompError. */
+  handleFrame(frame: Frame): Promise<void> | undefined;
+  /** Whether the frame is an ACK or a NACK that will settle something. */
+  isSettling(frame: Frame): boolean;
+  mustWaitForRoom(frame: Frame, isFirst: boolean): boolean;
+  whenRoom(task: () => void): void;
+  /** Makes a transaction's COMMIT fail with this refusal. Returns whether it is open. */
+  doomTransaction(id: string | undefined, error: StompError): boolean;
+  /** Ends a transaction with this refusal, if it is open. Returns whether it held any deliveries. */
+  refuseTransaction(id: string | undefined, error: StompError): boolean;
+  /** For a new token or a reload. Gives the reason if one of its subscriptions is no longer allowed. */
+  recheckRights(): StompError | undefined;
+  /** For a reload, which may have changed what its wildcards match. */
+  recheckWildcards(): void;
+  /** The link takes frames again. */
+  drained(): void;
+  /** The link's `answeredPing` has risen. */
+  pingAnswered(): void;
+  /** Gives back all that it holds. */
+  end(how: Ending): void;
+  /** After `end`, for when the store will close before the link's write in progress ends. */
+  abandonWrites(): void;
+}

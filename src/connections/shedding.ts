@@ -1,0 +1,70 @@
+import { coalesce } from '../runtime/coalesce.ts';
+import { StompError } from '../runtime/errors.ts';
+import type { QuotaAccount, QuotaContext } from './quota-account.ts';
+import type { User } from './users.ts';
+
+const AIM_FREE_SHARE = 0.1;
+// A user who holds less is not the cause.
+const INNOCENT_BYTES = 4096;
+const REST_MS = 50;
+
+export interface Sheddable {
+  readonly account: QuotaAccount | undefined;
+  readonly heldBytes: number;
+  shed(error: StompError): void;
+}
+
+interface Holder {
+  connection: Sheddable;
+  bytes: number;
+  /** What its user holds without the connections that hold more than this one. */
+  usersBytes: number;
+}
+
+/**
+ * Gives what to call when memory is full. It closes connections of whoever holds most, once the present change is done.
+ */
+export function shedOnMemoryFull({ memory, clock, users }: QuotaContext, connections: Iterable<Sheddable>): () => void {
+  let restUntil = -Infinity;
+  return coalesce(queueMicrotask, () => {
+    if (memory.freeBytes >= 0 || clock.uptime() < restUntil) return;
+    const message = `The broker has used all of limits.memoryBytes, ${memory.limitBytes}, and this connection's user held most. Read faster, commit sooner or raise it.`;
+    const holders = rankedHolders(connections);
+    const shed = new Set<Sheddable>();
+    const shedDownTo = (mostBytes: number, isAmong: (account: QuotaAccount | undefined) => boolean): void => {
+      const among = holders.filter(({ connection }) => !shed.has(connection) && isAmong(connection.account));
+      let heldBytes = among.reduce((sum, { bytes }) => sum + bytes, 0);
+      for (const { connection, bytes, usersBytes } of among) {
+        const isEnough = heldBytes <= mostBytes || memory.freeBytes >= memory.limitBytes * AIM_FREE_SHARE;
+        if (isEnough || usersBytes <= INNOCENT_BYTES) return;
+        connection.shed(new StompError('memory-full', message));
+        shed.add(connection);
+        heldBytes -= bytes;
+      }
+    };
+    // Many who each hold little must not make a service pay.
+    shedDownTo(
+      users.mostAnonymousBytes,
+      (account) => !account || (account.isVisitor && account.user.name === undefined),
+    );
+    shedDownTo(memory.mostVisitorsBytes - memory.caches.bytes, (account) => account?.isVisitor !== false);
+    shedDownTo(0, () => true);
+    if (memory.freeBytes < 0) restUntil = clock.uptime() + REST_MS;
+  });
+}
+
+/** In the order in which to close them. Those who have not logged in count as one user. */
+function rankedHolders(connections: Iterable<Sheddable>): Holder[] {
+  const holders: Holder[] = [];
+  for (const connection of connections) {
+    const bytes = connection.heldBytes;
+    if (bytes > 0) holders.push({ connection, bytes, usersBytes: 0 });
+  }
+  const totals = new Map<User | undefined, number>();
+  for (const holder of holders.sort((one, other) => one.bytes - other.bytes)) {
+    const user = holder.connection.account?.user;
+    holder.usersBytes = (totals.get(user) ?? 0) + holder.bytes;
+    totals.set(user, holder.usersBytes);
+  }
+  return holders.sort((one, other) => other.usersBytes - one.usersBytes);
+}

@@ -1,0 +1,54 @@
+import type { Limits } from '../config/settings.ts';
+import type { Headers } from '../frames/frame.ts';
+import { badHeader, flagHeader, numberHeader } from '../frames/frame.ts';
+import type { Declared } from '../policy/declared.ts';
+import { declare } from '../policy/declared.ts';
+import type { Selection } from '../selectors/selection.ts';
+import { EVERYTHING, readSelection } from '../selectors/selection.ts';
+
+const ACK_MODES = ['auto', 'client', 'client-individual'] as const;
+const DEFAULT_PREFETCH = 1000;
+
+/** What a SUBSCRIBE asks for. */
+export interface SubscribeOptions {
+  readonly ack: (typeof ACK_MODES)[number];
+  readonly prefetch: number;
+  readonly selection: Selection;
+  /** The retry settings that the client set for itself. */
+  readonly retryOverrides: Declared | undefined;
+  readonly isExclusive: boolean;
+  readonly isNoLocal: boolean;
+  readonly isBrowser: boolean;
+}
+
+export const PLAIN_OPTIONS: SubscribeOptions = {
+  ack: 'auto',
+  prefetch: DEFAULT_PREFETCH,
+  selection: EVERYTHING,
+  retryOverrides: undefined,
+  isExclusive: false,
+  isNoLocal: false,
+  isBrowser: false,
+};
+
+export function readSubscribeOptions(
+  headers: Headers,
+  retryOverrides: Declared | undefined,
+  limits: Limits,
+): SubscribeOptions {
+  // STOMP 1.2, "SUBSCRIBE ack Header": it is auto unless it is given.
+  const asked = headers.get('ack') ?? 'auto';
+  const ack = ACK_MODES.find((mode) => mode === asked);
+  if (!ack) throw badHeader('ack', asked, 'auto, client or client-individual');
+  const isBrowser = flagHeader(headers, 'browser') ?? false;
+  const prefetch = numberHeader(headers, 'activemq.prefetchSize') ?? numberHeader(headers, 'prefetch-count');
+  return {
+    ack: isBrowser ? 'auto' : ack,
+    prefetch: prefetch || DEFAULT_PREFETCH,
+    selection: readSelection(headers.get('selector'), limits.maxSelectorBytes),
+    retryOverrides: declare(retryOverrides, headers),
+    isExclusive: flagHeader(headers, 'activemq.exclusive') ?? false,
+    isNoLocal: flagHeader(headers, 'activemq.noLocal') ?? false,
+    isBrowser,
+  };
+}

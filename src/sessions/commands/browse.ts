@@ -1,0 +1,46 @@
+import type { Core, Queue } from '../../core/core.ts';
+import { messageOf, readDraft, Sender } from '../../core/core.ts';
+import { NO_BYTES } from '../../frames/frame.ts';
+import type { Address } from '../../names/address.ts';
+import type { Subscription } from '../subscriptions.ts';
+import type { SessionParts } from './parts.ts';
+
+const PAGE = { count: 512, bytes: 256 << 10 };
+
+/** Sends copies of what waits now, as fast as the client reads them, and then a MESSAGE that says `browser:end`. */
+export async function browse(
+  { client, core, rights }: Pick<SessionParts, 'client' | 'core' | 'rights'>,
+  subscription: Subscription,
+  durable: Queue | undefined,
+): Promise<void> {
+  const { addresses, options } = subscription;
+  const { buffer } = subscription.flow;
+  const startedAt = core.journal.nextId();
+
+  for (const queue of durable ? [durable] : matchingAny(core, addresses)) {
+    if (!durable && !rights.mayRead(queue.address)) continue;
+    for await (const take of queue.pages(PAGE)) {
+      const { entries } = take();
+      if (subscription.hasEnded) return;
+      for (const { message, number, isWaiting } of entries) {
+        if (isWaiting && number < startedAt && options.selection.selects(message)) buffer.addCopy(message, true);
+      }
+      await buffer.emptied();
+    }
+    if (subscription.hasEnded) return;
+  }
+
+  const draft = readDraft(addresses, new Map(), NO_BYTES, new Sender(`${client.id}-end`), core.now);
+  const name = core.temporaries.nameForReceivers(addresses[0] as Address) as string;
+  const end = { ...draft, lines: 'browser:end\n', isPersistent: false };
+  buffer.addCopy(messageOf(end, name, startedAt, core.now()), true);
+}
+
+function* matchingAny({ queues: { wildcards } }: Core, addresses: Address[]): Generator<Queue> {
+  for (const [index, address] of addresses.entries()) {
+    const earlier = addresses.slice(0, index);
+    for (const queue of wildcards.matching(address)) {
+      if (!earlier.some((one) => one.covers(queue.address) && wildcards.mayMatch(one, queue))) yield queue;
+    }
+  }
+}

@@ -1,0 +1,233 @@
+import type { Ending } from '../connections/link.ts';
+import type { Client } from '../connections/session-port.ts';
+import type { SubscribeOptions } from '../connections/subscribe-options.ts';
+import type { Core, HandOver, QueueConsumer, QueueEntry, QueueSubscriber } from '../core/core.ts';
+import type { Alarm } from '../runtime/clock.ts';
+import type { MessageHeaders } from '../topics/message-headers.ts';
+import type { FlowControl } from '../topics/topic-subscription.ts';
+import type { TopicMessage } from '../topics/topics.ts';
+import { AutoAck } from './auto-ack.ts';
+import type { BufferOutlet } from './delivery-buffer.ts';
+import { DeliveryBuffer } from './delivery-buffer.ts';
+import type { Delivery, InFlight, Prefetching } from './in-flight.ts';
+import { SubscriptionInFlight } from './in-flight.ts';
+import { isSuspect, PoisonIsolation } from './poison-isolation.ts';
+
+const MEMORY_WAIT_MS = 250;
+
+/** What the subscriptions of one connection share because they have one socket. */
+export class SharedSocket {
+  /** Topics' messages that wait in the subscriptions' buffers. */
+  bufferedBytes = 0;
+  /** The `ack:auto` subscriptions that wait for a pong, or have ended in the middle of a write. */
+  autoAcks: Set<AutoAck> | undefined = undefined;
+  private blocked: Set<DeliveryFlow> | undefined = undefined;
+
+  /** Wakes a subscription when the link drains, if that is what it may be waiting for. */
+  whenDrained(flow: DeliveryFlow): void {
+    this.blocked ??= new Set();
+    this.blocked.add(flow);
+  }
+
+  forget(flow: DeliveryFlow): void {
+    this.blocked?.delete(flow);
+  }
+
+  drained(): void {
+    const { blocked } = this;
+    this.blocked = undefined;
+    // The one that filled the link was the first to wait for it, and goes last.
+    const [first, ...others] = blocked ?? [];
+    for (const flow of others) flow.wake();
+    first?.wake();
+  }
+}
+
+export interface FlowContext {
+  readonly client: Client;
+  readonly core: Core;
+  readonly inFlight: InFlight;
+  readonly socket: SharedSocket;
+}
+
+/** Sends one subscription's messages as fast as its prefetch, its socket and the broker's memory allow. */
+export class DeliveryFlow implements QueueSubscriber, FlowControl, Prefetching, BufferOutlet {
+  readonly client: Client;
+  private readonly held: SubscriptionInFlight;
+  /** Each of these is made when it is first needed. */
+  private autoAck: AutoAck | undefined = undefined;
+  private waiting: DeliveryBuffer | undefined = undefined;
+  private isolation: PoisonIsolation | undefined = undefined;
+  /** Its places at the queues that had a message when it was not ready. */
+  private passedOver: Set<QueueConsumer> | undefined = undefined;
+  private memoryAlarm: Alarm | undefined = undefined;
+  private isWaking = false;
+
+  constructor(
+    readonly id: string,
+    readonly options: SubscribeOptions,
+    private readonly headers: MessageHeaders,
+    private readonly context: FlowContext,
+  ) {
+    this.client = context.client;
+    this.held = new SubscriptionInFlight(this, context.inFlight);
+  }
+
+  get isExclusive(): boolean {
+    return this.options.isExclusive;
+  }
+
+  get inFlightCount(): number {
+    return this.held.size + (this.autoAck?.size ?? 0);
+  }
+
+  get buffer(): DeliveryBuffer {
+    this.waiting ??= new DeliveryBuffer(this.context.core, this.context.socket, this);
+    return this.waiting;
+  }
+
+  get isReady(): boolean {
+    const { waiting } = this;
+    if (!waiting?.length) return this.hasPlace(0);
+    return this.hasPlace(waiting.length) && waiting.suspects === 0 && waiting.bytes < waiting.loadBytes;
+  }
+
+  get hasRoom(): boolean {
+    return (this.waiting?.bytes ?? 0) <= this.context.core.memory.cacheShareBytes;
+  }
+
+  take(entry: QueueEntry): void {
+    const { message } = entry;
+    if (this.waiting?.length || message.lacksBody || !this.maySend(entry)) this.buffer.addEntry(entry);
+    else this.send(message, entry);
+  }
+
+  takeHandOver(handOver: HandOver): boolean {
+    if (this.options.ack !== 'auto' || this.waiting?.length) return false;
+    this.context.core.counters.delivered++;
+    this.sendWithoutAck(handOver.message, false, handOver);
+    return true;
+  }
+
+  takeCopy(message: TopicMessage, isFromHistory: boolean): boolean {
+    const mustWait = isFromHistory || Boolean(this.waiting?.length);
+    if (!mustWait && this.options.ack === 'auto') return false;
+    if (mustWait || !this.maySend(undefined)) this.buffer.addCopy(message, isFromHistory);
+    else this.send(message, undefined);
+    return true;
+  }
+
+  whenReady(consumer: QueueConsumer): void {
+    this.passedOver ??= new Set();
+    this.passedOver.add(consumer);
+    this.context.socket.whenDrained(this);
+  }
+
+  /** For a consumer that has left its queue. */
+  forget(consumer: QueueConsumer): void {
+    this.passedOver?.delete(consumer);
+  }
+
+  mustIsolate(entry: QueueEntry): boolean {
+    return isSuspect(entry) && this.options.ack !== 'auto';
+  }
+
+  maySend(entry: QueueEntry | undefined): boolean {
+    if (!this.hasPlace(0)) return false;
+    if (!entry || !this.mustIsolate(entry)) return true;
+    this.isolation ??= new PoisonIsolation(this.context.core.clock, this);
+    return this.isolation.maySend(entry);
+  }
+
+  send(message: TopicMessage, entry: QueueEntry | undefined): void {
+    const { headers } = this;
+    const { core, inFlight, client } = this.context;
+    const isRedelivery = entry ? entry.queue.isRedelivery(entry) : message.isRedelivered;
+    core.counters.delivered++;
+    if (isRedelivery && entry) core.counters.redelivered++;
+    if (this.options.ack === 'auto') {
+      this.sendWithoutAck(message, isRedelivery, entry);
+      return;
+    }
+    const delivery = inFlight.add(this.held, message, entry);
+    client.link.send(
+      headers.withAck(message, isRedelivery, inFlight.ackIdOf(delivery)),
+      message.payload.in(headers.version),
+    );
+    if (!entry) return;
+    entry.queue.markSent(entry);
+    if (this.mustIsolate(entry)) this.isolation?.begin(delivery);
+  }
+
+  settled(delivery: Delivery): void {
+    if (delivery === this.isolation?.isolated) this.isolation.end();
+    this.wake();
+  }
+
+  /** Sends what it can, once the frames that are being handled have been. */
+  wake(): void {
+    if (this.isWaking || !(this.waiting?.length || this.passedOver?.size)) return;
+    this.isWaking = true;
+    queueMicrotask(() => {
+      this.isWaking = false;
+      this.resume();
+    });
+  }
+
+  /** Gives back all that it holds. `leaveSources` takes the subscription from its queues and topics. */
+  end(how: Ending, leaveSources: () => void): void {
+    this.context.socket.forget(this);
+    this.passedOver = undefined;
+    this.memoryAlarm?.cancel();
+    // Before it leaves, or an empty queue might be removed before a hand-over returns to it.
+    this.autoAck?.end(how);
+    leaveSources();
+    this.isolation?.end();
+    this.held.end(how);
+    this.waiting?.clear();
+  }
+
+  private sendWithoutAck(message: TopicMessage, isRedelivery: boolean, entry: QueueEntry | HandOver | undefined): void {
+    const { context, headers } = this;
+    if (entry && !this.autoAck) {
+      context.socket.autoAcks ??= new Set();
+      this.autoAck = new AutoAck(context, context.socket.autoAcks, this);
+    }
+    const tracked = entry && this.autoAck?.track(entry);
+    this.client.link.send(headers.withoutAck(message, isRedelivery), message.payload.in(headers.version), tracked);
+  }
+
+  private resume(): void {
+    this.waiting?.flush();
+    for (const consumer of this.passedOver ?? []) {
+      if (!this.isReady) break;
+      this.passedOver?.delete(consumer);
+      consumer.resume();
+    }
+    if (this.waiting?.length || this.passedOver?.size) this.context.socket.whenDrained(this);
+  }
+
+  /** Whether one more message could be sent after `ahead` others. */
+  private hasPlace(ahead: number): boolean {
+    const { client, autoAck, held } = this;
+    if (!client.link.isDraining || this.isolation?.isolated) return false;
+    const count = autoAck?.unconfirmedCount ?? held.unacknowledged.size;
+    const bytes = autoAck?.unconfirmedBytes ?? held.unacknowledged.bytes;
+    if (count + ahead >= this.options.prefetch) return false;
+    if (bytes === 0) return true;
+    const { user, quota } = client.account;
+    const { inFlightBytes } = user;
+    if (inFlightBytes < quota.memoryBytes && bytes <= this.context.core.memory.prefetchShareBytes(inFlightBytes))
+      return true;
+    this.memoryAlarm ??= this.lookAgainLater();
+    return false;
+  }
+
+  // Memory may be freed by others, and a client may be waiting for a full batch before it acknowledges any.
+  private lookAgainLater(): Alarm {
+    return this.context.core.clock.after(MEMORY_WAIT_MS, () => {
+      this.memoryAlarm = undefined;
+      this.wake();
+    });
+  }
+}

@@ -1,0 +1,275 @@
+import type { Ending } from '../connections/link.ts';
+import type { Client } from '../connections/session-port.ts';
+import type { SubscribeOptions } from '../connections/subscribe-options.ts';
+import type { Core, QueueEntry } from '../core/core.ts';
+import { detachedText, plainDigits } from '../frames/frame.ts';
+import type { Failure } from '../policy/verdict.ts';
+import { BusyMap } from '../runtime/busy-map.ts';
+import type { Alarm } from '../runtime/clock.ts';
+import type { Slab } from '../runtime/slabs.ts';
+import { NO_SLAB } from '../runtime/slabs.ts';
+import type { TopicMessage } from '../topics/topics.ts';
+
+export const RETURNED: Failure = { kind: 'returned', cause: '' };
+// What an ending gives back has no wait, even if it has failed, so that it returns in order with the rest.
+export const LOST: Failure = {
+  kind: 'failed',
+  cause: "The consumer's connection was lost.",
+  waitMs: 0,
+  failedInBatch: true,
+};
+export const ABANDONED: Failure = {
+  kind: 'failed',
+  cause: 'The connection closed with its transaction open.',
+  waitMs: 0,
+};
+
+/** With the objects of its message. */
+export const DELIVERY_BYTES = 500;
+
+/** An open transaction, as the deliveries that it has acknowledged see it. */
+export interface HoldingTransaction {
+  /** The delivery has timed out, so the transaction can no longer commit. */
+  lose(delivery: Delivery): void;
+}
+
+/** A message that has been sent, and waits for its ACK or NACK. */
+export class Delivery {
+  transaction: HoldingTransaction | undefined = undefined;
+  older: Delivery | undefined = undefined;
+  newer: Delivery | undefined = undefined;
+  readonly memoryBytes: number;
+  readonly slab: Slab;
+  /** A topic's message is not kept. */
+  private readonly copyId: string | undefined;
+
+  /** `entry` is undefined for a topic's message. */
+  constructor(
+    readonly number: number,
+    readonly subscription: SubscriptionInFlight,
+    readonly entry: QueueEntry | undefined,
+    message: TopicMessage,
+  ) {
+    this.copyId = entry ? undefined : detachedText(message.id);
+    this.slab = entry?.message.slab ?? NO_SLAB;
+    this.memoryBytes = DELIVERY_BYTES + (entry?.message.record.length ?? 0);
+  }
+
+  get messageId(): string {
+    return this.copyId ?? (this.entry as QueueEntry).message.id;
+  }
+}
+
+/** Deliveries in order, any of which can leave at no cost. A Set is slow to give its first after many deletions. */
+class DeliveryList {
+  size = 0;
+  bytes = 0;
+  oldest: Delivery | undefined = undefined;
+  private newest: Delivery | undefined = undefined;
+
+  push(delivery: Delivery): void {
+    delivery.older = this.newest;
+    if (this.newest) this.newest.newer = delivery;
+    else this.oldest = delivery;
+    this.newest = delivery;
+    this.size++;
+    this.bytes += delivery.memoryBytes;
+  }
+
+  remove(delivery: Delivery): void {
+    const { older, newer } = delivery;
+    if (older) older.newer = newer;
+    else this.oldest = newer;
+    if (newer) newer.older = older;
+    else this.newest = older;
+    delivery.older = undefined;
+    delivery.newer = undefined;
+    this.size--;
+    this.bytes -= delivery.memoryBytes;
+  }
+
+  through(number: number): Delivery[] {
+    const deliveries: Delivery[] = [];
+    for (let at = this.oldest; at && at.number <= number; at = at.newer) deliveries.push(at);
+    return deliveries;
+  }
+}
+
+/** A subscription, as its deliveries see it. */
+export interface Prefetching {
+  readonly id: string;
+  readonly options: Pick<SubscribeOptions, 'ack' | 'retryOverrides'>;
+  /** There is room for another delivery. */
+  wake(): void;
+  settled(delivery: Delivery): void;
+}
+
+/** The deliveries that one subscription holds, and the `ackTimeout` on the oldest of them. */
+export class SubscriptionInFlight {
+  readonly unacknowledged = new DeliveryList();
+  private readonly inTransactions = new DeliveryList();
+  private timed: Delivery | undefined = undefined;
+  private timeoutAt = Infinity;
+  private alarm: Alarm | undefined = undefined;
+  private alarmAt = Infinity;
+
+  constructor(
+    readonly flow: Prefetching,
+    private readonly inFlight: InFlight,
+  ) {}
+
+  get size(): number {
+    return this.unacknowledged.size + this.inTransactions.size;
+  }
+
+  add(delivery: Delivery): void {
+    this.unacknowledged.push(delivery);
+    if (!this.timed) this.timeOldest();
+  }
+
+  // STOMP 1.2, "SUBSCRIBE ack Header": under ack:client, an ACK or NACK also covers every earlier message.
+  coveredBy(named: Delivery): Delivery[] {
+    if (this.flow.options.ack === 'client') return this.unacknowledged.through(named.number);
+    return named.transaction ? [] : [named];
+  }
+
+  handTo(transaction: HoldingTransaction, delivery: Delivery): void {
+    this.unacknowledged.remove(delivery);
+    this.inTransactions.push(delivery);
+    delivery.transaction = transaction;
+    this.flow.wake();
+  }
+
+  remove(delivery: Delivery): void {
+    (delivery.transaction ? this.inTransactions : this.unacknowledged).remove(delivery);
+    if (delivery === this.timed) this.timeOldest();
+    this.flow.settled(delivery);
+  }
+
+  /** Gives back all but what transactions hold. */
+  end(how: Ending): void {
+    this.unacknowledged.through(Infinity).forEach((delivery, index) => {
+      // The client was working on the oldest, and the others were merely prefetched.
+      this.inFlight.fail(delivery, how === 'lost' && index === 0 && delivery.entry ? LOST : RETURNED);
+    });
+  }
+
+  private timeOldest(): void {
+    const { oldest } = this.unacknowledged;
+    const held = this.inTransactions.oldest;
+    this.timed = held && (!oldest || held.number < oldest.number) ? held : oldest;
+    const ms = this.timed?.entry?.queue.policy.ackTimeout;
+    this.timeoutAt = ms ? this.inFlight.client.uptime + ms : Infinity;
+    // The alarm is left alone while the deadline only moves later, as it does with each ACK.
+    if (this.timeoutAt < this.alarmAt || (this.alarm && !this.timed)) this.setAlarm();
+  }
+
+  private setAlarm(): void {
+    const { core, client } = this.inFlight;
+    this.alarm?.cancel();
+    this.alarmAt = this.timeoutAt;
+    this.alarm =
+      this.alarmAt === Infinity ? undefined : core.clock.after(this.alarmAt - client.uptime, () => this.checkTimeout());
+  }
+
+  private checkTimeout(): void {
+    const { timed, inFlight } = this;
+    if (timed && inFlight.client.uptime >= this.timeoutAt) {
+      timed.transaction?.lose(timed);
+      const cause = `No acknowledgement came within the ackTimeout of ${timed.entry?.queue.policy.ackTimeout} ms.`;
+      inFlight.fail(timed, { kind: 'failed', cause });
+    }
+    this.setAlarm();
+  }
+}
+
+/** The deliveries that one connection has yet to settle, by the names that an ACK may give them. */
+export class InFlight {
+  heldBytes = 0;
+  private lastNumber = 0;
+  private byNumber: BusyMap<number, Delivery> | undefined = undefined;
+  /** Built only for a client that acknowledges by `message-id`. */
+  private byMessageId: BusyMap<string, Set<Delivery>> | undefined = undefined;
+
+  constructor(
+    readonly client: Pick<Client, 'id' | 'uptime' | 'account'>,
+    readonly core: Pick<Core, 'clock' | 'memory' | 'counters' | 'acknowledge' | 'redelivery'>,
+  ) {}
+
+  get size(): number {
+    return this.byNumber?.entries.size ?? 0;
+  }
+
+  add(subscription: SubscriptionInFlight, message: TopicMessage, entry: QueueEntry | undefined): Delivery {
+    const delivery = new Delivery(++this.lastNumber, subscription, entry, message);
+    this.byNumber ??= new BusyMap();
+    this.byNumber.set(delivery.number, delivery);
+    this.index(delivery);
+    this.charge(delivery, 1);
+    subscription.add(delivery);
+    return delivery;
+  }
+
+  /** It names the connection, so that an ACK left over from an earlier one settles nothing. */
+  ackIdOf({ number }: Delivery): string {
+    return `${this.client.id}.${number}`;
+  }
+
+  /** `id` is an `ack` value or a `message-id`. */
+  find(id: string, subscriptionId: string | undefined): Delivery | undefined {
+    const own = this.client.id;
+    if (id[own.length] === '.' && id.startsWith(own)) return this.byNumber?.get(plainDigits(id, own.length + 1) ?? 0);
+    if (!this.byMessageId) {
+      this.byMessageId = new BusyMap();
+      for (const delivery of this.byNumber?.entries.values() ?? []) this.index(delivery);
+    }
+    let held: Delivery | undefined;
+    for (const delivery of this.byMessageId.get(id) ?? []) {
+      if (subscriptionId !== undefined && delivery.subscription.flow.id !== subscriptionId) continue;
+      if (!delivery.transaction) return delivery;
+      held ??= delivery;
+    }
+    return held;
+  }
+
+  /** From now on its memory is the transaction's, so a transaction that stays open cuts no one's prefetch. */
+  handTo(transaction: HoldingTransaction, delivery: Delivery): void {
+    this.charge(delivery, -1);
+    this.core.memory.clients.hold(delivery.slab, 0, 1);
+    delivery.subscription.handTo(transaction, delivery);
+  }
+
+  acknowledge(delivery: Delivery): void {
+    const entry = this.release(delivery);
+    if (entry) this.core.acknowledge(entry);
+  }
+
+  fail(delivery: Delivery, failure: Failure): void {
+    const entry = this.release(delivery);
+    if (entry) this.core.redelivery.handleFailure(entry, failure, delivery.subscription.flow.options.retryOverrides);
+    else if (failure.kind !== 'returned') this.core.counters.drop('topic-nack');
+  }
+
+  /** Ends the connection's part in a delivery, and gives its entry if it is from a queue. */
+  release(delivery: Delivery): QueueEntry | undefined {
+    this.byNumber?.delete(delivery.number);
+    const sharingId = this.byMessageId?.get(delivery.messageId);
+    if (sharingId?.delete(delivery) && sharingId.size === 0) this.byMessageId?.delete(delivery.messageId);
+    if (delivery.transaction) this.core.memory.clients.hold(delivery.slab, 0, -1);
+    else this.charge(delivery, -1);
+    delivery.subscription.remove(delivery);
+    return delivery.entry;
+  }
+
+  charge({ slab, memoryBytes }: Pick<Delivery, 'slab' | 'memoryBytes'>, sign: 1 | -1): void {
+    this.heldBytes += sign * memoryBytes;
+    this.client.account.user.inFlightBytes += sign * memoryBytes;
+    this.core.memory.inFlight.hold(slab, DELIVERY_BYTES, sign);
+  }
+
+  private index(delivery: Delivery): void {
+    if (!this.byMessageId) return;
+    const { messageId } = delivery;
+    this.byMessageId.set(messageId, (this.byMessageId.get(messageId) ?? new Set<Delivery>()).add(delivery));
+  }
+}

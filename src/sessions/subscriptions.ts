@@ -1,0 +1,187 @@
+import type { Ending } from '../connections/link.ts';
+import type { Rights } from '../connections/rights.ts';
+import { forbidden } from '../connections/rights.ts';
+import type { SubscribeOptions } from '../connections/subscribe-options.ts';
+import type { Queue } from '../core/core.ts';
+import { detachedText } from '../frames/frame.ts';
+import type { Address } from '../names/address.ts';
+import { StompError } from '../runtime/errors.ts';
+import { FREE_BYTES_A_CONNECTION } from '../runtime/memory.ts';
+import type { Selection } from '../selectors/selection.ts';
+import { MessageHeaders } from '../topics/message-headers.ts';
+import { TopicSubscription } from '../topics/topic-subscription.ts';
+import type { Publication, Topics } from '../topics/topics.ts';
+import { Bindings, isQueuePattern } from './bindings.ts';
+import type { FlowContext } from './delivery-flow.ts';
+import { DeliveryFlow } from './delivery-flow.ts';
+
+const BYTES_PER = { subscription: 700, idCharacter: 6 };
+// About what a queue charges for a consumer, by which a user is ranked when memory is short.
+const CONSUMER_BYTES = 1000;
+
+export interface SubscriptionContext extends FlowContext {
+  readonly topics: Topics;
+  readonly rights: Pick<Rights, 'mayRead'>;
+  consumerCount: number;
+}
+
+/**
+ * What one SUBSCRIBE makes. Its topics reach it through a `TopicSubscription`, and its queues through `Bindings`.
+ * It has a `DeliveryFlow` only if some of its messages can wait or be acknowledged.
+ */
+export class Subscription {
+  hasEnded = false;
+  /** The queue that stands in for its topics, if it is a durable subscription. */
+  durable: Queue | undefined = undefined;
+  /** Undoes what was done to that queue for `noLocal`. */
+  stopIgnoring: (() => void) | undefined = undefined;
+  bindings: Bindings | undefined = undefined;
+  private readonly headers: MessageHeaders;
+  private topic: TopicSubscription | undefined = undefined;
+  private ownFlow: DeliveryFlow | undefined = undefined;
+
+  constructor(
+    readonly id: string,
+    readonly addresses: Address[],
+    readonly options: SubscribeOptions,
+    private readonly context: SubscriptionContext,
+  ) {
+    this.headers = new MessageHeaders(id, context.client.version);
+  }
+
+  get flow(): DeliveryFlow {
+    this.ownFlow ??= new DeliveryFlow(this.id, this.options, this.headers, this.context);
+    if (this.topic) this.topic.flow = this.ownFlow;
+    return this.ownFlow;
+  }
+
+  /** For a message from history, before `start`. */
+  replay(publication: Publication): void {
+    this.topicSubscription(true).deliver(publication, true);
+  }
+
+  /** Attaches it to its queues and topics. */
+  start(): void {
+    const { core, topics } = this.context;
+    if (this.hasEnded) return;
+    if (this.durable) {
+      this.queueBindings().addQueue(this.durable);
+      return;
+    }
+    for (const address of this.addresses) {
+      if (address.kind === 'topic') topics.add(address, this.topicSubscription(this.options.ack !== 'auto'));
+      else if (address.isPattern) this.queueBindings().addPattern(address);
+      else this.queueBindings().addQueue(core.queues.openToSubscribe(address));
+    }
+  }
+
+  /** A name that the user may no longer read, if there is one. */
+  findForbidden(): Address | undefined {
+    const queues = Array.from(this.bindings?.queues ?? [], ({ address }) => address);
+    return [...this.addresses, ...queues].find((address) => !this.context.rights.mayRead(address));
+  }
+
+  end(how: Ending): void {
+    this.hasEnded = true;
+    if (this.ownFlow) this.ownFlow.end(how, () => this.leaveSources());
+    else this.leaveSources();
+  }
+
+  private leaveSources(): void {
+    const { topic } = this;
+    if (topic) for (const address of this.addresses) this.context.topics.delete(address, topic);
+    this.bindings?.leaveAll();
+    this.stopIgnoring?.();
+  }
+
+  private topicSubscription(needsFlow: boolean): TopicSubscription {
+    const { client, topics } = this.context;
+    this.topic ??= new TopicSubscription(this.id, this.options, client, this.headers, topics.context);
+    this.topic.flow = needsFlow ? this.flow : this.ownFlow;
+    return this.topic;
+  }
+
+  private queueBindings(): Bindings {
+    this.bindings ??= new Bindings(this.flow, this.addresses.filter(isQueuePattern).length, this.context);
+    return this.bindings;
+  }
+}
+
+/** The subscriptions of one connection. */
+export class Subscriptions {
+  readonly byId = new Map<string, Subscription>();
+  private bytes = 0;
+  private byDurable: Map<Queue, Set<Subscription>> | undefined = undefined;
+
+  constructor(private readonly context: SubscriptionContext) {}
+
+  get heldBytes(): number {
+    return Math.max(0, this.bytes + CONSUMER_BYTES * this.context.consumerCount - FREE_BYTES_A_CONNECTION);
+  }
+
+  /** Throws unless this subscription may be added. `count` is what it counts as in the quota. */
+  checkRoomFor(id: string, addresses: Address[], { selection }: SubscribeOptions, count: number): void {
+    const { client, core } = this.context;
+    client.account.checkSubscriptions(count);
+    client.account.checkMemory(memoryBytesOf(id, addresses, selection));
+    const max = core.limits.maxSubscriptions;
+    if (this.byId.size < max) return;
+    const message = `This connection has all the subscriptions that limits.maxSubscriptions allows, ${max}. Use a wildcard or raise it.`;
+    throw new StompError('too-many-subscriptions', message);
+  }
+
+  /** It takes no messages until it is started. */
+  add(id: string, addresses: Address[], options: SubscribeOptions, durable?: Queue): Subscription {
+    const subscription = new Subscription(detachedText(id), addresses, options, this.context);
+    this.byId.set(subscription.id, subscription);
+    this.charge(subscription, 1);
+    if (durable) {
+      subscription.durable = durable;
+      this.byDurable ??= new Map();
+      this.byDurable.set(durable, (this.byDurable.get(durable) ?? new Set<Subscription>()).add(subscription));
+    }
+    return subscription;
+  }
+
+  end(id: string, how: Ending = 'orderly'): void {
+    const subscription = this.byId.get(id);
+    if (!subscription) return;
+    const { durable } = subscription;
+    const holders = durable && this.byDurable?.get(durable);
+    if (durable && holders?.delete(subscription) && holders.size === 0) this.byDurable?.delete(durable);
+    this.byId.delete(id);
+    this.charge(subscription, -1);
+    subscription.end(how);
+  }
+
+  endHoldersOf(durable: Queue): void {
+    for (const { id } of this.byDurable?.get(durable) ?? []) this.end(id);
+  }
+
+  endAll(how: Ending): void {
+    for (const id of this.byId.keys()) this.end(id, how);
+  }
+
+  /** Why one of them is no longer allowed, if that is so. */
+  whyForbidden(): StompError | undefined {
+    for (const subscription of this.byId.values()) {
+      const address = subscription.findForbidden();
+      if (address) return forbidden('go on reading', address.full, this.context.client.identity);
+    }
+    return undefined;
+  }
+
+  private charge({ id, addresses, options }: Subscription, sign: 1 | -1): void {
+    const bytes = sign * memoryBytesOf(id, addresses, options.selection);
+    const { client, core } = this.context;
+    this.bytes += bytes;
+    client.account.user.subscriptions += sign * addresses.length;
+    client.account.hold(bytes);
+    core.memory.subscriptions.charge(bytes);
+  }
+}
+
+function memoryBytesOf(id: string, addresses: Address[], selection: Selection): number {
+  const own = BYTES_PER.subscription + BYTES_PER.idCharacter * id.length + selection.memoryBytes;
+  return addresses.reduce((sum, { memoryBytes }) => sum + memoryBytes, own);
+}
