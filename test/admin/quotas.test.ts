@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { sign } from '../access/support.ts';
-import { expectAllGivenBack, withQuota } from '../limits/support.ts';
+import { expectAllGivenBack, withQuota } from '../support/quotas.ts';
 import { ADMIN, JOBS, KIB } from '../support/world.ts';
 import { basic, operate, problem } from './support.ts';
 

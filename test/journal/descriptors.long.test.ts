@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test, vi } from 'vitest';
-import { clientOf, drain, prepared } from '../backup/stock.ts';
+import { clientOf, drain, prepared } from '../offline/stock.ts';
 import { bodies } from '../support/client.ts';
 
 test.runIf(process.platform === 'linux')('with no descriptor for a journal file, a send waits for one', async () => {

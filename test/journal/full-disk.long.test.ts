@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { RESERVE_FILE } from '../../src/journal/level/reserve.ts';
-import { clientOf, hoofbeat, prepared } from '../backup/stock.ts';
+import { clientOf, hoofbeat, prepared } from '../offline/stock.ts';
 import type { Fields } from '../support/client.ts';
 import type { BrokerProcess } from '../support/process.ts';
 

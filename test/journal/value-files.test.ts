@@ -13,7 +13,7 @@ import { SystemFolder } from '../../src/journal/level/system-folder.ts';
 import { writeValueFile } from '../../src/journal/level/value-file.ts';
 import { ValueFiles } from '../../src/journal/level/value-files.ts';
 import type { Entry, Store, Write } from '../../src/journal/store.ts';
-import { cut, fileOf, flip, TABLE, VALUES } from '../damage/files.ts';
+import { cut, fileOf, flip, TABLE, VALUES } from '../offline/damage.ts';
 import { readAll } from '../support/store-contract.ts';
 import { openLevel, scratchFolder } from './support.ts';
 

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { expectWhole, hoofbeat, prepared, stocked } from '../backup/stock.ts';
+import { expectWhole, hoofbeat, prepared, stocked } from '../offline/stock.ts';
 import { Postgres } from '../support/postgres.ts';
 import type { BrokerProcess } from '../support/process.ts';
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { declined, IN_RECEIPTS, refusalIn } from '../limits/support.ts';
+import { declined, IN_RECEIPTS, refusalIn } from '../support/quotas.ts';
 import { attempts, DLQ, JOBS, KIB, refused, taken, World } from '../support/world.ts';
 
 const FULL = '/queue/full';

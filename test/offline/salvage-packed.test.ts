@@ -4,8 +4,8 @@ import { END } from '../../src/journal/keys.ts';
 import { StoppedJournal } from '../../src/journal/stopped-journal.ts';
 import type { Entry } from '../../src/journal/store.ts';
 import { Audit } from '../../src/offline/audit.ts';
+import { durable, overQuota, visit, worldWithQuota } from '../support/quotas.ts';
 import { DLQ, JOBS, KIB, LITTLE_MEMORY, NEWS, numbered, refused, type World } from '../support/world.ts';
-import { durable, overQuota, visit, worldWithQuota } from './support.ts';
 
 /** Starts again on a store in which all counts, timers and indexes are made anew. */
 async function salvage(world: World) {

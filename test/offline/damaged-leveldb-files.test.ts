@@ -9,7 +9,7 @@ import { StoppedFolder } from '../../src/journal/level/stopped-folder.ts';
 import type { Write } from '../../src/journal/store.ts';
 import { openLevel, recordingLog, scratchFolder } from '../journal/support.ts';
 import { readAll } from '../support/store-contract.ts';
-import { contentsOf, copyOf, cut, fileOf, flip, LOG, TABLE } from './files.ts';
+import { contentsOf, copyOf, cut, fileOf, flip, LOG, TABLE } from './damage.ts';
 
 const keyOf = (n: number) => `key-${String(n).padStart(5, '0')}`;
 const put = (n: number, size = 200): Write => [keyOf(n), sealed(keyOf(n), Buffer.from(`value ${n};`.padEnd(size)))];

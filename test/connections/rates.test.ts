@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { AS_ADMIN, as } from '../access/guarded.ts';
+import { expectAllGivenBack, loggedReasons, visit, worldWithQuota } from '../support/quotas.ts';
 import { attempts, JOBS, KIB, NEWS, numbered, refused, taken, type World } from '../support/world.ts';
-import { expectAllGivenBack, loggedReasons, visit, worldWithQuota } from './support.ts';
 
 const post = (client, count: number, size = 0) => {
   for (const body of numbered(count, size)) client.post('SEND', { destination: NEWS }, body);

@@ -6,7 +6,7 @@ import { StoppedFolder } from '../../src/journal/level/stopped-folder.ts';
 import { StoppedJournal } from '../../src/journal/stopped-journal.ts';
 import type { Entry, Write } from '../../src/journal/store.ts';
 import { Audit } from '../../src/offline/audit.ts';
-import { copyOf, cut, fileOf, flip, JOURNAL, LOG, TABLE, VALUES } from './files.ts';
+import { copyOf, cut, fileOf, flip, JOURNAL, LOG, TABLE, VALUES } from './damage.ts';
 
 const STORE = join(import.meta.dirname, '../fixtures/store-v2/data');
 

@@ -5,9 +5,9 @@ import { Readable } from 'node:stream';
 import { describe, expect, test } from 'vitest';
 import { fill } from '../../src/journal/backup/fill.ts';
 import { listening } from '../broker/support.ts';
-import { contentsOf, cut, flip } from '../damage/files.ts';
 import { openLevel, scratchFolder } from '../journal/support.ts';
 import { bodies } from '../support/client.ts';
+import { contentsOf, cut, flip } from './damage.ts';
 import { clientOf, drain, expectWhole, hoofbeat, prepared, stocked } from './stock.ts';
 
 const BACKUP = join(import.meta.dirname, '../fixtures/store-v1/backup');

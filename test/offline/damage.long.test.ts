@@ -2,10 +2,10 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { clientOf, drain, hoofbeat, LARGE, prepared } from '../backup/stock.ts';
 import { bodies } from '../support/client.ts';
 import type { BrokerProcess } from '../support/process.ts';
-import { cut, fileOf, flip, JOURNAL, TABLE } from './files.ts';
+import { cut, fileOf, flip, JOURNAL, TABLE } from './damage.ts';
+import { clientOf, drain, hoofbeat, LARGE, prepared } from './stock.ts';
 
 const QUEUE = '/queue/orders';
 const ORDERS = Array.from({ length: 100 }, (_, n) => `order ${n};`.padEnd(1000));

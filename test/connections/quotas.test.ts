@@ -1,7 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { AS_ADMIN, as } from '../access/guarded.ts';
 import { sign } from '../access/support.ts';
-import { JOBS, KIB, MIB, NEWS, numbered, refused, taken } from '../support/world.ts';
 import {
   declined,
   durable,
@@ -13,7 +12,8 @@ import {
   visit,
   withQuota,
   worldWithQuota,
-} from './support.ts';
+} from '../support/quotas.ts';
+import { JOBS, KIB, MIB, NEWS, numbered, refused, taken } from '../support/world.ts';
 
 const LATER = { AMQ_SCHEDULED_DELAY: 60_000 };
 const TOO_MANY = refused('too-many-connections');

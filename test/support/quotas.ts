@@ -2,8 +2,8 @@ import { expect } from 'vitest';
 import type { Config } from '../../src/config/config.ts';
 import type { QuotaEntry } from '../../src/config/settings.ts';
 import { as, guarded } from '../access/guarded.ts';
-import type { Fields } from '../support/client.ts';
-import { refused, World } from '../support/world.ts';
+import type { Fields } from './client.ts';
+import { refused, World } from './world.ts';
 
 export const IN_RECEIPTS = { refusals: 'receipt' };
 export const NO_RATES = { framesPerSecond: -1, bytesPerSecond: -1 };

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
+import { durable } from '../support/quotas.ts';
 import { JOBS, KIB, NEWS, numbered, refused, World } from '../support/world.ts';
-import { durable } from './support.ts';
 
 const LATER = { AMQ_SCHEDULED_DELAY: 5000 };
 const FULL = refused('destination-full');

@@ -10,7 +10,7 @@ import { SIZES } from '../../src/journal/level/sizes.ts';
 import { SystemFolder } from '../../src/journal/level/system-folder.ts';
 import { scratchFolder } from '../journal/support.ts';
 import { TestClock } from '../support/clock.ts';
-import { cut, fileOf, flip, JOURNAL } from './files.ts';
+import { cut, fileOf, flip, JOURNAL } from './damage.ts';
 
 function record(number: number, body: string | Buffer = `record ${number};`.padEnd(300)): [number, Buffer[]] {
   return [number, [sealed(KeyPrefix.log + encodeNumber(number), Buffer.from(body))]];

@@ -2,8 +2,8 @@ import { expect, test } from 'vitest';
 import { AS_ADMIN } from '../access/guarded.ts';
 import { operate } from '../admin/support.ts';
 import { checkStoreIsWhole } from '../simulation/checks/leftovers.ts';
+import { durable, loggedReasons, visit, withQuota, worldWithQuota } from '../support/quotas.ts';
 import { DLQ, JOBS, KIB, labels, NEWS, numbered, type World } from '../support/world.ts';
-import { durable, loggedReasons, visit, withQuota, worldWithQuota } from './support.ts';
 
 // Four messages fit, and five do not.
 const QUOTA = { storedBytes: 45 * KIB };
