@@ -1,43 +1,29 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import pg from 'pg';
-import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { postgresStore } from '../../src/journal/postgres/postgres-store.ts';
-import type { Store, Write } from '../../src/journal/store.ts';
 import { OperatorError } from '../../src/runtime/errors.ts';
-import { PASSWORD, Postgres } from '../support/postgres.ts';
+import { PASSWORD } from '../support/postgres.ts';
 import { readAll, storeContract } from '../support/store-contract.ts';
 import { Link } from './link.ts';
+import {
+  connect,
+  contend,
+  ENDLESS_LEASE_MS,
+  eventually,
+  LEASE_MS,
+  log,
+  logged,
+  name,
+  postgres,
+  put,
+  storedKeys,
+  usePostgres,
+  withSetting,
+} from './stores.ts';
 
-const LEASE_MS = 1500;
-// So long that a test which waited for it would time out.
-const ENDLESS_LEASE_MS = 600_000;
 const SYNC_BYTES = 5;
 
-let postgres: Postgres;
-let names = 0;
-let name: string;
-let logged: Record<string, unknown>[];
-
-const record = (level: string) => (fields: object, message: string) => void logged.push({ level, message, ...fields });
-const log = { debug: record('debug'), info: record('info'), warn: record('warn'), error: record('error') };
-const put = (key: string, text = key): Write => [key, Buffer.from(text)];
-const eventually = (check: () => unknown) => vi.waitFor(check, { timeout: 20_000, interval: 20 });
-
-/** Starts to open this test's store. */
-function contend(overrides = {}) {
-  const settings = { postgres: postgres.url(), leaseMs: LEASE_MS, name, ...overrides };
-  const abort = new AbortController();
-  const reasons: string[] = [];
-  const opened = postgresStore(settings, log)(abort.signal, (reason) => reasons.push(reason));
-  const contender = { opened, reasons, abort, store: undefined as Store | undefined };
-  const settled = opened.then((store) => Object.assign(contender, { store })).catch(() => {});
-  onTestFinished(async () => {
-    abort.abort();
-    await settled;
-    await contender.store?.close();
-  });
-  return contender;
-}
+usePostgres();
 
 async function newLink() {
   const link = await Link.to(postgres.port);
@@ -51,29 +37,6 @@ async function leadThroughLink(leaseMs = LEASE_MS) {
   await store.write([put('first')]);
   return { link, store };
 }
-
-async function withSetting(setting: string, value: string) {
-  const reload = () => postgres.administer('SELECT pg_reload_conf(), pg_sleep(0.2)');
-  onTestFinished(async () => {
-    await postgres.administer(`ALTER SYSTEM RESET ${setting}`);
-    await reload();
-  });
-  await postgres.administer(`ALTER SYSTEM SET ${setting} = '${value}'`);
-  await reload();
-}
-
-const storedKeys = async () =>
-  (await postgres.query(`SELECT key FROM hoofbeat_${name}_entries ORDER BY key`)).map(({ key }) => String(key));
-
-beforeAll(async () => {
-  postgres = await Postgres.create();
-});
-afterAll(() => postgres.destroy());
-beforeEach(() => {
-  name = `test${++names}`;
-  logged = [];
-  return () => expect(JSON.stringify(logged)).not.toContain(PASSWORD);
-});
 
 describe('as a store', () => {
   storeContract(() => postgresStore({ postgres: postgres.url(), leaseMs: 10_000, name }, log));
@@ -267,9 +230,7 @@ describe('the lease', () => {
 
   test('a table that stays locked ends the term', async () => {
     const store = await contend().opened;
-    const blocker = new pg.Client(postgres.url());
-    onTestFinished(() => blocker.end());
-    await blocker.connect();
+    const blocker = await connect();
     await blocker.query(`BEGIN; LOCK hoofbeat_${name}_entries`);
     await expect(store.write([put('blocked')])).rejects.toThrow('PostgreSQL failed');
     expect(store.isHeld()).toBe(false);

@@ -20,7 +20,7 @@ function findBinaries(): string {
 }
 
 /** PostgreSQL refuses to run as root. */
-function serverAccount(): { uid: number; gid: number } | undefined {
+export function serverAccount(): { uid: number; gid: number } | undefined {
   if (process.getuid?.() !== 0) return undefined;
   const id = (flag: string): number => Number(execFileSync('id', [flag, 'postgres'], { encoding: 'utf8' }));
   return { uid: id('-u'), gid: id('-g') };
@@ -62,8 +62,8 @@ export class Postgres {
   }
 
   /** Runs a statement as the superuser. */
-  administer<Row extends pg.QueryResultRow>(text: string): Promise<Row[]> {
-    return queryOnce(this.url({ user: 'postgres', database: 'postgres' }), text);
+  administer<Row extends pg.QueryResultRow>(text: string, database = 'postgres'): Promise<Row[]> {
+    return queryOnce(this.url({ user: 'postgres', database }), text);
   }
 
   async start(): Promise<void> {
@@ -107,7 +107,7 @@ export class Postgres {
   }
 }
 
-async function queryOnce<Row extends pg.QueryResultRow>(url: string, text: string): Promise<Row[]> {
+export async function queryOnce<Row extends pg.QueryResultRow>(url: string, text: string): Promise<Row[]> {
   const client = new pg.Client(url);
   await client.connect();
   try {

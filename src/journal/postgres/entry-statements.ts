@@ -32,6 +32,6 @@ export function entryStatements({ entries, fence }: Tables): EntryStatements {
     readOn: { name: 'readOn', text: page('key >= $3') },
     get: { name: 'get', text: `SELECT key, value FROM ${entries} WHERE key = ANY ($1::bytea[])` },
     size: { text: 'SELECT pg_total_relation_size($1) AS bytes' },
-    vacuum: { text: `VACUUM ${entries}, ${fence}` },
+    vacuum: { text: `VACUUM ${entries}, ${fence}`, needsNoTransaction: true },
   };
 }

@@ -3,7 +3,7 @@ import { hostname } from 'node:os';
 import type { PostgresSettings } from '../../config/settings.ts';
 import { type Alarm, systemClock as clock } from '../../runtime/clock.ts';
 import { Connection } from './connection.ts';
-import { causeOf } from './faults.ts';
+import { explain, hasCode, SqlState } from './faults.ts';
 import { Session, type SessionOptions, type Statement } from './session.ts';
 import type { Tables } from './tables.ts';
 
@@ -34,7 +34,8 @@ function leaseStatements({ lease, fence }: Tables): LeaseStatements {
             OR application_name LIKE 'hoofbeat %' AND xact_start < clock_timestamp() - interval '1 second'
               AND pid IN (SELECT pid FROM pg_locks WHERE relation = $1::regclass AND mode = 'RowExclusiveLock'))`,
     },
-    // The lease may be ours already, from a try whose reply was lost.
+    // The lease may be ours already, from a try whose reply was lost. Like any commit, this one waits for the
+    // synchronous replica, which then has all earlier commits too: also a write whose own wait was cancelled.
     take: {
       text: `
         WITH taken AS (UPDATE ${lease} SET holder = $1, ${extend}, host = $3 WHERE ${lapsed} OR holder = $1 RETURNING 1)
@@ -60,7 +61,8 @@ export class Lease {
   readonly connection: Connection;
   readonly lost: Promise<Error>;
   private ending: Error | undefined;
-  private readonly sql: LeaseStatements;
+  /** For the tables of the latest claim. */
+  private sql!: LeaseStatements;
   private announceLoss!: (reason: Error) => void;
   private mayBeOurs = false;
   private trustedUntil = 0;
@@ -68,11 +70,7 @@ export class Lease {
   private renewal: Alarm | undefined;
   private expiry: Alarm | undefined;
 
-  constructor(
-    private readonly settings: PostgresSettings,
-    private readonly tables: Tables,
-  ) {
-    this.sql = leaseStatements(tables);
+  constructor(private readonly settings: PostgresSettings) {
     // Short enough to try a fresh connection before the lease runs out.
     this.connection = new Connection(this.sessionOptions(Math.max(settings.leaseMs / 3, LEAST_PATIENCE_MS)));
     this.lost = new Promise((resolve) => {
@@ -85,10 +83,14 @@ export class Lease {
   }
 
   /** Takes the lease if it is free, and from then on renews it. */
-  async claim(): Promise<Claim> {
+  async claim(tables: Tables): Promise<Claim> {
+    this.sql = leaseStatements(tables);
     const [rival] = await this.connection.query<{ host: string }>(this.sql.look, [this.holder]);
     if (rival) return { kind: 'held', by: rival.host };
-    await this.connection.query(this.sql.evict, [this.tables.lease]);
+    // Some hosts withhold pg_terminate_backend. Without it, a takeover waits only if a frozen leader holds a lock.
+    await this.connection.query(this.sql.evict, [tables.lease]).catch((error) => {
+      if (!hasCode(error, SqlState.insufficientPrivilege)) throw error;
+    });
     this.mayBeOurs = true;
     const askedAt = clock.uptime();
     const values = [this.holder, this.settings.leaseMs, `${hostname()}, pid ${process.pid}`];
@@ -161,7 +163,7 @@ export class Lease {
       if (renewed.length === 0) this.lose(new Error('Another broker has taken the lease in PostgreSQL.'));
       else this.trustFrom(askedAt);
     } catch (error) {
-      this.lastFault = causeOf(error);
+      this.lastFault = explain(error);
       if (!this.ending) this.renewal = clock.after(RETRY_MS, () => this.renew());
     }
   }

@@ -7,7 +7,7 @@ import type { Entry, KeyRange, ReadLimit, Store, Write } from '../store.ts';
 import { byteaArray } from './bytea-array.ts';
 import { Connection } from './connection.ts';
 import { type EntryStatements, entryStatements } from './entry-statements.ts';
-import { causeOf, mayPass } from './faults.ts';
+import { causeOf, explain, hasCode, mayPass, SqlState } from './faults.ts';
 import type { Lease } from './lease.ts';
 import { Session, type SessionOptions, type Statement } from './session.ts';
 import type { Tables } from './tables.ts';
@@ -97,7 +97,7 @@ export class LeasedStore implements Store {
     const session = new Session(this.options);
     this.snapshots.add(session);
     try {
-      await session.query({ text: 'BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY' });
+      await session.beginSnapshot();
       for (let from = ''; ; ) {
         const rows = await session.query<Row>(this.sql.readOn, [...toBigints(SNAPSHOT_PAGE), toBytes(from)]);
         const entries = rows.map(toEntry);
@@ -115,13 +115,7 @@ export class LeasedStore implements Store {
   async reclaim(_range: KeyRange, deadBytes: number): Promise<boolean> {
     if (deadBytes < LEAST_RECLAIM_BYTES) return false;
     if (deadBytes < (await this.space()).usedBytes * LEAST_RECLAIM_SHARE) return false;
-    try {
-      await this.cleaner.query(this.sql.vacuum);
-      return true;
-    } catch (error) {
-      if (this.isHeld()) this.logger.warn({ cause: causeOf(error) }, 'could not vacuum the table in PostgreSQL');
-      return false;
-    }
+    return this.vacuum();
   }
 
   async space(): Promise<{ usedBytes: number; freeBytes: number }> {
@@ -136,6 +130,16 @@ export class LeasedStore implements Store {
   close(): Promise<void> {
     this.disconnect();
     return this.lease.release();
+  }
+
+  private async vacuum(): Promise<boolean> {
+    try {
+      await this.cleaner.query(this.sql.vacuum);
+      return true;
+    } catch (error) {
+      if (this.isHeld()) this.logger.warn({ cause: causeOf(error) }, 'could not vacuum the table in PostgreSQL');
+      return false;
+    }
   }
 
   private disconnect(): void {
@@ -164,11 +168,13 @@ export class LeasedStore implements Store {
         return await connection.query<Found>(statement, values);
       } catch (error) {
         this.lease.check();
-        const cause = causeOf(error);
+        const cause = explain(error);
         if (!mayPass(error) || (giveUpAt !== undefined && clock.uptime() > giveUpAt)) {
           throw this.lease.lose(new Error(`PostgreSQL failed: ${cause}.`));
         }
         if (giveUpAt === undefined) this.logger.warn({ cause }, 'a statement failed in PostgreSQL; trying it again');
+        // The room of deleted rows can be used again only after a vacuum, and autovacuum may be a minute away.
+        if (giveUpAt === undefined && hasCode(error, SqlState.diskFull)) await this.vacuum();
         giveUpAt ??= clock.uptime() + 2 * this.options.patienceMs;
         await sleep(RETRY_MS);
       }

@@ -1,15 +1,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import pg from 'pg';
 import type { PostgresSettings } from '../../config/settings.ts';
+import { systemClock as clock } from '../../runtime/clock.ts';
 import { OperatorError } from '../../runtime/errors.ts';
 import type { Log } from '../../runtime/log.ts';
 import type { OpenStore } from '../store.ts';
 import { logDurability } from './durability.ts';
-import { causeOf, checkUrl, needsOperator } from './faults.ts';
+import { checkUrl, explain, needsOperator } from './faults.ts';
 import { Lease } from './lease.ts';
 import { LeasedStore } from './leased-store.ts';
-import { ensureTables, tablesOf } from './tables.ts';
+import { TableSetup } from './table-setup.ts';
+import { checkName, type Tables } from './tables.ts';
 
 const LOOK_EVERY_MS = 100;
+const PREPARE_EVERY_MS = 5000;
 const RECONNECT_EVERY_MS = 250;
 const LEAST_PATIENCE_MS = 2000;
 
@@ -17,12 +21,15 @@ const LEAST_PATIENCE_MS = 2000;
 export function postgresStore(settings: PostgresSettings, log: Log): OpenStore {
   // Once the settings have worked, a refused login is more likely a database being rebuilt than a mistake here.
   let hasWorked = false;
+  const setup = new TableSetup(settings.name, log);
 
   return async (signal, standingBy) => {
     checkUrl(settings.postgres);
-    const tables = tablesOf(settings.name);
-    const lease = new Lease(settings, tables);
-    let isPrepared = false;
+    checkName(settings.name);
+    const lease = new Lease(settings);
+    let tables: Tables | undefined;
+    let preparedAt = 0;
+    let hasLoggedDurability = false;
     let lastReason: string | undefined;
 
     async function waitBecause(reason: string, ms: number): Promise<void> {
@@ -32,24 +39,33 @@ export function postgresStore(settings: PostgresSettings, log: Log): OpenStore {
       await sleep(ms, undefined, { signal });
     }
 
-    /** Resolves with the number of the last write if the lease was taken, and after a pause if it was not. */
-    async function tryToLead(): Promise<number | undefined> {
+    /** Resolves with the store if the lease was taken, and after a pause if it was not. */
+    async function tryToLead(): Promise<LeasedStore | undefined> {
       try {
-        if (!isPrepared) {
-          await ensureTables(lease.connection, tables);
-          await logDurability(lease.connection, log);
-          isPrepared = true;
+        if (!tables || clock.uptime() - preparedAt > PREPARE_EVERY_MS) {
+          tables = await setup.prepare(lease.connection);
+          preparedAt = clock.uptime();
         }
-        const claim = await lease.claim();
+        if (!hasLoggedDurability) await logDurability(lease.connection, log);
+        hasLoggedDurability = true;
+        const claim = await lease.claim(tables);
         hasWorked = true;
-        if (claim.kind === 'taken') return claim.seq;
+        if (claim.kind === 'taken') {
+          signal.throwIfAborted();
+          const options = lease.sessionOptions(Math.max(settings.leaseMs, LEAST_PATIENCE_MS));
+          const isWorking = (pid: number): Promise<boolean> => lease.isWorking(pid);
+          return new LeasedStore(lease, claim.seq, tables, { ...options, isWorking }, log);
+        }
         await waitBecause(`the lease is held by ${claim.by}`, LOOK_EVERY_MS);
       } catch (error) {
+        if (!hasWorked && error instanceof OperatorError) throw error;
         if (!hasWorked && needsOperator(error)) {
-          throw new OperatorError(`PostgreSQL cannot be used: ${causeOf(error)}. Check store.postgres.`);
+          throw new OperatorError(`PostgreSQL cannot be used: ${explain(error)}. Check store.postgres.`);
         }
-        isPrepared = false;
-        await waitBecause(`PostgreSQL is unavailable: ${causeOf(error)}`, RECONNECT_EVERY_MS);
+        tables = undefined;
+        // A lost connection may come back to another server. A refusal would repeat the same line at every try.
+        if (!(error instanceof pg.DatabaseError)) hasLoggedDurability = false;
+        await waitBecause(`PostgreSQL is unavailable: ${explain(error)}`, RECONNECT_EVERY_MS);
       }
       return undefined;
     }
@@ -58,11 +74,9 @@ export function postgresStore(settings: PostgresSettings, log: Log): OpenStore {
     signal.addEventListener('abort', hangUp);
     try {
       signal.throwIfAborted();
-      let seq: number | undefined;
-      while (seq === undefined) seq = await tryToLead();
-      signal.throwIfAborted();
-      const options = lease.sessionOptions(Math.max(settings.leaseMs, LEAST_PATIENCE_MS));
-      return new LeasedStore(lease, seq, tables, { ...options, isWorking: (pid) => lease.isWorking(pid) }, log);
+      let store: LeasedStore | undefined;
+      while (!store) store = await tryToLead();
+      return store;
     } catch (error) {
       await lease.release();
       throw signal.aborted ? signal.reason : error;

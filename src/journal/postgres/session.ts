@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net';
 import pg from 'pg';
+import { applySettings } from './session-settings.ts';
 
 export interface SessionOptions {
   url: string;
@@ -15,43 +16,60 @@ export interface Statement {
   /** A statement with a name is planned once for each session. */
   name?: string;
   text: string;
+  /** PostgreSQL refuses to run it inside a transaction. */
+  needsNoTransaction?: boolean;
 }
 
-// These beat whatever the server, the role or the URL has set. Statistics are never right for a queue's table,
-// so the planner is left no choice but the primary key.
-const SET_UP = `
-  SELECT pg_backend_pid() AS pid, set_config(name, value, false) FROM (VALUES
-    ('application_name', $1),
-    ('synchronous_commit', CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END),
-    ('default_transaction_isolation', 'read committed'),
-    ('lock_timeout', $2),
-    ('statement_timeout', '0'),
-    ('idle_in_transaction_session_timeout', '5min'),
-    ('tcp_keepalives_idle', '30'),
-    ('bytea_output', 'hex'),
-    ('plan_cache_mode', 'force_generic_plan'),
-    ('enable_seqscan', 'off'),
-    ('enable_bitmapscan', 'off'),
-    ('jit', 'off')
-  ) AS wanted (name, value)`;
+type Backend = { pid: number };
 
-/** One PostgreSQL backend. It connects on first use, takes one statement at a time, and ends at its first error. */
+// Behind a pooler, a statement outside a transaction has no known backend that could be asked after.
+const UNWATCHED_PATIENCE_MS = 600_000;
+
+/**
+ * One connection to PostgreSQL. It connects on first use, takes one statement at a time, and ends at its first error.
+ *
+ * A pooler may lend the backend to others between transactions. So behind one, each statement gets a transaction of
+ * its own, the settings last only for that, and nothing is prepared under a name.
+ */
 export class Session {
   isEnded = false;
   private readonly client: pg.Client;
   private pid: number | undefined;
+  private isPooled = false;
+  private isInSnapshot = false;
   private connected: Promise<unknown> | undefined;
   private interrupt: ((reason: Error) => void) | undefined;
 
   constructor(private readonly options: SessionOptions) {
     this.client = new pg.Client({ connectionString: options.url });
     this.client.on('error', (error) => this.end(error));
+    // A commit whose wait for the replica is cancelled succeeds, with a warning. Its text is translated and its
+    // SQLSTATE is that of harmless warnings too, so it is known by the function that raises it (syncrep.c).
+    this.client.on('notice', ({ routine }) => {
+      if (routine === 'SyncRepWaitForLSN') this.end(new Error('the wait for the synchronous replica was cancelled'));
+    });
   }
 
   async query<Row extends pg.QueryResultRow>(statement: Statement, values: unknown[] = []): Promise<Row[]> {
     this.connected ??= this.connect();
     await this.connected;
-    return (await this.watch(() => this.client.query<Row>({ ...statement, values }))).rows;
+    const { name, text, needsNoTransaction } = statement;
+    if (!this.isPooled) return this.run({ name, text, values });
+    if (this.isInSnapshot) return this.run({ text, values });
+    if (needsNoTransaction) return this.run({ text, values }, UNWATCHED_PATIENCE_MS);
+    await this.begin('READ COMMITTED');
+    const rows = await this.run<Row>({ text, values });
+    await this.run({ text: 'COMMIT' });
+    this.pid = undefined;
+    return rows;
+  }
+
+  /** From now on every statement sees the database as it stands at this moment. */
+  async beginSnapshot(): Promise<void> {
+    this.connected ??= this.connect();
+    await this.connected;
+    await this.begin('REPEATABLE READ READ ONLY');
+    this.isInSnapshot = true;
   }
 
   end(reason = new Error('the connection was closed')): void {
@@ -63,16 +81,33 @@ export class Session {
   }
 
   private async connect(): Promise<void> {
-    const { applicationName, patienceMs } = this.options;
     await this.watch(() => this.client.connect());
-    const { rows } = await this.watch(() => this.client.query(SET_UP, [applicationName, Math.ceil(patienceMs)]));
-    this.pid = rows[0].pid;
+    // At login PostgreSQL gives its backend's pid, for cancelling statements. A pooler has to make one up.
+    const { processID } = this.client as pg.Client & { processID: number | null };
+    const [{ pid }] = (await this.run({ text: this.settings(`pg_backend_pid() <> ${processID ?? 0}`) })) as [Backend];
+    this.isPooled = pid !== processID;
+    if (!this.isPooled) this.pid = pid;
+  }
+
+  private async begin(isolation: string): Promise<void> {
+    const text = `BEGIN ISOLATION LEVEL ${isolation}; ${this.settings('true')}`;
+    // pg answers a text of several statements with a result for each.
+    const results = (await this.watch(() => this.client.query(text))) as unknown as pg.QueryResult<Backend>[];
+    this.pid = results[1]?.rows[0]?.pid;
+  }
+
+  private settings(isLocal: string): string {
+    return applySettings(this.options.applicationName, this.options.patienceMs, isLocal);
+  }
+
+  private async run<Row extends pg.QueryResultRow>(query: pg.QueryConfig, patienceMs?: number): Promise<Row[]> {
+    return (await this.watch(() => this.client.query<Row>(query), patienceMs)).rows;
   }
 
   /** Times silence, not the whole exchange, so a large value may take as long as it needs on a slow link. */
-  private async watch<Result>(exchange: () => Promise<Result>): Promise<Result> {
+  private async watch<Result>(exchange: () => Promise<Result>, patienceMs = this.options.patienceMs): Promise<Result> {
     if (this.isEnded) throw new Error('the connection was closed');
-    const { patienceMs, isWorking } = this.options;
+    const { isWorking } = this.options;
     const socket = this.client.connection.stream as Socket;
     let isAnswered = false;
     const onSilence = async (): Promise<void> => {

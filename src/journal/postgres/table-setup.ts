@@ -1,0 +1,151 @@
+import pg from 'pg';
+import { OperatorError } from '../../runtime/errors.ts';
+import type { Log } from '../../runtime/log.ts';
+import type { Connection } from './connection.ts';
+import { hasCode, SqlState } from './faults.ts';
+import { findPublicRoles } from './public-roles.ts';
+import {
+  createTables,
+  insertMissingRows,
+  revokeAll,
+  setReplicaIdentity,
+  type Tables,
+  tableName,
+  tablesOf,
+} from './tables.ts';
+
+// A leader's statements queue behind an ALTER TABLE that is waiting for its lock, so that wait is kept short.
+const ALTER_WAIT_MS = 100;
+
+interface Whereabouts {
+  /** The schemas that have the table: the one that was last used, and the one that search_path leads to. */
+  known: string | null;
+  visible: string | null;
+  /** Another, where this role owns such a table. */
+  hidden: string | null;
+  /** Where a new table would go. */
+  current: string | null;
+  isPathInUrl: boolean;
+}
+
+const LOCATE = `
+  SELECT min(nspname::text) FILTER (WHERE nspname = $2) AS known,
+         min(nspname::text) FILTER (WHERE pg_table_is_visible(pg_class.oid)) AS visible,
+         min(nspname::text) FILTER (WHERE pg_get_userbyid(relowner) = current_user) AS hidden,
+         current_schema() AS current,
+         (SELECT source = 'client' FROM pg_settings WHERE name = 'search_path') AS "isPathInUrl"
+  FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE relname = $1`;
+
+interface TableState {
+  isOwned: boolean;
+  hasFullIdentity: boolean;
+  /** Quoted for SQL. The owner is not among them. */
+  grantees: string[];
+}
+
+const INSPECT = `
+  SELECT pg_has_role(relowner, 'USAGE') AS "isOwned",
+         relreplident = 'f' AS "hasFullIdentity",
+         ARRAY(
+           SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE quote_ident(pg_get_userbyid(grantee)) END
+           FROM aclexplode(relacl) WHERE grantee <> relowner
+         ) AS grantees
+  FROM pg_class WHERE oid = $1::regclass`;
+
+/** Finds or makes a broker's tables, and puts right what they lack. Any number of brokers may do so at once. */
+export class TableSetup {
+  private schema: string | undefined;
+  private readonly askedOfOwner = new Set<string>();
+
+  constructor(
+    private readonly name: string,
+    private readonly log: Log,
+  ) {}
+
+  async prepare(connection: Connection): Promise<Tables> {
+    const { schema, exists } = await this.locate(connection);
+    const tables = tablesOf(schema, this.name);
+    const publicRoles = await findPublicRoles(connection);
+    if (!exists) {
+      // In one transaction, so that the tables are never seen with the grants that they were born with.
+      const creation = `${createTables(tables)}; ${revokeAll(Object.values(tables), publicRoles)}`;
+      await this.change(connection, creation).catch((error) => {
+        if (!hasCode(error, SqlState.duplicateTable, SqlState.duplicateObject, SqlState.uniqueViolation)) throw error;
+      });
+    }
+    this.schema = schema;
+    for (const table of Object.values(tables)) {
+      const [state] = (await connection.query<TableState>({ text: INSPECT }, [table])) as [TableState];
+      await this.closeToPublic(connection, table, state, publicRoles);
+      if (table !== tables.entries) await this.allowPublication(connection, table, state);
+    }
+    // A copy of the schema alone, or a TRUNCATE of every table, leaves no row for a broker to take.
+    const rows = await connection.query({ text: `SELECT FROM ${tables.lease}, ${tables.fence}` });
+    if (rows.length === 0) await this.change(connection, insertMissingRows(tables));
+    return tables;
+  }
+
+  private async locate(connection: Connection): Promise<{ schema: string; exists: boolean }> {
+    const lease = tableName(this.name, 'lease');
+    const [found] = (await connection.query<Whereabouts>({ text: LOCATE }, [lease, this.schema])) as [Whereabouts];
+    const schema = found.known ?? found.visible;
+    if (schema !== null) return { schema, exists: true };
+    // New tables would hide every stored message, and let a second broker lead.
+    if (found.hidden !== null && !found.isPathInUrl) {
+      throw new OperatorError(
+        `The table ${lease} is in the schema "${found.hidden}", which is not on this role's search_path. ` +
+          'Put that schema on the search_path, or choose another store.name to start with an empty store.',
+      );
+    }
+    if (found.current === null) {
+      throw new OperatorError(
+        "No schema on this role's search_path exists and may be used, so there is nowhere to make tables. " +
+          'Name one with ALTER ROLE … SET search_path, and grant the role USAGE and CREATE on it.',
+      );
+    }
+    return { schema: found.current, exists: false };
+  }
+
+  private async closeToPublic(
+    connection: Connection,
+    table: string,
+    { isOwned, grantees }: TableState,
+    publicRoles: string[],
+  ): Promise<void> {
+    const roles = grantees.filter((role) => publicRoles.includes(role));
+    if (roles.length === 0) return;
+    const statement = revokeAll([table], roles);
+    if (!isOwned) return this.askOwner(statement, 'public roles have rights to a table');
+    await this.change(connection, statement);
+    this.log.warn({ table, roles }, 'took away the rights that public roles had to a table in PostgreSQL');
+  }
+
+  private async allowPublication(connection: Connection, table: string, state: TableState): Promise<void> {
+    if (state.hasFullIdentity) return;
+    const statement = setReplicaIdentity(table);
+    if (!state.isOwned) return this.askOwner(statement, 'a publication of all tables would stop the broker');
+    // pg_dump holds a lock for as long as it runs, which must not keep a broker from leading. A later try will do it.
+    await this.change(connection, `SET LOCAL lock_timeout = ${ALTER_WAIT_MS}; ${statement}`).catch((error) => {
+      if (!hasCode(error, SqlState.lockNotAvailable)) throw error;
+    });
+  }
+
+  private askOwner(statement: string, danger: string): void {
+    if (this.askedOfOwner.has(statement)) return;
+    this.askedOfOwner.add(statement);
+    this.log.warn({ statement }, `${danger}: have the table's owner run this statement in PostgreSQL`);
+  }
+
+  /**
+   * Statements sent as one text are one transaction. Brokers take turns, since two REVOKEs at once make one fail.
+   * Behind a pooler the COMMIT is sent apart, and the time-out frees the locks of a broker that freezes before it.
+   */
+  private async change(connection: Connection, statements: string): Promise<void> {
+    await connection.query({
+      text: `
+        SET LOCAL idle_in_transaction_session_timeout = '1s';
+        SELECT pg_advisory_xact_lock(hashtext('hoofbeat'), hashtext(${pg.escapeLiteral(this.name)}));
+        ${statements}`,
+    });
+  }
+}
