@@ -124,7 +124,7 @@ export class Connection {
         if (token && typeof settings.token === 'function') stopRenewing = keepRenewed(link as Link, token, settings);
         this.resume(link as Link);
       };
-      link = new Link(url, login, settings.heartbeat, { opened, ended });
+      link = new Link(url, login, settings, { opened, ended });
     };
     fetchToken(settings)
       .then(open)

@@ -1,6 +1,8 @@
-import { type Socket, WebSocket } from '#websocket';
+import { openSocket } from '#socket';
+import type { Socket } from './browser-socket.ts';
 import { ClientError, isPassing } from './errors.ts';
 import { encodeFrame, type Frame, frameReader, type Headers, uniqueId } from './frames.ts';
+import type { Settings } from './options.ts';
 
 /** Told what became of some frames. Exactly one of these is called. */
 export interface Outcome {
@@ -25,11 +27,12 @@ const MOST_SILENT_BEATS = 2;
 /** The broker may give up on these before it has read the frame's `receipt` header. */
 const UNREADABLE = new Set(['bad-frame', 'bad-header', 'frame-too-large', 'headers-too-large']);
 
-/** One WebSocket, from CONNECT to its end. It is never reopened, so what is written to it cannot reach a later one. */
+/** One socket, from CONNECT to its end. It is never reopened, so what is written to it cannot reach a later one. */
 export class Link {
   /** Who takes the messages of each subscription id. */
   readonly receivers = new Map<string, (frame: Frame) => void>();
   private readonly socket: Socket;
+  private readonly heartbeat: number;
   private readonly unconfirmed = new Map<string, Outcome>();
   private unsent: Uint8Array[] = [];
   private ending: ClientError | undefined;
@@ -39,19 +42,21 @@ export class Link {
   constructor(
     url: URL,
     login: Headers,
-    private readonly heartbeat: number,
+    { heartbeat, ca }: Pick<Settings, 'heartbeat' | 'ca'>,
     private readonly events: LinkEvents,
   ) {
     const terms = { 'accept-version': '1.2', host: url.hostname, 'heart-beat': `${heartbeat},${heartbeat}` };
     const connect = encodeFrame('CONNECT', { ...login, ...terms, refusals: 'receipt' });
     const read = frameReader((frame) => this.receive(frame));
     const lose = (why: string): void => this.end(new ClientError('connection-lost', `${url.host}: ${why}`));
-    this.socket = new WebSocket(url.href, ['v12.stomp']);
-    this.socket.binaryType = 'arraybuffer';
-    this.socket.onopen = () => this.socket.send(connect);
-    this.socket.onerror = ({ message }) => lose(message || 'the connection failed');
-    this.socket.onclose = () => lose('the connection closed');
-    this.socket.onmessage = ({ data }) => {
+    const socket = openSocket(url, ca);
+    this.socket = socket;
+    this.heartbeat = heartbeat;
+    socket.binaryType = 'arraybuffer';
+    socket.onopen = () => socket.send(connect);
+    socket.onerror = ({ message }) => lose(message || 'the connection failed');
+    socket.onclose = () => lose('the connection closed');
+    socket.onmessage = ({ data }) => {
       this.silentBeats = 0;
       read(data);
     };

@@ -1,3 +1,5 @@
+import { URL_ADVICE, URL_PATTERN } from '#socket';
+import type { Authorities } from './browser-socket.ts';
 import { ClientError, checkCount } from './errors.ts';
 
 export type Status = 'connected' | 'reconnecting' | 'closed';
@@ -10,6 +12,8 @@ export interface ConnectOptions {
   passcode?: string;
   /** With the user's name, it tells whose durable subscriptions these are. */
   clientId?: string;
+  /** In Node, the certificates in PEM that `tls://` and `wss://` trust, in place of the usual authorities. */
+  ca?: Authorities;
   /** How long `connect` tries for the first connection. Later ones are tried for ever. Default 30,000. */
   connectTimeout?: number;
   /** How long a send waits for its receipt, across reconnects. Keep it under `dedupWindow`. Default 300,000. */
@@ -26,7 +30,7 @@ export interface ConnectOptions {
   onError?: (error: ClientError) => void;
 }
 
-type Defaulted = Exclude<keyof ConnectOptions, 'token' | 'login' | 'passcode' | 'clientId'>;
+type Defaulted = Exclude<keyof ConnectOptions, 'token' | 'login' | 'passcode' | 'clientId' | 'ca'>;
 export type Settings = ConnectOptions & Required<Pick<ConnectOptions, Defaulted>> & { urls: URL[] };
 
 export function settingsOf(urls: string | readonly string[], options: ConnectOptions): Settings {
@@ -46,8 +50,8 @@ export function settingsOf(urls: string | readonly string[], options: ConnectOpt
 }
 
 function checkUrls(urls: readonly string[]): URL[] {
-  if (Array.isArray(urls) && urls.length > 0 && urls.every((url) => /^wss?:\/\//i.test(url) && URL.canParse(url))) {
+  if (Array.isArray(urls) && urls.length > 0 && urls.every((url) => URL_PATTERN.test(url) && URL.canParse(url))) {
     return urls.map((url) => new URL(url));
   }
-  throw new ClientError('bad-option', 'Give a WebSocket URL, such as ws://localhost:61614, or a list of them.');
+  throw new ClientError('bad-option', URL_ADVICE);
 }
