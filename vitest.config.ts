@@ -2,7 +2,7 @@ import { defineConfig } from 'vitest/config';
 
 const patience = { testTimeout: 60_000, hookTimeout: 60_000 };
 const LONG = 'test/**/*.long.test.ts';
-const OWN_PROJECTS = 'test/{browser,postgres}/**';
+const OWN_PROJECTS = 'test/{bridge/activemq,browser,postgres}/**';
 // `vi.mock` does not reach a module that an earlier file has loaded, so these files each need a process of their own.
 const MOCKING = ['test/access/passwords.test.ts'];
 
@@ -27,6 +27,7 @@ export default defineConfig({
       { test: { ...patience, name: 'long', include: [LONG], exclude: [OWN_PROJECTS], testTimeout: 300_000 } },
       { test: { ...patience, name: 'browser', include: ['test/browser/**/*.test.ts'] } },
       { test: { ...patience, name: 'postgres', include: ['test/postgres/**/*.test.ts'], fileParallelism: false } },
+      { test: { ...patience, name: 'activemq', include: ['test/bridge/activemq/*.test.ts'], testTimeout: 180_000 } },
     ],
   },
 });

@@ -4,6 +4,7 @@ import { type Scenarios, Stage } from './harness/stage.ts';
 import { EXCESSES } from './load/excesses.ts';
 import { BACKLOGS } from './scenarios/backlogs.ts';
 import { BACKUPS } from './scenarios/backups.ts';
+import { BRIDGES } from './scenarios/bridges.ts';
 import { CROWDS } from './scenarios/crowds.ts';
 import { FAILOVER } from './scenarios/failover.ts';
 import { FEATURES } from './scenarios/features.ts';
@@ -23,6 +24,7 @@ const GROUPS: Record<string, Scenarios> = {
   interfaces: INTERFACES,
   operations: OPERATIONS,
   failover: FAILOVER,
+  bridges: BRIDGES,
 };
 const SCENARIOS: Scenarios = Object.assign({}, ...Object.values(GROUPS));
 

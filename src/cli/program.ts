@@ -17,6 +17,7 @@ export function createProgram(): Command {
   addServe(program.commandsGroup('Run:'));
   addLooking(program.commandsGroup('Look at a running broker:'));
   addChanging(program.commandsGroup('Change what it holds:'));
+  addBridge(program.commandsGroup('Join two brokers:'));
   addStore(program.commandsGroup('Look after the store:'));
   addConfig(program.commandsGroup('Write a config:'));
   return program.commandsGroup('Help:').helpCommand(true);
@@ -120,6 +121,37 @@ function addChanging(program: Command): void {
   remoteCommand(program, 'resume <queue>')
     .description('deliver from a paused queue again')
     .action(async (queue, options) => (await import('./pause.ts')).setPaused(queue, false, options));
+}
+
+function addBridge(program: Command): void {
+  const command = program
+    .command('bridge')
+    .description('move messages from one STOMP broker to another')
+    .argument('<from>', 'a tcp://, tls://, ws:// or wss:// URL')
+    .argument('<to>', 'the same')
+    .argument('<destination...>', 'queues, topics or wildcards')
+    .option('--until-empty', 'exit after 3 seconds with nothing received or unconfirmed')
+    .option('--scheduled', "first move ActiveMQ's cron and delayed messages to Hoofbeat's scheduler")
+    .option('--name <name>', "starts the names of its durable subscriptions (default: made from TO's address)")
+    .option('-H, --header <name:value>', 'add a header to SUBSCRIBE, such as a selector; may be repeated', header)
+    .option('--allow-empty', "move a Java program's messages that ActiveMQ shows with no body")
+    .option('--connect-timeout <ms>', 'how long to try for the first connections', atLeast(1), 30_000)
+    .option('--json', 'print the summary as JSON');
+  for (const side of ['from', 'to']) {
+    const name = side.toUpperCase();
+    const options = [
+      new Option(`--${side}-user <name>`, 'log in as this user').env(`HOOFBEAT_${name}_USER`),
+      new Option(`--${side}-password <text>`, 'or a token; prefer the variable, as ps shows options').env(
+        `HOOFBEAT_${name}_PASSWORD`,
+      ),
+      new Option(`--${side}-ca <file>`, 'trust the certificates in this PEM file'),
+      new Option(`--${side}-vhost <name>`, "RabbitMQ's virtual host").default('/'),
+    ];
+    for (const option of options) command.addOption(option.helpGroup(`Connection to ${name}:`));
+  }
+  command
+    .addHelpText('after', examples("hoofbeat bridge tcp://old:61613 tcp://new:61613 '/queue/>' --until-empty"))
+    .action(async (from, to, names, options) => (await import('./bridge.ts')).bridge(from, to, names, options));
 }
 
 function addStore(program: Command): void {
