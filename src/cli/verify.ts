@@ -4,7 +4,7 @@ import { namesIn, withLock } from '../journal/level/folder.ts';
 import { StoppedFolder } from '../journal/level/stopped-folder.ts';
 import { pagesOf } from '../journal/pages.ts';
 import { StoppedJournal, type StoppedStore } from '../journal/stopped-journal.ts';
-import type { Entry } from '../journal/store.ts';
+import type { Entry, Write } from '../journal/store.ts';
 import { Audit } from '../offline/audit.ts';
 import { OperatorError } from '../runtime/errors.ts';
 import { checkBackup, explained, saveBackup, warnOfDamage } from './backup-file.ts';
@@ -17,7 +17,7 @@ interface VerifyOptions extends StoreOptions {
   salvage?: string;
 }
 
-type Findings = Audit['totals'] & { damage: string[] };
+type Findings = Audit['totals'] & { damage: string[]; unknownRecords?: number };
 
 /** Reads the whole of a stopped store, changing nothing, and says what is damaged. */
 export async function verify(backup: string | undefined, options: VerifyOptions): Promise<void> {
@@ -61,26 +61,32 @@ async function check(store: StoppedStore, salvage: string | undefined): Promise<
   const journal = await StoppedJournal.open(store);
   const audit = new Audit();
   await withProgress('Checking records', 'count', async (progress) => {
-    async function* mended(): AsyncGenerator<Entry[]> {
-      let records = 0;
-      for await (const entries of audit.mend(journal.records())) {
-        records += entries.length;
-        progress.update(records);
-        if (salvage) yield entries.map(([key, value]) => [key, sealed(key, value)]);
+    async function* records(): AsyncGenerator<Write[]> {
+      let count = 0;
+      for await (const page of journal.records()) {
+        count += page.length;
+        progress.update(count);
+        yield page;
       }
+    }
+    async function* salvaged(): AsyncGenerator<Entry[]> {
+      for await (const entries of audit.salvage(records()))
+        yield entries.map(([key, value]) => [key, sealed(key, value)]);
       yield journal.freshState(audit.highestId);
     }
-    if (salvage) await saveBackup(salvage, backupBytes(mended()));
-    else for await (const _ of mended());
+    if (salvage) await saveBackup(salvage, backupBytes(salvaged()));
+    else await audit.verify(records());
   });
-  return { ...audit.totals, damage: [...journal.damage, ...audit.damage] };
+  const { totals, unknownRecords } = audit;
+  return { ...totals, damage: [...journal.damage, ...audit.damage], ...(unknownRecords > 0 && { unknownRecords }) };
 }
 
-function report({ queues, messages, scheduled, damage }: Findings, salvage: string | undefined): void {
+function report({ queues, messages, scheduled, damage, unknownRecords }: Findings, salvage: string | undefined): void {
   const sound = `${counted(messages, 'message')} in ${counted(queues, 'queue')}, and ${scheduled} scheduled`;
   print(damage.length === 0 ? `The store is sound: ${sound}.` : 'The store is damaged:');
   for (const what of damage) print(`  - ${what}`);
   if (salvage) print(`Saved ${sound}, to ${salvage}. Restore it into a new store.`);
+  else if (unknownRecords) print('Verify it with the version of Hoofbeat that wrote it. This one cannot salvage it.');
   else if (damage.length > 0) print(`Still sound: ${sound}. Add --salvage FILE to save them.`);
 }
 

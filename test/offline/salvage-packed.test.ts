@@ -19,7 +19,7 @@ async function salvage(world: World) {
   });
   const audit = new Audit();
   const mended: Entry[] = [];
-  for await (const entries of audit.mend(journal.records())) {
+  for await (const entries of audit.salvage(journal.records())) {
     for (const [key, value] of entries) mended.push([key, sealed(key, value)]);
   }
   expect([...journal.damage, ...audit.damage]).toEqual([]);

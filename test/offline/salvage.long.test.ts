@@ -13,7 +13,7 @@ const STORE = join(import.meta.dirname, '../fixtures/store-v2/data');
 async function mended(records: AsyncIterable<Write[]>) {
   const audit = new Audit();
   const entries: Entry[] = [];
-  for await (const page of audit.mend(records)) entries.push(...page);
+  for await (const page of audit.salvage(records)) entries.push(...page);
   entries.sort(([a], [b]) => (a < b ? -1 : 1));
   return { entries, texts: entries.map(([key, value]) => key + value.toString('latin1')), damage: audit.damage };
 }

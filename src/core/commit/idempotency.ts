@@ -4,7 +4,8 @@ import type { Lookup } from '../../journal/reader.ts';
 import type { Address } from '../../names/address.ts';
 import type { Clock } from '../../runtime/clock.ts';
 import type { Draft } from '../messages/draft.ts';
-import type { Timers } from '../scheduling/timers.ts';
+import type { RecordKind } from '../records/record-kind.ts';
+import { type Timers, timerEntry } from '../scheduling/timers.ts';
 import type { Commit, JournalView } from './commit.ts';
 
 const SUFFIX_BYTES = 16;
@@ -64,6 +65,12 @@ export class IdempotencyKeys {
     this.timers.put(endsAt, 'idempotencyKey', KeyPrefix.idempotencyKeys + suffix);
   }
 }
+
+export const IDEMPOTENCY_KEY_RECORDS: RecordKind = {
+  prefix: KeyPrefix.idempotencyKeys,
+  plural: 'idempotency keys',
+  startCheck: () => ({ read: (key, value) => [[key, value], timerEntry(endOf(value), 'idempotencyKey', key)] }),
+};
 
 function nameOf({ full }: Address, key: string): string {
   return `${full.length}:${full}${key}`;

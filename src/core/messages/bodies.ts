@@ -1,8 +1,10 @@
 import { NO_BYTES } from '../../frames/frame.ts';
 import { END, encodeNumber, KeyPrefix } from '../../journal/keys.ts';
+import type { Entry } from '../../journal/store.ts';
 import type { Clock } from '../../runtime/clock.ts';
 import type { Commit, JournalView } from '../commit/commit.ts';
-import type { Timers } from '../scheduling/timers.ts';
+import { derivedKind, type RecordKind } from '../records/record-kind.ts';
+import { type Timers, timerEntry } from '../scheduling/timers.ts';
 import type { Message } from './message.ts';
 
 const SWEEP_EVERY_MS = 1000;
@@ -93,6 +95,28 @@ export class Bodies {
   }
 }
 
-export function holderSuffix({ bodyId }: Message, holderId: number): string {
+function holderSuffix({ bodyId }: Message, holderId: number): string {
   return encodeNumber(bodyId) + encodeNumber(holderId);
 }
+
+export function holderEntry(message: Message, holderId: number): Entry {
+  return [KeyPrefix.holders + holderSuffix(message, holderId), NO_BYTES];
+}
+
+/** A salvage keeps every body, and sets a timer to delete those that no message refers to. */
+export const BODY_RECORDS: RecordKind = {
+  prefix: KeyPrefix.bodies,
+  plural: 'large bodies',
+  startCheck: (inventory) => ({
+    read(key, value) {
+      inventory.isBodyUsed.set(inventory.claimId(key), false);
+      return [[key, value]];
+    },
+    *finish() {
+      const unused = [...inventory.isBodyUsed].filter(([, isUsed]) => !isUsed);
+      yield unused.map(([id]) => timerEntry(0, 'body', KeyPrefix.bodies + encodeNumber(id)));
+    },
+  }),
+};
+
+export const HOLDER_RECORDS = derivedKind(KeyPrefix.holders);

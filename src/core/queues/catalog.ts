@@ -1,6 +1,9 @@
 import { decodeNumber, encodeNumber, KeyPrefix } from '../../journal/keys.ts';
+import type { Entry } from '../../journal/store.ts';
+import { parseAddress } from '../../names/address.ts';
 import type { Pool } from '../../runtime/memory.ts';
 import type { Commit, JournalView } from '../commit/commit.ts';
+import { DERIVED_PLURAL, type FoundQueue, type Inventory, type RecordKind } from '../records/record-kind.ts';
 import type { Definition } from './definition.ts';
 import type { PackedQueue } from './packed-queues.ts';
 import { countsOf, PackedQueues } from './packed-queues.ts';
@@ -11,7 +14,7 @@ const PAGE = { count: 4096, bytes: 4 << 20 };
 /** Stands for the `startId` of some earlier start. */
 const EARLIER = -1;
 
-export type SavedCounts = [
+type SavedCounts = [
   messages: number,
   bytes: number,
   delayed: number,
@@ -169,4 +172,77 @@ export class Catalog {
 
 function json(value: Definition | SavedCounts): Buffer {
   return Buffer.from(JSON.stringify(value));
+}
+
+/** A salvage writes each queue's definition and counts last, when all its messages have been counted. */
+export const DEFINITION_RECORDS: RecordKind = {
+  prefix: KeyPrefix.queues,
+  plural: 'queue names',
+  startCheck: (inventory) => ({
+    read(key, value) {
+      inventory.queue(inventory.claimId(key)).definition = JSON.parse(value.toString()) as Definition;
+      return [];
+    },
+    *finish() {
+      const names = new Set<string>();
+      // Of two queues with one name, the newer keeps it.
+      const newestFirst = [...inventory.queues].sort(([a], [b]) => b - a);
+      for (let at = 0; at < newestFirst.length; at += PAGE.count) {
+        yield newestFirst.slice(at, at + PAGE.count).flatMap(([id, queue]) => checkQueue(inventory, id, queue, names));
+      }
+    },
+  }),
+};
+
+export const COUNTS_RECORDS: RecordKind = {
+  prefix: KeyPrefix.counts,
+  plural: DERIVED_PLURAL,
+  startCheck: (inventory) => ({
+    read(key, value) {
+      [inventory.queue(inventory.claimId(key)).recordedMessages] = JSON.parse(value.toString()) as SavedCounts;
+      return [];
+    },
+  }),
+};
+
+export const PACKED_NAME_RECORDS: RecordKind = {
+  prefix: KeyPrefix.packedNames,
+  plural: 'queue names',
+  startCheck: (inventory) => ({
+    read(key, value) {
+      inventory.queue(inventory.claimId(key)).definition = { name: value.toString() };
+      return [];
+    },
+  }),
+};
+
+/** Reports a queue's damage, and gives its definition and counts. `names` are those that are taken. */
+function checkQueue(inventory: Inventory, id: number, queue: FoundQueue, names: Set<string>): Entry[] {
+  const { counts, priorities, recordedMessages, damagedMessages } = queue;
+  const { damage, totals } = inventory;
+  let { definition } = queue;
+  // The next start removes a deleted or temporary queue, so its damage does not matter.
+  if (!definition || !(definition.isDeleted || parseAddress(definition.name).scope === 'temporary')) {
+    const name = definition?.name ?? `the queue numbered ${id}`;
+    const found = counts.messages + damagedMessages;
+    if (damagedMessages > 0) damage.push(`${name} has ${damagedMessages} of its ${found} messages damaged`);
+    if (definition || recordedMessages !== undefined) inventory.compareCount(name, found, recordedMessages ?? 0);
+    if (!definition || names.has(name)) {
+      if (counts.messages === 0) return [];
+      definition = { name: `/queue/Salvaged.${id}` };
+      damage.push(`${name} has lost its name, and a salvage puts its messages in ${definition.name}`);
+    }
+    names.add(name);
+    totals.queues++;
+    totals.messages += counts.messages;
+  }
+  const saved: SavedCounts = [counts.messages, counts.bytes, counts.delayed, 0, priorities];
+  // A schedule that is older than the queue was counted by an earlier queue of that name.
+  const scheduled = inventory.scheduledFor.get(definition.name)?.filter((schedule) => id < schedule.id) ?? [];
+  const scheduledBytes = scheduled.reduce((sum, { bytes }) => sum + bytes, 0);
+  if (scheduled.length > 0) saved.push(scheduled.length, scheduledBytes);
+  return [
+    [KeyPrefix.queues + encodeNumber(id), json(definition)],
+    [KeyPrefix.counts + encodeNumber(id), json(saved)],
+  ];
 }

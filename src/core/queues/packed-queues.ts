@@ -2,6 +2,7 @@ import { detachedText } from '../../frames/frame.ts';
 import { decodeNumber, encodeNumber, KeyPrefix } from '../../journal/keys.ts';
 import type { Pool } from '../../runtime/memory.ts';
 import type { Commit, JournalView } from '../commit/commit.ts';
+import { DERIVED_PLURAL, type RecordKind } from '../records/record-kind.ts';
 import { QueueCounts } from './queue-counts.ts';
 
 // A change to one queue writes its whole page again, and a start reads every page.
@@ -162,13 +163,30 @@ export function countsOf(queue: PackedQueue, startId: number): QueueCounts {
   );
 }
 
+/** A salvage stores every queue unpacked, through DEFINITION_RECORDS. */
+export const PACKED_QUEUE_RECORDS: RecordKind = {
+  prefix: KeyPrefix.packedQueues,
+  plural: DERIVED_PLURAL,
+  startCheck: (inventory) => ({
+    read(key, value) {
+      inventory.claimId(key);
+      for (const [name, id, messages, , , , , , idleSince] of queuesIn(decodePage(value))) {
+        const queue = inventory.queue(id);
+        queue.definition = { name, idleSince: idleSince || undefined };
+        queue.recordedMessages = messages;
+      }
+      return [];
+    },
+  }),
+};
+
 /** A stored page is its `from` as JSON, and then its lines. */
-export function decodePage(value: Buffer): Pick<PackedPage, 'from' | 'lines'> {
+function decodePage(value: Buffer): Pick<PackedPage, 'from' | 'lines'> {
   const end = value.indexOf('\n');
   return { from: JSON.parse(value.toString(undefined, 0, end)) as string, lines: value.toString(undefined, end) };
 }
 
-export function queuesIn({ lines }: Pick<PackedPage, 'lines'>): PackedQueue[] {
+function queuesIn({ lines }: Pick<PackedPage, 'lines'>): PackedQueue[] {
   return JSON.parse(`[${lines.slice(1).replaceAll('\n', ',')}]`) as PackedQueue[];
 }
 

@@ -1,9 +1,17 @@
 import { hash } from 'node:crypto';
 import { NO_BYTES } from '../../frames/frame.ts';
 import { KeyPrefix, NUMBER_BYTES, PREFIX_BYTES } from '../../journal/keys.ts';
+import type { Entry } from '../../journal/store.ts';
 import type { Pool } from '../../runtime/memory.ts';
 import type { Commit, JournalView } from '../commit/commit.ts';
 import type { Message } from '../messages/message.ts';
+import {
+  DERIVED_PLURAL,
+  derivedKind,
+  type FoundUsage,
+  type Inventory,
+  type RecordKind,
+} from '../records/record-kind.ts';
 import { userIn } from './definition.ts';
 import type { Queue } from './queue.ts';
 
@@ -11,7 +19,7 @@ const USER_SUFFIX_BYTES = 16;
 const USER_BYTES = 350;
 const PAGE = { count: 4096, bytes: 1 << 20 };
 
-export type SavedUsage = [schedules: number, deadLetterBytes: number];
+type SavedUsage = [schedules: number, deadLetterBytes: number];
 
 /** What one user has in the store, as far as quotas count it. */
 export class UserUsage {
@@ -55,8 +63,7 @@ export class Usage {
   /** Call this before each write. */
   save(): void {
     for (const usage of this.changed) {
-      const saved: SavedUsage = [usage.schedules, usage.deadLetterBytes];
-      if (saved.some(Boolean)) this.commit.put(KeyPrefix.usage, usage.suffix, Buffer.from(JSON.stringify(saved)));
+      if (usage.schedules || usage.deadLetterBytes) this.commit.put(KeyPrefix.usage, usage.suffix, encode(usage));
       else this.commit.delete(KeyPrefix.usage, usage.suffix);
       this.changed.delete(usage);
       this.forgetIfUnused(usage);
@@ -126,20 +133,45 @@ export class Usage {
   }
 }
 
+/** A salvage counts each user's schedules and dead letters again. */
+export const USAGE_RECORDS: RecordKind = {
+  prefix: KeyPrefix.usage,
+  plural: DERIVED_PLURAL,
+  startCheck: (inventory) => ({
+    read: () => [],
+    *finish() {
+      yield Array.from(inventory.usage, ([suffix, usage]): Entry => [KeyPrefix.usage + suffix, encode(usage)]);
+    },
+  }),
+};
+
+export const USERS_DEAD_LETTER_RECORDS = derivedKind(KeyPrefix.usersDeadLetters);
+
+/** What `Usage.countDeadLetter` does, for a salvage. Gives the dead letter's entry in the index. */
+export function recountDeadLetter(inventory: Inventory, key: string, letter: Message): Entry {
+  const suffix = userSuffix(userIn(letter.origin));
+  inventory.usageOf(suffix).deadLetterBytes += letter.size;
+  return [KeyPrefix.usersDeadLetters + deadLetterSuffix(suffix, key), NO_BYTES];
+}
+
+function encode({ schedules, deadLetterBytes }: FoundUsage): Buffer {
+  return Buffer.from(JSON.stringify([schedules, deadLetterBytes] satisfies SavedUsage));
+}
+
 // A name may be longer than a suffix can be.
 export function userSuffix(user = ''): string {
   return hash('sha256', user, 'binary').slice(0, USER_SUFFIX_BYTES);
 }
 
 /** Sorts by user, and then by the number that ends the dead letter's key. */
-export function deadLetterSuffix(usersSuffix: string, key: string): string {
+function deadLetterSuffix(usersSuffix: string, key: string): string {
   return usersSuffix + key.slice(-NUMBER_BYTES) + key.slice(0, -NUMBER_BYTES);
 }
 
 export function deadLetterKey(suffix: string): [prefix: string, suffix: string] {
-  const shelfAt = USER_SUFFIX_BYTES + NUMBER_BYTES;
+  const prefixAt = USER_SUFFIX_BYTES + NUMBER_BYTES;
   return [
-    suffix.slice(shelfAt, shelfAt + PREFIX_BYTES),
-    suffix.slice(shelfAt + PREFIX_BYTES) + suffix.slice(USER_SUFFIX_BYTES, shelfAt),
+    suffix.slice(prefixAt, prefixAt + PREFIX_BYTES),
+    suffix.slice(prefixAt + PREFIX_BYTES) + suffix.slice(USER_SUFFIX_BYTES, prefixAt),
   ];
 }

@@ -1,6 +1,7 @@
 import { decodeNumber, END, encodeNumber, KeyPrefix } from '../../journal/keys.ts';
 import type { ReadLimit } from '../../journal/store.ts';
 import { parseAddress } from '../../names/address.ts';
+import { append } from '../../runtime/append.ts';
 import { StompError } from '../../runtime/errors.ts';
 import { RefusalLog } from '../../runtime/refusal-log.ts';
 import type { Commit, JournalView } from '../commit/commit.ts';
@@ -10,10 +11,12 @@ import { bytesOf } from '../messages/draft.ts';
 import type { Sender } from '../messages/sender.ts';
 import type { Queue } from '../queues/queue.ts';
 import type { Queues } from '../queues/queues.ts';
-import type { Usage } from '../queues/usage.ts';
+import { type Usage, userSuffix } from '../queues/usage.ts';
+import { DERIVED_PLURAL, type RecordKind } from '../records/record-kind.ts';
+import { timerEntry } from './timers.ts';
 import { firstOccurrence, nextOccurrence, type Occurrence, type Timing } from './timing.ts';
 
-export const COUNT_SUFFIX = 'scheduled';
+const COUNT_SUFFIX = 'scheduled';
 const LENGTH_BYTES = 4;
 const NO_ROOM_WAIT_MS = 1000;
 
@@ -194,7 +197,44 @@ export class Schedules {
   }
 }
 
-export function readSaved(value: Buffer): Saved & { body: Buffer } {
+export const SCHEDULE_RECORDS: RecordKind = {
+  prefix: KeyPrefix.schedules,
+  plural: 'scheduled messages',
+  startCheck: (inventory) => ({
+    read(key, value) {
+      const id = inventory.claimId(key);
+      const { turn, counted = { in: [], bytes: 0 }, owner } = readSaved(value);
+      const { totals, scheduledFor } = inventory;
+      totals.scheduled++;
+      for (const name of counted.in)
+        scheduledFor.set(name, append(scheduledFor.get(name), { id, bytes: counted.bytes }));
+      if (owner !== undefined) inventory.usageOf(userSuffix(owner)).schedules++;
+      return [[key, value], timerEntry(turn.dueAt, 'schedule', key, value.length)];
+    },
+  }),
+};
+
+/** How many schedules there are, as digits. A store with none has no such record. */
+export const SCHEDULE_COUNT_RECORD: RecordKind = {
+  prefix: KeyPrefix.state + COUNT_SUFFIX,
+  plural: DERIVED_PLURAL,
+  startCheck(inventory) {
+    let recorded = 0;
+    return {
+      read(_key, value) {
+        recorded = Number(value.toString());
+        return [];
+      },
+      *finish() {
+        const { scheduled } = inventory.totals;
+        inventory.compareCount('the schedule', scheduled, recorded);
+        if (scheduled > 0) yield [[KeyPrefix.state + COUNT_SUFFIX, Buffer.from(String(scheduled))]];
+      },
+    };
+  },
+};
+
+function readSaved(value: Buffer): Saved & { body: Buffer } {
   const bodyAt = LENGTH_BYTES + value.readUInt32LE(0);
   const saved = JSON.parse(value.toString(undefined, LENGTH_BYTES, bodyAt)) as Saved;
   return Object.assign(saved, { body: value.subarray(bodyAt) });

@@ -12,6 +12,7 @@ import {
 import type { Entry } from '../../journal/store.ts';
 import type { Alarm, Clock } from '../../runtime/clock.ts';
 import type { Commit, JournalView } from '../commit/commit.ts';
+import { derivedKind } from '../records/record-kind.ts';
 
 const KINDS = { expiry: 'e', retry: 'r', schedule: 's', idempotencyKey: 'i', body: 'b' } as const;
 export type TimerKind = keyof typeof KINDS;
@@ -74,9 +75,8 @@ export class Timers {
 
   /** For a timer that is not set yet. `subjectBytes` keeps many large values from being read at once. */
   add(dueAt: number, kind: TimerKind, key: string, keep: Keep, subjectBytes = 0): void {
-    const value = subjectBytes > 0 ? Buffer.from(String(subjectBytes)) : NO_BYTES;
     const suffix = timerSuffix(dueAt, kind, key);
-    this.commit.add(KeyPrefix.timers, suffix, value, keep);
+    this.commit.add(KeyPrefix.timers, suffix, timerValue(subjectBytes), keep);
     this.expect(suffix);
   }
 
@@ -165,7 +165,18 @@ export class Timers {
   }
 }
 
-export function timerSuffix(dueAt: number, kind: TimerKind, key: string): string {
+export const TIMER_RECORDS = derivedKind(KeyPrefix.timers);
+
+/** What `Timers.add` would store, for a salvage. */
+export function timerEntry(dueAt: number, kind: TimerKind, key: string, subjectBytes = 0): Entry {
+  return [KeyPrefix.timers + timerSuffix(dueAt, kind, key), timerValue(subjectBytes)];
+}
+
+function timerValue(subjectBytes: number): Buffer {
+  return subjectBytes > 0 ? Buffer.from(String(subjectBytes)) : NO_BYTES;
+}
+
+function timerSuffix(dueAt: number, kind: TimerKind, key: string): string {
   return encodeNumber(Math.min(dueAt, LARGEST_NUMBER)) + KINDS[kind] + key;
 }
 

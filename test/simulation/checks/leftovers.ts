@@ -15,7 +15,7 @@ export async function checkStoreIsWhole(disk: MemoryDisk): Promise<void> {
     readLog: async (after) => disk.loggedAfter(after),
   });
   const audit = new Audit();
-  for await (const _ of audit.mend(journal.records()));
+  await audit.verify(journal.records());
   const [damage] = [...journal.damage, ...audit.damage];
   if (damage) throw new Violation('damage', damage);
 }

@@ -1,0 +1,29 @@
+import { IDEMPOTENCY_KEY_RECORDS } from '../commit/idempotency.ts';
+import { BODY_RECORDS, HOLDER_RECORDS } from '../messages/bodies.ts';
+import { COUNTS_RECORDS, DEFINITION_RECORDS, PACKED_NAME_RECORDS } from '../queues/catalog.ts';
+import { MESSAGE_RECORDS } from '../queues/message-records.ts';
+import { PACKED_QUEUE_RECORDS } from '../queues/packed-queues.ts';
+import { USAGE_RECORDS, USERS_DEAD_LETTER_RECORDS } from '../queues/usage.ts';
+import { SCHEDULE_COUNT_RECORD, SCHEDULE_RECORDS } from '../scheduling/schedules.ts';
+import { TIMER_RECORDS } from '../scheduling/timers.ts';
+import type { RecordKind } from './record-kind.ts';
+
+/**
+ * Every kind of record that the core stores. A salvage refuses a store that has any other, so a new kind must be added
+ * here. Their checks finish in this order.
+ */
+export const RECORD_KINDS: readonly RecordKind[] = [
+  MESSAGE_RECORDS,
+  BODY_RECORDS,
+  HOLDER_RECORDS,
+  DEFINITION_RECORDS,
+  COUNTS_RECORDS,
+  PACKED_QUEUE_RECORDS,
+  PACKED_NAME_RECORDS,
+  SCHEDULE_RECORDS,
+  SCHEDULE_COUNT_RECORD,
+  IDEMPOTENCY_KEY_RECORDS,
+  TIMER_RECORDS,
+  USAGE_RECORDS,
+  USERS_DEAD_LETTER_RECORDS,
+];
