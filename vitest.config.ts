@@ -1,5 +1,6 @@
 import { defineConfig } from 'vitest/config';
 
+const INTEROP = 'test/interop/*.test.ts';
 const patience = { testTimeout: 60_000, hookTimeout: 60_000 };
 const LONG = 'test/**/*.long.test.ts';
 const OWN_PROJECTS = 'test/{bridge/activemq,browser,postgres}/**';
@@ -16,7 +17,7 @@ export default defineConfig({
           ...patience,
           name: 'node',
           include: ['test/**/*.test.ts'],
-          exclude: [OWN_PROJECTS, LONG, ...MOCKING],
+          exclude: [OWN_PROJECTS, INTEROP, LONG, ...MOCKING],
           // Loading the broker again for each file takes longer than most files' tests.
           isolate: false,
           restoreMocks: true,
@@ -24,6 +25,7 @@ export default defineConfig({
         },
       },
       { test: { ...patience, name: 'mocking', include: MOCKING } },
+      { test: { ...patience, name: 'interop', include: [INTEROP] } },
       { test: { ...patience, name: 'long', include: [LONG], exclude: [OWN_PROJECTS], testTimeout: 300_000 } },
       { test: { ...patience, name: 'browser', include: ['test/browser/**/*.test.ts'] } },
       { test: { ...patience, name: 'postgres', include: ['test/postgres/**/*.test.ts'], fileParallelism: false } },

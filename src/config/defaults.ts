@@ -5,7 +5,7 @@ import { type AuthSettings, DEFAULT_SETTINGS, type Settings } from './settings.t
 export const STORE_DEFAULTS = { leaseMs: 5000, name: 'hoofbeat' };
 export const JWT_DEFAULTS = { groupsClaim: 'groups' };
 
-/** Destination entries stay partial, because they merge only once a name is known. */
+/** Destination entries get no defaults here: `Policies` merges the ones that match each destination. */
 export function withDefaults({ store, auth, discardDeadLetters, ...config }: Config): Settings {
   const defaults = structuredClone(DEFAULT_SETTINGS);
   const discard = { ...defaults.discardDeadLetters, ...discardDeadLetters };

@@ -28,7 +28,7 @@ export async function settingsFrom(config: Config): Promise<Settings> {
   return withDistinctPorts(await resolveSettings(source, process.env));
 }
 
-/** Loads its libraries only now, so that a broker with no file starts without them. */
+/** Imports yaml and zod lazily, so that a broker with no config file starts sooner. */
 async function settingsInFile(file: string, env: NodeJS.ProcessEnv): Promise<Settings> {
   const [{ readYaml }, { resolveSettings }] = await Promise.all([import('./yaml-file.ts'), import('./resolve.ts')]);
   return resolveSettings(await readYaml(file), env);

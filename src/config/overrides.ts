@@ -45,8 +45,7 @@ const LOG_LEVEL: Scalar<LogLevel> = {
 export function withOverrides(settings: Settings, flags: SettingFlags, env: NodeJS.ProcessEnv): Settings {
   function given<Value>(name: string, flag: string | undefined, scalar: Scalar<Value>): Value | undefined {
     const variable = `HOOFBEAT_${name.toUpperCase().replace('-', '_')}`;
-    // Compose files and service units leave a variable empty to mean that it is not set.
-    const text = flag ?? (env[variable] || undefined);
+    const text = flag ?? settingIn(env[variable]);
     if (text === undefined) return undefined;
     const value = scalar.read(text);
     if (value !== undefined) return value;
@@ -68,4 +67,12 @@ export function withOverrides(settings: Settings, flags: SettingFlags, env: Node
     },
     logLevel: given('log-level', flags.logLevel, LOG_LEVEL) ?? settings.logLevel,
   };
+}
+
+/**
+ * Compose files and service units leave a variable empty to mean that it is not set. For a Service named hoofbeat-ws,
+ * Kubernetes gives every pod `HOOFBEAT_WS_PORT=tcp://10.0.0.1:61614`, which is that Service's address and no setting.
+ */
+function settingIn(variable: string | undefined): string | undefined {
+  return !variable || /^(tcp|udp|sctp):\/\//.test(variable) ? undefined : variable;
 }

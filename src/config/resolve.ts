@@ -4,10 +4,9 @@ import { systemClock } from '../runtime/clock.ts';
 import { OperatorError } from '../runtime/errors.ts';
 import { LISTENER_NAMES, loadCertificates } from '../transports/certificates.ts';
 import { withDefaults } from './defaults.ts';
-import { explain } from './explain.ts';
+import { explain, type KeyPath, mistake, type Source } from './mistakes.ts';
 import { configSchema } from './schema/config.ts';
 import type { JwtSettings, Settings } from './settings.ts';
-import { type KeyPath, mistake, type Source } from './source.ts';
 import { whyUnreadable } from './text-file.ts';
 import { expandVariables } from './variables.ts';
 
@@ -48,7 +47,7 @@ async function resolveJwt(source: Source, jwt: JwtSettings): Promise<void> {
   await located(source, loadTokenKeys(jwt, systemClock));
 }
 
-/** The code that uses a key or certificate is the judge of it. Its refusal starts with the setting's name. */
+/** Keys and certificates are checked by loading them. Such an error starts with the setting's name, so its line can be added. */
 async function located(source: Source, trial: Promise<unknown>): Promise<void> {
   await trial.catch((error: unknown) => {
     if (!(error instanceof OperatorError)) throw error;

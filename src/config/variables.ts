@@ -1,12 +1,12 @@
-import { type KeyPath, mistake, type Source } from './source.ts';
+import { type KeyPath, mistake, type Source } from './mistakes.ts';
 
 const REFERENCE = /\$\$\{|\$\{(?:([A-Za-z_]\w*)\})?/g;
 const LITERAL_CURE = `Write $\${ for a literal \${.`;
 
-/** A section whose lines are all commented out is as good as absent, except where that would open the broker up. */
+/** YAML reads a section whose lines are all commented out as null. `auth` is not listed, since without it all may log in. */
 const MAY_BE_EMPTY = new Set(['destinations', 'discardDeadLetters', 'limits', 'users', 'rules']);
 
-/** A copy of the source's value with each `${NAME}` filled in, and with no keys that say nothing. */
+/** A copy of the source's value with each `${NAME}` filled in, and without undefined values and empty sections. */
 export function expandVariables(source: Source, env: NodeJS.ProcessEnv): unknown {
   function expandText(text: string, path: KeyPath): string {
     return text.replace(REFERENCE, (reference: string, name: string | undefined) => {
@@ -31,7 +31,7 @@ export function expandVariables(source: Source, env: NodeJS.ProcessEnv): unknown
   return expand(source.value, []);
 }
 
-/** Text that reads back as itself. */
+/** Escapes each `${`, so that `expandVariables` gives the text back unchanged. */
 export function literal(text: string): string {
   return text.replaceAll('${', () => '$${');
 }

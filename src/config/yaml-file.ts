@@ -1,7 +1,7 @@
 import { dirname, resolve } from 'node:path';
 import { type Document, type ErrorCode, isAlias, isMap, isNode, isScalar, isSeq, parseDocument, visit } from 'yaml';
 import { OperatorError } from '../runtime/errors.ts';
-import type { KeyPath, Source } from './source.ts';
+import type { KeyPath, Source } from './mistakes.ts';
 import { lineAt, readText } from './text-file.ts';
 
 const QUOTE_IT = `Put a value in 'single quotes' if it starts with a symbol or holds ": ", or holds \${…} inside { } or [ ]`;
@@ -17,7 +17,7 @@ const CURES: Partial<Record<ErrorCode, string>> = {
   BAD_SCALAR_START: QUOTE_IT,
 };
 
-/** What pasting from a page or typing with an input method leaves. The parser would blame something else. */
+/** Characters left by pasting from a web page, or by a Chinese or Japanese keyboard. The parser's own error would mislead. */
 const LOOK_ALIKES: [RegExp, string][] = [
   [/^ *(?:(?:- )?[a-z]+:)?[\u00A0\u3000]/im, 'This line has a no-break or full-width space. Type a plain one'],
   [/^ *[a-z]+\uFF1A/im, 'This line has a full-width colon. Type a plain one, and a space after it'],

@@ -13,15 +13,6 @@ function matches([step, ...steps], [word, ...words]) {
 
 const namesOf = (pattern) => NAMES.filter((name) => matches(pattern.split('.'), name.split('.')));
 
-/** The part that beats every other: by being narrower, or else by sorting first. Where none does, ActiveMQ's pick is chance. */
-function choice(parts, name) {
-  const inside = (one, other) => one.names.every((each) => other.names.includes(each));
-  const beats = (one, other) =>
-    inside(one, other) === inside(other, one) ? one.pattern < other.pattern : inside(one, other);
-  const matching = parts.filter(({ names }) => names.includes(name));
-  return { matching, winner: matching.find((one) => matching.every((other) => other === one || beats(one, other))) };
-}
-
 const pattern = fc
   .tuple(fc.array(fc.constantFrom(...'a1**'), { maxLength: 2 }), fc.constantFrom(...'a1*>>'))
   .map(([start, end]) => [...start, end].join('.'));
@@ -46,14 +37,15 @@ function xmlOf({ parts, values, fallback }, listName, entryOf) {
 }
 
 function allowedBy({ parts, values, fallback }) {
-  const known = parts.map(([pattern, at]) => ({ pattern, names: namesOf(pattern), value: values[at] }));
+  const known = parts.map(([pattern, at]) => ({ names: namesOf(pattern), value: values[at] }));
   return (name) => {
-    const { matching, winner } = choice(known, name);
-    return matching.length === 0 ? [fallback] : (winner ? [winner] : matching).map(({ value }) => value);
+    const matching = known.filter(({ names }) => names.includes(name));
+    return matching.length === 0 ? [fallback] : matching.map(({ value }) => value);
   };
 }
 
-test('every name gets the one entry that ActiveMQ would choose, and nothing from the others', async () => {
+// Which entry that is, test/interop/policy-map.test.ts asks ActiveMQ itself.
+test('every name gets one of the entries that match it, whole, and nothing from the others', async () => {
   const strategies = map({
     expiration: fc.nat(3),
     processExpired: fc.boolean(),
@@ -87,4 +79,20 @@ test('every name gets the one entry that ActiveMQ would choose, and nothing from
     }
   };
   await fc.assert(fc.asyncProperty(strategies, retries, holds), { seed: 1, numRuns: 150 });
+});
+
+test.each([
+  ['the name itself', ['a.b', 'a.*', '>'], 'a.b', false],
+  ['the narrower', ['a.>', '>'], 'a.>', false],
+  ['the first by its text, of two that overlap', ['a.*', '*.b'], '*.b', false],
+  ['a pattern, if the text of a composite sorts after it', ['c,a.b', 'a.*'], 'a.*', false],
+  ['a composite, if its text sorts first', ['a.b,c', 'a.*'], 'a.b,c', false],
+  ['the narrower, where ActiveMQ leaves it to chance', ['a.*', 'a.>'], 'a.*', true],
+  ['the narrower, wherever it is in the file', ['a.>', 'a.*'], 'a.*', true],
+])('a.b goes to %s', async (_, names, winner, isChance) => {
+  const entries = names.map((name, at) => `<redeliveryPolicy queue="${name}" maximumRedeliveries="${at}"/>`);
+  const path = 'broker plugins redeliveryPlugin redeliveryPolicyMap redeliveryPolicyMap redeliveryPolicyEntries';
+  const { policyFor, notes } = await imported(within(path, entries.join('')));
+  expect(names[policyFor('a.b').redelivery.maximumRedeliveries]).toBe(winner);
+  expect(notes.includes('by chance')).toBe(isChance);
 });

@@ -128,7 +128,7 @@ test.each([
   [`<policyEntry queue="\${app}.>"/>`, /has a placeholder/],
   ['<policyEntry queue="a*"/>', /wildcard inside a segment/],
   ['<policyEntry tempQueue=">"/>', /names no queue or topic/],
-  ['<policyEntry queue="a"/><policyEntry queue="a"/>', /repeats the name/],
+  ['<policyEntry queue="a"/><policyEntry queue="a"/>', /may have chosen "a" on line 1, by chance/],
   [
     `<policyEntry queue=">">${within('deadLetterStrategy', '<individualDeadLetterStrategy queuePrefix="" queueSuffix=".DLQ"/>')}</policyEntry>`,
     /queuePrefix="" is replaced by ActiveMQ.DLQ.Queue..*\n.*queueSuffix/,

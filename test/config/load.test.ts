@@ -23,6 +23,21 @@ describe('sources', () => {
     });
   });
 
+  test("the addresses that Kubernetes sets for a Service of the broker's are no settings", async () => {
+    const env = {};
+    for (const service of ['HOOFBEAT', 'HOOFBEAT_WS', 'HOOFBEAT_TCP', 'HOOFBEAT_HTTP']) {
+      env[`${service}_PORT`] = env[`${service}_PORT_80_TCP`] = 'tcp://10.96.0.7:80';
+      env[`${service}_SERVICE_HOST`] = '10.96.0.7';
+    }
+    env.HOOFBEAT_HTTP_PORT = 'tcp://[fd00::7]:80';
+    expect(await loadYaml('ws: { port: 1 }', { env })).toMatchObject({
+      host: '127.0.0.1',
+      ws: { port: 1 },
+      tcp: { port: 61613 },
+      http: { port: 8161 },
+    });
+  });
+
   test('HOOFBEAT_CONFIG names the file, unless a flag does', async () => {
     const env = {
       HOOFBEAT_CONFIG: join(folderWith({ 'a.yaml': 'logLevel: error' }), 'a.yaml'),

@@ -1,13 +1,18 @@
 import { ADMINS, ANONYMOUS, ASSIGNED } from '../../access/groups.ts';
-import type { AuthConfig } from '../config.ts';
+import { quote } from '../../runtime/errors.ts';
+import type { AuthConfig, UserConfig } from '../config.ts';
 import type { Rule } from '../settings.ts';
+import { literal } from '../variables.ts';
 import type { Element } from './element.ts';
 import { EVERYWHERE, patternsOf } from './patterns.ts';
-import { usersOf } from './users.ts';
 
 const EVERYONE = 'everyone';
 const ANY_GROUP = '*';
 const GUARD = /authenticat|authoriz|shiro|jaas|security/i;
+/** Passes the config check, but no password hashes to all zeros, so the user cannot log in. */
+const LOCKED = `scrypt:15:${'A'.repeat(22)}:${'A'.repeat(43)}`;
+
+type ImportedUser = UserConfig & { groups: string[] };
 
 /** Where a plugin guards the broker in a way that cannot be read, the result lets in fewer, never more. */
 export function authOf(broker: Element): AuthConfig | undefined {
@@ -68,4 +73,32 @@ function hasEveryRight(group: string, rules: Rule[]): boolean {
   const allows = (right: 'read' | 'write', match: string): boolean =>
     rules.some((rule) => rule.match === match && (rule[right].includes(group) || rule[right].includes(ANY_GROUP)));
   return EVERYWHERE.every(({ full }) => allows('read', full) && allows('write', full));
+}
+
+/** With their groups as ActiveMQ names them. Of two with one name the later counts, as it does there. */
+function usersOf(plugin: Element): ImportedUser[] {
+  const users = new Map<string, ImportedUser>();
+  for (const user of plugin.all('users', 'authenticationUser')) {
+    const written = user.raw('username') ?? '';
+    const name = withVariables(written);
+    const password = withVariables(user.raw('password') ?? '');
+    const groups = user.list('groups');
+    if (!name) {
+      user.note(`${quote(written)} is left out, because its name is not in this file.`);
+    } else if (!password || /^ENC\(.*\)$/.test(password)) {
+      user.note(`${quote(written)} is locked, because its password is not in this file. Replace its passwordHash.`);
+      users.set(name, { name, passwordHash: LOCKED, groups });
+    } else {
+      users.set(name, { name, password, groups });
+    }
+  }
+  return [...users.values()];
+}
+
+/** Spring fills `${NAME}` from the environment, as we do. Undefined for a placeholder that a properties file fills. */
+function withVariables(text: string): string | undefined {
+  const parts = text
+    .split(/(\$\{[^{}]*\})/)
+    .map((part, at) => (at % 2 === 0 ? literal(part) : /^\$\{[A-Z_][A-Z\d_]*\}$/.exec(part)?.[0]));
+  return parts.includes(undefined) ? undefined : parts.join('');
 }

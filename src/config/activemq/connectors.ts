@@ -28,7 +28,7 @@ export function listenersOf(broker: Element, hasAuth: boolean): Pick<Config, 'ho
   return {
     host: hostOf(used, hasAuth),
     tcp: { port: tcp ? Number(tcp.url.port || DEFAULT_SETTINGS.tcp.port) : false },
-    // A URL forgets a port that is its scheme's usual one.
+    // `new URL('ws://host:80').port` is empty, since 80 is that scheme's default.
     ws: { port: ws ? Number(ws.url.port || 80) : false },
     limits: limitsOf(used),
   };
@@ -92,7 +92,7 @@ function limitsOf(connectors: Connector[]): Config['limits'] {
   return { maxConnections: maxConnections || undefined, maxFrameBytes: maxFrameBytes || undefined };
 }
 
-/** 0 is none. */
+/** Returns 0 if the connector sets no such limit. */
 function limitIn({ url }: Connector, option: string): number {
   const value = url.searchParams.get(option) ?? '';
   return /^\d{1,15}$/.test(value) ? Number(value) : 0;

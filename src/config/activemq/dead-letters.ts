@@ -7,7 +7,7 @@ import type { Element } from './element.ts';
 /** Hoofbeat's defaults are ActiveMQ's. */
 const DEFAULTS = DEFAULT_POLICY.deadLetter;
 
-/** JavaScript would read these as plain characters, and so match other names. */
+/** Java's regular expressions give these a meaning that JavaScript's do not, so they would match other names. */
 const JAVA_ONLY = /\\[AaeGHhpPQRVXZz]|&&/;
 
 /** Every field that matters under the entry's strategy. */
@@ -48,7 +48,7 @@ function nameIn(element: Element | undefined, attribute: string, fallback: strin
 export function discardDeadLettersOf(broker: Element): DiscardConfig | undefined {
   const plugin = broker.first('plugins', 'discardingDLQBrokerPlugin');
   if (!plugin) return undefined;
-  // The plugin drops everything unless it is told not to. A value that cannot be known must not lose messages.
+  // The plugin's dropAll defaults to true. A placeholder, whose value we cannot know, is read as false, which loses nothing.
   const dropAll = plugin.raw('dropAll') === undefined || (plugin.flag('dropAll') ?? false);
   const dropOnly = expressionsIn(plugin.text('dropOnly') ?? '').filter((expression) => {
     const readable = !JAVA_ONLY.test(expression) && !problemWithExpression(expression);

@@ -2,8 +2,9 @@ import type { Address } from '../../names/address.ts';
 import { Policies } from '../../policy/policies.ts';
 import { DEFAULT_SETTINGS, type DestinationEntry, type HistoryPolicy } from '../settings.ts';
 import { deadLetterOf } from './dead-letters.ts';
+import { DestinationMap } from './destination-map.ts';
 import type { Element } from './element.ts';
-import { DestinationMap, EVERYWHERE, withOverlaps } from './patterns.ts';
+import { EVERYWHERE, withOverlaps } from './patterns.ts';
 import { retriesOf } from './redelivery.ts';
 
 type Fields = Omit<DestinationEntry, 'match'>;

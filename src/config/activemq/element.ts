@@ -1,12 +1,11 @@
 import { OperatorError, quote } from '../../runtime/errors.ts';
-import { whyNotCarried } from './reasons.ts';
 
 export interface Report {
   file: string;
   notes: { line: number; text: string }[];
 }
 
-/** Spring reads all of these as truth values. */
+/** The spellings that Spring's CustomBooleanEditor accepts. */
 const TRUE = /^(true|yes|on|1)$/i;
 const FALSE = /^(false|no|off|0)$/i;
 
@@ -31,7 +30,7 @@ export class Element {
     return named.flatMap((child) => child.all(...rest));
   }
 
-  /** Only the first counts as read. */
+  /** The first element at the end of a path. Later ones of the same name stay unread, and so are listed as not carried. */
   first(...[name, ...rest]: string[]): Element | undefined {
     if (name === undefined) return this;
     const child = this.children.find((one) => one.name === name);
@@ -39,7 +38,7 @@ export class Element {
     return child?.first(...rest);
   }
 
-  /** As written, placeholders and all. */
+  /** The attribute as written, even if it holds a Spring placeholder, which `text` refuses. */
   raw(attribute: string): string | undefined {
     this.read.add(attribute);
     return this.attributes.get(attribute);
@@ -109,4 +108,41 @@ export class Element {
     const written = `<${this.name}> ${attribute}=${quote(this.raw(attribute) ?? '')}`;
     return new OperatorError(`${this.report.file}:${this.line}: ${written} must be ${expected}.`);
   }
+}
+
+/** What to do instead, by the name of an element or attribute. */
+const ADVICE: [RegExp, string][] = [
+  [
+    /^(persistenceAdapter|persistenceFactory|dataDirectory)$/,
+    'Hoofbeat has its own store, set by data or store; hoofbeat bridge moves stored messages',
+  ],
+  [/^persistent$/, 'Messages are stored unless their SEND says persistent:false'],
+  [/^(managementContext|useJmx)$/, 'There is no JMX; use the console, the HTTP API and /metrics'],
+  [/^networkConnectors$/, 'There are no networks of brokers; for a standby, see store'],
+  [
+    /^(systemUsage|memoryLimit|producerFlowControl)$/,
+    'See limits.memoryBytes, and maxMessages and maxBytes under destinations',
+  ],
+  [/^pendingMessageLimitStrategy$/, 'A topic subscriber that falls limits.maxPendingBytes behind is closed instead'],
+  [/Prefetch$/, 'Set activemq.prefetchSize on SUBSCRIBE'],
+  [/^advisory|Advisory/, 'There are no ActiveMQ.Advisory topics; docs/migrating.md says what replaces them'],
+  [/^(prioritizedMessages|schedulerSupport|useVirtualTopics|populateJMSXUserID)$/, 'This is always on'],
+  [
+    /^(destinations|gcInactiveDestinations)$/,
+    'Destinations come into being on use, and empty unused ones are forgotten',
+  ],
+  [
+    /^destinationInterceptors$/,
+    'Virtual topics work under their default names only; a SEND can name several destinations',
+  ],
+  [/^sslContext$/, 'Export the certificate and key as PEM, and name them under tls'],
+  [/^jaas/, 'List the users under auth.users, or use auth.jwt'],
+  [/^(queue|topic)Suffix$/, 'Dead-letter queues are named by a prefix only'],
+  [/^destinationPerDurableSubscriber$/, 'Each dead letter has an original-subscription header instead'],
+  [/^temp(Queue|Topic|DestinationAuthorizationEntry)$/, 'Temporary destinations take no policy or rule'],
+];
+
+function whyNotCarried(name: string, beanClass?: string): string {
+  const advice = ADVICE.find(([names]) => names.test(name))?.[1];
+  return `${beanClass ? `of class ${quote(beanClass)} ` : ''}has no counterpart.${advice ? ` ${advice}.` : ''}`;
 }

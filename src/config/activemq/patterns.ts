@@ -7,9 +7,13 @@ const MAX_OVERLAPS = 5000;
 
 export const EVERYWHERE = [Address.of('queue', '>'), Address.of('topic', '>')];
 
+export function kindOf(entry: Element): Kind {
+  return entry.raw('topic') === undefined ? 'queue' : 'topic';
+}
+
 /** What an entry's `queue` or `topic` names: several patterns, if it is a composite. */
 export function patternsOf(entry: Element): Address[] {
-  const kind = entry.raw('topic') === undefined ? 'queue' : 'topic';
+  const kind = kindOf(entry);
   if (!entry.raw(kind)?.trim()) entry.note('names no queue or topic, and is left out.');
   return entry.list(kind).flatMap((part) => {
     const [, ownKind = kind, name = part] = /^(queue|topic):\/\/(.*)/s.exec(part) ?? [];
@@ -18,37 +22,6 @@ export function patternsOf(entry: Element): Address[] {
     if (problem) entry.note(`is left out for one name, which ${problem}`);
     return problem ? [] : pattern;
   });
-}
-
-/** A map in which, as in ActiveMQ, one entry wins and nothing is merged. */
-export class DestinationMap<Value> {
-  private readonly entries = new Map<string, { pattern: Address; value: Value }>();
-  private readonly fallback: Value | undefined;
-
-  constructor(entries: Element[], defaultEntry: Element | undefined, read: (entry: Element) => Value) {
-    this.fallback = defaultEntry && read(defaultEntry);
-    for (const entry of entries) {
-      const value = read(entry);
-      for (const pattern of patternsOf(entry)) {
-        if (this.entries.has(pattern.full)) entry.note('repeats the name in an earlier entry, which is left out.');
-        this.entries.set(pattern.full, { pattern, value });
-      }
-    }
-  }
-
-  get patterns(): Address[] {
-    return [...this.entries.values()].map(({ pattern }) => pattern);
-  }
-
-  /** The narrowest entry wins, and among those that merely overlap, the one whose name sorts first. */
-  choose(address: Address): Value | undefined {
-    const matching = [...this.entries.values()].filter(({ pattern }) => pattern.covers(address));
-    const narrowest = matching.filter(
-      (one) => !matching.some((other) => other !== one && one.pattern.covers(other.pattern)),
-    );
-    const [winner] = narrowest.sort((one, other) => (one.pattern.name < other.pattern.name ? -1 : 1));
-    return winner ? winner.value : this.fallback;
-  }
 }
 
 /** The patterns, and one more for each set of them that some name can match at once. Wider ones come first. */

@@ -1,7 +1,7 @@
 import type { Address } from '../../names/address.ts';
 import { DEFAULT_POLICY, type RedeliveryPolicy } from '../settings.ts';
+import { DestinationMap } from './destination-map.ts';
 import type { Element } from './element.ts';
-import { DestinationMap } from './patterns.ts';
 
 const DEFAULTS = DEFAULT_POLICY.redelivery;
 

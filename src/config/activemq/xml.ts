@@ -15,7 +15,7 @@ const parser = new XMLParser({
   attributeNamePrefix: '',
   removeNSPrefix: true,
   trimValues: false,
-  // Without it, &#62; is left as it is.
+  // Without it, numeric references such as &#62; are not decoded.
   htmlEntities: true,
 });
 
@@ -31,7 +31,7 @@ export async function readBrokers(report: Report): Promise<Element[]> {
     );
   }
 
-  // Elements come in the file's order, so lines are counted once.
+  // Elements come in the file's order, so each one's line is counted on from the one before.
   let [offset, line] = [0, 1];
   function elementsOf(nodes: Parsed[]): Element[] {
     return nodes.flatMap((node) => {
@@ -48,7 +48,7 @@ export async function readBrokers(report: Report): Promise<Element[]> {
   return elementsOf(parse(file, text)).flatMap(brokersIn);
 }
 
-/** An entity can name a local file, or grow without limit. */
+/** A declared entity can include a local file, or expand to gigabytes. */
 function refuseEntities(file: string, text: string): void {
   for (const { 0: found, index } of text.matchAll(/<!--.*?(?:-->|$)|<!ENTITY/gs)) {
     if (found !== '<!ENTITY') continue;

@@ -1,13 +1,34 @@
+// Says where a config is wrong, and how to put it right.
 import type { z } from 'zod';
 import { OperatorError } from '../runtime/errors.ts';
 import { jsonSchema, keysIn } from './schema/json-schema.ts';
-import { type KeyPath, keyName, mistake, type Source } from './source.ts';
+
+export type KeyPath = readonly PropertyKey[];
+
+/** A config not yet checked, and where it came from. */
+export interface Source {
+  value: unknown;
+  /** Where its relative paths start. */
+  folder: string;
+  /** Where a key was written, such as `hoofbeat.yaml:12`. */
+  locate(path: KeyPath): string;
+}
+
+/** `problem` follows the key's name in a sentence, gives the cure, and never holds a value that may be secret. */
+export function mistake(source: Source, path: KeyPath, problem: string): OperatorError {
+  return new OperatorError(`${source.locate(path)}: ${keyName(path)} ${problem}`);
+}
+
+function keyName(path: KeyPath): string {
+  const steps = path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${String(step)}`));
+  return steps.join('').replace(/^\./, '') || 'the config';
+}
 
 type Issue = z.core.$ZodIssue;
 
 const KEY_LIKE = /^[\w$.-]{1,64}$/;
 
-/** One line on one of the issues. An unknown key goes first, since a misspelling also makes the right key go missing. */
+/** Reports just one of zod's issues. An unknown key goes first, since a misspelling also makes the right key go missing. */
 export function explain(source: Source, issues: Issue[]): OperatorError {
   const issue = issues.find(({ code }) => code === 'unrecognized_keys') ?? (issues[0] as Issue);
   if (issue.code === 'unrecognized_keys') {
