@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Access } from './access/access.ts';
-import type { AdminContext, BrokerUrls } from './admin/context.ts';
+import type { AdminBrokerView, BrokerUrls } from './admin/context.ts';
 import type { Settings } from './config/settings.ts';
 import { type Configuration, prepare, reloadable } from './configuration.ts';
 import type { Acceptor } from './connections/connections.ts';
@@ -28,7 +28,7 @@ const LONGEST_RETRY_MS = 5000;
 const STEADY_AFTER_MS = 30_000;
 
 /** Keeps an engine running on the store, and the client ports open for just as long as one is. */
-export class RunningBroker implements AdminContext {
+export class RunningBroker implements AdminBrokerView {
   state: BrokerState = 'starting';
   engine: Engine | undefined;
   readonly clock = systemClock;

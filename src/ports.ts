@@ -1,5 +1,5 @@
 import type { Server } from 'node:http';
-import type { AdminContext, BrokerUrls } from './admin/context.ts';
+import type { AdminBrokerView, BrokerUrls } from './admin/context.ts';
 import { HttpProtocol } from './admin/http-protocol.ts';
 import { Attachment } from './transports/attachment.ts';
 import type { Certificates, ListenerName } from './transports/certificates.ts';
@@ -26,7 +26,7 @@ export class Ports {
   private readonly attachment: Attachment | undefined;
 
   constructor(
-    private readonly context: AdminContext,
+    private readonly context: AdminBrokerView,
     certificates: Certificates,
     attachTo: AttachTo | undefined,
   ) {

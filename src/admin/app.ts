@@ -1,28 +1,131 @@
+import type { IncomingMessage } from 'node:http';
 import { getRequestListener, type HttpBindings } from '@hono/node-server';
 import { Hono } from 'hono';
-import type { AdminContext, Routes } from './context.ts';
-import { Desk } from './desk.ts';
-import { createApi } from './handlers/api.ts';
+import { quote, StompError } from '../runtime/errors.ts';
+import { RefusalLog } from '../runtime/refusal-log.ts';
+import { VERSION } from '../runtime/version.ts';
+import { clientAddress } from '../transports/guards.ts';
+import { addBrokerRoutes, addWhoAmIRoute } from './api/broker.ts';
+import { addConnectionRoutes } from './api/connections.ts';
+import { addDeadLetterRoute } from './api/dead-letters.ts';
+import { addDestinationRoutes } from './api/destinations.ts';
+import { addJobRoutes } from './api/jobs.ts';
+import { addMessageRoutes } from './api/messages.ts';
+import { addPublishRoute } from './api/publish.ts';
+import { type Api, createRouter } from './api/router.ts';
+import { addScheduledRoutes } from './api/scheduled.ts';
+import { addTailRoute } from './api/tail.ts';
+import { type AdminBrokerView, AdminContext } from './context.ts';
+import { HttpError, refusalFor, statusOf } from './errors.ts';
+import { logIn, requireAdmin } from './login.ts';
 import { Metrics } from './metrics.ts';
-import { pages } from './pages.ts';
 import type { Rates } from './rates.ts';
-import { refusalFor, statusOf } from './refusal.ts';
+import { Streams } from './streams.ts';
+import { webPages } from './web-pages.ts';
 
-export function createRoutes(context: AdminContext, rates: Rates, closed: AbortSignal): Routes {
+const FOR_ANY_USER = [addWhoAmIRoute, addPublishRoute];
+const FOR_ADMINS = [
+  addBrokerRoutes,
+  addDestinationRoutes,
+  addMessageRoutes,
+  addDeadLetterRoute,
+  addTailRoute,
+  addScheduledRoutes,
+  addJobRoutes,
+  addConnectionRoutes,
+];
+
+/** Every route of the HTTP port but the health checks. */
+export function createRoutes(
+  broker: AdminBrokerView,
+  rates: Rates,
+  closed: AbortSignal,
+): ReturnType<typeof getRequestListener> {
   const app = new Hono<{ Bindings: HttpBindings }>();
-  const desk = new Desk(context, rates);
   let metrics: Metrics | undefined;
-  app.route('/', pages(context));
-  app.route('/api', createApi(desk));
+  app.route('/', webPages(broker));
+  app.route('/api', createApi(new AdminContext(broker, rates, new Streams(broker.log))));
   app.get('/metrics', () => {
-    metrics ??= new Metrics(desk, closed);
+    metrics ??= new Metrics(broker, rates, closed);
     return metrics.answer();
   });
   app.notFound((c) => c.text('There is nothing here. Try /console/ or /demo/.\n', 404));
   app.onError((error, c) => {
-    const refusal = refusalFor(error, context.log);
+    const refusal = refusalFor(error, broker.log);
     return c.text(`${refusal.message}\n`, statusOf(refusal));
   });
-  // The broker may be a guest in another program, whose Request and Response are not ours to replace.
+  // The broker may be embedded in another program, so hono must not replace the global Request and Response.
   return getRequestListener(app.fetch, { overrideGlobalObjects: false });
+}
+
+/** All that is under /api. Each check guards the routes that are added after it. */
+function createApi(context: AdminContext): Api {
+  const { broker } = context;
+  const api = createRouter();
+  answerErrors(api, broker);
+  publishDocument(api);
+
+  api.use(async (c, next) => {
+    c.env.outgoing.setHeader('Cache-Control', 'no-store').setHeader('X-Content-Type-Options', 'nosniff');
+    if (isEmbeddedElsewhere(c.env.incoming)) {
+      throw new StompError('forbidden', "Another site's page may not lead to the API. Open the address yourself.");
+    }
+    c.set('identity', await logIn(broker.access, c.env.incoming));
+    await next();
+  });
+  for (const addRoutes of FOR_ANY_USER) addRoutes(api, context);
+
+  api.use(async (c, next) => {
+    const { identity } = c.var;
+    const { method, path } = c.req;
+    requireAdmin(broker.access, identity);
+    await next();
+    if ((method !== 'POST' && method !== 'DELETE') || c.error) return;
+    broker.log.info(
+      { user: identity.user, method, path, destination: c.req.query('destination') },
+      'an operator acted',
+    );
+  });
+  for (const addRoutes of FOR_ADMINS) addRoutes(api, context);
+
+  api.all('*', ({ req: { method, path } }) => {
+    throw new HttpError('not-found', `The API has no ${method} ${quote(path)}. See /api/openapi.json.`);
+  });
+  return api;
+}
+
+function answerErrors(api: Api, broker: Pick<AdminBrokerView, 'log' | 'clock'>): void {
+  const refusals = new RefusalLog(broker);
+  api.onError((error, c) => {
+    const refusal = refusalFor(error, broker.log);
+    const { code, message } = refusal;
+    const status = statusOf(refusal);
+    // A first request often comes with no credentials, only to learn that it needs some.
+    if (status === 403 || (status === 401 && c.req.header('Authorization')))
+      refusals.note(message, clientAddress(c.env.incoming), { code });
+    if (status === 401 && !c.req.header('X-Requested-With'))
+      c.header('WWW-Authenticate', 'Basic realm="Hoofbeat", charset="UTF-8"');
+    return c.json({ code, message }, status);
+  });
+}
+
+function publishDocument(api: Api): void {
+  api.openAPIRegistry.registerComponent('securitySchemes', 'password', { type: 'http', scheme: 'basic' });
+  api.openAPIRegistry.registerComponent('securitySchemes', 'token', { type: 'http', scheme: 'bearer' });
+  let document: object | undefined;
+  api.get('/openapi.json', (c) => {
+    document ??= api.getOpenAPI31Document({
+      openapi: '3.1.0',
+      info: { title: 'Hoofbeat', version: VERSION },
+      servers: [{ url: '/api' }],
+      security: [{ password: [] }, { token: [] }, {}],
+    });
+    return c.json(document);
+  });
+}
+
+/** Links, images and frames send no Origin. They may lead to our pages, but not make a visitor call the API. */
+function isEmbeddedElsewhere({ headers }: IncomingMessage): boolean {
+  const site = headers['sec-fetch-site'];
+  return headers.origin === undefined && (site === 'cross-site' || site === 'same-site');
 }

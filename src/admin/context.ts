@@ -1,7 +1,10 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Access } from '../access/access.ts';
+import type { Core } from '../core/core.ts';
 import type { Engine } from '../sessions/engine.ts';
 import type { BrokerView } from '../transports/broker-view.ts';
+import { HttpError } from './errors.ts';
+import type { Rates } from './rates.ts';
+import type { Streams } from './streams.ts';
 
 /** The address of each port that is open. */
 export interface BrokerUrls {
@@ -10,12 +13,40 @@ export interface BrokerUrls {
   http: string | undefined;
 }
 
-/** All that a route can reach. A reload or a failover changes these, so they are read for each request. */
-export interface AdminContext extends BrokerView {
+/** The broker as the HTTP port sees it. A reload or a failover changes these, so they are read for each request. */
+export interface AdminBrokerView extends BrokerView {
   /** There only while serving. */
   readonly engine: Engine | undefined;
   readonly access: Access;
   readonly urls: BrokerUrls;
 }
 
-export type Routes = (request: IncomingMessage, response: ServerResponse) => Promise<void>;
+/** What the routes share. A failover replaces the core, so a handler reads `core` once for each request. */
+export class AdminContext {
+  constructor(
+    readonly broker: AdminBrokerView,
+    readonly rates: Rates,
+    readonly streams: Streams,
+  ) {}
+
+  get core(): Core {
+    return this.engine.core;
+  }
+
+  get engine(): Engine {
+    const { engine } = this.broker;
+    if (engine) return engine;
+    throw this.notServing();
+  }
+
+  /** Call this after a wait and before a change: the core may have begun to close meanwhile. */
+  checkServing(core: Core): void {
+    if (this.broker.engine?.core !== core) throw this.notServing();
+  }
+
+  private notServing(): HttpError {
+    const { state } = this.broker;
+    const cure = state === 'standby' ? 'Ask the one whose /readyz answers 200' : 'Try again shortly';
+    return new HttpError('not-serving', `This broker is not serving: its state is ${state}. ${cure}.`);
+  }
+}

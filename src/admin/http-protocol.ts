@@ -1,17 +1,21 @@
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
+import type { Settings } from '../config/settings.ts';
+import { quote } from '../runtime/errors.ts';
 import { RefusalLog } from '../runtime/refusal-log.ts';
 import type { Certificate } from '../transports/certificates.ts';
-import { clientAddress } from '../transports/guards.ts';
+import { clientAddress, strangerRefusal } from '../transports/guards.ts';
 import type { Handshakes } from '../transports/handshakes.ts';
 import type { Protocol } from '../transports/listener.ts';
+import { isLoopbackUrl } from '../transports/loopback.ts';
 import { answerHealth, answerText, pathOf } from '../transports/plain-http.ts';
 import type { Sockets } from '../transports/sockets.ts';
 import { createWebServer } from '../transports/web-server.ts';
-import type { AdminContext, Routes } from './context.ts';
-import { httpRefusal } from './guard.ts';
+import type { AdminBrokerView } from './context.ts';
 import { Rates } from './rates.ts';
 
 const MAX_HTTP_CONNECTIONS = 20_000;
+
+type RequestHandler = (request: IncomingMessage, response: ServerResponse) => Promise<void>;
 
 /** The operators' port. Health is answered here; the routes, and hono with them, load when first asked for. */
 export class HttpProtocol implements Protocol {
@@ -21,14 +25,14 @@ export class HttpProtocol implements Protocol {
   private readonly refusals: RefusalLog;
   private readonly rates: Rates;
   private readonly closing = new AbortController();
-  private routes: Promise<Routes> | undefined;
+  private routes: Promise<RequestHandler> | undefined;
 
   constructor(
-    private readonly context: AdminContext,
+    private readonly broker: AdminBrokerView,
     private readonly sockets: Sockets,
   ) {
-    this.refusals = new RefusalLog(context);
-    this.rates = new Rates(context);
+    this.refusals = new RefusalLog(broker);
+    this.rates = new Rates(broker);
   }
 
   createServer(certificate: Certificate | undefined, handshakes: Handshakes): Server {
@@ -36,7 +40,7 @@ export class HttpProtocol implements Protocol {
       handshakes.finish(request.socket);
       this.sockets.renew(request.socket, () => isBeingServed(request, response));
       this.answer(request, response).catch((error: Error) => {
-        this.context.log.error({ err: error }, 'an HTTP request failed');
+        this.broker.log.error({ err: error }, 'an HTTP request failed');
         response.destroy();
       });
     });
@@ -54,20 +58,42 @@ export class HttpProtocol implements Protocol {
   }
 
   private async answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const refusal = httpRefusal(request, this.context.settings);
+    const refusal = httpRefusal(request, this.broker.settings);
     if (refusal) {
       this.refusals.note(refusal, clientAddress(request));
       answerText(response, 403, refusal);
-    } else if (!answerHealth(request, response, this.context.state)) {
+    } else if (!answerHealth(request, response, this.broker.state)) {
       this.routes ??= import('./app.ts').then(({ createRoutes }) =>
-        createRoutes(this.context, this.rates, this.closing.signal),
+        createRoutes(this.broker, this.rates, this.closing.signal),
       );
       await (await this.routes)(request, response);
     }
   }
 }
 
-/** The API answers a stranger at once, so a whole request that it is still working on, or streaming to, has logged in. */
+/** The API refuses a bad login at once, so a complete request that it has not finished answering has logged in. */
 function isBeingServed(request: IncomingMessage, response: ServerResponse): boolean {
   return request.complete && !response.writableEnded && pathOf(request).startsWith('/api/');
+}
+
+/** Why a request may not reach the HTTP port, and the cure; or nothing if it may. */
+function httpRefusal(request: IncomingMessage, settings: Settings): string | undefined {
+  return settings.auth ? crossSiteRefusal(request) : (strangerRefusal(request) ?? foreignRefusal(request));
+}
+
+// DNS rebinding: a site can point its own name at 127.0.0.1, and so be same-origin. Only the Host header shows that.
+function foreignRefusal({ headers: { host, origin } }: IncomingMessage): string | undefined {
+  if (host !== undefined && !isLoopbackUrl(`http://${host}`)) {
+    return `With no auth, the HTTP port does not answer to the name ${quote(host)}. Use localhost, or add an auth section to the config.`;
+  }
+  if (origin === undefined || isLoopbackUrl(origin)) return undefined;
+  return `With no auth, pages from ${quote(origin)} may not use the HTTP port. Serve the page from http://localhost.`;
+}
+
+// A browser adds the Basic credentials that it remembers to any site's requests.
+function crossSiteRefusal({ headers }: IncomingMessage): string | undefined {
+  const { origin, host } = headers;
+  if (origin === undefined || headers['sec-fetch-site'] === 'same-origin') return undefined;
+  if (origin === `http://${host}` || origin === `https://${host}`) return undefined;
+  return `Pages from ${quote(origin)} may not use the HTTP port. Call it from a server, or have the proxy pass on the Host header.`;
 }

@@ -3,7 +3,7 @@ import type { Access, Credentials } from '../access/access.ts';
 import type { Identity } from '../access/identity.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import { clientAddress } from '../transports/guards.ts';
-import type { AdminContext } from './context.ts';
+import type { AdminBrokerView } from './context.ts';
 
 const BASIC = /^Basic +(\S*)$/i;
 
@@ -17,8 +17,11 @@ export function requireAdmin(access: Access, identity: Identity): void {
   throw new StompError('forbidden', `${quote(identity.user)} is not in the group admins. Log in as a user who is.`);
 }
 
-/** For a request that outlasts its token, or a reload. */
-export function checkStillAdmin({ access, clock }: AdminContext, identity: Identity): void {
+/** For a long request, during which its token may expire or a reload may take away its rights. */
+export function checkStillAdmin(
+  { access, clock }: Pick<AdminBrokerView, 'access' | 'clock'>,
+  identity: Identity,
+): void {
   const current = (identity.expiresAt ?? Infinity) > clock.now() && access.recheck(identity);
   if (!current)
     throw new StompError('login-failed', 'This login is no longer valid. Ask again with current credentials.');

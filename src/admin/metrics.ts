@@ -1,18 +1,18 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
-import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { Counter, Gauge, Histogram, Registry, Summary } from 'prom-client';
 import type { Core } from '../core/core.ts';
 import type { DropCause } from '../runtime/counters.ts';
 import { VERSION } from '../runtime/version.ts';
 import type { Engine } from '../sessions/engine.ts';
 import type { BrokerState } from '../transports/broker-view.ts';
-import type { Destination } from './api/destinations.ts';
-import { describe } from './describe.ts';
-import type { Desk } from './desk.ts';
+import { totalsOf } from './api/broker.ts';
+import { type DestinationSummary, summaryOf } from './api/destinations.ts';
+import type { AdminBrokerView } from './context.ts';
+import { DESTINATION_ORDERS, nameOf, unpacked } from './inventory.ts';
 import { PagePicker } from './paging.ts';
-import { nameOf, ORDERS, unpacked } from './places.ts';
-import { totalsOf } from './totals.ts';
+import type { Rates } from './rates.ts';
 
-const MOST_NAMED_QUEUES = 100;
+const MAX_NAMED_QUEUES = 100;
 const LOOP_RESOLUTION_MS = 10;
 const FLUSH_BUCKETS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
 
@@ -49,9 +49,37 @@ class Scrape {
   }
 }
 
+/** A summary whose observations are made by Node's own monitor. Its quantiles cover the time since the last scrape. */
+class EventLoopDelay extends Summary {
+  readonly monitor = monitorEventLoopDelay({ resolution: LOOP_RESOLUTION_MS });
+  private count = 0;
+  private sum = 0;
+
+  constructor() {
+    super({ name: 'hoofbeat_event_loop_delay_seconds', help: 'How late timers ran.', registers: [] });
+  }
+
+  override async get(): ReturnType<Summary['get']> {
+    const { monitor } = this;
+    const metric = await super.get();
+    // The monitor records the nanoseconds from one of its ticks to the next, which include its own interval.
+    const late = (nanoseconds: number): number => Math.max(0, nanoseconds / 1e6 - LOOP_RESOLUTION_MS) / 1000;
+    const quantiles = [0.5, 0.99, 1].map((quantile) => ({
+      labels: { quantile },
+      value: late(monitor.percentile(100 * quantile)),
+    }));
+    if (monitor.count > 0) this.sum += monitor.count * late(monitor.mean);
+    this.count += monitor.count;
+    monitor.reset();
+    const sum = { metricName: `${metric.name}_sum`, labels: {}, value: this.sum };
+    const count = { metricName: `${metric.name}_count`, labels: {}, value: this.count };
+    return { ...metric, values: [...quantiles, sum, count] };
+  }
+}
+
 /** What Prometheus scrapes. Flushes and the event loop are timed from the first scrape on. */
 export class Metrics {
-  private readonly loopDelay = monitorEventLoopDelay({ resolution: LOOP_RESOLUTION_MS });
+  private readonly loopDelay = new EventLoopDelay();
   private readonly flushes = new Histogram({
     name: 'hoofbeat_flush_seconds',
     help: 'How long each durable write took.',
@@ -60,23 +88,24 @@ export class Metrics {
   });
 
   constructor(
-    private readonly desk: Desk,
+    private readonly broker: Pick<AdminBrokerView, 'engine' | 'state'>,
+    private readonly rates: Rates,
     closed: AbortSignal,
   ) {
-    if (!closed.aborted) this.loopDelay.enable();
-    closed.addEventListener('abort', () => this.loopDelay.disable());
+    if (!closed.aborted) this.loopDelay.monitor.enable();
+    closed.addEventListener('abort', () => this.loopDelay.monitor.disable());
   }
 
   async answer(): Promise<Response> {
-    const { engine } = this.desk.broker;
+    const { engine } = this.broker;
     const scrape = new Scrape();
     this.addProcess(scrape);
     if (engine) {
       const { core } = engine;
       core.journal.afterWrite = (tookMs) => this.flushes.observe(tookMs / 1000);
-      addFlow(scrape, engine);
-      addSpace(scrape, core);
-      await addBacklog(scrape, engine, this.desk);
+      addTraffic(scrape, engine);
+      addMemoryAndDisk(scrape, core);
+      await addBacklog(scrape, engine, this.rates);
     }
     const { registry } = scrape;
     registry.registerMetric(this.flushes);
@@ -84,26 +113,20 @@ export class Metrics {
   }
 
   private addProcess(scrape: Scrape): void {
-    const { loopDelay } = this;
     const { user, system } = process.cpuUsage();
-    // The monitor measures from one of its ticks to the next.
-    const late = (percent: number): number =>
-      Math.max(0, loopDelay.percentile(percent) / 1e6 - LOOP_RESOLUTION_MS) / 1000;
-    const delays = { '0.5': late(50), '0.99': late(99), '1': late(100) };
-    loopDelay.reset();
     scrape.add('hoofbeat_info', 'Always 1.', ['version', { [VERSION]: 1 }]);
     scrape.add('hoofbeat_state', '1 for the state that the broker is in.', [
       'state',
-      { ...STATES, [this.desk.broker.state]: 1 },
+      { ...STATES, [this.broker.state]: 1 },
     ]);
-    scrape.add('hoofbeat_event_loop_delay_seconds', 'How late timers ran since the last scrape.', ['quantile', delays]);
+    scrape.registry.registerMetric(this.loopDelay);
     scrape.add('process_cpu_seconds_total', 'User and system time.', (user + system) / 1e6);
     scrape.add('process_resident_memory_bytes', 'The whole process.', process.memoryUsage.rss());
     scrape.add('process_start_time_seconds', 'Epoch time.', Math.round(performance.timeOrigin / 1000));
   }
 }
 
-function addFlow(scrape: Scrape, { core, connections }: Engine): void {
+function addTraffic(scrape: Scrape, { core, connections }: Engine): void {
   const { published, delivered, acknowledged, redelivered, deadLettered, dropped } = core.counters;
   scrape.add('hoofbeat_published_total', 'Messages taken in.', published);
   scrape.add('hoofbeat_delivered_total', 'Messages sent to subscribers.', delivered);
@@ -117,7 +140,7 @@ function addFlow(scrape: Scrape, { core, connections }: Engine): void {
   ]);
 }
 
-function addSpace(scrape: Scrape, { memory, journal: { disk, damagedRecords }, limits }: Core): void {
+function addMemoryAndDisk(scrape: Scrape, { memory, journal: { disk, damagedRecords }, limits }: Core): void {
   scrape.add('hoofbeat_memory_used_bytes', 'What counts against limits.memoryBytes.', memory.usedBytes);
   scrape.add('hoofbeat_memory_limit_bytes', 'limits.memoryBytes.', memory.limitBytes);
   scrape.add('hoofbeat_damaged_records_total', 'Reads of stored records that failed their checksum.', damagedRecords);
@@ -127,12 +150,12 @@ function addSpace(scrape: Scrape, { memory, journal: { disk, damagedRecords }, l
   scrape.add('hoofbeat_disk_min_free_bytes', 'limits.minFreeDiskBytes.', limits.minFreeDiskBytes);
 }
 
-async function addBacklog(scrape: Scrape, engine: Engine, { rates }: Desk): Promise<void> {
+async function addBacklog(scrape: Scrape, engine: Engine, rates: Rates): Promise<void> {
   const { core } = engine;
-  const deepest = new PagePicker(ORDERS.depth, { limit: MOST_NAMED_QUEUES });
-  const totals = await totalsOf(engine, (place) => {
-    // A scrape needs no login, so it gets no name that holds a user's or that is a secret.
-    if (nameOf(place).startsWith('/queue/')) deepest.offer(place);
+  const deepest = new PagePicker(DESTINATION_ORDERS.depth, { limit: MAX_NAMED_QUEUES });
+  const totals = await totalsOf(engine, (destination) => {
+    // A scrape needs no login, so it is not shown the names of inboxes, subscriptions or temporary queues.
+    if (nameOf(destination).startsWith('/queue/')) deepest.offer(destination);
   });
   const { queues, topics, durableSubscriptions, ready, inFlight, delayed, scheduled } = totals;
   const kinds = { queue: queues, topic: topics, subscription: durableSubscriptions };
@@ -141,8 +164,8 @@ async function addBacklog(scrape: Scrape, engine: Engine, { rates }: Desk): Prom
   scrape.add('hoofbeat_messages', 'Messages held.', ['state', { ready, 'in-flight': inFlight, delayed, scheduled }]);
   scrape.add('hoofbeat_dead_letters', 'Messages now in dead-letter queues.', totals.deadLetters);
 
-  const named = await Promise.all(unpacked(core, deepest.page().items).map((queue) => describe(queue, core, rates)));
-  const addEach = (name: string, help: string, read: (queue: Destination) => number): void =>
+  const named = await Promise.all(unpacked(core, deepest.page().items).map((queue) => summaryOf(queue, core, rates)));
+  const addEach = (name: string, help: string, read: (queue: DestinationSummary) => number): void =>
     scrape.add(`hoofbeat_queue_${name}`, help, [
       'queue',
       Object.fromEntries(named.map((one) => [one.name, read(one)])),

@@ -1,11 +1,33 @@
-import type { Page } from './api/types.ts';
-import { HttpError } from './refusal.ts';
+import { z } from '@hono/zod-openapi';
+import { HttpError } from './errors.ts';
+
+export const MAX_PAGE_ITEMS = 1000;
+
+export const paging = {
+  after: z.string().max(8192).optional().describe('The `next` of the page before.'),
+  limit: z.coerce.number().int().min(1).max(MAX_PAGE_ITEMS).default(100),
+};
+
+export interface Page<Item> {
+  items: Item[];
+  next: string | null;
+}
+
+export function pageOf<Item extends z.ZodType>(item: Item) {
+  return z.object({
+    items: z.array(item),
+    next: z.string().nullable().describe('Pass as `after`. Only null ends the list: a short or empty page does not.'),
+  });
+}
 
 /** A page that is read from the store ends early once it has taken this long, or holds this much. */
 export const PAGE_BUDGET = { ms: 30, bytes: 4 << 20 };
 
-/** A point in a list. Lists are in rising order of `rank`, then of `name`, which is unique. */
-export interface Mark {
+/** How much is read from the store at once. */
+export const READ_LIMIT = { count: 1024, bytes: 2 << 20 };
+
+/** Where an item stands in a list. Lists are in rising order of `rank`, then of `name`, which is unique. */
+export interface SortKey {
   rank: number;
   name: string;
 }
@@ -19,9 +41,9 @@ export function toCursor(text: string): string {
   return Buffer.from(text).toString('base64url');
 }
 
-export function fromCursor(cursor: string, shape: RegExp): string[] {
-  const [, ...parts] = shape.exec(Buffer.from(cursor, 'base64url').toString()) ?? [];
-  if (parts.length > 0) return parts;
+export function fromCursor(cursor: string, format: RegExp): string {
+  const text = Buffer.from(cursor, 'base64url').toString();
+  if (format.test(text)) return text;
   throw new HttpError(
     'bad-request',
     'The parameter "after" is not from this list. Pass the "next" of a page as it is.',
@@ -34,17 +56,19 @@ export function fromCursor(cursor: string, shape: RegExp): string[] {
  */
 export class PagePicker<Item> {
   total = 0;
-  private best: (Mark & { item: Item })[] = [];
-  private readonly after: Mark | undefined;
-  /** Nothing beyond this can be on the page. */
-  private bound: Mark | undefined;
+  private best: (SortKey & { item: Item })[] = [];
+  private readonly after: SortKey | undefined;
+  /** Nothing that sorts after this can be on the page. */
+  private bound: SortKey | undefined;
 
   constructor(
     private readonly order: Order<Item>,
     private readonly query: { after?: string | undefined; limit: number },
   ) {
-    const [rank, name] = query.after ? fromCursor(query.after, /^(-?\d+) (.*)$/s) : [];
-    this.after = name === undefined ? undefined : { rank: Number(rank), name };
+    if (!query.after) return;
+    const text = fromCursor(query.after, /^-?\d+ /);
+    const space = text.indexOf(' ');
+    this.after = { rank: Number(text.slice(0, space)), name: text.slice(space + 1) };
   }
 
   offer(item: Item): void {
@@ -72,8 +96,8 @@ export class PagePicker<Item> {
   }
 }
 
-function isAfter(rank: number, name: string, mark: Mark): boolean {
-  return rank === mark.rank ? name > mark.name : rank > mark.rank;
+function isAfter(rank: number, name: string, key: SortKey): boolean {
+  return rank === key.rank ? name > key.name : rank > key.rank;
 }
 
 /** Tests whether text contains `search`, in any case. */
@@ -83,8 +107,8 @@ export function containing(search: string | undefined): (text: string | undefine
   return (text) => text !== undefined && expression.test(text);
 }
 
-export function firstOf<Item>(items: Iterable<Item>, most: number): Item[] {
+export function firstOf<Item>(items: Iterable<Item>, max: number): Item[] {
   const first: Item[] = [];
-  for (const item of items) if (first.push(item) === most) break;
+  for (const item of items) if (first.push(item) === max) break;
   return first;
 }

@@ -1,18 +1,18 @@
-import type { Alarm } from '../runtime/clock.ts';
-import type { AdminContext } from './context.ts';
-import { dequeuedAt, eachPlace, enqueuedAt, type Place } from './places.ts';
+import type { Alarm, Clock } from '../runtime/clock.ts';
+import type { Engine } from '../sessions/engine.ts';
+import { type Destination, dequeuedOf, enqueuedOf, forEachDestination } from './inventory.ts';
 
 const SAMPLE_EVERY_MS = 5000;
 const NO_TRAFFIC = { olderIn: 0, olderOut: 0, newerIn: 0, newerOut: 0 };
 
-/** Each destination's messages a second, over the last five to ten seconds. Sampling costs a message nothing. */
+/** Each destination's messages a second, over the last five to ten seconds. It samples counters, so it adds no work to a send. */
 export class Rates {
-  private readonly samples = new WeakMap<Place, typeof NO_TRAFFIC>();
+  private readonly samples = new WeakMap<Destination, typeof NO_TRAFFIC>();
   private olderAt: number;
   private newerAt: number;
   private alarm: Alarm | undefined;
 
-  constructor(private readonly broker: Pick<AdminContext, 'engine' | 'clock'>) {
+  constructor(private readonly broker: { readonly engine: Engine | undefined; readonly clock: Clock }) {
     this.newerAt = broker.clock.uptime();
     this.olderAt = this.newerAt;
   }
@@ -26,11 +26,14 @@ export class Rates {
     this.alarm = undefined;
   }
 
-  of(place: Place): { enqueueRate: number; dequeueRate: number } {
-    const { olderIn, olderOut } = this.samples.get(place) ?? NO_TRAFFIC;
+  of(destination: Destination): { enqueueRate: number; dequeueRate: number } {
+    const { olderIn, olderOut } = this.samples.get(destination) ?? NO_TRAFFIC;
     const seconds = Math.max(1, (this.broker.clock.uptime() - this.olderAt) / 1000);
     const rate = (count: number): number => Math.round((100 * count) / seconds) / 100;
-    return { enqueueRate: rate(enqueuedAt(place) - olderIn), dequeueRate: rate(dequeuedAt(place) - olderOut) };
+    return {
+      enqueueRate: rate(enqueuedOf(destination) - olderIn),
+      dequeueRate: rate(dequeuedOf(destination) - olderOut),
+    };
   }
 
   private sample(): void {
@@ -39,14 +42,14 @@ export class Rates {
     this.newerAt = clock.uptime();
     this.alarm = undefined;
     this.start();
-    if (engine) void eachPlace(engine.core, (place) => this.note(place));
+    if (engine) void forEachDestination(engine.core, (destination) => this.note(destination));
   }
 
-  private note(place: Place): void {
-    const [newerIn, newerOut] = [enqueuedAt(place), dequeuedAt(place)];
+  private note(destination: Destination): void {
+    const [newerIn, newerOut] = [enqueuedOf(destination), dequeuedOf(destination)];
     if (newerIn === 0 && newerOut === 0) return;
-    const sample = this.samples.get(place);
-    if (!sample) return void this.samples.set(place, { olderIn: 0, olderOut: 0, newerIn, newerOut });
+    const sample = this.samples.get(destination);
+    if (!sample) return void this.samples.set(destination, { olderIn: 0, olderOut: 0, newerIn, newerOut });
     sample.olderIn = sample.newerIn;
     sample.olderOut = sample.newerOut;
     sample.newerIn = newerIn;

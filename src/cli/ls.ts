@@ -1,4 +1,4 @@
-import type { Destination } from '../admin/api/destinations.ts';
+import type { Destination } from '../admin/api/types.ts';
 import { Remote, type RemoteOptions } from './remote.ts';
 import { type Column, printList } from './table.ts';
 import { formatCount, formatDuration, remark } from './terminal.ts';

@@ -1,7 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { buffer, json as readJson, text as readText } from 'node:stream/consumers';
-import type { Destination } from '../admin/api/destinations.ts';
-import type { Page, Problem } from '../admin/api/types.ts';
+import type { Destination, Page, Problem } from '../admin/api/types.ts';
 import { quote } from '../runtime/errors.ts';
 import { Failure } from './failure.ts';
 

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test, vi } from 'vitest';
-import { HTTP_CODES } from '../../src/admin/refusal.ts';
+import { HTTP_CODES } from '../../src/admin/errors.ts';
 import { operate, routesOf } from './support.ts';
 
 const found = (pattern: RegExp, text: string) => new Set(Array.from(text.matchAll(pattern), ([, part]) => part));
@@ -19,4 +19,13 @@ test('docs/metrics.md has each metric and no other, and each cause of a drop', a
   const scraped = await (await api.open('GET', '/metrics')).text();
   expect(found(/((?:hoofbeat|process)_\w+)/g, page)).toEqual(found(/^# TYPE (\w+)/gm, scraped));
   expect([...found(/cause="(.*?)"/g, scraped)].filter((cause) => !page.includes(`\`${cause}\``))).toEqual([]);
+});
+
+test('every operation of the OpenAPI document has an id of its own, fit to name a function', async () => {
+  const { api } = await operate();
+  const { paths } = await api.get('openapi.json');
+  const ids = Object.values(paths).flatMap((methods) => Object.values(methods).map(({ operationId }) => operationId));
+  expect(ids).toContain('listDestinations');
+  expect(ids.filter((id) => !/^[a-z][A-Za-z]+$/.test(id ?? ''))).toEqual([]);
+  expect(new Set(ids).size).toBe(ids.length);
 });

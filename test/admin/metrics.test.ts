@@ -36,6 +36,10 @@ test('the metrics and the overview tell the same story', async () => {
     [`hoofbeat_queue_in_flight{queue="${JOBS}"}`]: 1,
     [`hoofbeat_queue_oldest_age_seconds{queue="${DLQ}"}`]: 2,
   });
+  const delay = 'hoofbeat_event_loop_delay_seconds';
+  expect(Object.keys(metrics).filter((name) => name.startsWith(delay))).toEqual(
+    ['{quantile="0.5"}', '{quantile="0.99"}', '{quantile="1"}', '_sum', '_count'].map((end) => delay + end),
+  );
   expect(metrics.hoofbeat_flush_seconds_count).toBeGreaterThan(0);
   expect(Object.values(metrics).filter((value) => !(value >= 0))).toEqual([]);
   expect(await api.get('overview')).toMatchObject({

@@ -1,5 +1,18 @@
 import { createRoute, z } from '@hono/zod-openapi';
-import { bytes, count, epochMs, json, problems } from './common.ts';
+import { backupBytes } from '../../journal/backup/format.ts';
+import type { Counters as BrokerCounters } from '../../runtime/counters.ts';
+import { VERSION } from '../../runtime/version.ts';
+import type { Engine } from '../../sessions/engine.ts';
+import type { AdminBrokerView, AdminContext } from '../context.ts';
+import {
+  forEachDestination,
+  forEachLoggedIn,
+  forEachPacked,
+  isQueue,
+  kindOf,
+  type ListedDestination,
+} from '../inventory.ts';
+import { type Api, bytes, count, epochMs, json, problems } from './router.ts';
 
 const tags = ['Broker'];
 
@@ -59,7 +72,8 @@ export const Overview = z
   .openapi('Overview');
 export type Overview = z.infer<typeof Overview>;
 
-export const whoAmI = createRoute({
+const whoAmI = createRoute({
+  operationId: 'whoAmI',
   tags,
   method: 'get',
   path: '/whoami',
@@ -68,7 +82,8 @@ export const whoAmI = createRoute({
   responses: { 200: json('Who the caller is.', WhoAmI), ...problems },
 });
 
-export const overview = createRoute({
+const overview = createRoute({
+  operationId: 'getOverview',
   tags,
   method: 'get',
   path: '/overview',
@@ -77,10 +92,94 @@ export const overview = createRoute({
   responses: { 200: json('The broker at this moment.', Overview), ...problems },
 });
 
-export const backup = createRoute({
+const backup = createRoute({
+  operationId: 'downloadBackup',
   tags,
   method: 'get',
   path: '/backup',
   summary: 'Download a consistent copy of the store',
   responses: { 200: bytes('A file for `hoofbeat restore`.'), ...problems },
 });
+
+export function addWhoAmIRoute(api: Api, { broker }: Pick<AdminContext, 'broker'>): void {
+  api.openapi(whoAmI, (c) => {
+    const { identity } = c.var;
+    const auth = broker.settings.auth !== undefined;
+    const admin = broker.access.isAdmin(identity);
+    return c.json({ auth, user: identity.user ?? null, groups: [...identity.groups], admin }, 200);
+  });
+}
+
+export function addBrokerRoutes(api: Api, context: Pick<AdminContext, 'broker' | 'core' | 'streams'>): void {
+  api.openapi(overview, async (c) => c.json(await overviewOf(context.broker), 200));
+
+  api.openapi(backup, (c) =>
+    context.streams.send(c.env.outgoing, 'application/octet-stream', backupBytes(context.core.journal.snapshot())),
+  );
+}
+
+async function overviewOf({ engine, state, settings, clock }: AdminBrokerView): Promise<Overview> {
+  const core = engine?.core;
+  const { memoryBytes, minFreeDiskBytes } = settings.limits;
+  const disk = core?.journal.disk;
+  return {
+    version: VERSION,
+    state,
+    store: settings.store ? 'postgres' : 'leveldb',
+    totals: engine ? await totalsOf(engine) : null,
+    now: clock.now(),
+    uptimeMs: Math.round(clock.uptime()),
+    counters: core ? countersOf(core.counters) : null,
+    memory: {
+      usedBytes: core?.memory.usedBytes ?? 0,
+      limitBytes: memoryBytes,
+      residentBytes: process.memoryUsage.rss(),
+    },
+    disk: disk
+      ? {
+          usedBytes: disk.usedBytes,
+          freeBytes: Number.isFinite(disk.freeBytes) ? disk.freeBytes : null,
+          minFreeBytes: minFreeDiskBytes,
+        }
+      : null,
+  };
+}
+
+function countersOf(counters: BrokerCounters): Overview['counters'] {
+  const { published, delivered, acknowledged, redelivered, deadLettered } = counters;
+  const dropped = [...counters.dropped.values()].reduce((sum, count) => sum + count, 0);
+  return { published, delivered, acknowledged, redelivered, deadLettered, dropped };
+}
+
+/** Adds up the whole broker in one pass. `alsoVisit` is called with each destination but the packed inboxes. */
+export async function totalsOf(
+  engine: Engine,
+  alsoVisit?: (destination: ListedDestination) => void,
+): Promise<z.infer<typeof Totals>> {
+  const { core } = engine;
+  const destinations = { queues: 0, topics: 0, durableSubscriptions: 0 };
+  const messages = { ready: 0, inFlight: 0, delayed: 0, scheduled: core.schedules.count, deadLetters: 0 };
+  const totals = { ...destinations, connections: 0, ...messages };
+  await forEachLoggedIn(engine, () => totals.connections++);
+  await forEachDestination(core, (destination) => {
+    alsoVisit?.(destination);
+    if (!isQueue(destination)) return void totals.topics++;
+    if (destination.definition.durable) totals.durableSubscriptions++;
+    else totals.queues++;
+    const { messages, delayed } = destination.counts;
+    if (messages === 0) return;
+    totals.ready += destination.ready;
+    totals.inFlight += destination.inFlight;
+    totals.delayed += delayed;
+    if (kindOf(destination, core) === 'dead-letter') totals.deadLetters += messages;
+  });
+  const packed = core.queues.packed.totals;
+  totals.queues += packed.queues;
+  totals.ready += packed.messages - packed.delayed;
+  totals.delayed += packed.delayed;
+  await forEachPacked(core, '/queue/', (destination) => {
+    alsoVisit?.(destination);
+    if (kindOf(destination, core) === 'dead-letter') totals.deadLetters += destination.counts.messages;
+  });
+  return totals;
+}

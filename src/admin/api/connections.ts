@@ -1,9 +1,15 @@
 import { createRoute, z } from '@hono/zod-openapi';
-import { count, epochMs, json, pageOf, paging, problems } from './common.ts';
+import { quote, StompError } from '../../runtime/errors.ts';
+import type { Engine } from '../../sessions/engine.ts';
+import type { AdminContext } from '../context.ts';
+import { HttpError } from '../errors.ts';
+import { forEachLoggedIn, type LoggedInConnection } from '../inventory.ts';
+import { containing, firstOf, type Order, PagePicker, pageOf, paging } from '../paging.ts';
+import { type Api, count, epochMs, json, problems } from './router.ts';
 
 const tags = ['Connections'];
 
-export const Connection = z
+export const ConnectionSummary = z
   .object({
     id: z.string().describe('The `session` of its CONNECTED frame.'),
     user: z.string().nullable(),
@@ -19,7 +25,7 @@ export const Connection = z
     pendingBytes: count.describe('Written to it, and not yet taken by its socket.'),
   })
   .openapi('Connection');
-export type Connection = z.infer<typeof Connection>;
+export type ConnectionSummary = z.infer<typeof ConnectionSummary>;
 
 export const OnlineUser = z
   .object({ name: z.string(), connections: count, since: epochMs.describe('When its oldest connection began.') })
@@ -32,7 +38,8 @@ export type Closed = z.infer<typeof Closed>;
 const user = z.string().min(1).describe('A user name, exactly.');
 const closed = { 200: json('How many were closed.', Closed), ...problems };
 
-export const listConnections = createRoute({
+const listConnections = createRoute({
+  operationId: 'listConnections',
   tags,
   method: 'get',
   path: '/connections',
@@ -44,10 +51,11 @@ export const listConnections = createRoute({
       ...paging,
     }),
   },
-  responses: { 200: json('A page of connections.', pageOf(Connection).extend({ total: count })), ...problems },
+  responses: { 200: json('A page of connections.', pageOf(ConnectionSummary).extend({ total: count })), ...problems },
 });
 
-export const closeConnection = createRoute({
+const closeConnection = createRoute({
+  operationId: 'closeConnection',
   tags,
   method: 'delete',
   path: '/connections/{id}',
@@ -56,7 +64,8 @@ export const closeConnection = createRoute({
   responses: closed,
 });
 
-export const closeUser = createRoute({
+const closeUser = createRoute({
+  operationId: 'closeUserConnections',
   tags,
   method: 'delete',
   path: '/connections',
@@ -65,7 +74,8 @@ export const closeUser = createRoute({
   responses: closed,
 });
 
-export const listUsers = createRoute({
+const listUsers = createRoute({
+  operationId: 'listUsers',
   tags,
   method: 'get',
   path: '/users',
@@ -73,3 +83,82 @@ export const listUsers = createRoute({
   request: { query: z.strictObject({ user: user.optional(), ...paging }) },
   responses: { 200: json('A page of users, by name.', pageOf(OnlineUser).extend({ total: count })), ...problems },
 });
+
+const MAX_NAMED_SUBSCRIPTIONS = 20;
+const OLDEST_FIRST: Order<LoggedInConnection> = { rank: ({ login }) => login.connectedAt, name: ({ id }) => id };
+const BY_NAME: Order<OnlineUser> = { rank: () => 0, name: ({ name }) => name };
+
+export function addConnectionRoutes(api: Api, context: Pick<AdminContext, 'engine'>): void {
+  api.openapi(listConnections, async (c) => {
+    const { user, search, ...pageQuery } = c.req.valid('query');
+    const picker = new PagePicker(OLDEST_FIRST, pageQuery);
+    const matches = containing(search);
+    await forEachLoggedIn(context.engine, (connection) => {
+      const { identity, clientId } = connection.login;
+      if (user !== undefined && identity.user !== user) return;
+      if (matches(identity.user) || matches(clientId) || matches(connection.link.remoteAddress))
+        picker.offer(connection);
+    });
+    const page = picker.page();
+    return c.json({ ...page, items: page.items.map(summaryOf) }, 200);
+  });
+
+  api.openapi(listUsers, async (c) => {
+    const { user, ...pageQuery } = c.req.valid('query');
+    const picker = new PagePicker(BY_NAME, pageQuery);
+    const users = new Map<string, OnlineUser>();
+    await forEachLoggedIn(context.engine, ({ login: { identity, connectedAt } }) => {
+      const name = identity.user;
+      if (name === undefined || (user !== undefined && name !== user)) return;
+      const online = users.get(name) ?? { name, connections: 0, since: connectedAt };
+      if (online.connections++ === 0) picker.offer(online);
+      online.since = Math.min(online.since, connectedAt);
+      users.set(name, online);
+    });
+    return c.json(picker.page(), 200);
+  });
+
+  api.openapi(closeConnection, async (c) => {
+    const { id } = c.req.valid('param');
+    const closed = await close(context.engine, (connection) => connection.id === id);
+    if (closed === 0) throw new HttpError('not-found', `There is no connection ${quote(id)}. It may have closed.`);
+    return c.json({ closed }, 200);
+  });
+
+  api.openapi(closeUser, async (c) => {
+    const { user } = c.req.valid('query');
+    return c.json({ closed: await close(context.engine, ({ login }) => login.identity.user === user) }, 200);
+  });
+}
+
+async function close(engine: Engine, matches: (connection: LoggedInConnection) => boolean): Promise<number> {
+  const refusal = new StompError('closed-by-operator', 'An operator closed this connection. You may connect again.');
+  let closed = 0;
+  await forEachLoggedIn(engine, (connection) => {
+    if (!matches(connection)) return;
+    connection.refuse(refusal);
+    closed++;
+  });
+  await engine.core.journal.flushed();
+  return closed;
+}
+
+function summaryOf(connection: LoggedInConnection): ConnectionSummary {
+  const { id, login, link, version, pendingBytes } = connection;
+  const { subscriptions, inFlight, transactions } = connection.session;
+  const named = firstOf(subscriptions.byId.values(), MAX_NAMED_SUBSCRIPTIONS).flatMap(({ addresses }) => addresses);
+  return {
+    id,
+    user: login.identity.user ?? null,
+    clientId: login.clientId ?? null,
+    remoteAddress: link.remoteAddress,
+    transport: link.transport,
+    version: version as string,
+    connectedAt: login.connectedAt,
+    subscriptions: subscriptions.byId.size,
+    destinations: firstOf(new Set(named.map(({ full }) => full)), MAX_NAMED_SUBSCRIPTIONS),
+    inFlight: inFlight.size,
+    transactions: transactions.size,
+    pendingBytes,
+  };
+}

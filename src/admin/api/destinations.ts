@@ -1,15 +1,37 @@
 import { createRoute, z } from '@hono/zod-openapi';
-import { count, done, json, oneDestination, pageOf, paging, problems } from './common.ts';
+import { type Core, type Durable, oldestAgeMs, type Queue } from '../../core/core.ts';
+import type { SubscriberView } from '../../topics/topics.ts';
+import type { AdminContext } from '../context.ts';
+import {
+  DESTINATION_KINDS,
+  DESTINATION_ORDERS,
+  type Destination,
+  dequeuedOf,
+  destinationNamed,
+  enqueuedOf,
+  forEachDestination,
+  forEachPacked,
+  isQueue,
+  kindOf,
+  type ListedDestination,
+  nameOf,
+  noSuchDestination,
+  queueAddress,
+  queueNamed,
+  unpacked,
+} from '../inventory.ts';
+import { containing, firstOf, PagePicker, pageOf, paging } from '../paging.ts';
+import type { Rates } from '../rates.ts';
+import { type Api, count, done, json, oneDestination, problems } from './router.ts';
 
 const tags = ['Destinations'];
 
-export const DestinationKind = z.enum(['queue', 'topic', 'dead-letter', 'subscription', 'inbox', 'temporary']);
-export type DestinationKind = z.infer<typeof DestinationKind>;
+const kind = z.enum(DESTINATION_KINDS);
 
-export const Destination = z
+export const DestinationSummary = z
   .object({
     name: z.string().describe('What to pass as `destination`.'),
-    kind: DestinationKind,
+    kind,
     ready: count.describe('Waiting for a consumer.'),
     inFlight: count.describe('Sent, and not yet acknowledged.'),
     delayed: count.describe('Waiting for a retry.'),
@@ -23,7 +45,7 @@ export const Destination = z
     dequeueRate: z.number(),
   })
   .openapi('Destination');
-export type Destination = z.infer<typeof Destination>;
+export type DestinationSummary = z.infer<typeof DestinationSummary>;
 
 export const Consumer = z
   .object({
@@ -40,7 +62,7 @@ export type Consumer = z.infer<typeof Consumer>;
 
 const setting = z.union([z.string(), z.number(), z.boolean()]);
 
-export const DestinationDetail = Destination.extend({
+export const DestinationDetail = DestinationSummary.extend({
   policy: z
     .record(z.string(), z.union([setting, z.record(z.string(), setting)]))
     .describe('All matching config entries over the defaults, with the keys of the config file.'),
@@ -48,10 +70,10 @@ export const DestinationDetail = Destination.extend({
 }).openapi('DestinationDetail');
 export type DestinationDetail = z.infer<typeof DestinationDetail>;
 
-export const DestinationPage = pageOf(Destination).extend({ total: count.describe('Matches on all pages.') });
+export const DestinationPage = pageOf(DestinationSummary).extend({ total: count.describe('Matches on all pages.') });
 export type DestinationPage = z.infer<typeof DestinationPage>;
 
-export const DurableSubscription = Destination.extend({
+export const DurableSubscription = DestinationSummary.extend({
   topic: z.string(),
   subscriptionName: z.string(),
   clientId: z.string().nullable(),
@@ -62,7 +84,8 @@ export type DurableSubscription = z.infer<typeof DurableSubscription>;
 
 const search = z.string().optional().describe('Only names that contain this, in any case.');
 
-export const listDestinations = createRoute({
+const listDestinations = createRoute({
+  operationId: 'listDestinations',
   tags,
   method: 'get',
   path: '/destinations',
@@ -70,7 +93,7 @@ export const listDestinations = createRoute({
   request: {
     query: z.strictObject({
       search,
-      kind: DestinationKind.optional(),
+      kind: kind.optional(),
       sort: z.enum(['name', 'depth']).default('name').describe('`depth` puts those that hold most first.'),
       ...paging,
     }),
@@ -78,7 +101,8 @@ export const listDestinations = createRoute({
   responses: { 200: json('A page of destinations.', DestinationPage), ...problems },
 });
 
-export const getDestination = createRoute({
+const getDestination = createRoute({
+  operationId: 'getDestination',
   tags,
   method: 'get',
   path: '/destination',
@@ -87,7 +111,8 @@ export const getDestination = createRoute({
   responses: { 200: json('The destination.', DestinationDetail), ...problems },
 });
 
-export const deleteDestination = createRoute({
+const deleteDestination = createRoute({
+  operationId: 'deleteDestination',
   tags,
   method: 'delete',
   path: '/destination',
@@ -96,7 +121,8 @@ export const deleteDestination = createRoute({
   responses: done,
 });
 
-export const pause = createRoute({
+const pause = createRoute({
+  operationId: 'pauseQueue',
   tags,
   method: 'post',
   path: '/pause',
@@ -105,7 +131,8 @@ export const pause = createRoute({
   responses: done,
 });
 
-export const resume = createRoute({
+const resume = createRoute({
+  operationId: 'resumeQueue',
   tags,
   method: 'post',
   path: '/resume',
@@ -114,7 +141,8 @@ export const resume = createRoute({
   responses: done,
 });
 
-export const listSubscriptions = createRoute({
+const listSubscriptions = createRoute({
+  operationId: 'listSubscriptions',
   tags,
   method: 'get',
   path: '/subscriptions',
@@ -123,3 +151,124 @@ export const listSubscriptions = createRoute({
   request: { query: z.strictObject({ search, ...paging }) },
   responses: { 200: json('A page of durable subscriptions.', pageOf(DurableSubscription)), ...problems },
 });
+
+const MAX_SUBSCRIBERS = 100;
+/** How the names of the packed queues of each kind begin. */
+const PACKED_PREFIXES: Partial<Record<string, string>> = {
+  all: '',
+  queue: '/queue/',
+  'dead-letter': '/queue/',
+  inbox: '/user/',
+};
+
+export function addDestinationRoutes(api: Api, context: Pick<AdminContext, 'core' | 'rates' | 'checkServing'>): void {
+  api.openapi(listDestinations, async (c) => {
+    const { core, rates } = context;
+    const { search, kind, sort, ...pageQuery } = c.req.valid('query');
+    const picker = new PagePicker(DESTINATION_ORDERS[sort], pageQuery);
+    const matches = containing(search);
+    const offer = (destination: ListedDestination): void => {
+      if (matches(nameOf(destination)) && (!kind || kindOf(destination, core) === kind)) picker.offer(destination);
+    };
+    await forEachDestination(core, offer);
+    const prefix = PACKED_PREFIXES[kind ?? 'all'];
+    if (prefix !== undefined) await forEachPacked(core, prefix, offer);
+    context.checkServing(core);
+    const page = picker.page();
+    const items = await Promise.all(
+      unpacked(core, page.items).map((destination) => summaryOf(destination, core, rates)),
+    );
+    return c.json({ ...page, items }, 200);
+  });
+
+  api.openapi(getDestination, async (c) => {
+    const { core, rates } = context;
+    const destination = destinationNamed(core, c.req.valid('query').destination);
+    const policy = core.policies.for(destination.address) as unknown as DestinationDetail['policy'];
+    return c.json(
+      { ...(await summaryOf(destination, core, rates)), policy, subscribers: subscribersOf(destination, core) },
+      200,
+    );
+  });
+
+  api.openapi(deleteDestination, async (c) => {
+    const { core } = context;
+    const { destination } = c.req.valid('query');
+    const queue = queueNamed(core, destination);
+    if (!queue) throw noSuchDestination(destination);
+    core.queues.delete(queue);
+    await core.journal.flushed();
+    return c.body(null, 204);
+  });
+
+  for (const route of [pause, resume]) {
+    api.openapi(route, async (c) => {
+      const { core } = context;
+      core.queues.setPaused(findOrOpen(core, c.req.valid('query').destination), route === pause);
+      await core.journal.flushed();
+      return c.body(null, 204);
+    });
+  }
+
+  api.openapi(listSubscriptions, async (c) => {
+    const { core, rates } = context;
+    const { search, ...pageQuery } = c.req.valid('query');
+    const picker = new PagePicker<Queue>(DESTINATION_ORDERS.name, pageQuery);
+    const matches = containing(search);
+    await forEachDestination(core, (destination) => {
+      if (isQueue(destination) && destination.definition.durable && matches(destination.name))
+        picker.offer(destination);
+    });
+    const { items, next } = picker.page();
+    const described = items.map(async (queue) => ({ ...(await summaryOf(queue, core, rates)), ...ownerOf(queue) }));
+    return c.json({ items: await Promise.all(described), next }, 200);
+  });
+}
+
+/** An empty, unused queue is forgotten, so pausing one must open it. */
+function findOrOpen(core: Core, name: string): Queue {
+  const queue = queueNamed(core, name);
+  if (queue) return queue;
+  const address = queueAddress(name);
+  core.capacity.checkRoomFor(address.full);
+  return core.queues.open(address);
+}
+
+function ownerOf({ definition }: Queue): Omit<DurableSubscription, keyof DestinationSummary> {
+  const { topics, name, clientId = null, user = null, selector } = definition.durable as Durable;
+  return { topic: topics.join(), subscriptionName: name, clientId, user, selector: selector || null };
+}
+
+function subscribersOf(destination: Destination, { queues }: Pick<Core, 'queues'>): Consumer[] {
+  const subscribers: SubscriberView[] = isQueue(destination)
+    ? firstOf(queues.consumersOf(destination), MAX_SUBSCRIBERS).map(({ subscriber }) => subscriber)
+    : firstOf(destination.subscribers, MAX_SUBSCRIBERS);
+  return subscribers.map(({ client, id, options, inFlightCount }) => ({
+    connection: client.id,
+    user: client.identity.user ?? null,
+    subscription: id,
+    ack: options.ack,
+    selector: options.selection.text || null,
+    prefetch: options.prefetch,
+    inFlight: inFlightCount,
+  }));
+}
+
+/** A destination as the API and the metrics show it. */
+export async function summaryOf(destination: Destination, core: Core, rates: Rates): Promise<DestinationSummary> {
+  const queue = isQueue(destination) ? destination : undefined;
+  return {
+    name: nameOf(destination),
+    kind: kindOf(destination, core),
+    ready: queue?.ready ?? 0,
+    inFlight: queue?.inFlight ?? 0,
+    delayed: queue?.counts.delayed ?? 0,
+    bytes: queue?.counts.bytes ?? 0,
+    consumers: isQueue(destination) ? core.queues.consumersOf(destination).size : destination.subscribers.size,
+    paused: queue?.definition.isPaused ?? false,
+    enqueued: enqueuedOf(destination),
+    dequeued: dequeuedOf(destination),
+    ...rates.of(destination),
+    oldestAgeMs: queue ? await oldestAgeMs(queue) : null,
+  };
+}

@@ -1,6 +1,18 @@
+import { randomUUID } from 'node:crypto';
 import { createRoute, z } from '@hono/zod-openapi';
-import { count, destinationParameter, epochMs, json, MAX_PAGE_ITEMS, pageOf, paging, problems } from './common.ts';
-import { filter, position } from './messages.ts';
+import type { QueueEntry } from '../../core/core.ts';
+import { quote, StompError } from '../../runtime/errors.ts';
+import type { BrokerView } from '../../transports/broker-view.ts';
+import type { AdminContext } from '../context.ts';
+import { HttpError, refusalFor } from '../errors.ts';
+import { queueAddress, queueNamed } from '../inventory.ts';
+import { MAX_PAGE_ITEMS, PagePicker, pageOf, paging, READ_LIMIT } from '../paging.ts';
+import { filter, messageFilter } from './message-content.ts';
+import { position } from './messages.ts';
+import { type Api, count, destinationParameter, epochMs, json, problems } from './router.ts';
+
+const MAX_RUNNING = 8;
+const MAX_REMEMBERED = 100;
 
 const tags = ['Bulk actions'];
 
@@ -27,44 +39,48 @@ const id = z.string().min(1);
 
 const repeatable = (one: z.ZodString) => z.union([one, z.array(one).max(MAX_PAGE_ITEMS)]).optional();
 
-const choice = z.strictObject({
+const bulkQuery = z.strictObject({
   ...filter,
   id: repeatable(id).describe('Only this `message-id`. May be repeated.'),
   position: repeatable(position).describe('Only the message at this `position`. May be repeated.'),
   wait: z.enum(['true', 'false']).default('true').describe('`false` answers at once, with a job to poll.'),
 });
-export type Choice = z.infer<typeof choice>;
+type BulkQuery = z.infer<typeof bulkQuery>;
 
 const responses = { 200: json('The job, ended.', Job), 202: json('The job, under way.', Job), ...problems };
 
-export const replay = createRoute({
+const replay = createRoute({
+  operationId: 'replayMessages',
   tags,
   method: 'post',
   path: '/replay',
   summary: 'Send dead letters back to where they came from',
-  request: { query: choice },
+  request: { query: bulkQuery },
   responses,
 });
 
-export const move = createRoute({
+const move = createRoute({
+  operationId: 'moveMessages',
   tags,
   method: 'post',
   path: '/move',
   summary: 'Move messages to another queue',
-  request: { query: choice.extend({ to: destinationParameter }) },
+  request: { query: bulkQuery.extend({ to: destinationParameter }) },
   responses,
 });
 
-export const purge = createRoute({
+const purge = createRoute({
+  operationId: 'purgeMessages',
   tags,
   method: 'post',
   path: '/purge',
   summary: "Delete a queue's messages",
-  request: { query: choice },
+  request: { query: bulkQuery },
   responses,
 });
 
-export const listJobs = createRoute({
+const listJobs = createRoute({
+  operationId: 'listJobs',
   tags,
   method: 'get',
   path: '/jobs',
@@ -75,7 +91,8 @@ export const listJobs = createRoute({
 
 const oneJob = { params: z.object({ id }) };
 
-export const getJob = createRoute({
+const getJob = createRoute({
+  operationId: 'getJob',
   tags,
   method: 'get',
   path: '/jobs/{id}',
@@ -84,7 +101,8 @@ export const getJob = createRoute({
   responses: { 200: json('The job.', Job), ...problems },
 });
 
-export const cancelJob = createRoute({
+const cancelJob = createRoute({
+  operationId: 'cancelJob',
   tags,
   method: 'delete',
   path: '/jobs/{id}',
@@ -92,3 +110,192 @@ export const cancelJob = createRoute({
   request: oneJob,
   responses: { 200: json('The job, ended.', Job), ...problems },
 });
+
+const REASONS = {
+  'in-flight': 'A consumer holds them. Pause the queue and close its connection to get them back.',
+  'no-origin': 'They are not dead letters, so there is nowhere to send them back to. Move them instead.',
+  'origin-gone': 'The durable subscription or temporary queue that they came from is gone. Move or delete them.',
+};
+
+/** Deals with one waiting entry, or says why it stays. */
+type Action = (entry: QueueEntry) => keyof typeof REASONS | undefined;
+
+export function addJobRoutes(api: Api, context: Pick<AdminContext, 'broker' | 'core' | 'checkServing'>): void {
+  const jobs = new Jobs(context.broker);
+
+  api.openapi(replay, async (c) => {
+    const { deadLetters } = context.core;
+    const job = await runJob(context, jobs, 'replay', c.req.valid('query'), (entry) => {
+      const outcome = deadLetters.replay(entry);
+      return outcome === 'replayed' ? undefined : outcome;
+    });
+    return c.json(job, jobStatus(job));
+  });
+
+  api.openapi(move, async (c) => {
+    const { core } = context;
+    const query = c.req.valid('query');
+    const to = queueAddress(query.to);
+    if (to.full === queueNamed(core, query.destination)?.name) {
+      throw new StompError('bad-destination', 'The messages are in that queue already. Move them to another.');
+    }
+    core.capacity.checkRoomFor(to.full);
+    const job = await runJob(context, jobs, 'move', query, (entry) => void core.deadLetters.move(entry, to));
+    return c.json(job, jobStatus(job));
+  });
+
+  api.openapi(purge, async (c) => {
+    const { redelivery } = context.core;
+    const job = await runJob(
+      context,
+      jobs,
+      'purge',
+      c.req.valid('query'),
+      (entry) => void redelivery.drop(entry, 'deleted'),
+    );
+    return c.json(job, jobStatus(job));
+  });
+
+  api.openapi(listJobs, (c) => {
+    const picker = new PagePicker<JobRun>({ rank: ({ number }) => -number, name: () => '' }, c.req.valid('query'));
+    for (const run of jobs.runs.values()) picker.offer(run);
+    const { items, next } = picker.page();
+    return c.json({ items: items.map(({ job }) => job), next }, 200);
+  });
+
+  api.openapi(getJob, (c) => c.json(jobs.named(c.req.valid('param').id).job, 200));
+
+  api.openapi(cancelJob, async (c) => {
+    const run = jobs.named(c.req.valid('param').id);
+    run.isCancelled = true;
+    await run.ended;
+    return c.json(run.job, 200);
+  });
+}
+
+const jobStatus = ({ state }: Job): 200 | 202 => (state === 'running' ? 202 : 200);
+
+/** Acts on a page of messages at a time, and waits for room in the journal after each, so that clients are still served. */
+async function runJob(
+  context: Pick<AdminContext, 'core' | 'checkServing'>,
+  jobs: Jobs,
+  action: Job['action'],
+  query: BulkQuery,
+  act: Action,
+): Promise<Job> {
+  const { core } = context;
+  const { destination, position, wait } = query;
+  const matches = messageFilter(core, query);
+  const queue = queueNamed(core, destination);
+  const positions = position === undefined ? undefined : [position].flat();
+  const total = positions?.length ?? queue?.counts.messages ?? 0;
+  const isMove = action !== 'purge';
+  const room = (): Promise<void> => (isMove ? core.journal.roomToMove() : core.journal.room());
+
+  const run = jobs.start({ action, destination: queue?.name ?? destination, total }, async (run) => {
+    const { job } = run;
+    if (!queue) return;
+    const pages = queue.pages(READ_LIMIT, { positions, onlyExisting: true });
+    try {
+      for (let { value: take } = await pages.next(); take; ) {
+        context.checkServing(core);
+        if (run.isCancelled || queue.definition.isDeleted) return;
+        if (isMove && core.journal.disk.isTooFullToMove) {
+          throw new StompError('disk-full', 'The disk is too full to move messages. Free some, or purge a queue.');
+        }
+        let affected = 0;
+        const { entries } = take();
+        // The next page is read while this one is acted on and written.
+        const reading = pages.next();
+        core.journal.background(reading);
+        for (const entry of entries) {
+          job.examined++;
+          if (!matches(entry.message)) continue;
+          const reason = entry.isWaiting ? act(entry) : 'in-flight';
+          if (reason) skip(job, reason);
+          else affected++;
+        }
+        const written = affected > 0 && room().then(() => (job.affected += affected));
+        [{ value: take }] = await Promise.all([reading, written]);
+      }
+    } finally {
+      core.journal.background(pages.return(undefined));
+    }
+  });
+  if (wait === 'false') return run.job;
+  await run.ended;
+  if (run.failure) throw run.failure;
+  return run.job;
+}
+
+function skip({ skipped }: Job, reason: keyof typeof REASONS): void {
+  const counts = skipped.find((one) => one.reason === reason);
+  if (counts) counts.count++;
+  else skipped.push({ reason, message: REASONS[reason], count: 1 });
+}
+
+interface JobRun {
+  /** Its progress, which the work updates as it goes. */
+  readonly job: Job;
+  /** Rises with each job. */
+  readonly number: number;
+  isCancelled: boolean;
+  /** What to answer someone who waited for a job that failed. */
+  failure?: HttpError | StompError;
+  /** Never rejects. */
+  ended: Promise<void>;
+}
+
+/** The bulk actions under way, and the latest that have ended. They go on whether or not their caller waits. */
+class Jobs {
+  readonly runs = new Map<string, JobRun>();
+  private started = 0;
+  private running = 0;
+
+  constructor(private readonly broker: Pick<BrokerView, 'clock' | 'log'>) {}
+
+  start(about: Pick<Job, 'action' | 'destination' | 'total'>, work: (run: JobRun) => Promise<void>): JobRun {
+    if (this.running >= MAX_RUNNING) {
+      throw new HttpError('too-many-jobs', `${MAX_RUNNING} bulk actions are under way. Wait for one, or cancel it.`);
+    }
+    const progress = { examined: 0, affected: 0, skipped: [], error: null };
+    const times = { startedAt: this.broker.clock.now(), endedAt: null };
+    const job: Job = { id: randomUUID(), ...about, state: 'running', ...progress, ...times };
+    const run: JobRun = { job, number: ++this.started, isCancelled: false, ended: Promise.resolve() };
+    this.runs.set(job.id, run);
+    this.forgetOldest();
+    run.ended = this.carryOut(run, work);
+    return run;
+  }
+
+  named(id: string): JobRun {
+    const run = this.runs.get(id);
+    if (run) return run;
+    throw new HttpError('not-found', `There is no job ${quote(id)}. A restart forgets jobs, and keeps what they did.`);
+  }
+
+  private async carryOut(run: JobRun, work: (run: JobRun) => Promise<void>): Promise<void> {
+    const { clock, log } = this.broker;
+    const { job } = run;
+    this.running++;
+    try {
+      await work(run);
+      job.state = run.isCancelled ? 'cancelled' : 'done';
+    } catch (error) {
+      run.failure = refusalFor(error, log);
+      job.state = 'failed';
+      job.error = run.failure.message;
+    }
+    this.running--;
+    job.endedAt = clock.now();
+    const { action, destination, state, affected } = job;
+    log.info({ action, destination, state, affected }, 'a bulk action ended');
+  }
+
+  private forgetOldest(): void {
+    for (const [id, { job }] of this.runs) {
+      if (this.runs.size <= MAX_REMEMBERED) return;
+      if (job.state !== 'running') this.runs.delete(id);
+    }
+  }
+}

@@ -1,86 +1,56 @@
 import { createRoute, z } from '@hono/zod-openapi';
-import { bytes, count, destinationParameter, done, epochMs, json, pageOf, paging, problems } from './common.ts';
+import { type Core, PAGE_START_FORMAT, POSITION_FORMAT, type Queue, type QueueEntry } from '../../core/core.ts';
+import type { Clock } from '../../runtime/clock.ts';
+import { quote } from '../../runtime/errors.ts';
+import type { AdminContext } from '../context.ts';
+import { HttpError } from '../errors.ts';
+import { queueNamed } from '../inventory.ts';
+import { fromCursor, PAGE_BUDGET, pageOf, paging, READ_LIMIT, toCursor } from '../paging.ts';
+import { bodyBytesParameter, content, contentsOf, filter, MAX_BODY_BYTES, messageFilter } from './message-content.ts';
+import { type Api, bytes, destinationParameter, done, json, problems } from './router.ts';
 
 const tags = ['Messages'];
 
-export const MAX_BODY_BYTES = 1 << 20;
+export const position = z.string().regex(POSITION_FORMAT, 'Pass the `position` of a listed message as it is');
 
-const content = {
-  id: z.string(),
-  headers: z.record(z.string(), z.string()),
-  size: count.describe('Of the whole body, in bytes.'),
-  body: z.string().describe('The first `bodyBytes` of it.'),
-  encoding: z.enum(['utf8', 'base64']),
-  truncated: z.boolean(),
-};
-
-export const position = z.string().regex(/^0[0-9][0-9a-f]{12}$/, 'Pass the `position` of a listed message as it is');
-
-export const Message = z
+export const ListedMessage = z
   .object({
     ...content,
     position: position.describe('Its place in this queue. Unlike `id`, it is unique there, and found with no search.'),
     state: z.enum(['ready', 'in-flight', 'delayed']),
   })
   .openapi('Message');
-export type Message = z.infer<typeof Message>;
-
-export const TailedMessage = z.object(content).openapi('TailedMessage');
-export type TailedMessage = z.infer<typeof TailedMessage>;
-
-export const ScheduledMessage = z
-  .object({ ...content, destination: z.string(), dueAt: epochMs, repeats: z.boolean() })
-  .openapi('ScheduledMessage');
-export type ScheduledMessage = z.infer<typeof ScheduledMessage>;
-
-export const DeadLetterGroup = z
-  .object({
-    origin: z.string().describe('Their `original-destination`; empty if they have none.'),
-    cause: z.string().describe('Their `dlqDeliveryFailureCause`; empty if they have none.'),
-    count,
-    oldest: epochMs.describe('The earliest `timestamp`.'),
-    newest: epochMs,
-  })
-  .openapi('DeadLetterGroup');
-export type DeadLetterGroup = z.infer<typeof DeadLetterGroup>;
-
-/** Chooses among a queue's messages. All that is given must hold. */
-export const filter = {
-  destination: destinationParameter,
-  selector: z.string().optional().describe('A JMS selector.'),
-  origin: z.string().optional().describe('Only this `original-destination`.'),
-  cause: z.string().optional().describe('Only this `dlqDeliveryFailureCause`.'),
-};
-
-const bodyBytes = (byDefault: number) =>
-  z.coerce.number().int().min(0).max(MAX_BODY_BYTES).default(byDefault).describe('How much of each body to include.');
+export type ListedMessage = z.infer<typeof ListedMessage>;
 
 const oneMessage = z.strictObject({
   destination: destinationParameter,
   id: z.string().min(1).describe('The first message with this `message-id`.'),
   position: position.optional().describe('Look only there.'),
 });
-export type OneMessage = z.infer<typeof oneMessage>;
+type OneMessage = z.infer<typeof oneMessage>;
 
-export const listMessages = createRoute({
+const listMessages = createRoute({
+  operationId: 'listMessages',
   tags,
   method: 'get',
   path: '/messages',
   summary: 'Browse a queue, consuming nothing',
-  request: { query: z.strictObject({ ...filter, bodyBytes: bodyBytes(1024), ...paging }) },
-  responses: { 200: json('A page of messages.', pageOf(Message)), ...problems },
+  request: { query: z.strictObject({ ...filter, bodyBytes: bodyBytesParameter(1024), ...paging }) },
+  responses: { 200: json('A page of messages.', pageOf(ListedMessage)), ...problems },
 });
 
-export const getMessage = createRoute({
+const getMessage = createRoute({
+  operationId: 'getMessage',
   tags,
   method: 'get',
   path: '/message',
   summary: 'Read one message',
-  request: { query: oneMessage.extend({ bodyBytes: bodyBytes(MAX_BODY_BYTES) }) },
-  responses: { 200: json('The message.', Message), ...problems },
+  request: { query: oneMessage.extend({ bodyBytes: bodyBytesParameter(MAX_BODY_BYTES) }) },
+  responses: { 200: json('The message.', ListedMessage), ...problems },
 });
 
-export const getMessageBody = createRoute({
+const getMessageBody = createRoute({
+  operationId: 'getMessageBody',
   tags,
   method: 'get',
   path: '/message/body',
@@ -89,7 +59,8 @@ export const getMessageBody = createRoute({
   responses: { 200: bytes('The bytes, as an attachment, whatever their `content-type`.'), ...problems },
 });
 
-export const deleteMessage = createRoute({
+const deleteMessage = createRoute({
+  operationId: 'deleteMessage',
   tags,
   method: 'delete',
   path: '/message',
@@ -98,65 +69,113 @@ export const deleteMessage = createRoute({
   responses: done,
 });
 
-export const publish = createRoute({
-  tags,
-  method: 'post',
-  path: '/messages',
-  summary: 'Publish a message',
-  description:
-    'As SEND, and under the same rules. Every other query parameter becomes a header, as does `Content-Type`.',
-  request: { query: z.object({ destination: destinationParameter }), body: bytes('The body, of any type.', '*/*') },
-  responses: done,
-});
+const IN_FLIGHT = 'A consumer holds this message. Wait for it, or pause the queue and close that connection.';
 
-export const tail = createRoute({
-  tags,
-  method: 'get',
-  path: '/tail',
-  summary: 'Follow the messages that arrive at a destination, consuming nothing',
-  request: {
-    query: z.strictObject({
-      destination: destinationParameter.describe('A name or a wildcard.'),
-      selector: filter.selector,
-      bodyBytes: bodyBytes(MAX_BODY_BYTES),
-    }),
-  },
-  responses: {
-    200: {
-      description:
-        'A line of JSON for each message. Blank lines keep it open. A last line with `code` says why it ends.',
-      content: { 'application/x-ndjson': { schema: TailedMessage } },
-    },
-    ...problems,
-  },
-});
+export function addMessageRoutes(api: Api, context: Pick<AdminContext, 'core' | 'checkServing'>): void {
+  api.openapi(listMessages, async (c) => {
+    const { core } = context;
+    const { destination, bodyBytes, after, limit, ...filter } = c.req.valid('query');
+    const matches = messageFilter(core, filter);
+    const chosen: QueueEntry[] = [];
+    let bytes = 0;
+    const next = await readForOnePage(core.clock, queueNamed(core, destination), after, (entry) => {
+      const { message } = entry;
+      if (!matches(message)) return true;
+      if (chosen.length === limit || bytes > PAGE_BUDGET.bytes) return false;
+      chosen.push(entry);
+      bytes += bodyBytes > 0 ? message.size : message.record.length;
+      return true;
+    });
+    return c.json({ items: await toListed(core, chosen, bodyBytes), next }, 200);
+  });
 
-export const listDeadLetters = createRoute({
-  tags,
-  method: 'get',
-  path: '/dead-letters',
-  summary: "Group a queue's dead letters by origin and cause",
-  description: 'Each page covers the next stretch of the queue, so add up the counts of a group that is on several.',
-  request: { query: z.strictObject({ destination: destinationParameter, ...paging }) },
-  responses: { 200: json('The groups in one stretch, largest first.', pageOf(DeadLetterGroup)), ...problems },
-});
+  api.openapi(getMessage, async (c) => {
+    const query = c.req.valid('query');
+    const [message] = await withEntry(context, query, (entry) => toListed(context.core, [entry], query.bodyBytes));
+    if (!message) throw noSuchMessage(query);
+    return c.json(message, 200);
+  });
 
-export const listScheduled = createRoute({
-  tags,
-  method: 'get',
-  path: '/scheduled',
-  summary: 'List scheduled messages, in the order in which they were sent',
-  request: {
-    query: z.strictObject({ destination: destinationParameter.optional(), bodyBytes: bodyBytes(1024), ...paging }),
-  },
-  responses: { 200: json('A page of scheduled messages.', pageOf(ScheduledMessage)), ...problems },
-});
+  api.openapi(getMessageBody, async (c) => {
+    const query = c.req.valid('query');
+    const [whole] = await withEntry(context, query, ({ message }) => context.core.loadBodies([message]));
+    if (!whole) throw noSuchMessage(query);
+    // With its own content-type, a body could run as a page of the console's origin.
+    const headers = { 'Content-Type': 'application/octet-stream', 'Content-Disposition': 'attachment' };
+    return c.body(whole.payload.body as Uint8Array<ArrayBuffer>, 200, headers);
+  });
 
-export const cancelScheduled = createRoute({
-  tags,
-  method: 'delete',
-  path: '/scheduled/{id}',
-  summary: 'Cancel a scheduled message, with its repeats',
-  request: { params: z.object({ id: z.string() }) },
-  responses: done,
-});
+  api.openapi(deleteMessage, async (c) => {
+    await withEntry(context, c.req.valid('query'), (entry) => {
+      if (!entry.isWaiting) throw new HttpError('message-in-flight', IN_FLIGHT);
+      context.core.redelivery.drop(entry, 'deleted');
+      return context.core.journal.flushed();
+    });
+    return c.body(null, 204);
+  });
+}
+
+/**
+ * Offers entries to `add` until it has no room for one, or the page's time is up, so that a page comes promptly however
+ * deep the queue and however rare a match. Gives the cursor for the rest.
+ */
+export async function readForOnePage(
+  clock: Clock,
+  queue: Queue | undefined,
+  after: string | undefined,
+  add: (entry: QueueEntry) => boolean,
+): Promise<string | null> {
+  const from = after ? fromCursor(after, PAGE_START_FORMAT) : undefined;
+  if (!queue) return null;
+  const stopAt = clock.uptime() + PAGE_BUDGET.ms;
+  for await (const take of queue.pages(READ_LIMIT, { from })) {
+    const page = take();
+    const refused = page.entries.find((entry) => !add(entry));
+    const next = refused?.position ?? page.next;
+    if (next === undefined) break;
+    // If that was all that the queue holds, one more read saves the caller a request for an empty page.
+    const isLikelyLast = page.entries.length > 0 && page.entries.length === queue.counts.messages;
+    if (refused || (clock.uptime() > stopAt && !isLikelyLast)) return toCursor(next);
+  }
+  return null;
+}
+
+/** Calls `act` as soon as the entry is found, with no wait in which a consumer could take it. */
+async function withEntry<Result>(
+  context: Pick<AdminContext, 'core' | 'checkServing'>,
+  query: OneMessage,
+  act: (entry: QueueEntry) => Promise<Result>,
+): Promise<Result> {
+  const { core } = context;
+  const queue = queueNamed(core, query.destination);
+  const positions = query.position === undefined ? undefined : [query.position];
+  for await (const take of queue?.pages(READ_LIMIT, { positions, onlyExisting: true }) ?? []) {
+    context.checkServing(core);
+    const entry = take().entries.find(({ message }) => message.id === query.id);
+    if (entry) return act(entry);
+  }
+  throw noSuchMessage(query);
+}
+
+function noSuchMessage({ destination, id }: OneMessage): HttpError {
+  return new HttpError('not-found', `${quote(destination)} has no message ${quote(id)}. It may have been consumed.`);
+}
+
+/** A queue's entries as the API shows them, leaving out any that are consumed before their bodies are read. */
+async function toListed(
+  core: Pick<Core, 'loadBodies'>,
+  entries: QueueEntry[],
+  bodyBytes: number,
+): Promise<ListedMessage[]> {
+  const states = entries.map(positionAndState);
+  const contents = await contentsOf(
+    core,
+    entries.map(({ message }) => message),
+    bodyBytes,
+  );
+  return states.flatMap((state, index) => (contents[index] ? { ...contents[index], ...state } : []));
+}
+
+function positionAndState({ position, isInFlight, message }: QueueEntry): Pick<ListedMessage, 'position' | 'state'> {
+  return { position, state: isInFlight ? 'in-flight' : message.retryAt > 0 ? 'delayed' : 'ready' };
+}

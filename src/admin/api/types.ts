@@ -1,14 +1,18 @@
 // What the API answers with. Types only, so the console and the CLI load none of the broker by importing them.
+export type { DestinationKind } from '../inventory.ts';
+export type { Page } from '../paging.ts';
 export type { Overview, WhoAmI } from './broker.ts';
-export type { Page, Problem } from './common.ts';
-export type { Closed, Connection, OnlineUser } from './connections.ts';
+export type { Closed, ConnectionSummary as Connection, OnlineUser } from './connections.ts';
+export type { DeadLetterGroup } from './dead-letters.ts';
 export type {
   Consumer,
-  Destination,
   DestinationDetail,
-  DestinationKind,
   DestinationPage,
+  DestinationSummary as Destination,
   DurableSubscription,
 } from './destinations.ts';
 export type { Job } from './jobs.ts';
-export type { DeadLetterGroup, Message, ScheduledMessage, TailedMessage } from './messages.ts';
+export type { TailedMessage } from './message-content.ts';
+export type { ListedMessage as Message } from './messages.ts';
+export type { Problem } from './router.ts';
+export type { ScheduledMessage } from './scheduled.ts';

@@ -1,43 +1,35 @@
-import { LARGEST_NUMBER } from '../../journal/keys.ts';
-import type { PriorityLevel, Queue, QueuePage } from './queue.ts';
-import { suffixOf } from './queue-order.ts';
+import type { PriorityLevel, Queue } from './queue.ts';
 
 const ONE = { count: 1, bytes: 1 };
-// The store still has what was consumed since the last checkpoint, which may be thousands.
+// The store still has what was consumed since the last checkpoint, which may be thousands of records to skip.
 const MANY = { count: 1024, bytes: 1 << 20 };
 
-/** The first message of a level. It stays the first until the queue's `dequeued` changes. */
-interface Front {
-  suffix: string;
+/** The first message of a priority level. It stays the first until the queue's `dequeued` changes. */
+interface OldestMessage {
+  position: string;
   sentAt: number;
   dequeued: number;
 }
 
-const fronts = new WeakMap<PriorityLevel, Front>();
+const lastFound = new WeakMap<PriorityLevel, OldestMessage>();
 
 /** How long ago the message that has been longest in a queue was sent, or null if there is none. */
 export async function oldestAgeMs(queue: Queue): Promise<number | null> {
   if (queue.counts.messages === 0) return null;
-  const times = await Promise.all(queue.levels.map((level) => frontSentAt(queue, level))).finally(queue.hold());
-  const sentAt = Math.min(...times);
+  const sentAt = Math.min(...(await Promise.all(queue.levels.map((level) => oldestSentAt(queue, level)))));
   return sentAt === Infinity ? null : Math.max(0, queue.context.core.now() - sentAt);
 }
 
-async function frontSentAt(queue: Queue, level: PriorityLevel): Promise<number> {
-  const known = fronts.get(level);
+async function oldestSentAt(queue: Queue, level: PriorityLevel): Promise<number> {
+  const known = lastFound.get(level);
   if (known?.dequeued === queue.dequeued) return known.sentAt;
-  const end = suffixOf(level.priority, LARGEST_NUMBER);
-  // Reading on from the last front spares the store a walk over all that was deleted before it.
-  let from: string | undefined = known?.suffix ?? suffixOf(level.priority, 0);
-  for (let limit = ONE; from !== undefined; limit = MANY) {
-    const { entries, next }: QueuePage = (await queue.page(from, limit, end))();
-    const [first] = entries;
-    if (first) {
-      const sentAt = Number(first.message.header('timestamp'));
-      fronts.set(level, { suffix: first.suffix, sentAt, dequeued: queue.dequeued });
-      return sentAt;
-    }
-    from = next;
+  // Starting at the last one found saves the store from skipping all that was deleted before it.
+  for await (const take of queue.pages(MANY, { priority: level.priority, from: known?.position, firstLimit: ONE })) {
+    const [first] = take().entries;
+    if (!first) continue;
+    const sentAt = Number(first.message.header('timestamp'));
+    lastFound.set(level, { position: first.position, sentAt, dequeued: queue.dequeued });
+    return sentAt;
   }
   return Infinity;
 }

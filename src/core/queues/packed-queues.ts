@@ -111,6 +111,12 @@ export class PackedQueues {
     }
   }
 
+  /** As `startingWith`, for those who need only what each queue holds. */
+  *countsStartingWith(start: string): Generator<{ name: string; counts: QueueCounts }> {
+    for (const queue of this.startingWith(start))
+      yield { name: queue[0], counts: countsOf(queue, this.journal.startId) };
+  }
+
   /** Call this before each write. */
   save(): void {
     for (const { id, from, lines } of this.changed) {

@@ -1,5 +1,5 @@
 import type { DestinationPolicy } from '../../config/settings.ts';
-import { decodeNumber, END, KeyPrefix } from '../../journal/keys.ts';
+import { decodeNumber, END, KeyPrefix, LARGEST_NUMBER } from '../../journal/keys.ts';
 import type { ReadLimit } from '../../journal/store.ts';
 import type { Address } from '../../names/address.ts';
 import { parseSubscribed } from '../../names/address.ts';
@@ -9,7 +9,7 @@ import type { Uses } from '../context.ts';
 import { Message } from '../messages/message.ts';
 import type { Definition } from './definition.ts';
 import { QueueCounts } from './queue-counts.ts';
-import { suffixOf } from './queue-order.ts';
+import { positionOf, suffixAt, suffixOf } from './queue-order.ts';
 
 /** The messages of one priority. */
 export interface PriorityLevel {
@@ -43,9 +43,22 @@ export interface Dispatch {
   wake(): void;
 }
 
+/** Which messages `Queue.pages` reads. By default, all of them. */
+export interface PagingOptions {
+  /** The position to start at: an entry's, or a page's `next`. */
+  from?: string | undefined;
+  priority?: number;
+  /** Leaves out the messages that arrive once the reading has begun, so that it ends however busy the queue is. */
+  onlyExisting?: boolean;
+  /** Only the messages at these positions, in one page. The other options are then ignored. */
+  positions?: readonly string[] | undefined;
+  /** Another limit for the first page, for a reader who expects to need no more. */
+  firstLimit?: ReadLimit;
+}
+
 export interface QueuePage {
   entries: QueueEntry[];
-  /** The suffix to read on from, or undefined at the end. */
+  /** Where to read on from, or undefined at the end. */
   next: string | undefined;
 }
 
@@ -84,6 +97,11 @@ export class QueueEntry implements Arrival {
     const { definition, address } = this.queue;
     if (!definition.durable) return address;
     return parseSubscribed(this.message.header('destination') as string, definition.durable.user);
+  }
+
+  /** Identifies it within its queue, for `Queue.pages`. */
+  get position(): string {
+    return positionOf(this.suffix);
   }
 
   get isWaiting(): boolean {
@@ -274,16 +292,27 @@ export class Queue {
     };
   }
 
-  /** The one way to go through a queue: each `page` in turn. Call each before asking for the next. */
-  async *pages(limit: ReadLimit, start = '', to = END): AsyncGenerator<() => QueuePage, undefined> {
+  /**
+   * The one way to go through a queue: each `page` in turn. Call each before asking for the next. Here, a page's `next`
+   * is a position.
+   */
+  async *pages(limit: ReadLimit, options: PagingOptions = {}): AsyncGenerator<() => QueuePage, undefined> {
     const release = this.hold();
     try {
-      for (let from: string | undefined = start; from !== undefined; ) {
-        const take: () => QueuePage = await this.page(from, limit, to);
+      if (options.positions) {
+        const take = await this.entriesAt([...new Set(options.positions)].map(suffixAt).sort());
+        yield () => ({ entries: take(), next: undefined });
+        return;
+      }
+      const ranges = this.rangesOf(options);
+      for (let range = ranges[0], size = options.firstLimit ?? limit; range; range = ranges[0], size = limit) {
+        const { to } = range;
+        const take = await this.page(range.from, size, to);
         yield () => {
-          const page = take();
-          from = page.next;
-          return page;
+          const { entries, next } = take();
+          if (next === undefined) ranges.shift();
+          else ranges[0] = { from: next, to };
+          return { entries, next: ranges[0] && positionOf(ranges[0].from) };
         };
       }
     } finally {
@@ -291,9 +320,20 @@ export class Queue {
     }
   }
 
-  /** As `page`, for the messages at some positions. */
-  async entriesAt(positions: readonly string[]): Promise<() => QueueEntry[]> {
-    const keys = positions.map((suffix) => [this.prefix, suffix] as const);
+  /** The ranges of suffixes that `pages` reads, in order. */
+  private rangesOf({ from = '', priority, onlyExisting }: PagingOptions): { from: string; to: string }[] {
+    const start = suffixAt(from);
+    if (priority === undefined && !onlyExisting) return [{ from: start, to: END }];
+    const endNumber = onlyExisting ? this.context.core.journal.nextId() : LARGEST_NUMBER;
+    return (priority === undefined ? this.levels : [{ priority }])
+      .map((level) => ({ from: suffixOf(level.priority, 0), to: suffixOf(level.priority, endNumber) }))
+      .filter(({ to }) => start < to)
+      .map((range) => (start > range.from ? { ...range, from: start } : range));
+  }
+
+  /** As `page`, for the messages with these suffixes. */
+  async entriesAt(suffixes: readonly string[]): Promise<() => QueueEntry[]> {
+    const keys = suffixes.map((suffix) => [this.prefix, suffix] as const);
     const release = this.hold();
     const find = await this.context.core.journal.reader.lookUp(keys);
     release();

@@ -1,6 +1,29 @@
-import { z } from '@hono/zod-openapi';
+import type { HttpBindings } from '@hono/node-server';
+import { OpenAPIHono, z } from '@hono/zod-openapi';
+import type { Identity } from '../../access/identity.ts';
+import { quote } from '../../runtime/errors.ts';
+import { HttpError } from '../errors.ts';
 
-export const MAX_PAGE_ITEMS = 1000;
+export type Api = OpenAPIHono<{ Bindings: HttpBindings; Variables: { identity: Identity } }>;
+
+/** A router that refuses a request which does not fit its route's schema. */
+export function createRouter(): Api {
+  return new OpenAPIHono({
+    defaultHook(result) {
+      if (!result.success) throw new HttpError('bad-request', explain(result.error.issues[0] as z.core.$ZodIssue));
+    },
+  });
+}
+
+function explain(issue: z.core.$ZodIssue): string {
+  const cure = 'See /api/openapi.json.';
+  // A mistyped filter must not widen a purge to the whole queue.
+  if (issue.code === 'unrecognized_keys')
+    return `There is no parameter ${quote(issue.keys[0] as string)} here. ${cure}`;
+  return `The parameter ${quote(String(issue.path[0]))} is missing or wrong. ${issue.message}. ${cure}`;
+}
+
+// The pieces of schema that several resources share.
 
 export const Problem = z
   .object({
@@ -20,23 +43,6 @@ export const destinationParameter = z
   .openapi({ example: '/queue/orders' });
 
 export const oneDestination = z.strictObject({ destination: destinationParameter });
-
-export const paging = {
-  after: z.string().max(8192).optional().describe('The `next` of the page before.'),
-  limit: z.coerce.number().int().min(1).max(MAX_PAGE_ITEMS).default(100),
-};
-
-export interface Page<Item> {
-  items: Item[];
-  next: string | null;
-}
-
-export function pageOf<Item extends z.ZodType>(item: Item) {
-  return z.object({
-    items: z.array(item),
-    next: z.string().nullable().describe('Pass as `after`. Only null ends the list: a short or empty page does not.'),
-  });
-}
 
 export function json<Schema extends z.ZodType>(description: string, schema: Schema) {
   return { description, content: { 'application/json': { schema } } };

@@ -1,32 +1,67 @@
 import type { ServerResponse } from 'node:http';
-import type { Identity } from '../../access/identity.ts';
+import { createRoute, z } from '@hono/zod-openapi';
 import type { Core, Message, Tap } from '../../core/core.ts';
 import { type Address, parseAddress, splitComposite } from '../../names/address.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
-import * as routes from '../api/messages.ts';
-import { chooser } from '../choice.ts';
-import { contentsOf } from '../content.ts';
-import type { Desk } from '../desk.ts';
+import type { Log } from '../../runtime/log.ts';
+import type { AdminContext } from '../context.ts';
+import { refusalFor } from '../errors.ts';
 import { checkStillAdmin } from '../login.ts';
-import { refusalFor } from '../refusal.ts';
-import type { Api } from './router.ts';
+import {
+  bodyBytesParameter,
+  contentsOf,
+  filter,
+  MAX_BODY_BYTES,
+  messageFilter,
+  TailedMessage,
+} from './message-content.ts';
+import { type Api, destinationParameter, problems } from './router.ts';
 
 const CHECK_EVERY_MS = 250;
 const BLANK_LINE_EVERY_MS = 15_000;
 const WRITE_BYTES = 256 << 10;
 
-export function handleTail(api: Api, desk: Desk): void {
-  api.openapi(routes.tail, (c) => {
-    const { core } = desk;
+const tail = createRoute({
+  operationId: 'tailMessages',
+  tags: ['Messages'],
+  method: 'get',
+  path: '/tail',
+  summary: 'Follow the messages that arrive at a destination, consuming nothing',
+  request: {
+    query: z.strictObject({
+      destination: destinationParameter.describe('A name or a wildcard.'),
+      selector: filter.selector,
+      bodyBytes: bodyBytesParameter(MAX_BODY_BYTES),
+    }),
+  },
+  responses: {
+    200: {
+      description:
+        'A line of JSON for each message. Blank lines keep it open. A last line with `code` says why it ends.',
+      content: { 'application/x-ndjson': { schema: TailedMessage } },
+    },
+    ...problems,
+  },
+});
+
+export function addTailRoute(
+  api: Api,
+  context: Pick<AdminContext, 'broker' | 'core' | 'streams' | 'checkServing'>,
+): void {
+  api.openapi(tail, (c) => {
+    const { core } = context;
     const { destination, selector, bodyBytes } = c.req.valid('query');
     const patterns = patternsOf(core, destination);
-    const isChosen = chooser(core, { selector });
-    const tail = new Tail(desk, core, c.var.identity, c.env.outgoing);
-    const lines = tail.lines(bodyBytes, (address, message) => {
-      if (patterns.some((pattern) => pattern.covers(address)) && isChosen(message)) tail.add(message);
+    const matches = messageFilter(core, { selector });
+    const tail = new Tail(core, context.broker.log, c.env.outgoing, () => {
+      context.checkServing(core);
+      checkStillAdmin(context.broker, c.var.identity);
     });
-    // The route's types take lines of JSON for one JSON answer.
-    return desk.streams.send(c.env.outgoing, 'application/x-ndjson', lines) as never;
+    const lines = tail.lines(bodyBytes, (address, message) => {
+      if (patterns.some((pattern) => pattern.covers(address)) && matches(message)) tail.add(message);
+    });
+    // hono's types expect one JSON value here, but the response is a stream of them.
+    return context.streams.send(c.env.outgoing, 'application/x-ndjson', lines) as never;
   });
 }
 
@@ -44,10 +79,11 @@ class Tail {
   private wake = (): void => {};
 
   constructor(
-    private readonly desk: Desk,
-    private readonly core: Core,
-    private readonly identity: Identity,
+    private readonly core: Pick<Core, 'limits' | 'taps' | 'clock' | 'loadBodies'>,
+    private readonly log: Log,
     private readonly response: ServerResponse,
+    /** Throws if the reader may no longer be served. */
+    private readonly checkAllowed: () => void,
   ) {}
 
   add(message: Message): void {
@@ -72,7 +108,7 @@ class Tail {
         yield text || '\n';
       }
     } catch (error) {
-      const { code, message } = refusalFor(error, this.desk.broker.log);
+      const { code, message } = refusalFor(error, this.log);
       yield `${JSON.stringify({ code, message })}\n`;
     } finally {
       taps.delete(tap);
@@ -80,8 +116,7 @@ class Tail {
   }
 
   private check(): void {
-    this.desk.checkServing(this.core);
-    checkStillAdmin(this.desk.broker, this.identity);
+    this.checkAllowed();
     if (!this.isBehind) return;
     const limit = `limits.maxPendingBytes, ${this.core.limits.maxPendingBytes}`;
     throw new StompError(

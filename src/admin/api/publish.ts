@@ -1,21 +1,20 @@
 import type { IncomingMessage } from 'node:http';
+import { createRoute, z } from '@hono/zod-openapi';
 import { QuotaError } from '../../access/quota-error.ts';
 import { noteRefusal, QuotaAccount } from '../../connections/quota-account.ts';
 import { writable } from '../../connections/rights.ts';
-import type { Core } from '../../core/core.ts';
-import { readDraft, Sender } from '../../core/core.ts';
+import { type Core, readDraft, Sender } from '../../core/core.ts';
 import type { Headers } from '../../frames/frame.ts';
 import { StompError } from '../../runtime/errors.ts';
 import { clientAddress } from '../../transports/guards.ts';
-import * as routes from '../api/messages.ts';
-import type { Desk } from '../desk.ts';
-import { HttpError } from '../refusal.ts';
-import type { Api } from './router.ts';
+import type { AdminContext } from '../context.ts';
+import { HttpError } from '../errors.ts';
+import { type Api, bytes, destinationParameter, done } from './router.ts';
 
-// What curl calls any body, unless it is told otherwise.
+// curl sends this Content-Type by default, so it says nothing about the body.
 const UNSTATED_TYPE = 'application/x-www-form-urlencoded';
 
-// Memory that is full closes STOMP connections, so uploads that stall must not be able to fill it.
+// Running out of memory closes STOMP connections, so uploads that stall must not be able to fill it.
 const UPLOADS_SHARE = 0.25;
 
 /** All the bodies that are being read or stored. */
@@ -23,29 +22,41 @@ interface Uploads {
   bytes: number;
 }
 
-export function handlePublish(api: Api, desk: Desk): void {
+const publish = createRoute({
+  operationId: 'publishMessage',
+  tags: ['Messages'],
+  method: 'post',
+  path: '/messages',
+  summary: 'Publish a message',
+  description:
+    'As SEND, and under the same rules. Every other query parameter becomes a header, as does `Content-Type`.',
+  request: { query: z.object({ destination: destinationParameter }), body: bytes('The body, of any type.', '*/*') },
+  responses: done,
+});
+
+export function addPublishRoute(api: Api, context: Pick<AdminContext, 'engine'>): void {
   const uploads: Uploads = { bytes: 0 };
-  api.openapi(routes.publish, async (c) => {
-    const { core, connections } = desk.engine;
-    const { context } = connections;
+  api.openapi(publish, async (c) => {
+    const { core, connections } = context.engine;
+    const shared = connections.context;
     const { identity } = c.var;
     const { destination } = c.req.valid('query');
     // Someone who may not send is refused before their body takes any memory.
-    const addresses = writable(destination, identity, context.access);
+    const addresses = writable(destination, identity, shared.access);
     const headers = headersOf(c.env.incoming, core);
-    const account = new QuotaAccount(context, identity, context.access);
+    const account = new QuotaAccount(shared, identity, shared.access);
     const sender = new Sender(core.brokerId, identity.user, account);
     try {
       account.checkRates();
       account.reserveFrame(c.env.incoming.url?.length ?? 0);
       await withBody(c.env.incoming, core, account, uploads, (body) => {
         // A reload may have come while the body was being read.
-        writable(destination, identity, context.access);
+        writable(destination, identity, shared.access);
         return core.publishAndFlush(readDraft(addresses, headers, body, sender, core.now));
       });
     } catch (error) {
       if (error instanceof QuotaError)
-        noteRefusal(context, error, error.message, clientAddress(c.env.incoming), { user: identity.user });
+        noteRefusal(shared, error, error.message, clientAddress(c.env.incoming), { user: identity.user });
       throw error;
     } finally {
       account.close();

@@ -32,7 +32,7 @@ const STOMP_STATUS: Partial<Record<ErrorCode, ContentfulStatusCode>> = {
   'too-many-destinations': 507,
 };
 
-/** A refusal that the caller is told of. Its message gives the cause and the cure, on one line. */
+/** An error that is sent to the caller. Its message gives the cause and the cure, on one line. */
 export class HttpError extends Error {
   constructor(
     readonly code: keyof typeof HTTP_CODES,
@@ -42,7 +42,7 @@ export class HttpError extends Error {
   }
 }
 
-/** What to tell the caller. A fault of our own goes only to the log. */
+/** What to tell the caller. The details of an unexpected error go only to the log. */
 export function refusalFor(error: unknown, log: Log): HttpError | StompError {
   if (error instanceof HttpError || error instanceof StompError) return error;
   log.error({ err: error }, 'an HTTP request failed');
