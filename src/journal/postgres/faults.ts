@@ -1,5 +1,4 @@
 import pg from 'pg';
-import { OperatorError } from '../../runtime/errors.ts';
 
 // SQLSTATE classes: bad login, no such database, no such schema, and no right to (or no such) table or setting.
 const SET_UP_WRONGLY = /^(28|3D|3F|42)/;
@@ -10,6 +9,7 @@ const PASSING = /^(25006|08|40|53|55P03|57)/;
 const POOLER_REFUSES = /statement pooling mode|authentication failed|^no such (database|user)|^unsupported startup/;
 // pg and Node give these no common code: no password for a server that asks for one, and TLS that cannot be agreed.
 const CANNOT_LOG_IN = /^SASL:|does not support SSL|certificate/;
+const UNKNOWN_ISSUER = /self.signed certificate|issuer certificate|verify the first certificate|certificate signature/;
 
 export const SqlState = {
   uniqueViolation: '23505',
@@ -19,24 +19,12 @@ export const SqlState = {
   duplicateTable: '42P07',
   diskFull: '53100',
   lockNotAvailable: '55P03',
+  invalidAuthorization: '28000',
   protocolViolation: '08P01',
 } as const;
 
 export function hasCode(error: unknown, ...codes: string[]): boolean {
   return error instanceof pg.DatabaseError && codes.includes(error.code ?? '');
-}
-
-/** Refuses a URL that pg would misread, as pieces of its password could then show up as a host or database name. */
-export function checkUrl(url: string): void {
-  const advice = 'store.postgres must look like postgres://user:password@host:5432/database';
-  if (!/^postgres(ql)?:\/\/[^/?#]*([/?][^@]*)?$/.test(url)) {
-    throw new OperatorError(`${advice}, with any / ? # or @ inside a part percent-encoded.`);
-  }
-  try {
-    new pg.Client({ connectionString: url });
-  } catch (error) {
-    throw new OperatorError(`${advice}: ${causeOf(error)}.`);
-  }
 }
 
 export function needsOperator(error: unknown): boolean {
@@ -57,6 +45,13 @@ export function explain(error: unknown): string {
   if (hasCode(error, SqlState.diskFull)) return `${cause} (make room on the database's disk)`;
   if (cause.includes('statement pooling mode'))
     return `${cause} (set the pooler's pool_mode to session or transaction)`;
+  if (cause.includes('does not support SSL')) return `${cause} (turn on the server's ssl, or set sslmode=prefer)`;
+  if (cause.includes("does not match certificate's")) {
+    return `${cause} (use a host name that the certificate has, or set sslmode=verify-ca with sslrootcert=FILE)`;
+  }
+  if (UNKNOWN_ISSUER.test(cause)) {
+    return `${cause} (name the server's CA in sslrootcert=FILE, or to encrypt with no check, set sslmode=require alone)`;
+  }
   return cause;
 }
 

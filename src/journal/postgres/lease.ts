@@ -3,6 +3,7 @@ import { hostname } from 'node:os';
 import type { PostgresSettings } from '../../config/settings.ts';
 import { type Alarm, systemClock as clock } from '../../runtime/clock.ts';
 import { Connection } from './connection.ts';
+import { Database } from './database.ts';
 import { explain, hasCode, SqlState } from './faults.ts';
 import { Session, type SessionOptions, type Statement } from './session.ts';
 import type { Tables } from './tables.ts';
@@ -60,6 +61,7 @@ export class Lease {
   readonly holder = `hoofbeat ${randomUUID()}`;
   readonly connection: Connection;
   readonly lost: Promise<Error>;
+  private readonly database: Database;
   private ending: Error | undefined;
   /** For the tables of the latest claim. */
   private sql!: LeaseStatements;
@@ -71,6 +73,7 @@ export class Lease {
   private expiry: Alarm | undefined;
 
   constructor(private readonly settings: PostgresSettings) {
+    this.database = new Database(settings.postgres);
     // Short enough to try a fresh connection before the lease runs out.
     this.connection = new Connection(this.sessionOptions(Math.max(settings.leaseMs / 3, LEAST_PATIENCE_MS)));
     this.lost = new Promise((resolve) => {
@@ -79,7 +82,7 @@ export class Lease {
   }
 
   sessionOptions(patienceMs: number): SessionOptions {
-    return { url: this.settings.postgres, applicationName: this.holder, patienceMs };
+    return { database: this.database, applicationName: this.holder, patienceMs };
   }
 
   /** Takes the lease if it is free, and from then on renews it. */

@@ -6,7 +6,7 @@ import { OperatorError } from '../../runtime/errors.ts';
 import type { Log } from '../../runtime/log.ts';
 import type { OpenStore } from '../store.ts';
 import { logDurability } from './durability.ts';
-import { checkUrl, explain, needsOperator } from './faults.ts';
+import { explain, needsOperator } from './faults.ts';
 import { Lease } from './lease.ts';
 import { LeasedStore } from './leased-store.ts';
 import { TableSetup } from './table-setup.ts';
@@ -24,7 +24,6 @@ export function postgresStore(settings: PostgresSettings, log: Log): OpenStore {
   const setup = new TableSetup(settings.name, log);
 
   return async (signal, standingBy) => {
-    checkUrl(settings.postgres);
     checkName(settings.name);
     const lease = new Lease(settings);
     let tables: Tables | undefined;

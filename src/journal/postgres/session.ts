@@ -1,9 +1,10 @@
 import type { Socket } from 'node:net';
-import pg from 'pg';
+import type pg from 'pg';
+import { type Database, hangUp } from './database.ts';
 import { applySettings } from './session-settings.ts';
 
 export interface SessionOptions {
-  url: string;
+  database: Database;
   /** Shown in pg_stat_activity. The next leader finds this one's sessions by it. */
   applicationName: string;
   /** How long the database may say nothing before the link counts as dead. */
@@ -32,22 +33,19 @@ const UNWATCHED_PATIENCE_MS = 600_000;
  * its own, the settings last only for that, and nothing is prepared under a name.
  */
 export class Session {
-  isEnded = false;
-  private readonly client: pg.Client;
+  /** Set once it has connected. */
+  private client!: pg.Client;
+  private readonly ending = new AbortController();
   private pid: number | undefined;
   private isPooled = false;
   private isInSnapshot = false;
   private connected: Promise<unknown> | undefined;
   private interrupt: ((reason: Error) => void) | undefined;
 
-  constructor(private readonly options: SessionOptions) {
-    this.client = new pg.Client({ connectionString: options.url });
-    this.client.on('error', (error) => this.end(error));
-    // A commit whose wait for the replica is cancelled succeeds, with a warning. Its text is translated and its
-    // SQLSTATE is that of harmless warnings too, so it is known by the function that raises it (syncrep.c).
-    this.client.on('notice', ({ routine }) => {
-      if (routine === 'SyncRepWaitForLSN') this.end(new Error('the wait for the synchronous replica was cancelled'));
-    });
+  constructor(private readonly options: SessionOptions) {}
+
+  get isEnded(): boolean {
+    return this.ending.signal.aborted;
   }
 
   async query<Row extends pg.QueryResultRow>(statement: Statement, values: unknown[] = []): Promise<Row[]> {
@@ -73,15 +71,25 @@ export class Session {
   }
 
   end(reason = new Error('the connection was closed')): void {
-    this.isEnded = true;
+    this.ending.abort(reason);
     this.interrupt?.(reason);
-    // pg says goodbye and then waits for the other side, which on a dead link is for ever.
-    void this.client.end();
-    this.client.connection.stream.destroy();
+    if (this.client) hangUp(this.client);
   }
 
   private async connect(): Promise<void> {
-    await this.watch(() => this.client.connect());
+    try {
+      this.client = await this.options.database.connect(this.options.patienceMs, this.ending.signal);
+      this.ending.signal.throwIfAborted();
+    } catch (error) {
+      this.end();
+      throw error;
+    }
+    this.client.on('error', (error) => this.end(error));
+    // A commit whose wait for the replica is cancelled succeeds, with a warning. Its text is translated and its
+    // SQLSTATE is that of harmless warnings too, so it is known by the function that raises it (syncrep.c).
+    this.client.on('notice', ({ routine }) => {
+      if (routine === 'SyncRepWaitForLSN') this.end(new Error('the wait for the synchronous replica was cancelled'));
+    });
     // At login PostgreSQL gives its backend's pid, for cancelling statements. A pooler has to make one up.
     const { processID } = this.client as pg.Client & { processID: number | null };
     const [{ pid }] = (await this.run({ text: this.settings(`pg_backend_pid() <> ${processID ?? 0}`) })) as [Backend];
