@@ -36,7 +36,7 @@ export function reloadable(running: Settings, wanted: Settings): { settings: Set
     host,
     store,
     ws: withNewCertificate(running.ws, wanted.ws),
-    tcp: withNewCertificate(running.tcp, wanted.tcp),
+    tcp: { ...withNewCertificate(running.tcp, wanted.tcp), autoSubscribeReplies: wanted.tcp.autoSubscribeReplies },
     http: withNewCertificate(running.http, wanted.http),
   };
   const needRestart = [

@@ -17,7 +17,7 @@ export interface Config {
   /** STOMP over WebSocket. Default port 61614. */
   ws?: ListenerConfig;
   /** STOMP over TCP. Default port 61613. */
-  tcp?: ListenerConfig;
+  tcp?: ListenerConfig & { autoSubscribeReplies?: boolean };
   /** The console, API and metrics. Default port 8161. */
   http?: HttpConfig;
   /** Default `info`. */

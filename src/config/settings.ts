@@ -136,7 +136,7 @@ export interface Settings {
   data: string;
   host: string;
   ws: ListenerSettings;
-  tcp: ListenerSettings;
+  tcp: ListenerSettings & { autoSubscribeReplies?: boolean | undefined };
   http: ListenerSettings & { host: string };
   logLevel: LogLevel;
   store?: PostgresSettings;

@@ -9,8 +9,8 @@ import { VERSION } from '../runtime/version.ts';
 import type { Link } from './link.ts';
 
 const LEAST_INTERVAL_MS = 100;
-// Some clients pick their dialect from that last word.
-const SERVER = `hoofbeat/${VERSION} ActiveMQ-compatible`;
+// Some clients pick their dialect by the word ActiveMQ, and Android's usual one cannot read a space or a colon here.
+const SERVER = `hoofbeat/${VERSION}(ActiveMQ-compatible)`;
 
 /** What a CONNECT asks for. An interval of 0 is none. */
 export interface ConnectRequest {

@@ -29,6 +29,8 @@ export interface Link {
   readonly transport: 'tcp' | 'websocket';
   readonly remoteAddress: string;
   readonly isBrowser: boolean;
+  /** Its temporary queues are delivered to it without a SUBSCRIBE, as RabbitMQ does. */
+  readonly subscribesToReplies: boolean;
   /** The query of a WebSocket's URL. */
   readonly query: string;
   /** Sent, and not yet taken by the socket. */

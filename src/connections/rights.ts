@@ -2,9 +2,17 @@ import type { Access } from '../access/access.ts';
 import type { Identity } from '../access/identity.ts';
 import { detachedText } from '../frames/frame.ts';
 import type { Address } from '../names/address.ts';
-import { MAX_NAME_LENGTH, parseAddress, parseSubscribed, splitComposite } from '../names/address.ts';
+import {
+  MAX_NAME_LENGTH,
+  parseAddress,
+  parseSubscribed,
+  splitComposite,
+  withoutAlias,
+  withoutHash,
+} from '../names/address.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import type { Memory } from '../runtime/memory.ts';
+import { withoutOptions } from './dialects.ts';
 
 // A connection remembers the names that it sends to. The first few are part of what any connection costs.
 const REMEMBERED_BYTES = { free: 2048, most: 64 * 1024 };
@@ -51,7 +59,7 @@ export class Rights {
   toSubscribe(text: string): Address[] {
     const { identity } = this.client;
     return readParts(detachedText(text), (part) => {
-      const address = this.temporaries.resolve(parseSubscribed(part, identity.user));
+      const address = this.temporaries.resolve(withoutHash(parseSubscribed(part, identity.user)));
       if (!this.mayRead(address)) throw forbidden('subscribe to', part, identity);
       return address;
     });
@@ -90,8 +98,8 @@ export class Rights {
 
 /** The destinations of a SEND, if `identity` may write to them all. */
 export function writable(text: string, identity: Identity, access: Access): Address[] {
-  return readParts(text, (part) => {
-    const address = parseAddress(part);
+  return readParts(withoutOptions(text), (part) => {
+    const address = withoutHash(parseAddress(part));
     if (address.isPattern) {
       throw new StompError(
         'bad-destination',
@@ -111,6 +119,8 @@ export function forbidden(action: string, name: string, { user }: Identity): Sto
 
 /** The destinations that `text` names, each once. */
 function readParts(text: string, read: (part: string) => Address): Address[] {
-  const addresses = splitComposite(text).map((part) => read(text.length > MAX_NAME_LENGTH ? detachedText(part) : part));
+  const addresses = splitComposite(text).map((part) =>
+    read(withoutAlias(text.length > MAX_NAME_LENGTH ? detachedText(part) : part)),
+  );
   return addresses.length === 1 ? addresses : [...new Map(addresses.map((one) => [one.full, one])).values()];
 }

@@ -36,7 +36,7 @@ export function detachedText(text: string): string {
 export function requiredHeader(frame: Frame, name: string): string {
   const value = frame.headers.get(name);
   if (value) return value;
-  throw new StompError('missing-header', `${frame.command} needs a ${name} header. Add one.`);
+  throw new StompError('missing-header', `${frame.command} needs the header ${name}. Add it.`);
 }
 
 export function badHeader(name: string, value: string, wanted: string): StompError {
@@ -77,4 +77,9 @@ export function parseBoolean(name: string, value: string): boolean {
 export function flagHeader(headers: Headers, name: string): boolean | undefined {
   const value = headers.get(name);
   return value === undefined ? undefined : parseBoolean(name, value);
+}
+
+/** Perl's clients write `persistent:1`. */
+export function parsePersistent(value: string): boolean {
+  return value === '1' || (value !== '0' && parseBoolean('persistent', value));
 }

@@ -13,6 +13,9 @@ const BYTES_PER = { address: 200, segment: 250, character: 4 };
 const PUBLIC = /^\/(queue|topic)\//;
 const OWN = /^\/user\/(queue|topic)\//;
 const OTHER_USER = /^\/user\/([^/]+)\/(queue|topic)\//;
+const ALIAS = /^\/(?:exchange|amq)\//;
+const EXCHANGE = /^\/exchange\/amq\.(?:topic|direct)\//;
+const AMQ_QUEUE = '/amq/queue/';
 const TEMPORARY = /^\/(?:remote-)?temp-(queue|topic)\//;
 
 /** A destination's name, or a pattern over names. */
@@ -90,12 +93,42 @@ export function parseSubscribed(text: string, user: string | undefined): Address
   throw new StompError('forbidden', `No one may subscribe to ${quote(text)}. Its user subscribes without the name.`);
 }
 
+/** Gives our own name for one that a client may have written as it would for RabbitMQ. */
+export function withoutAlias(text: string): string {
+  if (!ALIAS.test(text)) return text;
+  if (text.startsWith(AMQ_QUEUE)) return `/queue/${text.slice(AMQ_QUEUE.length)}`;
+  if (EXCHANGE.test(text)) return text.replace(EXCHANGE, '/topic/');
+  const cure = 'To broadcast, use /topic/KEY or /exchange/amq.topic/KEY. To share work, use /queue/NAME';
+  throw badDestination(
+    text,
+    `names an exchange, and there are only amq.topic and amq.direct, each with a key. ${cure}`,
+  );
+}
+
+/** Whether it begins as some kind of destination does. A name that does not is a queue, unless a header says otherwise. */
+export function hasPrefix(text: string): boolean {
+  return [PUBLIC, OWN, OTHER_USER, TEMPORARY, ALIAS].some((prefix) => prefix.test(text));
+}
+
+/** In a topic, RabbitMQ's `#` means `>`. */
+export function withoutHash(address: Address): Address {
+  const { kind, scope, prefix, name, segments, full } = address;
+  const at = kind === 'topic' && scope !== 'temporary' ? segments.indexOf('#') : -1;
+  if (at < 0) return address;
+  if (at < segments.length - 1) throw badDestination(full, 'has segments after "#". Use "*" for each, or end with "#"');
+  return checked(new Address(kind, scope, prefix, `${name.slice(0, -1)}>`));
+}
+
 /** Reads the `match` of a policy or a rule. The result is a generic address. */
 export function parseMatch(text: string): Address {
   const own = OWN.exec(text);
   const address = own
     ? checked(new Address(own[1] as Kind, 'user', own[0], text.slice(own[0].length)))
     : parseAddress(text);
+  if (ALIAS.test(text))
+    throw badDestination(text, "is RabbitMQ's name for a topic or a queue. Write /topic/KEY or /queue/NAME");
+  if (address.kind === 'topic' && address.segments.includes('#'))
+    throw badDestination(text, 'has "#". Write ">" for that');
   if (text.includes(',')) throw badDestination(text, 'names several destinations. Give each its own entry');
   if (address.scope === 'user' && !own) throw badDestination(text, 'names a user. Write /user/queue/X, for all users');
   return address;

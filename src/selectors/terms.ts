@@ -39,6 +39,11 @@ const JMS_FIELDS = new Map<string, Reader<string>>([
   // ActiveMQ lets a STOMP sender set these two under either name.
   ['JMSType', (fields) => fields.header('type') ?? fields.header('JMSType')],
   ['JMSCorrelationID', (fields) => fields.header('correlation-id') ?? fields.header('JMSCorrelationID')],
+  [
+    'JMSDestination',
+    (fields) => asJmsDestination(fields.header('original-destination') ?? fields.header('destination')),
+  ],
+  ['JMSReplyTo', (fields) => asJmsDestination(fields.header('reply-to') ?? fields.header('JMSReplyTo'))],
   ['JMSTimestamp', (fields) => fields.header('timestamp')],
   ['JMSMessageID', (fields) => fields.header('message-id')],
   ['JMSExpiration', (fields) => fields.header('expires') ?? '0'],
@@ -67,6 +72,13 @@ export function mapped<From, To>(read: Reader<From>, change: (value: From) => To
     const value = read(fields);
     return value === undefined ? undefined : change(value);
   };
+}
+
+/** ActiveMQ compares a destination as Java prints it, such as `queue://orders`. */
+function asJmsDestination(name: string | undefined): string | undefined {
+  if (name === undefined || name.startsWith('/user/')) return name;
+  const [prefix = '', kind = 'queue'] = /^\/(?:remote-)?((?:temp-)?(?:queue|topic))\//.exec(name) ?? [];
+  return `${kind}://${name.slice(prefix.length)}`;
 }
 
 function truthInHeader(text: string): boolean | undefined {

@@ -200,8 +200,13 @@ export class InFlight {
     return this.byNumber?.entries.size ?? 0;
   }
 
-  add(subscription: SubscriptionInFlight, message: TopicMessage, entry: QueueEntry | undefined): Delivery {
-    const delivery = new Delivery(++this.lastNumber, subscription, entry, message);
+  add(
+    subscription: SubscriptionInFlight,
+    message: TopicMessage,
+    entry: QueueEntry | undefined,
+    number = ++this.lastNumber,
+  ): Delivery {
+    const delivery = new Delivery(number, subscription, entry, message);
     this.byNumber ??= new BusyMap();
     this.byNumber.set(delivery.number, delivery);
     this.index(delivery);
@@ -215,10 +220,16 @@ export class InFlight {
     return `${this.client.id}.${number}`;
   }
 
+  /** The number in an `ack` value of this connection, or undefined if `id` is something else. */
+  numberIn(id: string): number | undefined {
+    const own = this.client.id;
+    return id[own.length] === '.' && id.startsWith(own) ? (plainDigits(id, own.length + 1) ?? 0) : undefined;
+  }
+
   /** `id` is an `ack` value or a `message-id`. */
   find(id: string, subscriptionId: string | undefined): Delivery | undefined {
-    const own = this.client.id;
-    if (id[own.length] === '.' && id.startsWith(own)) return this.byNumber?.get(plainDigits(id, own.length + 1) ?? 0);
+    const number = this.numberIn(id);
+    if (number !== undefined) return this.byNumber?.get(number);
     if (!this.byMessageId) {
       this.byMessageId = new BusyMap();
       for (const delivery of this.byNumber?.entries.values() ?? []) this.index(delivery);

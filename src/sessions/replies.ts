@@ -82,7 +82,7 @@ export class Replies {
   // rx-stomp's RPC never subscribes to its reply queue, because RabbitMQ does that for it.
   private subscribeForOwner({ address, alias }: Temporary): void {
     const { client, subscriptions, core } = this;
-    if (client.link.transport !== 'websocket' || this.subscribers.get(address.full) !== 'none') return;
+    if (!client.link.subscribesToReplies || this.subscribers.get(address.full) !== 'none') return;
     if (subscriptions.byId.has(alias)) return;
     const subscription = subscriptions.add(alias, [address], PLAIN_OPTIONS);
     this.subscribers.set(address.full, subscription);

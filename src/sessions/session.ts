@@ -75,10 +75,10 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
         unfinished = send(this, frame);
         break;
       case 'ACK':
-        acknowledge(this, frame, undefined);
+        unfinished = acknowledge(this, frame, undefined);
         break;
       case 'NACK':
-        acknowledge(this, frame, failureOf(headers));
+        unfinished = acknowledge(this, frame, failureOf(headers));
         break;
       case 'BEGIN':
         transactions.begin(requiredHeader(frame, 'transaction'));

@@ -154,6 +154,10 @@ export class Subscriptions {
     subscription.end(how);
   }
 
+  holds(durable: Queue): boolean {
+    return this.byDurable?.has(durable) === true;
+  }
+
   endHoldersOf(durable: Queue): void {
     for (const { id } of this.byDurable?.get(durable) ?? []) this.end(id);
   }

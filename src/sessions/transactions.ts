@@ -7,6 +7,7 @@ import type { Failure } from '../policy/verdict.ts';
 import type { ErrorCode } from '../runtime/errors.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import { Slabs } from '../runtime/slabs.ts';
+import { AbortedDeliveries } from './aborted-deliveries.ts';
 import type { Delivery, HoldingTransaction, InFlight } from './in-flight.ts';
 import { ABANDONED, LOST, RETURNED } from './in-flight.ts';
 
@@ -58,13 +59,15 @@ export class Transaction implements HoldingTransaction {
 /** The open transactions of one connection. */
 export class Transactions {
   heldBytes = 0;
+  /** Undefined until it has aborted a delivery. */
+  aborted: AbortedDeliveries | undefined = undefined;
   private sentBytes = 0;
   private open: Map<string, Transaction> | undefined = undefined;
 
   constructor(
     private readonly account: Pick<QuotaAccount, 'checkMemory' | 'hold'>,
-    private readonly core: Pick<Core, 'limits' | 'memory' | 'commit' | 'publish'>,
-    private readonly inFlight: Pick<InFlight, 'handTo' | 'release' | 'fail'>,
+    private readonly core: Pick<Core, 'limits' | 'memory' | 'commit' | 'publish' | 'queues' | 'now'>,
+    private readonly inFlight: Pick<InFlight, 'handTo' | 'release' | 'fail' | 'add' | 'numberIn'>,
   ) {}
 
   get size(): number {
@@ -135,7 +138,15 @@ export class Transactions {
     this.close(transaction);
   }
 
-  abort(transaction: Transaction, failure = ABORTED): void {
+  abort(transaction: Transaction): void {
+    for (const delivery of transaction.deliveries.keys()) {
+      this.aborted ??= new AbortedDeliveries(this.core, this.inFlight);
+      this.aborted.remember(delivery);
+    }
+    this.rollBack(transaction, ABORTED);
+  }
+
+  private rollBack(transaction: Transaction, failure: Failure): void {
     const failedInBatch = transaction.deliveries.size > 1;
     this.drop(transaction, (nack) => ({ ...failure, cause: nack?.cause ?? failure.cause, failedInBatch }));
   }
@@ -159,8 +170,9 @@ export class Transactions {
 
   // STOMP 1.2, "BEGIN": open transactions are aborted when the client disconnects, or its connection fails.
   dropAll(how: Ending): void {
+    this.aborted?.clear();
     for (const transaction of this.open?.values() ?? []) {
-      if (how === 'orderly') this.abort(transaction, ABANDONED);
+      if (how === 'orderly') this.rollBack(transaction, ABANDONED);
       else this.drop(transaction, () => (how === 'lost' ? LOST : RETURNED));
     }
   }

@@ -13,8 +13,9 @@ const FRAME_OVERHEAD_BYTES = 72;
 const STRING_OVERHEAD_BYTES = 48;
 const MOST_PREFIX_BYTES = 10;
 const MOST_PING_BYTES = 18;
+const LF = 10;
 
-/** Writes what goes before a frame of `size` bytes, and gives the index after it. */
+/** Writes what goes before a frame of `size` bytes, and gives the index after it. TCP has none. */
 export type Framing = (into: Buffer, at: number, size: number, isText: boolean) => number;
 
 // By the power of two of their size. A socket nearly always takes a write at once, and then its buffer serves the next.
@@ -48,7 +49,7 @@ export class Outbox {
   constructor(
     private readonly socket: Duplex,
     private readonly memory: Memory,
-    private readonly framing: Framing,
+    private readonly framing: Framing | undefined,
     private readonly pings: Pings | undefined,
     private readonly onWritten: () => void,
   ) {}
@@ -120,10 +121,11 @@ export class Outbox {
 
     if (taken === undefined) {
       if (large) {
+        const bodyAt = first.end - (this.framing ? 1 : 2);
         socket.cork();
-        socket.write(buffer.subarray(0, first.end - 1));
+        socket.write(buffer.subarray(0, bodyAt));
         socket.write(large.rest);
-        socket.write(buffer.subarray(first.end - 1, end));
+        socket.write(buffer.subarray(bodyAt, end));
         socket.uncork();
       } else {
         socket.write(buffer.subarray(0, end));
@@ -187,11 +189,13 @@ export class Outbox {
     let at = 0;
     for (let left = frames, frame = this.first as Unsent; left > 0; left--, frame = frame.next as Unsent) {
       const { head, payload, tracked, size } = frame;
-      at = this.framing(into, at, size, payload?.isText ?? true);
+      if (this.framing) at = this.framing(into, at, size, payload?.isText ?? true);
       at += typeof head === 'string' ? into.write(head, at) : copy(head, into, at);
       if (payload) at += copy(payload.start, into, at);
       if (payload && !large && payload.rest.length > 0) at += copy(payload.rest, into, at);
       into[at++] = 0;
+      // STOMP 1.2, "STOMP Frames": line ends may follow the NUL. PHP's extension counts on one, and skips a byte.
+      if (!this.framing) into[at++] = LF;
       frame.end = at;
       if (tracked) tracked.pingNumber = ping;
     }

@@ -21,6 +21,7 @@ export abstract class SocketLink implements Link, Flushable {
   abstract readonly transport: Link['transport'];
   abstract readonly remoteAddress: string;
   abstract readonly isBrowser: boolean;
+  abstract readonly subscribesToReplies: boolean;
   abstract readonly query: string;
   lastSentAt: number;
   protected listener!: LinkListener;
@@ -36,7 +37,7 @@ export abstract class SocketLink implements Link, Flushable {
     private readonly connections: Acceptor,
     protected readonly socket: Duplex,
     private readonly sockets: Sockets | undefined,
-    framing: Framing,
+    framing: Framing | undefined,
     protected readonly pings?: Pings,
   ) {
     this.outbox = new Outbox(socket, connections.context.memory, framing, pings, () => this.written());

@@ -5,8 +5,13 @@ import type { Sockets } from './sockets.ts';
 
 type ClientSocket = Duplex & { remoteAddress?: string | undefined };
 
-export function acceptTcp(connections: Acceptor, socket: ClientSocket, sockets?: Sockets): void {
-  new TcpLink(connections, socket, sockets).open(connections);
+export function acceptTcp(
+  connections: Acceptor,
+  socket: ClientSocket,
+  sockets?: Sockets,
+  subscribesToReplies = false,
+): void {
+  new TcpLink(connections, socket, sockets, subscribesToReplies).open(connections);
 }
 
 class TcpLink extends SocketLink {
@@ -15,8 +20,13 @@ class TcpLink extends SocketLink {
   readonly query = '';
   readonly remoteAddress: string;
 
-  constructor(connections: Acceptor, socket: ClientSocket, sockets: Sockets | undefined) {
-    super(connections, socket, sockets, noFraming);
+  constructor(
+    connections: Acceptor,
+    socket: ClientSocket,
+    sockets: Sockets | undefined,
+    readonly subscribesToReplies: boolean,
+  ) {
+    super(connections, socket, sockets, undefined);
     this.remoteAddress = socket.remoteAddress ?? '';
   }
 
@@ -44,10 +54,6 @@ class TcpLink extends SocketLink {
   protected hangUp(): void {
     this.socket.end();
   }
-}
-
-function noFraming(_: Buffer, at: number): number {
-  return at;
 }
 
 // A close follows each error.

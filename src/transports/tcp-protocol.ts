@@ -11,7 +11,7 @@ const OPTIONS = { allowHalfOpen: true, noDelay: true, keepAlive: true, keepAlive
 /** STOMP straight over TCP or TLS. */
 export function tcpProtocol(broker: BrokerView, sockets: Sockets): Protocol {
   const accept = (socket: Socket): void => {
-    if (broker.connections) acceptTcp(broker.connections, socket, sockets);
+    if (broker.connections) acceptTcp(broker.connections, socket, sockets, broker.settings.tcp.autoSubscribeReplies);
     else socket.destroy();
   };
   return {

@@ -26,6 +26,7 @@ export function acceptWebSocket(
 /** `ws` sees to the handshake and control frames. Data frames go straight to and from its socket, many at a time. */
 class WebSocketLink extends SocketLink implements FrameListener {
   readonly transport = 'websocket';
+  readonly subscribesToReplies = true;
   readonly remoteAddress: string;
   readonly isBrowser: boolean;
   readonly query: string;

@@ -12,7 +12,6 @@ test.each<[string, Fields, string, string]>([
   ['constructor', {}, 'unknown-command', 'constructor'],
   ['SEND', {}, 'missing-header', 'destination'],
   ['SUBSCRIBE', { id: 1 }, 'missing-header', 'destination'],
-  ['SUBSCRIBE', { destination: JOBS }, 'missing-header', 'id'],
   ['UNSUBSCRIBE', {}, 'missing-header', 'id'],
   ['ACK', {}, 'missing-header', 'id'],
   ['BEGIN', {}, 'missing-header', 'transaction'],

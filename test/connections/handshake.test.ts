@@ -16,7 +16,7 @@ describe('CONNECT', () => {
       version,
       session: expect.stringMatching(/^[^:\\]+$/),
       'heart-beat': expect.stringMatching(/^\d+,\d+$/),
-      server: expect.stringMatching(/^hoofbeat\/\d+\.\d+\.\d+\S* ActiveMQ-compatible$/),
+      server: expect.stringMatching(/^hoofbeat\/\d+\.\d+\.\d+\S*\(ActiveMQ-compatible\)$/),
     });
   });
 

@@ -110,7 +110,7 @@ test('PackedQueues agrees with a map, also when it is loaded again', async () =>
       reader: { pages: () => [() => ({ entries: [...stored] })] },
     };
     const [memory, model] = [new Pool(() => {}), new Map<string, PackedQueue>()];
-    let packed = new PackedQueues(journal as never, memory);
+    let packed = new PackedQueues(journal as never, journal as never, memory);
     for (const [id, one] of names.entries()) {
       expect(packed.take(one)).toEqual(model.get(one));
       if (model.delete(one)) continue;
@@ -119,7 +119,7 @@ test('PackedQueues agrees with a map, also when it is loaded again', async () =>
     }
     packed.save();
     memory.bytes = 0;
-    packed = new PackedQueues(journal as never, memory);
+    packed = new PackedQueues(journal as never, journal as never, memory);
     await packed.load();
     expect(packed.totals).toMatchObject({ queues: model.size, bytes: 10 * model.size });
     for (const start of ['', 'a', '"', '🐎']) {

@@ -17,7 +17,7 @@ describe('a queue', () => {
     expect([busy.inbox.length, free.inbox.length]).toEqual([1, 5]);
   });
 
-  test.each(['jobs', '/exchange/jobs', '/queues/jobs', '订单 1'])('is what %j names', async (name) => {
+  test.each(['jobs', '/elsewhere/jobs', '/queues/jobs', '订单 1'])('is what %j names', async (name) => {
     const world = await World.open();
     await world.send(name, 'job');
     await world.crash();

@@ -32,8 +32,7 @@ export class Client {
   readonly frames: Received[] = [];
   /** The messages that the test has not yet taken. */
   readonly inbox: Received[] = [];
-  /** Line feeds between frames. */
-  beats = 0;
+  private lineFeeds = 0;
   isClosed = false;
   version = '1.2';
   private readonly answers = new Map<string, Received>();
@@ -45,6 +44,11 @@ export class Client {
     readonly write: (bytes: string | Buffer) => void,
     private readonly patience = realPatience,
   ) {}
+
+  /** Line feeds between frames, but for the one that follows each frame on TCP. */
+  get beats(): number {
+    return this.lineFeeds - (this instanceof StreamClient ? this.frames.length : 0);
+  }
 
   /** Writes a frame, and waits for nothing. */
   post(command: string, fields: Fields = {}, body: string | Buffer = ''): void {
@@ -147,7 +151,7 @@ export class Client {
     if (this.missingBytes > 0) return;
     let input = Buffer.concat(this.chunks);
     for (;;) {
-      for (; input[0] === 10; input = input.subarray(1)) this.beats++;
+      for (; input[0] === 10; input = input.subarray(1)) this.lineFeeds++;
       const { frame, size } = decode(input, this.version);
       this.missingBytes = size - input.length;
       if (!frame) break;

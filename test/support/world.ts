@@ -113,7 +113,7 @@ export class World {
   /** A TCP client that has yet to log in. */
   dial(): Peer {
     const { client, server } = this.newPair();
-    acceptTcp(this.connections, server);
+    acceptTcp(this.connections, server, undefined, this.settings.tcp.autoSubscribeReplies);
     return new StreamClient(client, this.patience);
   }
 

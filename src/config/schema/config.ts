@@ -3,7 +3,7 @@ import type { Config } from '../config.ts';
 import { HOST, LOG_LEVELS, MAX_PORT, PORT } from '../overrides.ts';
 import { allowedOrigins, auth } from './auth.ts';
 import { destinations, discardDeadLetters } from './destinations.ts';
-import { oneOf, section, spelled, text, whole } from './values.ts';
+import { flag, oneOf, section, spelled, text, whole } from './values.ts';
 
 export const LARGEST_FRAME_BYTES = 1024 ** 3;
 /** Node runs a longer timer at once. */
@@ -62,7 +62,13 @@ export const configSchema: z.ZodType<Config> = section({
   data: text.describe('The folder that holds the messages.'),
   host: host.describe('Where the WebSocket and TCP listeners bind. Any but loopback needs auth.'),
   ws: listener.describe('STOMP over WebSocket.'),
-  tcp: listener.describe('STOMP over TCP.'),
+  tcp: listener
+    .extend({
+      autoSubscribeReplies: flag
+        .optional()
+        .describe('Delivers to a /temp-queue/ that was never subscribed to, as WebSockets do.'),
+    })
+    .describe('STOMP over TCP.'),
   http: listener
     .extend({ host: host.optional().describe('Where the HTTP listener binds. Any but loopback needs auth.') })
     .describe('The console, API and metrics.'),

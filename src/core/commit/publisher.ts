@@ -6,7 +6,7 @@ import type { Publication, Topics } from '../../topics/topics.ts';
 import type { Tap, Uses } from '../context.ts';
 import type { History } from '../history/history.ts';
 import type { Draft } from '../messages/draft.ts';
-import { messageOf } from '../messages/draft.ts';
+import { asDeadLetter, messageOf } from '../messages/draft.ts';
 import type { Message } from '../messages/message.ts';
 import { MOST_INLINE_BYTES } from '../messages/message.ts';
 import type { Sender } from '../messages/sender.ts';
@@ -193,7 +193,9 @@ export class Publisher {
       }
       // An id is also a place in history, so no two topics can share one.
       if (number === 0 || address.kind === 'topic') number = ++this.lastNumber;
-      const message = messageOf(draft, name, number, this.context.now());
+      let message = messageOf(draft, name, number, this.context.now());
+      if (draft.deadLetter && this.context.policies.holdsDeadLetters(address))
+        message = asDeadLetter(message, draft.deadLetter);
       const queues =
         address.kind === 'queue'
           ? [parts.queues.find(address.full) ?? this.createQueue(address, draft.sender, admission)]

@@ -1,6 +1,7 @@
 import { headerLine } from '../../frames/escapes.ts';
-import { type Headers, parseBoolean, wholeNumber } from '../../frames/frame.ts';
+import { badHeader, type Headers, parsePersistent, wholeNumber } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
+import { parseAddress, withoutAlias } from '../../names/address.ts';
 import { StompError } from '../../runtime/errors.ts';
 import { readTiming, TIMING_HEADERS, type Timing } from '../scheduling/timing.ts';
 import { type Content, Message } from './message.ts';
@@ -14,6 +15,8 @@ export interface Draft extends Content {
   idempotencyKey: string | undefined;
   timing: Timing | undefined;
   sender: Sender;
+  /** The headers of a dead letter that an admin brings from another broker. They count only in a dead-letter queue. */
+  deadLetter: Record<string, string | undefined> | undefined;
 }
 
 const DEFAULT_PRIORITY = 4;
@@ -53,6 +56,7 @@ export function readDraft(
     idempotencyKey: undefined,
     timing: undefined,
     sender,
+    deadLetter: undefined,
   };
   headers.forEach((value, name) => {
     switch (name) {
@@ -61,7 +65,7 @@ export function readDraft(
       case 'content-length':
         return;
       case 'persistent':
-        draft.isPersistent = parseBoolean(name, value);
+        draft.isPersistent = parsePersistent(value);
         return;
       case 'priority':
         draft.priority = Math.max(0, Math.min(9, wholeNumber(name, value, -Infinity)));
@@ -72,6 +76,10 @@ export function readDraft(
         if (time > 0) draft.expires = Math.min(draft.expires || Infinity, name === 'expires' ? time : now() + time);
         return;
       }
+      case 'original-destination':
+        if (sender.account.isAdmin)
+          draft.deadLetter = Object.fromEntries(DEAD_LETTER_HEADERS.map((one) => [one, headers.get(one)]));
+        return;
       case 'JMSXGroupID':
         draft.isGrouped = value !== '';
         break;
@@ -94,14 +102,26 @@ export function readDraft(
 }
 
 /** About the memory that it takes, before any copies are made of it. */
-export function bytesOf({ addresses, lines, body, idempotencyKey }: Draft): number {
-  let bytes = lines.length + body.length + (idempotencyKey === undefined ? 0 : OVERHEAD_BYTES + idempotencyKey.length);
+export function bytesOf({ addresses, lines, body, idempotencyKey, deadLetter }: Draft): number {
+  let bytes =
+    (deadLetter ? JSON.stringify(deadLetter).length : 0) +
+    lines.length +
+    body.length +
+    (idempotencyKey === undefined ? 0 : OVERHEAD_BYTES + idempotencyKey.length);
   for (const { full, segments } of addresses) bytes += OVERHEAD_BYTES + full.length + 8 * segments.length;
   return bytes;
 }
 
 export function idempotencyKeyIn(headers: Headers): string | undefined {
   return headers.get('idempotency-key') || headers.get('_AMQ_DUPL_ID') || undefined;
+}
+
+/** Makes a message a dead letter of the destination that its `headers` name, so that it can be replayed there. */
+export function asDeadLetter(message: Message, headers: NonNullable<Draft['deadLetter']>): Message {
+  const origin = parseAddress(withoutAlias(headers['original-destination'] as string));
+  if (origin.isPattern || origin.name.includes(','))
+    throw badHeader('original-destination', origin.full, 'one destination');
+  return message.restarted({ ...headers, 'original-destination': origin.full }, origin.full);
 }
 
 export function messageOf(draft: Draft, destination: string, number: number, now: number): Message {

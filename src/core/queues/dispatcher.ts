@@ -136,6 +136,7 @@ export class Dispatcher implements Dispatch {
       this.selectorGroups.set(group.selection.text, group);
     }
     queue.take(entry);
+    this.groups.taken(entry);
     consumer.subscriber.take(entry);
     return true;
   }

@@ -101,6 +101,13 @@ export class MessageGroups<Owner extends GroupOwner> {
     return next;
   }
 
+  /** For an entry that a consumer has taken. As in ActiveMQ, a negative `JMSXGroupSeq` frees its group from that consumer. */
+  taken(entry: QueueEntry): void {
+    if (!entry.message.isGrouped || !(Number(entry.message.header('JMSXGroupSeq')) < 0)) return;
+    const group = this.groupOf(entry);
+    if (this.owners?.delete(group)) this.chargeOwners(-OWNER_BYTES - group.length);
+  }
+
   close(): void {
     this.charge(-this.bytes);
     this.chargeOwners(-this.ownersBytes);

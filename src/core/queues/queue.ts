@@ -220,6 +220,20 @@ export class Queue {
     this.inFlight++;
   }
 
+  /** Gives a waiting entry back to the client that had it last, as sent, even if it was waiting for a retry. */
+  takeBack(waiting: QueueEntry): QueueEntry {
+    const { commit, timers } = this.context.core;
+    const { message } = waiting;
+    const entry = commit.run(() => {
+      if (message.retryAt === 0) return waiting;
+      timers.delete(message.retryAt, 'retry', this.prefix + waiting.suffix);
+      return this.replace(waiting, message.redelivered(message.failures, message.batchFailures, 0));
+    });
+    this.take(entry);
+    this.markSent(entry);
+    return entry;
+  }
+
   /** Whether an entry that was taken a while ago may still be sent. */
   maySend(entry: QueueEntry): boolean {
     return entry.state === 'taken' && !this.definition.isDeleted && this.dispatcher?.groups.isNext(entry) !== false;
@@ -258,15 +272,8 @@ export class Queue {
   /** Makes an entry wait again in its old place, as `message`. */
   requeue(old: QueueEntry, message = old.message): void {
     if (old.state === 'gone') return;
-    const { commit, timers } = this.context.core;
-    const entry = new QueueEntry(this, old.number, old.suffix, message);
-    if (old.state === 'acknowledged') this.dispatcher?.groups.rejoin(entry);
-    this.retire(old);
-    if (message.record !== old.message.record) {
-      commit.put(this.prefix, entry.suffix, message.record);
-      this.count(old.message, -1);
-      this.count(message, 1);
-    }
+    const { timers } = this.context.core;
+    const entry = this.replace(old, message);
     if (message.retryAt > 0) {
       timers.put(message.retryAt, 'retry', this.prefix + entry.suffix);
       return;
@@ -381,6 +388,18 @@ export class Queue {
 
   unpin(entry: QueueEntry): void {
     if (--entry.pins === 0 && entry.state !== 'gone') this.resident?.delete(entry.number);
+  }
+
+  private replace(old: QueueEntry, message: Message): QueueEntry {
+    const entry = new QueueEntry(this, old.number, old.suffix, message);
+    if (old.state === 'acknowledged') this.dispatcher?.groups.rejoin(entry);
+    this.retire(old);
+    if (message.record !== old.message.record) {
+      this.context.core.commit.put(this.prefix, entry.suffix, message.record);
+      this.count(old.message, -1);
+      this.count(message, 1);
+    }
+    return entry;
   }
 
   private store(message: Message, number: number): QueueEntry {

@@ -20,7 +20,7 @@ export class Window {
   private isReading = false;
   private hasJustReadToEnd = false;
   private isClosed = false;
-  private readonly context: Uses<'journal' | 'memory' | 'clock'>;
+  private readonly context: Uses<'journal' | 'memory' | 'clock' | 'now'>;
 
   constructor(
     private readonly queue: Queue,
@@ -84,6 +84,8 @@ export class Window {
     return (
       entry.isWaiting &&
       message.retryAt === 0 &&
+      // On a short disk an expired message is left to its timer, which keeps pace with the space that it frees.
+      !(message.hasExpired(this.context.now) && this.context.journal.disk.isShort) &&
       this.dispatcher.groups.isNext(entry) &&
       this.selection.selects(message)
     );

@@ -1,3 +1,4 @@
+import { withChanges } from '../../frames/headers.ts';
 import { decodeNumber, END, encodeNumber, KeyPrefix } from '../../journal/keys.ts';
 import type { ReadLimit } from '../../journal/store.ts';
 import { parseAddress } from '../../names/address.ts';
@@ -121,7 +122,8 @@ export class Schedules {
     const timing = draft.timing as Timing;
     // Each repeat gets the time to live that the first had, or all but the first few would be born expired.
     const isRenewed = draft.expires > 0 && (isRepeat || timing.cron);
-    const due = isRenewed ? { ...draft, expires: draft.expires + Math.max(0, now - sentAt) } : draft;
+    const expires = isRenewed ? draft.expires + Math.max(0, now - sentAt) : draft.expires;
+    const due = { ...draft, expires, lines: withJobId(draft.lines, id) };
     const released = this.release(due, isRepeat);
     if (released instanceof StompError) {
       this.refusals.note(`A scheduled message is due, and must wait. ${released.message}`, undefined);
@@ -192,6 +194,7 @@ export class Schedules {
       idempotencyKey: undefined,
       timing,
       sender: this.sender,
+      deadLetter: undefined,
     };
     return { id: decodeNumber(suffix), draft, sentAt, turn, isRepeat, counted, owner };
   }
@@ -238,6 +241,12 @@ function readSaved(value: Buffer): Saved & { body: Buffer } {
   const bodyAt = LENGTH_BYTES + value.readUInt32LE(0);
   const saved = JSON.parse(value.toString(undefined, LENGTH_BYTES, bodyAt)) as Saved;
   return Object.assign(saved, { body: value.subarray(bodyAt) });
+}
+
+/** As in ActiveMQ, each delivery names its schedule. A sender may have copied the header of another. */
+function withJobId(lines: string, id: number): string {
+  if (!lines.includes('scheduledJobId:')) return `${lines}scheduledJobId:${id}\n`;
+  return withChanges(`${lines}\n`, { scheduledJobId: String(id) }).slice(0, -1);
 }
 
 function encode({ draft, sentAt, turn, isRepeat, counted, owner }: Schedule): Buffer {

@@ -2,6 +2,9 @@ import { MOST_CAUSE_BYTES } from '../../core/core.ts';
 import type { Frame, Headers, Version } from '../../frames/frame.ts';
 import { detachedText, flagHeader, numberHeader, requiredHeader } from '../../frames/frame.ts';
 import type { Failure } from '../../policy/verdict.ts';
+import type { Aborted, AbortedDeliveries } from '../aborted-deliveries.ts';
+import { Delivery, RETURNED } from '../in-flight.ts';
+import type { Transaction } from '../transactions.ts';
 import type { SessionParts } from './parts.ts';
 
 // An ACK or NACK that is larger counts towards the quota's rates, like any other frame.
@@ -9,21 +12,47 @@ const MOST_FREE_BYTES = 8192;
 
 type Parts = Pick<SessionParts, 'client' | 'inFlight' | 'transactions'>;
 
-/** An ACK, or with a failure a NACK. One that names no delivery of this connection does nothing. */
-export function acknowledge({ client, inFlight, transactions }: Parts, frame: Frame, nack: Failure | undefined): void {
+/** An ACK, or with a failure a NACK. One that names no delivery of this connection does nothing but doom its transaction. */
+export function acknowledge(parts: Parts, frame: Frame, nack: Failure | undefined): Promise<void> | undefined {
   const { headers } = frame;
+  const { client, inFlight, transactions } = parts;
   const id = idIn(client.version, headers) ?? requiredHeader(frame, client.version === '1.2' ? 'id' : 'message-id');
   const transactionId = headers.get('transaction');
   const transaction = transactionId === undefined ? undefined : transactions.named(transactionId);
   const named = inFlight.find(id, headers.get('subscription'));
+  const aborted = named || nack ? undefined : transactions.aborted?.coveredBy(id, headers.get('subscription'));
+  if (aborted?.length) return takeBack(parts, aborted, transaction);
   if (transaction && (!named || (named.transaction ?? transaction) !== transaction)) transaction.lose();
-  if (!named) return;
-  const covered = named.subscription.coveredBy(named);
+  if (named) settle(parts, named.subscription.coveredBy(named), transaction, nack);
+  return undefined;
+}
+
+function settle(
+  { inFlight, transactions }: Parts,
+  covered: Delivery[],
+  transaction: Transaction | undefined,
+  nack?: Failure,
+): void {
   const failure = nack && covered.length > 1 ? { ...nack, failedInBatch: true } : nack;
   for (const delivery of covered) {
     if (transaction) transactions.hold(transaction, delivery, failure);
     else if (failure) inFlight.fail(delivery, failure);
     else inFlight.acknowledge(delivery);
+  }
+}
+
+async function takeBack(parts: Parts, aborted: Aborted[], transaction: Transaction | undefined): Promise<void> {
+  const take = await (parts.transactions.aborted as AbortedDeliveries).read(aborted);
+  if (!parts.client.isOpen) return;
+  const taken = take();
+  if (taken.at(-1) === undefined) transaction?.lose();
+  const deliveries = taken.filter((one) => one instanceof Delivery);
+  try {
+    settle(parts, deliveries, transaction);
+  } catch (error) {
+    // Their subscription may have ended, and would then never give them back.
+    for (const delivery of deliveries) if (!delivery.transaction) parts.inFlight.fail(delivery, RETURNED);
+    throw error;
   }
 }
 

@@ -1,28 +1,40 @@
+import { durableNameIn, isDurableById } from '../../connections/dialects.ts';
 import { forbidden } from '../../connections/rights.ts';
 import type { Client } from '../../connections/session-port.ts';
-import type { DurableKey, Queue } from '../../core/core.ts';
+import type { Durable, DurableKey, Queue } from '../../core/core.ts';
 import { durableName } from '../../core/core.ts';
-import type { Headers } from '../../frames/frame.ts';
-import { flagHeader } from '../../frames/frame.ts';
+import type { Frame } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
 import { MAX_NAME_LENGTH, parseAddress } from '../../names/address.ts';
-import { StompError } from '../../runtime/errors.ts';
+import { quote, StompError } from '../../runtime/errors.ts';
+import type { Selection } from '../../selectors/selection.ts';
 import type { SessionParts } from './parts.ts';
 
-export function canBeDurable({ kind, scope }: Address): boolean {
-  return kind === 'topic' && scope !== 'temporary';
+export function checkCanBeDurable(addresses: Address[]): void {
+  const other = addresses.find(({ kind, scope }) => kind !== 'topic' || scope === 'temporary');
+  if (!other) return;
+  const what = other.scope === 'temporary' ? 'a temporary destination' : `the queue ${quote(other.full)}`;
+  throw new StompError('bad-destination', `A durable subscription cannot take from ${what}. Subscribe to that apart.`);
 }
 
 /** The durable subscription that a frame names, as ActiveMQ, Artemis or RabbitMQ would have it. */
-export function durableKeyIn(headers: Headers, { identity: { user }, clientId }: Client): DurableKey | undefined {
-  const name = headers.get('activemq.subscriptionName') || headers.get('durable-subscription-name');
+export function durableKeyIn(frame: Frame, { identity: { user }, clientId }: Client): DurableKey | undefined {
+  const name = durableNameIn(frame.headers);
   if (name && clientId === undefined) {
     throw new StompError('missing-header', 'A durable subscription needs a client-id header on CONNECT. Add one.');
   }
   if (name) return { user, clientId, name };
-  const id = headers.get('id');
-  const isRabbits = flagHeader(headers, 'durable') === true && flagHeader(headers, 'auto-delete') === false;
-  return isRabbits && id !== undefined ? { user, clientId, name: id } : undefined;
+  const id = frame.headers.get('id') ?? frame.headers.get('destination');
+  return id !== undefined && isDurableById(frame) ? { user, clientId, name: id } : undefined;
+}
+
+/** For one that this connection is using. To change it would silently end what the first SUBSCRIBE asked for. */
+export function checkUnchanged({ definition }: Queue, addresses: Address[], selection: Selection): void {
+  const { name, topics, selector } = definition.durable as Durable;
+  const hasSameTopics = topics.length === addresses.length && addresses.every(({ full }) => topics.includes(full));
+  if (hasSameTopics && selector === selection.text) return;
+  const message = `This connection uses the durable name ${quote(name)} for ${quote(topics.join())}${hasSameTopics ? ' with another selector' : ''}. Give each subscription a name of its own.`;
+  throw new StompError('duplicate-subscription', message);
 }
 
 /** Throws if its backlog may be from a topic that the user may no longer read. */

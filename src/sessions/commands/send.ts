@@ -1,3 +1,4 @@
+import { withRoutingType } from '../../connections/dialects.ts';
 import type { Lookahead } from '../../connections/lookahead.ts';
 import type { Rights } from '../../connections/rights.ts';
 import type { Draft, Keyed, KnownKeys } from '../../core/core.ts';
@@ -18,7 +19,7 @@ const keysAhead = new WeakMap<Lookahead, KnownKeys>();
 export function send(parts: Parts, frame: Frame): Promise<void> | undefined {
   const { headers, body } = frame;
   const { core, rights, temporaries, transactions } = parts;
-  const addresses = rights.toSend(requiredHeader(frame, 'destination'));
+  const addresses = rights.toSend(withRoutingType(requiredHeader(frame, 'destination'), 'destination-type', headers));
   const replyTo = headers.get('reply-to');
   // Receivers get the name that reaches this connection, in place of its own name for it.
   if (replyTo !== undefined && isAlias(replyTo)) {
@@ -64,7 +65,12 @@ function keyedIn({ command, headers }: Frame, rights: Rights): Keyed[] {
   const idempotencyKey = command === 'SEND' ? idempotencyKeyIn(headers) : undefined;
   if (idempotencyKey === undefined) return [];
   try {
-    return [{ idempotencyKey, addresses: rights.toSend(headers.get('destination') ?? '') }];
+    return [
+      {
+        idempotencyKey,
+        addresses: rights.toSend(withRoutingType(headers.get('destination') ?? '', 'destination-type', headers)),
+      },
+    ];
   } catch (error) {
     // That frame is refused when it is handled.
     if (error instanceof StompError) return [];

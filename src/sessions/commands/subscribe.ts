@@ -1,9 +1,10 @@
+import { durableNameIn, withoutOptions, withRoutingType } from '../../connections/dialects.ts';
 import type { Client } from '../../connections/session-port.ts';
 import type { SubscribeOptions } from '../../connections/subscribe-options.ts';
 import { readSubscribeOptions } from '../../connections/subscribe-options.ts';
 import type { Core, DurableKey, Queue } from '../../core/core.ts';
 import { durableName } from '../../core/core.ts';
-import type { Frame, Headers, Version } from '../../frames/frame.ts';
+import type { Frame, Headers } from '../../frames/frame.ts';
 import { requiredHeader } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
 import { virtualTopicOf } from '../../names/address.ts';
@@ -13,7 +14,7 @@ import { isQueuePattern } from '../bindings.ts';
 import { browse } from './browse.ts';
 import type { CatchUp } from './catch-up.ts';
 import { catchUp, positionAt } from './catch-up.ts';
-import { canBeDurable, checkLengths, durableKeyIn, findDurable } from './durable.ts';
+import { checkCanBeDurable, checkLengths, checkUnchanged, durableKeyIn, findDurable } from './durable.ts';
 import type { SessionParts } from './parts.ts';
 
 // What a SUBSCRIBE costs in the quota bytesPerSecond, for each queue and each past message that it is given.
@@ -33,11 +34,15 @@ interface Request {
 export function subscribe(parts: Parts, frame: Frame): void {
   const { headers } = frame;
   const { client, core, rights, subscriptions } = parts;
-  const destination = requiredHeader(frame, 'destination');
-  const id = idIn(client.version, frame);
+  const names = withoutOptions(requiredHeader(frame, 'destination'), headers);
+  const id = idIn(frame);
   const options = readSubscribeOptions(headers, client.retryOverrides, core.limits);
-  const addresses = rights.toSubscribe(destination);
-  const key = addresses.every(canBeDurable) ? durableKeyIn(headers, client) : undefined;
+  const addresses = rights.toSubscribe(
+    withRoutingType(names, 'subscription-type', headers, durableNameIn(headers) !== undefined),
+  );
+  // RabbitMQ's clients ask for a durable queue in the same words, and a queue is durable anyway.
+  const key = addresses.some(({ kind }) => kind === 'topic') ? durableKeyIn(frame, client) : undefined;
+  if (key) checkCanBeDurable(addresses);
   // Reading a selector is far more work than reading as much of a body.
   client.account.reserveBytes(options.selection.memoryBytes);
   const count = key || options.isBrowser ? addresses.length : countInQuota(parts, addresses);
@@ -50,13 +55,13 @@ export function subscribe(parts: Parts, frame: Frame): void {
 
   const request = { id, headers, addresses, options };
   if (options.isBrowser) subscribeAsBrowser(parts, request, existing);
-  else if (key) subscribeDurably(parts, request, key);
+  else if (key) subscribeDurably(parts, request, key, existing);
   else subscribePlainly(parts, request);
 }
 
 export function unsubscribe({ client, core, subscriptions }: Parts, frame: Frame): void {
-  const key = durableKeyIn(frame.headers, client);
-  if (!key || frame.headers.has('id')) subscriptions.end(idIn(client.version, frame));
+  const key = durableKeyIn(frame, client);
+  if (!key || frame.headers.has('id')) subscriptions.end(idIn(frame));
   const queue = key && core.queues.find(durableName(key));
   if (!queue) return;
   subscriptions.endHoldersOf(queue);
@@ -83,9 +88,15 @@ function subscribePlainly(parts: Parts, request: Request): void {
   });
 }
 
-function subscribeDurably({ client, core, sender, subscriptions }: Parts, request: Request, key: DurableKey): void {
+function subscribeDurably(
+  { client, core, sender, subscriptions }: Parts,
+  request: Request,
+  key: DurableKey,
+  existing: Queue | undefined,
+): void {
   const { id, headers, addresses, options } = request;
   checkLengths(key);
+  if (existing && subscriptions.holds(existing)) checkUnchanged(existing, addresses, options.selection);
   const queue = core.openDurable(key, addresses, options.selection, client.account);
   // It selects as messages are stored, so its backlog is not selected again.
   const subscription = subscriptions.add(id, addresses, { ...options, selection: EVERYTHING }, queue);
@@ -112,9 +123,9 @@ function subscribeAsBrowser(
   });
 }
 
-// STOMP 1.0 lets a subscription go by its destination.
-function idIn(version: Version, frame: Frame): string {
-  return frame.headers.get('id') ?? requiredHeader(frame, version === '1.0' ? 'destination' : 'id');
+// STOMP 1.0 lets a subscription go by its destination, and some clients do so in later versions too.
+function idIn(frame: Frame): string {
+  return frame.headers.get('id') ?? (frame.headers.get('destination') || requiredHeader(frame, 'id'));
 }
 
 /** Each name counts, and a wildcard counts as the queues that it takes from now. */

@@ -1,0 +1,279 @@
+import { describe, expect, test } from 'vitest';
+import { settingsFrom } from '../../src/config/load.ts';
+import { as, FORBIDDEN, guardedWorld } from '../access/guarded.ts';
+import { operate } from '../admin/support.ts';
+import { attempts, DLQ, JOBS, KIB, NEWS, refused, taken, valuesOf, World } from '../support/world.ts';
+
+const SHOP = { 'client-id': 'shop' };
+const BAD = refused('bad-destination');
+
+test('on TCP a line feed follows each frame, whatever its size', async () => {
+  const world = await World.open();
+  await world.send(JOBS, ['small', 'x'.repeat(100 * KIB)]);
+  const client = world.dial();
+  let wire = '';
+  client.socket.on('data', (bytes) => {
+    wire += bytes;
+  });
+  await (await client.logIn()).subscribe(JOBS);
+  expect(client.inbox.map(({ body }) => body.length)).toEqual([5, 100 * KIB]);
+  expect(wire.match(/\0.?/gs)).toEqual(Array(4).fill('\0\n'));
+});
+
+test('no value in CONNECTED has a space or a colon', async () => {
+  const { headers } = (await (await World.open()).connect()).frames[0];
+  expect(Object.values(headers).join()).not.toMatch(/[ :]/);
+  expect(headers.server).toContain('ActiveMQ');
+});
+
+describe('destination options', () => {
+  test('are no part of the name, and do what their headers do', async () => {
+    const world = await World.open();
+    const options = `consumer.exclusive=true&consumer.prefetchSize=2&consumer.selector=${encodeURIComponent("n IN ('1','2')")}`;
+    const [other, exclusive] = [await world.consumer(JOBS), await world.consumer(`${JOBS}?${options}`)];
+    await world.send(`${JOBS}?consumer.exclusive=true`, ['a', 'b', 'c'], { n: 1 });
+    expect([taken(exclusive), taken(other)]).toEqual([['a', 'b'], []]);
+  });
+
+  test('one with no counterpart, or that contradicts a header, is refused', async () => {
+    const world = await World.open();
+    await expect(world.consumer(`${JOBS}?consumer.priority=5`)).rejects.toMatchObject(
+      refused('bad-destination', 'consumer.priority'),
+    );
+    await expect(world.send(`${JOBS}?x=1`, 'a')).rejects.toMatchObject(BAD);
+    await expect(world.consumer(`${JOBS}?consumer.selector=a`, { selector: 'b' })).rejects.toMatchObject(
+      refused('bad-header'),
+    );
+  });
+
+  test("a user's name may have a question mark", async () => {
+    const world = await World.open();
+    const page = await world.consumer('/user/queue/inbox', {}, { login: 'who?' });
+    await world.send('/user/who?/queue/inbox', 'hello');
+    expect(taken(page)).toEqual(['hello']);
+  });
+});
+
+describe("RabbitMQ's names", () => {
+  test.each(['/exchange/amq.topic/a.#', '/exchange/amq.direct/a.b', '/topic/#'])(
+    'each subscriber of %s gets a copy',
+    async (name) => {
+      const world = await World.open();
+      const readers = [await world.consumer(name), await world.consumer(name)];
+      await world.send('/exchange/amq.topic/a.b', 'tick');
+      expect(readers.map(({ inbox }) => valuesOf('destination', inbox))).toEqual([['/topic/a.b'], ['/topic/a.b']]);
+    },
+  );
+
+  test('/amq/queue/X is /queue/X, and in a queue "#" is no wildcard', async () => {
+    const world = await World.open();
+    await world.send('/amq/queue/a.#,/queue/a.b', 'job');
+    expect(valuesOf('destination', await world.drain('/queue/a.#'))).toEqual(['/queue/a.#']);
+  });
+
+  test.each(['/exchange/shop/a', '/exchange/amq.fanout', '/exchange/amq.topic', '/amq/x', '/topic/#.a'])(
+    '%s is refused',
+    async (name) => {
+      const world = await World.open();
+      await expect(world.consumer(name)).rejects.toMatchObject(BAD);
+      await expect(world.send(name, 'x')).rejects.toMatchObject(BAD);
+    },
+  );
+
+  test('come under the rules of the names that they stand for', async () => {
+    const world = await guardedWorld({
+      rules: [
+        { match: '/queue/>', read: ['everyone'] },
+        { match: '/topic/a.*', read: ['everyone'] },
+      ],
+    });
+    await world.consumer('/exchange/amq.topic/a.b', {}, await as('ann'));
+    for (const name of ['/exchange/amq.topic/b', '/topic/a.#'])
+      await expect(world.consumer(name, {}, await as('ann'))).rejects.toMatchObject(FORBIDDEN);
+  });
+
+  test.each(['/topic/a.#', '/exchange/amq.topic/a', '/amq/queue/a'])(
+    'a config with %s stops the start',
+    async (match) => {
+      await expect(async () => settingsFrom({ destinations: [{ match }] })).rejects.toThrow('Write');
+    },
+  );
+
+  test('queues that were stored under such names can be read and moved', async () => {
+    const { world, api } = await operate();
+    await world.send('/queue//exchange/x', 'one');
+    await world.send(JOBS, 'two');
+    await api.post('move', { destination: JOBS, to: '/queue/old?x=1' });
+    await api.post('move', { destination: '/queue/old?x=1', to: '/exchange/x' });
+    expect(await world.waiting('/queue//exchange/x')).toEqual(['one', 'two']);
+  });
+});
+
+describe('durable subscriptions', () => {
+  test.each([
+    [NEWS, { 'durable-subscriber-name': 'n' }, { 'durable-subscriber-name': 'n' }],
+    ['news', { 'durable-subscription-name': 'n' }, { 'durable-subscription-name': 'n' }],
+    [NEWS, { persistent: true, 'auto-delete': false }, { persistent: true }],
+    [NEWS, { durable: true, 'auto-delete': false }, { durable: true }],
+  ])('%s with %j is durable until an UNSUBSCRIBE with %j', async (name, fields, toDelete) => {
+    const world = await World.open();
+    await (await world.consumer(name, fields, SHOP)).disconnect();
+    await world.send(NEWS, 'missed');
+    const reader = await world.consumer(name, fields, SHOP);
+    expect(taken(reader)).toEqual(['missed']);
+    await reader.unsubscribe(name, toDelete);
+    expect([...world.core.queues.byName.keys()]).toEqual([]);
+  });
+
+  test.each([
+    [JOBS, { 'activemq.subscriptionName': 'n' }],
+    [`${JOBS},${NEWS}`, { durable: true, 'auto-delete': false }],
+    ['/temp-topic/t', { 'activemq.subscriptionName': 'n' }],
+    [JOBS, { 'subscription-type': 'MULTICAST' }],
+    [NEWS, { 'subscription-type': 'ANYCAST' }],
+  ])('%s with %j is refused', async (name, fields) => {
+    await expect((await World.open()).consumer(name, fields, SHOP)).rejects.toMatchObject(BAD);
+  });
+
+  test.each([
+    ['/topic/other', {}],
+    [NEWS, { selector: 'a = 1' }],
+  ])('a name in use is refused for %s with %j, and the first carries on', async (name, fields) => {
+    const world = await World.open();
+    const NAMED = { 'activemq.subscriptionName': 'n' };
+    const reader = await world.consumer(NEWS, NAMED, { ...SHOP, refusals: 'receipt' });
+    expect((await reader.subscribe(name, { id: 2, ...NAMED, ...fields })).headers.refused).toBe(
+      'duplicate-subscription',
+    );
+    await world.send(NEWS, 'news');
+    expect(taken(reader)).toEqual(['news']);
+  });
+});
+
+test('MULTICAST makes a name with no prefix a topic', async () => {
+  const world = await World.open();
+  const readers = [await world.consumer('news', { 'subscription-type': 'MULTICAST' }), await world.consumer(NEWS)];
+  await world.send('news', 'all', { 'destination-type': 'MULTICAST' });
+  await world.send('news', 'one', { 'destination-type': 'ANYCAST' });
+  expect([...readers.map(taken), await world.waiting('/queue/news')]).toEqual([['all'], ['all'], ['one']]);
+});
+
+test('a SUBSCRIBE with no id goes by its destination', async () => {
+  const world = await World.open();
+  const client = await world.connect();
+  await client.confirm('SUBSCRIBE', { destination: NEWS });
+  await world.send(NEWS, 'first');
+  await client.confirm('UNSUBSCRIBE', { destination: NEWS });
+  await world.send(NEWS, 'second');
+  expect(valuesOf('subscription', client.inbox)).toEqual([NEWS]);
+});
+
+test.each([
+  [true, ['reply']],
+  [false, []],
+])(
+  'with tcp.autoSubscribeReplies %s, a client that never subscribed gets %j',
+  async (autoSubscribeReplies, replies) => {
+    const world = await World.open({ tcp: { autoSubscribeReplies } });
+    const client = await world.connect();
+    await client.send(JOBS, 'request', { 'reply-to': '/temp-queue/r' });
+    await world.send((await world.drain(JOBS))[0].headers['reply-to'], 'reply');
+    expect(taken(client)).toEqual(replies);
+  },
+);
+
+describe('an ACK after an ABORT', () => {
+  async function aborted(ack: string, texts: string[], login = {}) {
+    const world = await World.open();
+    await world.send(JOBS, texts);
+    const worker = await world.consumer(JOBS, { ack }, login);
+    const last = (await worker.receiveMany(texts.length)).at(-1);
+    const acknowledge = async () => {
+      const tx = await worker.begin();
+      await worker.ack(last, tx);
+      return tx;
+    };
+    await worker.abort(await acknowledge());
+    return { world, worker, acknowledge };
+  }
+
+  test.each(['1.1', '1.2'])('takes back all that it covers, again and again, in %s', async (version) => {
+    const { world, worker, acknowledge } = await aborted('client', ['a', 'b'], { 'accept-version': version });
+    await worker.abort(await acknowledge());
+    await worker.commit(await acknowledge());
+    await world.advance(5000);
+    expect([worker.inbox, world.core.queues.find(JOBS).counts.messages]).toEqual([[], 0]);
+  });
+
+  test('spends a retry at each ABORT', async () => {
+    const { world, worker, acknowledge } = await aborted('client-individual', ['a']);
+    await worker.abort(await acknowledge());
+    await world.advance(1000);
+    expect(attempts(worker.inbox)).toEqual(['a 3*']);
+  });
+
+  test.each(['holds', 'has failed'])('dooms its transaction if another consumer %s the message', async (what) => {
+    const { world, worker, acknowledge } = await aborted('client-individual', ['a']);
+    await worker.unsubscribe(JOBS);
+    const other = await world.consumer(JOBS);
+    await world.advance(1000);
+    if (what === 'has failed') await other.nack(await other.receive());
+    await expect(worker.commit(await acknowledge())).rejects.toMatchObject(refused('delivery-not-held'));
+  });
+});
+
+test('JMSXGroupSeq:-1 frees a group from its consumer', async () => {
+  const world = await World.open();
+  const workers = [await world.consumer(JOBS, { ack: 'auto' }), await world.consumer(JOBS, { ack: 'auto' })];
+  for (const seq of [1, 2, -1, 1]) await world.send(JOBS, String(seq), { JMSXGroupID: 'g', JMSXGroupSeq: seq });
+  expect(workers.map(taken)).toEqual([['1', '2', '-1'], ['1']]);
+});
+
+test('selectors know JMSDestination and JMSReplyTo', async () => {
+  const world = await World.open();
+  const reader = await world.consumer('/topic/>', {
+    selector: "JMSDestination = 'topic://news' AND JMSReplyTo LIKE 'queue://r%'",
+  });
+  await world.send(`${NEWS},/topic/other`, 'yes', { 'reply-to': '/queue/replies' });
+  await world.send(NEWS, 'no', { 'reply-to': '/topic/replies' });
+  expect(taken(reader)).toEqual(['yes']);
+});
+
+test("each delivery of a schedule has its scheduledJobId, in place of the sender's", async () => {
+  const { world, api } = await operate();
+  await world.send(JOBS, 'job', {
+    AMQ_SCHEDULED_DELAY: 1000,
+    AMQ_SCHEDULED_REPEAT: 1,
+    AMQ_SCHEDULED_PERIOD: 1000,
+    scheduledJobId: 'copied',
+  });
+  const [{ id }] = await api.all('scheduled');
+  await world.advance(2000);
+  const messages = await world.drain(JOBS);
+  expect(valuesOf('scheduledJobId', messages)).toEqual([id, id]);
+  expect(messages[0].head).not.toContain('copied');
+});
+
+test('persistent:1 is persistent, and persistent:0 is not', async () => {
+  const world = await World.open();
+  for (const persistent of [0, 1]) await world.send(JOBS, String(persistent), { persistent });
+  await world.crash();
+  expect(await world.waiting(JOBS)).toEqual(['1']);
+});
+
+describe('a dead letter from another broker', () => {
+  const DEAD = { 'original-destination': JOBS, dlqDeliveryFailureCause: 'poison' };
+
+  test('can be replayed if an admin sent it', async () => {
+    const { world, api } = await operate();
+    await world.send(DLQ, ['small', 'x'.repeat(10 * KIB)], DEAD);
+    expect(await api.post('replay', { destination: DLQ, cause: 'poison' })).toMatchObject({ affected: 2 });
+    expect((await world.waiting(JOBS)).map(({ length }) => length)).toEqual([5, 10 * KIB]);
+  });
+
+  test('has no origin if another user did', async () => {
+    const world = await guardedWorld({ rules: [{ match: DLQ, write: ['everyone'] }] });
+    await (await world.connect(await as('eve'))).send(DLQ, 'forged', DEAD);
+    expect(valuesOf('original-destination', await world.drain(DLQ))).toEqual([undefined]);
+  });
+});
