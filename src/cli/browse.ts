@@ -1,11 +1,20 @@
 import type { DeadLetterGroup, Message } from '../admin/api/types.ts';
 import { Failure } from './failure.ts';
-import { bodyLine, inFull } from './message-text.ts';
-import type { FilterOptions } from './options.ts';
 import { withProgress } from './progress.ts';
-import { Remote, type RemoteOptions } from './remote.ts';
-import { type Column, printList } from './table.ts';
-import { formatBytes, formatCount, formatDuration, printJson, remark, shortened, written } from './terminal.ts';
+import { type FilterOptions, Remote, type RemoteOptions } from './remote.ts';
+import {
+  bodyLine,
+  type Column,
+  formatBytes,
+  formatCount,
+  formatDuration,
+  messageInFull,
+  printJson,
+  printList,
+  remark,
+  shortened,
+  writeOutput,
+} from './terminal.ts';
 
 interface BrowseOptions extends RemoteOptions, FilterOptions {
   limit: number;
@@ -44,7 +53,7 @@ export async function browse(destination: string, options: BrowseOptions): Promi
   if (options.causes) return printCauses(remote, destination, json);
   if (id !== undefined) {
     const message = await remote.call<Message>('GET', 'message', { destination, id });
-    return json ? printJson(message) : written(inFull(message));
+    return json ? printJson(message) : writeOutput(messageInFull(message));
   }
   const query = { destination, selector, origin, cause, bodyBytes: json ? JSON_BODY_BYTES : undefined };
   const pages = remote.pages<Message>('messages', query, options.all ? Infinity : options.limit, () =>
@@ -56,7 +65,7 @@ export async function browse(destination: string, options: BrowseOptions): Promi
 async function writeBody(remote: Remote, destination: string, id: string | undefined): Promise<void> {
   if (id === undefined) throw new Failure('usage', "--raw writes one message's body. Choose it with --id.");
   if (process.stdout.isTTY) throw new Failure('usage', 'Raw bytes could control this terminal. Add "> FILE".');
-  await written(await remote.download('message/body', { destination, id }));
+  await writeOutput(await remote.download('message/body', { destination, id }));
 }
 
 async function printCauses(remote: Remote, destination: string, json: boolean | undefined): Promise<void> {

@@ -1,12 +1,11 @@
-import { Command, Option } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import { VERSION } from '../runtime/version.ts';
-import { atLeast, examples, header, remoteCommand, repeated, withFilter } from './options.ts';
 
 const EXIT_CODES = `
 Exit codes: 0 done, 1 failed, 2 wrong usage, 3 broker unreachable or not serving,
 4 login or right refused, 5 done only in part.`;
 
-/** Every command. Each loads its own code when it runs, so that none pays for another's libraries. */
+/** Every command. Each loads its own code when it runs, so that it does not load other commands' libraries. */
 export function createProgram(): Command {
   const program = new Command('hoofbeat')
     .description('A STOMP broker with JMS guarantees.')
@@ -15,8 +14,8 @@ export function createProgram(): Command {
     .addHelpText('after', EXIT_CODES)
     .exitOverride();
   addServe(program.commandsGroup('Run:'));
-  addLooking(program.commandsGroup('Look at a running broker:'));
-  addChanging(program.commandsGroup('Change what it holds:'));
+  addInspection(program.commandsGroup('Look at a running broker:'));
+  addActions(program.commandsGroup('Change what it holds:'));
   addBridge(program.commandsGroup('Join two brokers:'));
   addStore(program.commandsGroup('Look after the store:'));
   addConfig(program.commandsGroup('Write a config:'));
@@ -37,10 +36,10 @@ function addServe(program: Command): void {
     .action(async (options) => (await import('./serve.ts')).serve(options));
 }
 
-function addLooking(program: Command): void {
+function addInspection(program: Command): void {
   remoteCommand(program, 'status')
     .description('show its state, totals, memory and disk')
-    .action(async (options) => (await import('./status.ts')).status(options));
+    .action(async (options) => (await import('./inspect.ts')).status(options));
 
   remoteCommand(program, 'ls [search]')
     .description('list destinations, or those whose names contain some text')
@@ -48,7 +47,7 @@ function addLooking(program: Command): void {
     .addOption(new Option('--sort <order>', 'depth puts the fullest first').choices(['name', 'depth']))
     .option('-n, --limit <n>', 'list at most this many', atLeast(1))
     .addHelpText('after', examples('hoofbeat ls orders', 'hoofbeat ls --sort depth -n 10'))
-    .action(async (search, options) => (await import('./ls.ts')).ls(search, options));
+    .action(async (search, options) => (await import('./inspect.ts')).ls(search, options));
 
   withFilter(remoteCommand(program, 'browse <queue>'))
     .description("show a queue's messages, consuming nothing")
@@ -76,10 +75,10 @@ function addLooking(program: Command): void {
     .action(async (destination, options) => (await import('./tail.ts')).tail(destination, options));
 }
 
-function addChanging(program: Command): void {
+function addActions(program: Command): void {
   remoteCommand(program, 'send <destination> [body]')
     .description('publish a message; with no body, read it from stdin')
-    .option('-H, --header <name:value>', 'add a header; may be repeated', header)
+    .option('-H, --header <name:value>', 'add a header; may be repeated', parseHeader)
     .option('-f, --file <file>', 'read the body from a file')
     .option('--lines', 'send each line as a message of its own')
     .addHelpText(
@@ -101,26 +100,26 @@ function addChanging(program: Command): void {
   bulkCommand('replay <queue>')
     .description('send dead letters back to where they came from')
     .addHelpText('after', examples('hoofbeat replay /queue/ActiveMQ.DLQ --origin /queue/orders'))
-    .action(async (queue, options) => (await import('./bulk.ts')).replay(queue, options));
+    .action(async (queue, options) => (await import('./actions.ts')).replay(queue, options));
 
   bulkCommand('move <queue> <to>')
     .description('move messages to another queue')
     .addHelpText('after', examples('hoofbeat move /queue/orders /queue/parked -s "version < 2"'))
-    .action(async (queue, to, options) => (await import('./bulk.ts')).move(queue, to, options));
+    .action(async (queue, to, options) => (await import('./actions.ts')).move(queue, to, options));
 
   bulkCommand('purge <queue>')
     .description("delete a queue's messages")
     .option('-y, --yes', 'on a terminal, do not ask first')
     .addHelpText('after', examples('hoofbeat purge /queue/orders -s "test = TRUE"'))
-    .action(async (queue, options) => (await import('./bulk.ts')).purge(queue, options));
+    .action(async (queue, options) => (await import('./actions.ts')).purge(queue, options));
 
   remoteCommand(program, 'pause <queue>')
     .description('stop delivering from a queue, which still takes messages in')
-    .action(async (queue, options) => (await import('./pause.ts')).setPaused(queue, true, options));
+    .action(async (queue, options) => (await import('./actions.ts')).setPaused(queue, true, options));
 
   remoteCommand(program, 'resume <queue>')
     .description('deliver from a paused queue again')
-    .action(async (queue, options) => (await import('./pause.ts')).setPaused(queue, false, options));
+    .action(async (queue, options) => (await import('./actions.ts')).setPaused(queue, false, options));
 }
 
 function addBridge(program: Command): void {
@@ -133,7 +132,7 @@ function addBridge(program: Command): void {
     .option('--until-empty', 'exit after 3 seconds with nothing received or unconfirmed')
     .option('--scheduled', "first move ActiveMQ's cron and delayed messages to Hoofbeat's scheduler")
     .option('--name <name>', "starts the names of its durable subscriptions (default: made from TO's address)")
-    .option('-H, --header <name:value>', 'add a header to SUBSCRIBE, such as a selector; may be repeated', header)
+    .option('-H, --header <name:value>', 'add a header to SUBSCRIBE, such as a selector; may be repeated', parseHeader)
     .option('--allow-empty', "move a Java program's messages that ActiveMQ shows with no body")
     .option('--connect-timeout <ms>', 'how long to try for the first connections', atLeast(1), 30_000)
     .option('--json', 'print the summary as JSON');
@@ -186,16 +185,58 @@ function addConfig(program: Command): void {
     .command('check-config [file]')
     .description('check a config as serve would, without starting')
     .option('--config <file>', 'the same as [file] (default: ./hoofbeat.yaml)')
-    .action(async (file, { config }) => (await import('./check-config.ts')).checkConfig(file ?? config));
+    .action(async (file, { config }) => (await import('./config-commands.ts')).checkConfig(file ?? config));
 
   program
     .command('hash-password [password]')
     .description("print a user's passwordHash; with no password, ask for it or read stdin")
-    .action(async (password) => (await import('./hash-password.ts')).printHash(password));
+    .action(async (password) => (await import('./config-commands.ts')).printHash(password));
 
   program
     .command('import-activemq <file>')
     .description('print the YAML that does what an activemq.xml does')
     .addHelpText('after', examples('hoofbeat import-activemq conf/activemq.xml > hoofbeat.yaml'))
-    .action(async (file) => (await import('./import-activemq.ts')).printImport(file));
+    .action(async (file) => (await import('./config-commands.ts')).printImport(file));
+}
+
+/** Adds what every command that talks to a running broker takes. */
+function remoteCommand(program: Command, nameAndArguments: string): Command {
+  const options = [
+    new Option('--url <url>', "the broker's HTTP address").env('HOOFBEAT_URL').default('http://127.0.0.1:8161'),
+    new Option('--user <name>', 'log in as this user').env('HOOFBEAT_USER'),
+    new Option('--password <text>', 'prefer the variable, as ps shows options').env('HOOFBEAT_PASSWORD'),
+    new Option('--token <jwt>', 'log in with a token instead').env('HOOFBEAT_TOKEN'),
+  ];
+  const command = program.command(nameAndArguments).option('--json', 'print JSON');
+  for (const option of options) command.addOption(option.helpGroup('Connection:'));
+  return command;
+}
+
+/** Adds the options that choose among a queue's messages. */
+function withFilter(command: Command): Command {
+  return command
+    .option('-s, --selector <sql>', 'only messages that match this JMS selector')
+    .option('--origin <destination>', 'only dead letters from there')
+    .option('--cause <text>', 'only dead letters with exactly this cause');
+}
+
+function examples(...lines: string[]): string {
+  return `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`;
+}
+
+function repeated(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+function atLeast(min: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= min) return Number(text);
+    throw new InvalidArgumentError(`Give a whole number, ${min} or more.`);
+  };
+}
+
+function parseHeader(text: string, earlier: [string, string][] = []): [string, string][] {
+  const [, name, value] = /^([^:=]+)[:=](.*)$/s.exec(text) ?? [];
+  if (name === undefined || value === undefined) throw new InvalidArgumentError('Write name:value.');
+  return [...earlier, [name, value]];
 }

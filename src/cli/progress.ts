@@ -5,7 +5,7 @@ export interface Progress {
   update(done: number, total?: number): void;
 }
 
-const UNSEEN: Progress = { update: () => {} };
+const NO_PROGRESS_BAR: Progress = { update: () => {} };
 
 /** Runs `work` under a bar on stderr, if that is a terminal. Until a total is known, only the amount shows. */
 export async function withProgress<Result>(
@@ -13,7 +13,7 @@ export async function withProgress<Result>(
   unit: 'bytes' | 'count',
   work: (progress: Progress) => Promise<Result>,
 ): Promise<Result> {
-  if (!process.stderr.isTTY) return work(UNSEEN);
+  if (!process.stderr.isTTY) return work(NO_PROGRESS_BAR);
   const { SingleBar, Format } = (await import('cli-progress')).default;
   const amount = unit === 'bytes' ? formatBytes : formatCount;
   const bar = new SingleBar({

@@ -13,16 +13,23 @@ export interface RemoteOptions {
   json?: boolean;
 }
 
+/** The options that choose among a queue's messages. */
+export interface FilterOptions {
+  selector?: string;
+  origin?: string;
+  cause?: string;
+}
+
 export type Query = Record<string, string | number | boolean | string[] | undefined>;
 type Method = 'GET' | 'POST' | 'DELETE';
 
-// No answer is silent for this long: jobs are polled, and a tail sends blank lines.
+// A working broker is never silent for this long: jobs are polled, and a tail sends blank lines.
 const SILENCE_MS = 60_000;
 const PAGE_ITEMS = 500;
 
 class NotFound extends Failure {}
 
-/** A running broker's HTTP API. It uses node:http, since fetch alone takes longer to load than a command to run. */
+/** A running broker's HTTP API. It uses node:http, since loading fetch takes longer than max commands run. */
 export class Remote {
   private readonly base: URL;
   private readonly authorization: string | undefined;
@@ -68,10 +75,10 @@ export class Remote {
     if (response.statusCode !== 204) throw this.notHoofbeat(response);
   }
 
-  /** The first `most` items of a list, a page at a time. `onMore` hears if the list may go on. */
-  async *pages<Item>(route: string, query: Query, most = Infinity, onMore?: () => void): AsyncGenerator<Item[]> {
+  /** The first `max` items of a list, a page at a time. `onMore` is called if the list may have more. */
+  async *pages<Item>(route: string, query: Query, max = Infinity, onMore?: () => void): AsyncGenerator<Item[]> {
     let after: string | undefined;
-    for (let left = most; left > 0; ) {
+    for (let left = max; left > 0; ) {
       const limit = Math.min(left, PAGE_ITEMS);
       const { items, next } = await this.call<Page<Item>>('GET', route, { limit, ...query, after });
       yield items;
@@ -112,7 +119,7 @@ export class Remote {
 
   private async refusalOf(response: IncomingMessage): Promise<Failure> {
     const { statusCode: status } = response;
-    // The port's guard answers in plain text.
+    // The checks of Host and Origin come before the API, and refuse in plain text.
     if (status === 403 && response.headers['content-type']?.startsWith('text/plain')) {
       return new Failure('denied', (await readText(response).catch(() => 'The request was refused.')).trim());
     }

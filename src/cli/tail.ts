@@ -4,9 +4,8 @@ import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Message, Problem, TailedMessage } from '../admin/api/types.ts';
 import { Failure } from './failure.ts';
-import { bodyLine, inFull } from './message-text.ts';
 import { Remote, type RemoteOptions } from './remote.ts';
-import { printable, remark, written } from './terminal.ts';
+import { bodyLine, messageInFull, printable, remark, writeOutput } from './terminal.ts';
 
 interface TailOptions extends RemoteOptions {
   selector?: string;
@@ -20,11 +19,11 @@ const POLL_MS = 250;
 const BODY_BYTES = 1 << 20;
 const CONSUMED_AT_ONCE = 200;
 const TOPIC = /^\/(user\/[^/]+\/)?topic\//;
-const SEVERAL = /(^|[./])[*>](\.|$)|,/;
+const WILDCARD_OR_LIST = /(^|[./])[*>](\.|$)|,/;
 
 export async function tail(destination: string, options: TailOptions): Promise<void> {
   const remote = new Remote(options);
-  const isOneQueue = !TOPIC.test(destination) && !SEVERAL.test(destination);
+  const isOneQueue = !TOPIC.test(destination) && !WILDCARD_OR_LIST.test(destination);
   if (!options.consume) return follow(remote, destination, isOneQueue ? options.waiting : 0, options);
   if (!isOneQueue) throw new Failure('usage', '--consume takes from one queue. Name one, or leave --consume out.');
   return consume(remote, destination, options);
@@ -33,7 +32,7 @@ export async function tail(destination: string, options: TailOptions): Promise<v
 async function follow(remote: Remote, destination: string, waiting: number, options: TailOptions): Promise<void> {
   const { selector } = options;
   let left = options.limit ?? Infinity;
-  // Following starts first, so that nothing falls between the two. What is in both is shown once.
+  // The tail opens before the waiting messages are listed, so that none is missed. One that is in both is shown once.
   const response = await remote.open('GET', 'tail', { destination, selector });
   try {
     remark(`Following ${destination}. Nothing is consumed.`);
@@ -79,7 +78,7 @@ async function consume(remote: Remote, destination: string, options: TailOptions
       const ready = page.filter(({ state }) => state === 'ready');
       while (ready.length > 0) {
         const taken = ready.splice(0, Math.min(left, CONSUMED_AT_ONCE));
-        for (const message of taken) await show([await whole(remote, destination, message)], options);
+        for (const message of taken) await show([await withWholeBody(remote, destination, message)], options);
         await remote.call('POST', 'purge', { destination, position: taken.map(({ position }) => position) });
         left -= taken.length;
         if (left === 0) return;
@@ -92,12 +91,12 @@ function waitingIn(
   remote: Remote,
   destination: string,
   selector: string | undefined,
-  most: number,
+  max: number,
 ): AsyncGenerator<Message[]> {
-  return remote.pages<Message>('messages', { destination, selector, bodyBytes: BODY_BYTES }, most);
+  return remote.pages<Message>('messages', { destination, selector, bodyBytes: BODY_BYTES }, max);
 }
 
-async function whole(remote: Remote, destination: string, message: Message): Promise<Message> {
+async function withWholeBody(remote: Remote, destination: string, message: Message): Promise<Message> {
   if (!message.truncated) return message;
   const { id, position } = message;
   const bytes = await remote.download('message/body', { destination, id, position });
@@ -107,7 +106,7 @@ async function whole(remote: Remote, destination: string, message: Message): Pro
 
 async function show(messages: TailedMessage[], { json, headers }: TailOptions): Promise<void> {
   for (const message of messages) {
-    if (json) await written(`${printable(JSON.stringify(message))}\n`);
-    else await written(`${headers ? inFull(message) : printable(bodyLine(message))}\n`);
+    if (json) await writeOutput(`${printable(JSON.stringify(message))}\n`);
+    else await writeOutput(`${headers ? messageInFull(message) : printable(bodyLine(message))}\n`);
   }
 }

@@ -1,4 +1,8 @@
-// Controls move the cursor, retitle the window or fill the clipboard; the rest reorder or break the line around them.
+import { Writable } from 'node:stream';
+import type { TailedMessage } from '../admin/api/types.ts';
+import { Failure } from './failure.ts';
+
+// Control characters can move the cursor, retitle the window or fill the clipboard. The others reorder or break a line.
 const UNSAFE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
 const SHORT_ESCAPES: Record<string, string> = { '\n': '\\n', '\r': '\\r', '\t': '\\t' };
 const BYTE_UNITS = ['B', 'KiB', 'MiB', 'GiB', 'TiB'];
@@ -8,8 +12,11 @@ const TIME_UNITS = [
   ['m', 60_000],
   ['s', 1000],
 ] as const;
+const BORDERS =
+  'top top-mid top-left top-right bottom bottom-mid bottom-left bottom-right left left-mid mid mid-mid right right-mid';
+const NO_BORDERS = { ...Object.fromEntries(BORDERS.split(' ').map((part) => [part, ''])), middle: '  ' };
 
-/** Anyone's text as one line that a terminal only shows. Its escapes are JSON's, so JSON stays JSON. */
+/** Untrusted text as one line that cannot control a terminal. It uses JSON's escapes, so JSON stays valid. */
 export function printable(text: string): string {
   return text.replace(UNSAFE, (unsafe) => {
     return SHORT_ESCAPES[unsafe] ?? `\\u${unsafe.charCodeAt(0).toString(16).padStart(4, '0')}`;
@@ -25,12 +32,12 @@ export function printJson(value: unknown): void {
   print(JSON.stringify(value));
 }
 
-/** Resolves once stdout has taken what is already safe to show. If it cannot, the process ends instead. */
-export function written(output: string | Buffer): Promise<void> {
+/** Writes `output` with no escaping, and resolves once stdout has taken it. At an error, main.ts ends the process. */
+export function writeOutput(output: string | Buffer): Promise<void> {
   return new Promise((resolve) => process.stdout.write(output, (error) => error || resolve()));
 }
 
-/** Writes one line for the operator, apart from the result. */
+/** Writes one line to stderr, so that it stays out of a piped result. */
 export function remark(line: string): void {
   process.stderr.write(`${printable(line)}\n`);
 }
@@ -57,4 +64,74 @@ export function formatBytes(bytes: number): string {
 export function formatDuration(ms: number): string {
   const [unit, size] = TIME_UNITS.find(([, size]) => ms >= size) ?? ['ms', 1];
   return `${Math.floor(ms / size)}${unit}`;
+}
+
+export interface Column<Item> {
+  title: string;
+  text(item: Item): string;
+  align?: 'right';
+}
+
+/** Prints a table for each page, or one JSON array, holding only a page at a time. Resolves with how many there were. */
+export async function printList<Item>(
+  pages: AsyncIterable<Item[]> | Item[][],
+  columns: Column<Item>[],
+  asJson: boolean | undefined,
+): Promise<number> {
+  let count = 0;
+  for await (const items of pages) {
+    if (items.length === 0) continue;
+    const lines = asJson
+      ? `${count === 0 ? '[' : ','}${items.map((item) => printable(JSON.stringify(item))).join('\n,')}`
+      : await tableOf(items, columns);
+    await writeOutput(`${lines}\n`);
+    count += items.length;
+  }
+  if (asJson && count === 0) printJson([]);
+  else if (asJson) await writeOutput(']\n');
+  return count;
+}
+
+async function tableOf<Item>(items: Item[], columns: Column<Item>[]): Promise<string> {
+  const { default: Table } = await import('cli-table3');
+  const table = new Table({
+    head: columns.map(({ title }) => title),
+    colAligns: columns.map(({ align }) => align ?? 'left'),
+    chars: NO_BORDERS,
+    style: { head: [], border: [], 'padding-left': 0, 'padding-right': 0 },
+  });
+  table.push(...items.map((item) => columns.map(({ text }) => printable(text(item)))));
+  return table.toString().replace(/(?<! ) +$/gm, '');
+}
+
+/** Asks on the terminal. The question goes to stderr, since stdout may be a file. */
+export async function ask(question: string, { isSecret = false } = {}): Promise<string> {
+  const { createInterface } = await import('node:readline/promises');
+  const output = isSecret ? new Writable({ write: (_chunk, _encoding, done) => done() }) : process.stderr;
+  const terminal = createInterface({ input: process.stdin, output, terminal: true });
+  if (isSecret) process.stderr.write(question);
+  try {
+    return await new Promise<string>((resolve, reject) => {
+      const giveUp = (): void => reject(new Failure('failed', 'There was no answer, so nothing was done.'));
+      terminal.once('close', giveUp).question(printable(question)).then(resolve, giveUp);
+    });
+  } finally {
+    terminal.close();
+    if (isSecret) process.stderr.write('\n');
+  }
+}
+
+/** A body on one line. */
+export function bodyLine({ body, encoding, size, truncated }: TailedMessage): string {
+  const shown = encoding === 'base64' ? `base64:${body}` : body;
+  return truncated ? `${shown}… (${formatBytes(size)} in all)` : shown;
+}
+
+/** Headers, a blank line and the body, safe to show. The body keeps its lines, indented so that none looks like a header. */
+export function messageInFull(message: TailedMessage): string {
+  const headers = Object.entries(message.headers).map(([name, value]) => printable(`${name}: ${value}`));
+  const body = bodyLine(message)
+    .split(/\r?\n/)
+    .map((line) => `  ${line.split('\t').map(printable).join('\t')}`);
+  return `${[...headers, '', ...body].join('\n')}\n`;
 }

@@ -1,7 +1,35 @@
-import type { Overview } from '../admin/api/types.ts';
+import type { Destination, Overview } from '../admin/api/types.ts';
 import { EXIT } from './failure.ts';
 import { Remote, type RemoteOptions } from './remote.ts';
-import { counted, formatBytes, formatCount, formatDuration, print, printJson } from './terminal.ts';
+import {
+  type Column,
+  counted,
+  formatBytes,
+  formatCount,
+  formatDuration,
+  print,
+  printJson,
+  printList,
+  remark,
+} from './terminal.ts';
+
+interface LsOptions extends RemoteOptions {
+  kind?: string;
+  sort?: string;
+  limit?: number;
+}
+
+const COLUMNS: Column<Destination>[] = [
+  { title: 'NAME', text: ({ name }) => name },
+  { title: 'KIND', text: ({ kind, paused }) => (paused ? `${kind}, paused` : kind) },
+  { title: 'READY', align: 'right', text: ({ ready }) => formatCount(ready) },
+  { title: 'IN FLIGHT', align: 'right', text: ({ inFlight }) => formatCount(inFlight) },
+  { title: 'DELAYED', align: 'right', text: ({ delayed }) => formatCount(delayed) },
+  { title: 'CONSUMERS', align: 'right', text: ({ consumers }) => formatCount(consumers) },
+  { title: 'OLDEST', align: 'right', text: ({ oldestAgeMs: ms }) => (ms === null ? '-' : formatDuration(ms)) },
+  { title: 'IN/S', align: 'right', text: ({ enqueueRate }) => formatCount(enqueueRate) },
+  { title: 'OUT/S', align: 'right', text: ({ dequeueRate }) => formatCount(dequeueRate) },
+];
 
 export async function status(options: RemoteOptions): Promise<void> {
   const overview = await new Remote(options).call<Overview>('GET', 'overview');
@@ -39,4 +67,11 @@ function* linesOf({ state, version, store, uptimeMs, totals, memory, disk }: Ove
   if (!disk) return;
   const free = disk.freeBytes === null ? '' : `, ${formatBytes(disk.freeBytes)} free`;
   yield ['disk', `${formatBytes(disk.usedBytes)} used${free}`];
+}
+
+export async function ls(search: string | undefined, options: LsOptions): Promise<void> {
+  const { kind, sort, limit, json } = options;
+  const pages = new Remote(options).pages<Destination>('destinations', { search, kind, sort }, limit);
+  const count = await printList(pages, COLUMNS, json);
+  if (count === 0 && !json) remark(search || kind ? 'No destination matches.' : 'There are no destinations.');
 }

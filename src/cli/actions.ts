@@ -1,17 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Job } from '../admin/api/types.ts';
 import { EXIT, Failure } from './failure.ts';
-import type { FilterOptions } from './options.ts';
 import { withProgress } from './progress.ts';
-import { Remote, type RemoteOptions } from './remote.ts';
-import { counted, print, printJson, remark } from './terminal.ts';
+import { type FilterOptions, Remote, type RemoteOptions } from './remote.ts';
+import { ask, counted, print, printJson, remark } from './terminal.ts';
 
 interface BulkOptions extends RemoteOptions, FilterOptions {
   id?: string[];
   yes?: boolean;
 }
 
-const WORDS = {
+const VERBS = {
   replay: { doing: 'Replaying', did: 'Replayed' },
   move: { doing: 'Moving', did: 'Moved' },
   purge: { doing: 'Deleting', did: 'Deleted' },
@@ -20,27 +19,27 @@ const FIRST_POLL_MS = 5;
 const LONGEST_POLL_MS = 200;
 
 export function replay(destination: string, options: BulkOptions): Promise<void> {
-  return run('replay', { destination }, options);
+  return runJob('replay', { destination }, options);
 }
 
 export function move(destination: string, to: string, options: BulkOptions): Promise<void> {
-  return run('move', { destination, to }, options);
+  return runJob('move', { destination, to }, options);
 }
 
 export async function purge(destination: string, options: BulkOptions): Promise<void> {
   if (!options.yes && process.stdin.isTTY) await confirmPurge(destination, options);
-  return run('purge', { destination }, options);
+  return runJob('purge', { destination }, options);
 }
 
 async function confirmPurge(destination: string, options: BulkOptions): Promise<void> {
   const depth = await new Remote(options).depthOf(destination);
   const isFiltered = [options.id, options.selector, options.origin, options.cause].some(Boolean);
   const which = `${isFiltered ? 'those that match among ' : ''}the ${counted(depth, 'message')}`;
-  const answer = await (await import('./prompt.ts')).ask(`Delete ${which} in ${destination}? [y/N] `);
+  const answer = await ask(`Delete ${which} in ${destination}? [y/N] `);
   if (!/^y(es)?$/i.test(answer.trim())) throw new Failure('failed', 'Nothing was deleted.');
 }
 
-async function run(
+async function runJob(
   action: Job['action'],
   where: { destination: string; to?: string },
   options: BulkOptions,
@@ -50,7 +49,7 @@ async function run(
   const started = await remote.call<Job>('POST', action, { ...where, id, selector, origin, cause, wait: false });
   const job = await untilEnded(remote, started);
   if (options.json) printJson(job);
-  else print(`${WORDS[action].did} ${counted(job.affected, 'message')} from ${job.destination}.`);
+  else print(`${VERBS[action].did} ${counted(job.affected, 'message')} from ${job.destination}.`);
   for (const { count, message } of job.skipped) remark(`Skipped ${counted(count, 'message')}: ${message}`);
   if (job.state === 'cancelled') remark('Stopped before the end.');
   if (job.error) remark(`hoofbeat: ${job.error}`);
@@ -64,7 +63,7 @@ function untilEnded(remote: Remote, started: Job): Promise<Job> {
   process.once('SIGINT', () => {
     method = 'DELETE';
   });
-  return withProgress(WORDS[started.action].doing, 'count', async (progress) => {
+  return withProgress(VERBS[started.action].doing, 'count', async (progress) => {
     let job = started;
     for (let waitMs = FIRST_POLL_MS; job.state === 'running'; waitMs = Math.min(2 * waitMs, LONGEST_POLL_MS)) {
       progress.update(job.examined, job.total);
@@ -73,4 +72,10 @@ function untilEnded(remote: Remote, started: Job): Promise<Job> {
     }
     return job;
   });
+}
+
+export async function setPaused(destination: string, paused: boolean, options: RemoteOptions): Promise<void> {
+  await new Remote(options).act('POST', paused ? 'pause' : 'resume', { destination });
+  if (options.json) printJson({ destination, paused });
+  else print(`${paused ? 'Paused' : 'Resumed'} ${destination}.`);
 }
