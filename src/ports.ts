@@ -1,12 +1,11 @@
 import type { Server } from 'node:http';
 import type { AdminBrokerView, BrokerUrls } from './admin/context.ts';
 import { HttpProtocol } from './admin/http-protocol.ts';
-import { Attachment } from './transports/attachment.ts';
 import type { Certificates, ListenerName } from './transports/certificates.ts';
-import { Listener, type Protocol } from './transports/listener.ts';
-import { socketsOfProcess } from './transports/sockets.ts';
-import { tcpProtocol } from './transports/tcp-protocol.ts';
-import { webSocketProtocol } from './transports/websocket-protocol.ts';
+import { PortListener, type Protocol } from './transports/port-listener.ts';
+import { processSocketBudget } from './transports/socket-budget.ts';
+import { tcpProtocol } from './transports/tcp.ts';
+import { ServerAttachment, webSocketProtocol } from './transports/websocket-server.ts';
 
 /** The caller's own HTTP server, to take WebSockets from. */
 export interface AttachTo {
@@ -21,9 +20,9 @@ const LINGER_MS = 1000;
 export class Ports {
   /** How many clients the process's file descriptors allow to be logged in. Undefined where there is no limit. */
   readonly maxSockets: number | undefined;
-  private readonly listeners: Partial<Record<ListenerName, Listener>> = {};
+  private readonly listeners: Partial<Record<ListenerName, PortListener>> = {};
   private readonly http: HttpProtocol;
-  private readonly attachment: Attachment | undefined;
+  private readonly attachment: ServerAttachment | undefined;
 
   constructor(
     private readonly context: AdminBrokerView,
@@ -31,17 +30,17 @@ export class Ports {
     attachTo: AttachTo | undefined,
   ) {
     const { settings } = context;
-    const sockets = socketsOfProcess();
+    const sockets = processSocketBudget();
     this.maxSockets = Number.isFinite(sockets.maxLogins) ? sockets.maxLogins : undefined;
     this.http = new HttpProtocol(context, sockets);
-    this.attachment = attachTo && new Attachment(context, sockets, attachTo.server, attachTo.path);
+    this.attachment = attachTo && new ServerAttachment(context, sockets, attachTo.server, attachTo.path);
     const protocols: Protocol[] = [webSocketProtocol(context, sockets), tcpProtocol(context, sockets), this.http];
     for (const protocol of protocols) {
       const { name } = protocol;
       const { port } = settings[name];
       const host = name === 'http' ? settings.http.host : settings.host;
       if (port !== false)
-        this.listeners[name] = new Listener(context, sockets, protocol, host, port, certificates[name]);
+        this.listeners[name] = new PortListener(context, sockets, protocol, host, port, certificates[name]);
     }
   }
 

@@ -3,13 +3,11 @@ import type { Settings } from '../config/settings.ts';
 import { quote } from '../runtime/errors.ts';
 import { RefusalLog } from '../runtime/refusal-log.ts';
 import type { Certificate } from '../transports/certificates.ts';
-import { clientAddress, strangerRefusal } from '../transports/guards.ts';
+import { clientAddress, isLoopbackUrl, nonLocalRefusal } from '../transports/guards.ts';
 import type { Handshakes } from '../transports/handshakes.ts';
-import type { Protocol } from '../transports/listener.ts';
-import { isLoopbackUrl } from '../transports/loopback.ts';
-import { answerHealth, answerText, pathOf } from '../transports/plain-http.ts';
-import type { Sockets } from '../transports/sockets.ts';
-import { createWebServer } from '../transports/web-server.ts';
+import { answerHealth, answerText, createWebServer, pathOf } from '../transports/http-server.ts';
+import type { Protocol } from '../transports/port-listener.ts';
+import type { SocketBudget } from '../transports/socket-budget.ts';
 import type { AdminBrokerView } from './context.ts';
 import { Rates } from './rates.ts';
 
@@ -29,7 +27,7 @@ export class HttpProtocol implements Protocol {
 
   constructor(
     private readonly broker: AdminBrokerView,
-    private readonly sockets: Sockets,
+    private readonly sockets: SocketBudget,
   ) {
     this.refusals = new RefusalLog(broker);
     this.rates = new Rates(broker);
@@ -78,7 +76,7 @@ function isBeingServed(request: IncomingMessage, response: ServerResponse): bool
 
 /** Why a request may not reach the HTTP port, and the cure; or nothing if it may. */
 function httpRefusal(request: IncomingMessage, settings: Settings): string | undefined {
-  return settings.auth ? crossSiteRefusal(request) : (strangerRefusal(request) ?? foreignRefusal(request));
+  return settings.auth ? crossSiteRefusal(request) : (nonLocalRefusal(request) ?? foreignRefusal(request));
 }
 
 // DNS rebinding: a site can point its own name at 127.0.0.1, and so be same-origin. Only the Host header shows that.

@@ -1,8 +1,7 @@
 import type { Access } from '../access/access.ts';
 import type { Identity } from '../access/identity.ts';
-import { escapedValue } from '../frames/escapes.ts';
 import type { Frame, Headers, Version } from '../frames/frame.ts';
-import { writeFrame, writeHeaders } from '../frames/headers.ts';
+import { escapedValue, writeFrame, writeHeaders } from '../frames/headers.ts';
 import type { Declared } from '../policy/declared.ts';
 import type { ErrorCode } from '../runtime/errors.ts';
 import { StompError } from '../runtime/errors.ts';

@@ -3,8 +3,8 @@ import type { Headers } from '../frames/frame.ts';
 import { badHeader, flagHeader, numberHeader } from '../frames/frame.ts';
 import type { Declared } from '../policy/declared.ts';
 import { declare } from '../policy/declared.ts';
-import type { Selection } from '../selectors/selection.ts';
-import { EVERYTHING, readSelection } from '../selectors/selection.ts';
+import type { Selection } from '../selectors/selector.ts';
+import { EVERYTHING, readSelection } from '../selectors/selector.ts';
 
 const ACK_MODES = ['auto', 'client', 'client-individual'] as const;
 const DEFAULT_PREFETCH = 1000;

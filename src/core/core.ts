@@ -9,7 +9,7 @@ import type { StompError } from '../runtime/errors.ts';
 import { storeUnavailable } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
 import type { Memory } from '../runtime/memory.ts';
-import type { Selection } from '../selectors/selection.ts';
+import type { Selection } from '../selectors/selector.ts';
 import type { Topics } from '../topics/topics.ts';
 import { Backpressure } from './commit/backpressure.ts';
 import type { JournalView } from './commit/commit.ts';

@@ -6,8 +6,8 @@ import { lineEnd, readHeaders, wordAt } from './headers.ts';
 const NUL = 0;
 const LF = 10;
 const CR = 13;
-// A name or an id that is kept may keep this much of its frame alive. From longer heads, values are copied.
-const MOST_SHARED_BYTES = 2048;
+// A header's value is a slice that keeps all the headers' text alive. If that is longer than this, values are copied.
+const MAX_SHARED_BYTES = 2048;
 
 export interface FrameLimits {
   maxFrameBytes: number;
@@ -24,10 +24,11 @@ export class Decoder {
 
   private chunk = NO_BYTES;
   private at = 0;
-  private later: Denque<Buffer> | undefined;
+  private laterChunks: Denque<Buffer> | undefined;
   private laterBytes = 0;
-  private kept = NO_BYTES;
-  private keptBytes = 0;
+  /** The start of the headers or the body, when it came in earlier chunks. `partialLength` bytes of it are in use. */
+  private partial = NO_BYTES;
+  private partialLength = 0;
   private lineIsBlank = false;
   private isDiscarding = false;
   private headBytes = 0;
@@ -36,32 +37,32 @@ export class Decoder {
   constructor(public limits: FrameLimits) {}
 
   get heldBytes(): number {
-    return this.kept.length + this.chunk.length + this.laterBytes;
+    return this.partial.length + this.chunk.length + this.laterBytes;
   }
 
   /** The memory that the frame being read has taken so far. */
   get partialBytes(): number {
-    return this.kept.length;
+    return this.partial.length;
   }
 
   /** The least size that the frame being read can have, or 0 if it is being discarded. */
   get leastFrameBytes(): number {
     if (this.isDiscarding) return 0;
-    return this.headers ? this.headBytes + (this.contentLength ?? this.keptBytes) : this.keptBytes;
+    return this.headers ? this.headBytes + (this.contentLength ?? this.partialLength) : this.partialLength;
   }
 
   /** Reads past the rest of a frame whose headers have come, and keeps nothing of it. */
   discardFrame(): void {
     this.isDiscarding = true;
-    this.kept = NO_BYTES;
+    this.partial = NO_BYTES;
   }
 
   push(chunk: Buffer): void {
     if (this.chunk.length === 0 && this.laterBytes === 0) {
       this.chunk = chunk;
     } else if (chunk.length > 0) {
-      this.later ??= new Denque();
-      this.later.push(chunk);
+      this.laterChunks ??= new Denque();
+      this.laterChunks.push(chunk);
       this.laterBytes += chunk.length;
     }
   }
@@ -85,7 +86,7 @@ export class Decoder {
 
   private hasInput(): boolean {
     if (this.at < this.chunk.length) return true;
-    this.chunk = this.later?.shift() ?? NO_BYTES;
+    this.chunk = this.laterChunks?.shift() ?? NO_BYTES;
     this.laterBytes -= this.chunk.length;
     this.at = 0;
     return this.chunk.length > 0;
@@ -93,29 +94,31 @@ export class Decoder {
 
   private readHead(): void {
     const { chunk } = this;
-    if (this.keptBytes === 0) {
+    if (this.partialLength === 0) {
+      // STOMP 1.2, "STOMP Frames" and "Heart-beating": line ends may come between frames.
       while (this.at < chunk.length && (chunk[this.at] === LF || chunk[this.at] === CR)) this.at++;
       this.lineIsBlank = false;
     }
     const end = this.findBlankLine();
-    const size = this.keptBytes + (end < 0 ? chunk.length : end) - this.at;
+    const size = this.partialLength + (end < 0 ? chunk.length : end) - this.at;
+    // STOMP 1.2, "Size Limits": a server may limit headers and bodies, and answers more with an ERROR.
     if (size > this.limits.maxHeaderBytes) {
       const limit = `limits.maxHeaderBytes is ${this.limits.maxHeaderBytes}`;
       throw new StompError('headers-too-large', `The frame's headers are too long: ${limit}. Send less or raise it.`);
     }
     if (end < 0) {
       this.checkSize(size);
-      this.keep(chunk.length, this.limits.maxHeaderBytes);
+      this.savePartial(chunk.length, this.limits.maxHeaderBytes);
       return;
     }
-    const text = this.keptBytes === 0 ? chunk.toString(undefined, this.at, end) : this.take(end).toString();
+    const text = this.partialLength === 0 ? chunk.toString(undefined, this.at, end) : this.take(end).toString();
     const lineFeed = text.indexOf('\n');
     this.at = end;
     this.headBytes = size;
     this.command = wordAt(text, 0, lineEnd(text, lineFeed));
     this.headers = new Map();
     readHeaders(text, lineFeed + 1, this.version, this.headers);
-    if (size > MOST_SHARED_BYTES) for (const [name, value] of this.headers) this.headers.set(name, detachedText(value));
+    if (size > MAX_SHARED_BYTES) for (const [name, value] of this.headers) this.headers.set(name, detachedText(value));
     this.contentLength = numberHeader(this.headers, 'content-length');
     this.checkSize(size + (this.contentLength ?? 0));
   }
@@ -144,16 +147,17 @@ export class Decoder {
 
   private readToNul(): Buffer | undefined {
     const end = this.chunk[this.at] === NUL ? this.at : this.chunk.indexOf(NUL, this.at);
-    this.checkSize(this.headBytes + this.keptBytes + (end < 0 ? this.chunk.length : end) - this.at);
+    this.checkSize(this.headBytes + this.partialLength + (end < 0 ? this.chunk.length : end) - this.at);
     if (end >= 0) return this.takeBody(end);
-    this.keep(this.chunk.length, this.limits.maxFrameBytes);
+    this.savePartial(this.chunk.length, this.limits.maxFrameBytes);
     return undefined;
   }
 
+  /** STOMP 1.2, "Header content-length": that many bytes are read, NULs or not, and a NUL must follow them. */
   private readCounted(length: number): Buffer | undefined {
-    const end = this.at + length - this.keptBytes;
+    const end = this.at + length - this.partialLength;
     if (end >= this.chunk.length) {
-      this.keep(this.chunk.length, length);
+      this.savePartial(this.chunk.length, length);
       return undefined;
     }
     if (this.chunk[end] === NUL) return this.takeBody(end);
@@ -169,27 +173,27 @@ export class Decoder {
     return body;
   }
 
-  /** What was kept, and the chunk up to `end`. */
+  /** What was saved, and the chunk up to `end`. */
   private take(end: number): Buffer {
-    if (this.keptBytes === 0) return end === this.at ? NO_BYTES : this.chunk.subarray(this.at, end);
-    this.keep(end, 0);
-    const bytes = this.kept.subarray(0, this.keptBytes);
-    this.kept = NO_BYTES;
-    this.keptBytes = 0;
+    if (this.partialLength === 0) return end === this.at ? NO_BYTES : this.chunk.subarray(this.at, end);
+    this.savePartial(end, 0);
+    const bytes = this.partial.subarray(0, this.partialLength);
+    this.partial = NO_BYTES;
+    this.partialLength = 0;
     return bytes;
   }
 
-  // Room grows with what has come, not with what is announced, so a trickle cannot claim much.
-  private keep(end: number, mostNeeded: number): void {
-    const size = this.keptBytes + end - this.at;
-    if (size > this.kept.length && !this.isDiscarding) {
-      const room = size * (size < 1 << 20 ? 8 : 2) >= mostNeeded ? mostNeeded : size * 2;
+  // The buffer grows with the bytes received, so a client cannot claim memory just by stating a large content-length.
+  private savePartial(end: number, maxNeeded: number): void {
+    const size = this.partialLength + end - this.at;
+    if (size > this.partial.length && !this.isDiscarding) {
+      const room = size * (size < 1 << 20 ? 8 : 2) >= maxNeeded ? maxNeeded : size * 2;
       const larger = Buffer.allocUnsafeSlow(Math.max(size, room));
-      this.kept.copy(larger, 0, 0, this.keptBytes);
-      this.kept = larger;
+      this.partial.copy(larger, 0, 0, this.partialLength);
+      this.partial = larger;
     }
-    if (!this.isDiscarding) this.chunk.copy(this.kept, this.keptBytes, this.at, end);
-    this.keptBytes = size;
+    if (!this.isDiscarding) this.chunk.copy(this.partial, this.partialLength, this.at, end);
+    this.partialLength = size;
     this.at = end;
   }
 

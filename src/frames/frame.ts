@@ -9,7 +9,7 @@ export type Headers = Map<string, string>;
 export interface Frame {
   command: string;
   headers: Headers;
-  /** May be a view of a much larger buffer: keep it through `detached`. */
+  /** May be a view of a much larger buffer: copy it with `detached` before keeping it. */
   body: Buffer;
   /** In bytes, without the closing NUL. */
   size: number;
@@ -29,7 +29,7 @@ export function detached(bytes: Buffer): Buffer {
 
 /** The same text. A slice of a string would keep all of that string alive. */
 export function detachedText(text: string): string {
-  // Joining makes a copy, and the slice is of that.
+  // V8 copies the joined string in order to slice it, so the result refers only to that copy.
   return ` ${text}`.slice(1);
 }
 
@@ -49,7 +49,7 @@ export function wholeNumber(name: string, value: string, least = 0): number {
   throw badHeader(name, value, least === -Infinity ? 'a whole number' : `a whole number, ${least} or more`);
 }
 
-/** The usual case, which needs no regular expression. */
+/** The number that is written as 1 to 15 digits, or undefined. It is faster than a regular expression. */
 export function plainDigits(text: string, from = 0): number | undefined {
   if (text.length === from || text.length > from + 15) return undefined;
   let number = 0;

@@ -1,16 +1,15 @@
 import { quote, StompError } from '../runtime/errors.ts';
-import { headerLine, unescaped } from './escapes.ts';
 import type { Headers, Version } from './frame.ts';
 
-const CR = 13;
+const [CR, COLON, BACKSLASH] = [13, 58, 92];
 
-const USUAL_WORDS = ['SEND', 'ACK', 'id', 'destination', 'content-length', 'receipt', 'persistent', 'transaction'];
+const COMMON_WORDS = ['SEND', 'ACK', 'id', 'destination', 'content-length', 'receipt', 'persistent', 'transaction'];
 const keyOf = (text: string, from: number, to: number): number => (text.charCodeAt(from) + 8 * (to - from)) & 127;
 const WORD_BY_KEY = Array.from({ length: 128 }, (_, key) =>
-  USUAL_WORDS.find((word) => keyOf(word, 0, word.length) === key),
+  COMMON_WORDS.find((word) => keyOf(word, 0, word.length) === key),
 );
 
-/** The same as `slice`, but the usual words come as constants, whose hashes are known. */
+/** The same as `slice`, but a common word is returned as a constant, which V8 need not hash again as a Map's key. */
 export function wordAt(text: string, from: number, to: number): string {
   const word = WORD_BY_KEY[keyOf(text, from, to)];
   if (word?.length !== to - from) return text.slice(from, to);
@@ -22,14 +21,14 @@ export function wordAt(text: string, from: number, to: number): string {
 
 export type HeaderFields = Iterable<readonly [name: string, value: string | undefined]>;
 
-/** Where the line that ends at `lineFeed` stops, without its CR. */
+/** Where the line that ends at `lineFeed` stops. STOMP 1.2, "STOMP Frames": a CR before the LF is optional. */
 export function lineEnd(text: string, lineFeed: number): number {
   return text.charCodeAt(lineFeed - 1) === CR ? lineFeed - 1 : lineFeed;
 }
 
 /**
- * Reads the lines from `start` to the blank one that ends `text`. Of repeated headers the first wins.
- * With no version, as in CONNECT, values are taken as they are.
+ * Reads the lines from `start` to the blank one that ends `text`. With no version, values are taken as they are:
+ * STOMP 1.2, "Value Encoding", says that CONNECT is not escaped.
  */
 export function readHeaders(
   text: string,
@@ -45,6 +44,7 @@ export function readHeaders(
     let name = wordAt(text, at, colon);
     let value = text.slice(colon + 1, end);
     if (version === '1.0' || version === undefined) {
+      // STOMP 1.2, "Value Encoding": 1.0's clients pad their headers, but 1.2's must never be trimmed.
       name = name.trim();
       if (name === '') throw notAHeader(text.slice(at, end));
       if (version) value = value.trim();
@@ -52,6 +52,7 @@ export function readHeaders(
       name = unescaped(name, version);
       value = unescaped(value, version);
     }
+    // STOMP 1.2, "Repeated Header Entries": only the first is used.
     if (!into.has(name)) into.set(name, value);
     at = lineFeed + 1;
     lineFeed = text.indexOf('\n', at);
@@ -96,4 +97,69 @@ export function writeFrame(
   body = '',
 ): string {
   return `${command}\n${writeHeaders(Object.entries(fields), version)}\n${body}`;
+}
+
+// STOMP 1.2, "Value Encoding": CR, LF, colon and backslash are escaped in names and values.
+
+/** By character code, the escape of each character that has one. */
+type Escapes = (string | undefined)[];
+
+function escapesOf(special: string): Escapes {
+  const all: Record<string, string> = { '\\': '\\\\', ':': '\\c', '\n': '\\n', '\r': '\\r', '\0': '\ufffd' };
+  const characters = Array.from({ length: BACKSLASH + 1 }, (_, code) => String.fromCharCode(code));
+  return characters.map((character) => (special.includes(character) ? all[character] : undefined));
+}
+
+// Line ends and NUL are replaced even in a version with no escape for them, or a value could inject a header.
+const IN_1_0_NAME = escapesOf(':\n\r\0');
+const IN_1_0_VALUE = escapesOf('\n\r\0');
+const ESCAPES = escapesOf('\\:\n\r\0');
+const UNESCAPED = new Map([
+  ['\\', '\\'],
+  ['c', ':'],
+  ['n', '\n'],
+  ['r', '\r'],
+]);
+
+// Most text is short, and then loops are several times as quick as `replace`.
+function escaped(text: string, escapes: Escapes): string {
+  let done = '';
+  let from = 0;
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    const sequence = code <= CR || code === COLON || code === BACKSLASH ? escapes[code] : undefined;
+    if (sequence === undefined) continue;
+    done += text.slice(from, at) + sequence;
+    from = at + 1;
+  }
+  return from === 0 ? text : done + text.slice(from);
+}
+
+export function escapedValue(value: string, version: Version): string {
+  return escaped(value, version === '1.0' ? IN_1_0_VALUE : ESCAPES);
+}
+
+export function headerLine(name: string, value: string, version: Version): string {
+  return `${escaped(name, version === '1.0' ? IN_1_0_NAME : ESCAPES)}:${escapedValue(value, version)}\n`;
+}
+
+export function unescaped(text: string, version: '1.1' | '1.2'): string {
+  let done = '';
+  let from = 0;
+  for (let at = text.indexOf('\\'); at >= 0; at = text.indexOf('\\', at + 2)) {
+    const letter = text.charAt(at + 1);
+    const character = version === '1.1' && letter === 'r' ? undefined : UNESCAPED.get(letter);
+    // Old stomp.js speaks 1.1 and never escapes, so in 1.1 an unknown escape is kept as it is.
+    if (character === undefined && version === '1.1') continue;
+    // STOMP 1.2, "Value Encoding": an undefined escape is a fatal protocol error.
+    if (character === undefined) {
+      throw new StompError(
+        'bad-frame',
+        `A header has the unknown escape ${quote(`\\${letter}`)}. Double each backslash.`,
+      );
+    }
+    done += text.slice(from, at) + character;
+    from = at + 2;
+  }
+  return from === 0 ? text : done + text.slice(from);
 }

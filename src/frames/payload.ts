@@ -10,7 +10,7 @@ const OBJECT_BYTES = 200;
 /** The end of a MESSAGE frame that is the same for every subscriber. It is encoded once and shared. */
 export class Payload implements Shared {
   readonly size: number;
-  /** How many queues of unsent frames have it, so that its memory is counted once. */
+  /** How many outboxes and buffers hold it, so that its memory is counted once. */
   holders = 0;
   private older: Partial<Record<Version, Payload>> | undefined;
 
@@ -33,6 +33,7 @@ export class Payload implements Shared {
     return this.rest.length > 0 ? this.rest : this.start.subarray(this.headBytes);
   }
 
+  /** The same, with the headers escaped for a client of that version. */
   in(version: Version): Payload {
     if (version === '1.2') return this;
     this.older ??= {};

@@ -1,5 +1,5 @@
-// A LIKE pattern is pieces with % between them. The first piece is held to the start and the last to the end.
-// Each other piece may as well take the leftmost place that it fits, so nothing is ever tried twice.
+// A LIKE pattern is pieces with % between them. The first piece must match at the start, and the last at the end.
+// Each other piece takes its leftmost match, which leaves most room for the rest, so there is no backtracking.
 
 /** Stands for `_` among a piece's code points. */
 const ANY = -1;
@@ -45,7 +45,7 @@ function split(pattern: string, escapeMark: string | undefined): Piece[] | undef
 }
 
 function searchFor(piece: Piece): Search {
-  // indexOf can take the product of both lengths, so it gets only short pieces.
+  // At worst, indexOf takes time in proportion to the product of both lengths, so it gets only short pieces.
   if (piece.length <= WORD_BITS && !piece.includes(ANY)) {
     const text = String.fromCodePoint(...piece);
     return (value, from) => {
@@ -86,7 +86,7 @@ function shiftAnd(piece: Piece, value: string, from: number): number {
   return NOWHERE;
 }
 
-/** For each character, the places in the piece that it fits. Not kept: a subscription could pin megabytes that way. */
+/** For each character, the places in the piece that it fits. Not cached, as that could take megabytes for a subscription. */
 function masksOf(piece: Piece): { wild: Int32Array; masks: Map<number, Int32Array> } {
   const wild = new Int32Array(Math.ceil(piece.length / WORD_BITS));
   const masks = new Map<number, Int32Array>();

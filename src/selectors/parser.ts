@@ -1,7 +1,23 @@
 import { compileLike } from './like.ts';
-import { type Numeric, numberInSelector } from './numbers.ts';
-import { ARITHMETIC, calculate, compare, join, not, type Step, type Value } from './operators.ts';
-import { type Condition, headerTerm, mapped, type Need, needsOf, type Reader, type Term, type Type } from './terms.ts';
+import {
+  ARITHMETIC,
+  type ArithmeticStep,
+  type Condition,
+  calculate,
+  compare,
+  type Equality,
+  equalitiesOf,
+  headerTerm,
+  join,
+  mapped,
+  type Numeric,
+  not,
+  numberInSelector,
+  type Reader,
+  type Term,
+  type Type,
+  type Value,
+} from './terms.ts';
 import { Tokens } from './tokens.ts';
 
 const MAX_DEPTH = 64;
@@ -14,7 +30,7 @@ const WANTED: Record<Type, string> = {
 
 interface Test {
   condition: Condition;
-  needs?: Need[];
+  equalities?: Equality[];
 }
 
 /** Recursive descent, with a method for each level of precedence from the loosest down. It builds closures as it goes. */
@@ -29,7 +45,7 @@ export class Parser {
   parse(): Term & { condition: Condition; compiledBytes: number } {
     const term = this.disjunction();
     const { kind, at } = this.tokens.next;
-    if (kind !== 'end') throw this.tokens.mistake(at, 'Expected an operator, AND, OR or the end');
+    if (kind !== 'end') throw this.tokens.syntaxError(at, 'Expected an operator, AND, OR or the end');
     return { ...term, condition: this.use(term, 'condition'), compiledBytes: this.tokens.compiledBytes };
   }
 
@@ -43,8 +59,8 @@ export class Parser {
     while (this.tokens.accept(sign)) terms.push(operand());
     if (terms.length === 1) return first;
     const conditions = terms.map((term) => this.use(term, 'condition'));
-    const needs = sign === 'AND' ? terms.flatMap((term) => term.needs ?? []) : [];
-    return { at: first.at, condition: join(sign, conditions), needs };
+    const equalities = sign === 'AND' ? terms.flatMap((term) => term.equalities ?? []) : [];
+    return { at: first.at, condition: join(sign, conditions), equalities };
   }
 
   private negation(): Term {
@@ -67,9 +83,10 @@ export class Parser {
     if (!sign) return undefined;
     const right = this.sum();
     const type = TYPES.find((shared) => left[shared] && right[shared]);
-    const needs = sign === '=' ? [...needsOf(left, [right.literal]), ...needsOf(right, [left.literal])] : [];
-    if (type) return { condition: compare(this.use(left, type), sign, this.use(right, type)), needs };
-    throw this.tokens.mistake(
+    const equalities =
+      sign === '=' ? [...equalitiesOf(left, [right.literal]), ...equalitiesOf(right, [left.literal])] : [];
+    if (type) return { condition: compare(this.use(left, type), sign, this.use(right, type)), equalities };
+    throw this.tokens.syntaxError(
       left.at,
       'The two sides differ in type. Put a header name with a hyphen in double quotes',
     );
@@ -86,7 +103,7 @@ export class Parser {
   private negatedTest(left: Term): Test | undefined {
     if (!this.tokens.accept('NOT')) return undefined;
     const test = this.test(left);
-    if (!test) throw this.tokens.mistake(this.tokens.next.at, 'Expected BETWEEN, IN or LIKE');
+    if (!test) throw this.tokens.syntaxError(this.tokens.next.at, 'Expected BETWEEN, IN or LIKE');
     return { condition: not(test.condition) };
   }
 
@@ -107,7 +124,7 @@ export class Parser {
     const pattern = this.text();
     const escapeMark = this.tokens.accept('ESCAPE') && this.character();
     const matches = compileLike(pattern, escapeMark);
-    if (!matches) throw this.tokens.mistake(at, 'The pattern ends with its ESCAPE character. Write that one twice');
+    if (!matches) throw this.tokens.syntaxError(at, 'The pattern ends with its ESCAPE character. Write that one twice');
     return mapped(value, matches);
   }
 
@@ -120,7 +137,7 @@ export class Parser {
     while (this.tokens.accept(','));
     this.tokens.expect(')');
     const condition = mapped<string | Numeric, boolean>(this.use(left, type), (value) => members.has(value));
-    return { condition, needs: needsOf(left, [...members]) };
+    return { condition, equalities: equalitiesOf(left, [...members]) };
   }
 
   private sum(): Term {
@@ -129,7 +146,7 @@ export class Parser {
 
   private arithmetic(signs: (keyof typeof ARITHMETIC)[], operand: () => Term): Term {
     const first = operand();
-    const steps: Step[] = [];
+    const steps: ArithmeticStep[] = [];
     for (let sign = this.tokens.accept(...signs); sign; sign = this.tokens.accept(...signs)) {
       steps.push({ apply: ARITHMETIC[sign], operand: this.use(operand(), 'number') });
     }
@@ -152,8 +169,8 @@ export class Parser {
     const literal = kind === 'number' ? numberInSelector(value) : undefined;
     if (literal !== undefined) return { at, number: constant(literal), literal };
     if (value === 'TRUE' || value === 'FALSE') return { at, condition: constant(value === 'TRUE') };
-    if (value === 'NULL') throw this.tokens.mistake(at, 'Test for NULL with IS NULL or IS NOT NULL');
-    if (value !== '(') throw this.tokens.mistake(at, "Expected a header's name, a number or 'text'");
+    if (value === 'NULL') throw this.tokens.syntaxError(at, 'Test for NULL with IS NULL or IS NOT NULL');
+    if (value !== '(') throw this.tokens.syntaxError(at, "Expected a header's name, a number or 'text'");
     const inner = this.nested(at, () => this.disjunction());
     this.tokens.expect(')');
     return inner;
@@ -161,27 +178,28 @@ export class Parser {
 
   private text(): string {
     const { kind, value, at } = this.tokens.take();
-    if (kind !== 'text') throw this.tokens.mistake(at, 'Expected text in single quotes');
+    if (kind !== 'text') throw this.tokens.syntaxError(at, 'Expected text in single quotes');
     return value;
   }
 
   private character(): string {
     const { at } = this.tokens.next;
     const text = this.text();
-    if ([...text].length !== 1) throw this.tokens.mistake(at, 'ESCAPE takes exactly one character');
+    if ([...text].length !== 1) throw this.tokens.syntaxError(at, 'ESCAPE takes exactly one character');
     return text;
   }
 
   private signedNumber(): Numeric {
     const sign = this.tokens.accept('+', '-');
     const { kind, value, at } = this.tokens.take();
-    if (kind !== 'number') throw this.tokens.mistake(at, 'Expected a list of numbers, or one of text in single quotes');
+    if (kind !== 'number')
+      throw this.tokens.syntaxError(at, 'Expected a list of numbers, or one of text in single quotes');
     return sign === '-' ? -numberInSelector(value) : numberInSelector(value);
   }
 
   private nested(at: number, parse: () => Term): Term {
     if (++this.depth > MAX_DEPTH) {
-      throw this.tokens.mistake(at, `It is nested over ${MAX_DEPTH} deep. Write it flatter`, 'selector-too-large');
+      throw this.tokens.syntaxError(at, `It is nested over ${MAX_DEPTH} deep. Write it flatter`, 'selector-too-large');
     }
     const term = parse();
     this.depth--;
@@ -190,7 +208,7 @@ export class Parser {
 
   private use<Wanted extends Type>(term: Term, type: Wanted): NonNullable<Term[Wanted]> {
     const reader = term[type];
-    if (!reader) throw this.tokens.mistake(term.at, WANTED[type]);
+    if (!reader) throw this.tokens.syntaxError(term.at, WANTED[type]);
     return reader;
   }
 }

@@ -1,68 +1,69 @@
-import type { Fields, Need, NeededValue } from './terms.ts';
+import type { Equality, EqualityValue, Fields } from './terms.ts';
 
-// Each takes a set.
-const MOST_VALUES = 16;
+// Each indexed value costs a Set, so a longer IN list is not indexed.
+const MAX_INDEXED_VALUES = 16;
 
-/** The items that need one field, by the value that they need of it. */
-interface Drawer<Item> {
-  read: Need['read'];
-  byValue: Map<NeededValue | undefined, Set<Item>>;
+/** The items that are indexed under one field, by the value that they require it to have. */
+interface FieldIndex<Item> {
+  read: Equality['read'];
+  byValue: Map<EqualityValue | undefined, Set<Item>>;
 }
 
-/** Items with selectors, filed so that a message meets few but those that select it, such as `userId = 7`. */
+/** Indexes items by an equality in their selectors, such as `userId = 7`, so that a message is not tried against them all. */
 export class SelectorIndex<Item> {
-  private readonly unfiled = new Set<Item>();
-  private filed: Map<Item, Need> | undefined = undefined;
-  private drawers: Map<string, Drawer<Item>> | undefined = undefined;
+  private readonly unindexed = new Set<Item>();
+  private indexed: Map<Item, Equality> | undefined = undefined;
+  private fieldIndexes: Map<string, FieldIndex<Item>> | undefined = undefined;
 
   get size(): number {
-    return this.unfiled.size + (this.filed?.size ?? 0);
+    return this.unindexed.size + (this.indexed?.size ?? 0);
   }
 
   *[Symbol.iterator](): Generator<Item> {
-    yield* this.unfiled;
-    yield* this.filed?.keys() ?? [];
+    yield* this.unindexed;
+    yield* this.indexed?.keys() ?? [];
   }
 
-  add(item: Item, needs: readonly Need[]): void {
-    if (this.filed?.has(item)) return;
-    // The need that the fewest others share tells the most.
-    const few = needs.filter(({ values }) => values.length <= MOST_VALUES);
-    const [need] = few.sort((one, other) => this.countSharing(one) - this.countSharing(other));
-    if (!need) return void this.unfiled.add(item);
-    this.filed ??= new Map();
-    this.drawers ??= new Map();
-    const drawer = this.drawers.get(need.field) ?? { read: need.read, byValue: new Map() };
-    this.filed.set(item, need);
-    this.drawers.set(need.field, drawer);
-    for (const value of need.values) drawer.byValue.set(value, (drawer.byValue.get(value) ?? new Set()).add(item));
+  add(item: Item, equalities: readonly Equality[]): void {
+    if (this.indexed?.has(item)) return;
+    // The equality that the fewest other items share gives the fewest false candidates.
+    const few = equalities.filter(({ values }) => values.length <= MAX_INDEXED_VALUES);
+    const [equality] = few.sort((one, other) => this.countSharing(one) - this.countSharing(other));
+    if (!equality) return void this.unindexed.add(item);
+    this.indexed ??= new Map();
+    this.fieldIndexes ??= new Map();
+    const fieldIndex = this.fieldIndexes.get(equality.field) ?? { read: equality.read, byValue: new Map() };
+    this.indexed.set(item, equality);
+    this.fieldIndexes.set(equality.field, fieldIndex);
+    for (const value of equality.values)
+      fieldIndex.byValue.set(value, (fieldIndex.byValue.get(value) ?? new Set()).add(item));
   }
 
   /** Returns whether it was here. */
   delete(item: Item): boolean {
-    const need = this.filed?.get(item);
-    if (!need) return this.unfiled.delete(item);
-    const byValue = this.drawers?.get(need.field)?.byValue;
-    for (const value of need.values) {
+    const equality = this.indexed?.get(item);
+    if (!equality) return this.unindexed.delete(item);
+    const byValue = this.fieldIndexes?.get(equality.field)?.byValue;
+    for (const value of equality.values) {
       const items = byValue?.get(value);
       if (items?.delete(item) && items.size === 0) byValue?.delete(value);
     }
-    if (byValue?.size === 0) this.drawers?.delete(need.field);
-    this.filed?.delete(item);
+    if (byValue?.size === 0) this.fieldIndexes?.delete(equality.field);
+    this.indexed?.delete(item);
     return true;
   }
 
   /** Visits each item that may select `fields`, once. */
   forEachCandidate(fields: Fields, visit: (item: Item) => void): void {
-    for (const item of this.unfiled) visit(item);
-    if (!this.drawers) return;
-    for (const { read, byValue } of this.drawers.values()) {
+    for (const item of this.unindexed) visit(item);
+    if (!this.fieldIndexes) return;
+    for (const { read, byValue } of this.fieldIndexes.values()) {
       for (const item of byValue.get(read(fields)) ?? []) visit(item);
     }
   }
 
-  private countSharing({ field, values }: Need): number {
-    const byValue = this.drawers?.get(field)?.byValue;
+  private countSharing({ field, values }: Equality): number {
+    const byValue = this.fieldIndexes?.get(field)?.byValue;
     return values.reduce<number>((count, value) => count + (byValue?.get(value)?.size ?? 0), 0);
   }
 }

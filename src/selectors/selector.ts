@@ -1,23 +1,42 @@
+import { detachedText } from '../frames/frame.ts';
+import { quote, StompError } from '../runtime/errors.ts';
 import { Parser } from './parser.ts';
-import type { Fields, Need } from './terms.ts';
+import type { Equality, Fields } from './terms.ts';
 
 const BASE_BYTES = 600;
 
 export interface Selector {
   readonly selects: (fields: Fields) => boolean;
-  /** It selects nothing that fails one of these. */
-  readonly needs: readonly Need[];
-  /** About what it takes in memory, with its place in a SelectorIndex. */
+  /** A message that fails any of these is not selected. */
+  readonly equalities: readonly Equality[];
+  /** About what it takes in memory, with its entry in a SelectorIndex. */
   readonly memoryBytes: number;
 }
 
 /** Compiles a JMS selector, or throws a StompError that points at the mistake. As in JMS, a blank one selects all. */
 export function compileSelector(text: string): Selector {
-  if (text.trim() === '') return { selects: () => true, needs: [], memoryBytes: 0 };
-  const { condition, needs = [], compiledBytes } = new Parser(text).parse();
+  if (text.trim() === '') return { selects: () => true, equalities: [], memoryBytes: 0 };
+  const { condition, equalities = [], compiledBytes } = new Parser(text).parse();
   return {
     selects: (fields) => condition(fields) === true,
-    needs,
+    equalities,
     memoryBytes: BASE_BYTES + 2 * text.length + compiledBytes,
   };
+}
+
+/** A selector with its text. A queue's consumers that have the same text form one selector group. */
+export interface Selection extends Selector {
+  readonly text: string;
+}
+
+export const EVERYTHING: Selection = { text: '', ...compileSelector('') };
+
+export function readSelection(text: string | undefined, maxSelectorBytes = Infinity): Selection {
+  if (!text?.trim()) return EVERYTHING;
+  if (Buffer.byteLength(text) > maxSelectorBytes) {
+    const limit = `limits.maxSelectorBytes is ${maxSelectorBytes}`;
+    throw new StompError('selector-too-large', `The selector ${quote(text)} is too long: ${limit}. Shorten it.`);
+  }
+  const own = detachedText(text);
+  return { text: own, ...compileSelector(own) };
 }

@@ -1,4 +1,4 @@
-import { type Numeric, numberInHeader } from './numbers.ts';
+import { plainDigits } from '../frames/frame.ts';
 
 export interface Fields {
   header(name: string): string | undefined;
@@ -9,14 +9,14 @@ export type Reader<Value> = (fields: Fields) => Value | undefined;
 
 export type Condition = Reader<boolean>;
 
-export type NeededValue = string | number;
+export type EqualityValue = string | number;
 
-/** That a field has one of some values. */
-export interface Need {
-  /** Needs with the same field read it in the same way. */
+/** A test such as `a = 1` or `a IN (1, 2)` that a selector requires. SelectorIndex looks selectors up by these. */
+export interface Equality {
+  /** The header and its type. Equalities with the same `field` have equivalent readers. */
   field: string;
-  read: Reader<NeededValue>;
-  values: NeededValue[];
+  read: Reader<EqualityValue>;
+  values: EqualityValue[];
 }
 
 /** A compiled part of a selector, with a reader for each type that it may be used as. */
@@ -29,7 +29,7 @@ export interface Term {
   header?: string;
   literal?: string | Numeric;
   /** For a condition, what must hold for it to be true. */
-  needs?: Need[];
+  equalities?: Equality[];
 }
 
 export type Type = 'text' | 'number' | 'condition';
@@ -51,18 +51,18 @@ const JMS_FIELDS = new Map<string, Reader<string>>([
   ['JMSRedelivered', (fields) => fields.header('redelivered') ?? 'false'],
 ]);
 
-/** STOMP headers are all text, so a header takes the type of whatever it meets. */
+/** STOMP headers are all text, so a header takes the type of whatever it is compared with. */
 export function headerTerm(at: number, name: string, quoted: boolean): Term {
   const text = (quoted ? undefined : JMS_FIELDS.get(name)) ?? ((fields: Fields) => fields.header(name));
   const header = quoted ? `"${name}"` : name;
-  return { at, header, text, number: mapped(text, numberInHeader), condition: mapped(text, truthInHeader) };
+  return { at, header, text, number: mapped(text, numberInHeader), condition: mapped(text, booleanInHeader) };
 }
 
-/** What it takes for `term` to equal one of `values`, which are of one type. Nothing, unless it is a header. */
-export function needsOf({ header, text, number }: Term, values: (string | Numeric | undefined)[]): Need[] {
+/** The equality for `term` being one of `values`, which are of one type. There is none unless `term` is a header. */
+export function equalitiesOf({ header, text, number }: Term, values: (string | Numeric | undefined)[]): Equality[] {
   if (header === undefined || !text || !number || values[0] === undefined) return [];
   if (typeof values[0] === 'string') return [{ field: `text ${header}`, read: text, values: values.map(String) }];
-  // Rounded on both sides, so that a bigint meets the number that it equals.
+  // Rounded on both sides, so that a bigint and the number that it equals are one key of a Map.
   return [{ field: `number ${header}`, read: mapped(number, Number), values: values.map(Number) }];
 }
 
@@ -81,7 +81,100 @@ function asJmsDestination(name: string | undefined): string | undefined {
   return `${kind}://${name.slice(prefix.length)}`;
 }
 
-function truthInHeader(text: string): boolean | undefined {
+function booleanInHeader(text: string): boolean | undefined {
   if (/^true$/i.test(text)) return true;
   return /^false$/i.test(text) ? false : undefined;
+}
+
+export type Value = string | Numeric | boolean;
+
+const COMPARISONS = {
+  '=': equal,
+  '<>': (left: Value, right: Value): boolean => !equal(left, right),
+  '<': (left: Value, right: Value): boolean => left < right,
+  '<=': (left: Value, right: Value): boolean => left <= right,
+  '>': (left: Value, right: Value): boolean => left > right,
+  '>=': (left: Value, right: Value): boolean => left >= right,
+};
+
+export const ARITHMETIC = {
+  '+': (left: number, right: number): number => left + right,
+  '-': (left: number, right: number): number => left - right,
+  '*': (left: number, right: number): number => left * right,
+  '/': (left: number, right: number): number => left / right,
+  '%': (left: number, right: number): number => left % right,
+};
+
+export interface ArithmeticStep {
+  apply: (left: number, right: number) => number;
+  operand: Reader<Numeric>;
+}
+
+function equal(left: Value, right: Value): boolean {
+  // biome-ignore lint/suspicious/noDoubleEquals: both sides have one type, but a number may meet a bigint
+  return left == right;
+}
+
+export function compare(left: Reader<Value>, sign: keyof typeof COMPARISONS, right: Reader<Value>): Condition {
+  const holds = COMPARISONS[sign];
+  return (fields) => {
+    const one = left(fields);
+    if (one === undefined) return undefined;
+    const other = right(fields);
+    return other === undefined ? undefined : holds(one, other);
+  };
+}
+
+export function not(condition: Condition): Condition {
+  return mapped(condition, (truth) => !truth);
+}
+
+/** A chain of ANDs or ORs is one loop, not nested closures, so that a long one cannot overflow the stack. */
+export function join(sign: 'AND' | 'OR', conditions: Condition[]): Condition {
+  const decisive = sign === 'OR';
+  return (fields) => {
+    let result: boolean | undefined = !decisive;
+    for (const condition of conditions) {
+      const truth = condition(fields);
+      if (truth === decisive) return decisive;
+      if (truth === undefined) result = undefined;
+    }
+    return result;
+  };
+}
+
+export function calculate(first: Reader<Numeric>, steps: ArithmeticStep[]): Reader<Numeric> {
+  return (fields) => {
+    let result = first(fields);
+    for (const { apply, operand } of steps) {
+      const value = operand(fields);
+      if (result === undefined || value === undefined) return undefined;
+      result = apply(Number(result), Number(value));
+    }
+    return result;
+  };
+}
+
+/** A bigint only for a whole number that a double would round, so that 64-bit ids compare exactly. */
+export type Numeric = number | bigint;
+
+const DECIMAL = /^ *[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)? *$/i;
+const WHOLE = /^ *(?:[+-]?\d+|0x[\da-f]+|0o[0-7]+) *$/i;
+const OCTAL = /^0([0-7]+)l?$/i;
+const MAX_NUMBER_LENGTH = 100;
+
+/** NaN for text that is no number, which is then neither equal to, above nor below anything. */
+function numberInHeader(text: string): Numeric {
+  return plainDigits(text) ?? (text.length <= MAX_NUMBER_LENGTH && DECIMAL.test(text) ? exactly(text) : Number.NaN);
+}
+
+/** Reads a literal as Java writes it: 57, 57L, 0x39, 071, 5.7e1 or 57f. */
+export function numberInSelector(literal: string): Numeric {
+  const suffix = /^0x/i.test(literal) ? /l$/i : /[lfd]$/i;
+  return exactly(literal.replace(OCTAL, '0o$1').replace(suffix, ''));
+}
+
+function exactly(text: string): Numeric {
+  const number = Number(text);
+  return Math.abs(number) > Number.MAX_SAFE_INTEGER && WHOLE.test(text) ? BigInt(text) : number;
 }

@@ -9,7 +9,7 @@ export interface Token {
 
 const KEYWORD = /^(?:AND|OR|NOT|BETWEEN|IN|LIKE|ESCAPE|IS|NULL|TRUE|FALSE)$/i;
 const SPACE = /\s*/y;
-const SHAPES: [Token['kind'], RegExp][] = [
+const TOKEN_PATTERNS: [Token['kind'], RegExp][] = [
   ['name', /[\p{ID_Start}_$][\p{ID_Continue}$]*/uy],
   ['number', /(?:0x[\da-f]+l?|\d+l|(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?[fd]?)/iy],
   ['sign', /<>|<=|>=|[-+*/%=<>(),]/y],
@@ -24,7 +24,7 @@ const CURES: Record<string, string> = {
   '|': 'Write OR',
 };
 const EXCERPT_LENGTH = 20;
-// About what each becomes in a compiled selector. Each % of a LIKE pattern starts a piece of its own.
+// Roughly how many bytes each takes in a compiled selector. Each % of a LIKE pattern starts a piece of its own.
 const BYTES_PER = {
   name: 350,
   'quoted-name': 350,
@@ -63,10 +63,10 @@ export class Tokens {
   }
 
   expect(sign: string): void {
-    if (!this.accept(sign)) throw this.mistake(this.next.at, `Expected ${sign}`);
+    if (!this.accept(sign)) throw this.syntaxError(this.next.at, `Expected ${sign}`);
   }
 
-  mistake(at: number, cure: string, code: ErrorCode = 'bad-selector'): StompError {
+  syntaxError(at: number, cure: string, code: ErrorCode = 'bad-selector'): StompError {
     const place =
       at < this.text.length
         ? `is wrong at character ${at + 1}, near ${quote(this.text.slice(at, at + EXCERPT_LENGTH))}`
@@ -78,14 +78,17 @@ export class Tokens {
     this.match(SPACE);
     const { at } = this;
     if (at === this.text.length) return { kind: 'end', value: '', at };
-    for (const [kind, shape] of SHAPES) {
+    for (const [kind, shape] of TOKEN_PATTERNS) {
       const value = this.match(shape);
       if (value === undefined) continue;
       if (kind === 'text' || kind === 'quoted-name') return { kind, value: unquote(value), at };
       return KEYWORD.test(value) ? { kind: 'sign', value: value.toUpperCase(), at } : { kind, value, at };
     }
     const cure = CURES[this.text.charAt(at)];
-    throw this.mistake(at, cure ?? 'Put text in single quotes, and a header name with this character in double quotes');
+    throw this.syntaxError(
+      at,
+      cure ?? 'Put text in single quotes, and a header name with this character in double quotes',
+    );
   }
 
   private match(shape: RegExp): string | undefined {

@@ -7,7 +7,7 @@ import { detachedText } from '../frames/frame.ts';
 import type { Address } from '../names/address.ts';
 import { StompError } from '../runtime/errors.ts';
 import { FREE_BYTES_A_CONNECTION } from '../runtime/memory.ts';
-import type { Selection } from '../selectors/selection.ts';
+import type { Selection } from '../selectors/selector.ts';
 import { MessageHeaders } from '../topics/message-headers.ts';
 import { TopicSubscription } from '../topics/topic-subscription.ts';
 import type { Publication, Topics } from '../topics/topics.ts';

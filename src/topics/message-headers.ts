@@ -1,6 +1,6 @@
-import { headerLine } from '../frames/escapes.ts';
 import type { Version } from '../frames/frame.ts';
 import { detached } from '../frames/frame.ts';
+import { headerLine } from '../frames/headers.ts';
 import type { TopicMessage } from './topics.ts';
 
 /** Writes the start of one subscription's MESSAGE frames: the lines that are not in the shared payload. */

@@ -4,7 +4,7 @@ import type { Payload } from '../frames/payload.ts';
 import type { Address } from '../names/address.ts';
 import { PatternTree } from '../names/pattern-tree.ts';
 import type { Counters } from '../runtime/counters.ts';
-import type { Selection } from '../selectors/selection.ts';
+import type { Selection } from '../selectors/selector.ts';
 import { SelectorIndex } from '../selectors/selector-index.ts';
 import type { Fields } from '../selectors/terms.ts';
 
@@ -73,7 +73,7 @@ export class Topics {
       this.byName.set(address.full, topic);
       if (address.isPattern) this.patterns.add(address, topic);
     }
-    topic.subscribers.add(subscriber, subscriber.options.selection.needs);
+    topic.subscribers.add(subscriber, subscriber.options.selection.equalities);
   }
 
   delete(address: Address, subscriber: TopicSubscriber): void {

@@ -1,10 +1,13 @@
 import type { IncomingMessage } from 'node:http';
-import { isIP } from 'node:net';
+import { BlockList, isIP } from 'node:net';
 import type { Settings } from '../config/settings.ts';
 import { OperatorError, quote } from '../runtime/errors.ts';
-import { isLoopback, isLoopbackUrl } from './loopback.ts';
 
 const PROXY_HEADERS = ['forwarded', 'x-forwarded-for', 'x-forwarded-host', 'x-forwarded-proto', 'x-real-ip'];
+
+const LOOPBACK = new BlockList();
+LOOPBACK.addSubnet('127.0.0.0', 8);
+LOOPBACK.addAddress('::1', 'ipv6');
 
 /** With no `auth` every client has every right, so only this machine may be able to connect. */
 export function checkExposure({ auth, host, ws, tcp, http }: Settings): void {
@@ -20,8 +23,9 @@ export function checkExposure({ auth, host, ws, tcp, http }: Settings): void {
 
 /** Why a WebSocket may not open, and the cure; or nothing if it may. */
 export function webSocketRefusal(request: IncomingMessage, { auth, allowedOrigins }: Settings): string | undefined {
-  const stranger = auth ? undefined : strangerRefusal(request);
-  if (stranger) return stranger;
+  const nonLocal = auth ? undefined : nonLocalRefusal(request);
+  if (nonLocal) return nonLocal;
+  // RFC 6455, 4.2.2: the server may refuse a connection by its Origin.
   const { origin } = request.headers;
   if (origin === undefined || allowedOrigins?.includes(origin)) return undefined;
   if (auth ? !allowedOrigins : isLoopbackUrl(origin)) return undefined;
@@ -30,8 +34,8 @@ export function webSocketRefusal(request: IncomingMessage, { auth, allowedOrigin
     : `Pages from ${quote(origin)} may not connect. Add that origin to allowedOrigins.`;
 }
 
-/** Why a request that is not plainly from this machine may not reach a broker with no `auth`. */
-export function strangerRefusal({ headers, socket }: IncomingMessage): string | undefined {
+/** With no `auth`, a request must come straight from this machine. Gives the refusal for one that does not. */
+export function nonLocalRefusal({ headers, socket }: IncomingMessage): string | undefined {
   if (PROXY_HEADERS.some((name) => name in headers)) {
     return 'With no auth, the broker refuses requests that came through a proxy. Add an auth section to the config.';
   }
@@ -39,9 +43,24 @@ export function strangerRefusal({ headers, socket }: IncomingMessage): string | 
   return 'With no auth, the broker refuses clients that are not on loopback. Add an auth section to the config.';
 }
 
-/** Where a request came from. A proxy on this machine is believed about the one hop that it saw for itself. */
+/** The client's address. Behind a proxy on loopback it is the last of X-Forwarded-For, since a client can forge the rest. */
 export function clientAddress({ headers, socket: { remoteAddress = '' } }: IncomingMessage): string {
   const hops = headers['x-forwarded-for'];
   const last = typeof hops === 'string' ? hops.slice(hops.lastIndexOf(',') + 1).trim() : '';
   return isIP(last) && isLoopback(remoteAddress) ? last : remoteAddress;
+}
+
+/** Whether a host name or an IP address can only mean this machine. */
+export function isLoopback(host: string | undefined = ''): boolean {
+  // A shortcut for the usual address: BlockList.check takes about a tenth of an HTTP request's time.
+  if (host === '127.0.0.1') return true;
+  const family = isIP(host);
+  return family === 0 ? host === 'localhost' : LOOPBACK.check(host, family === 4 ? 'ipv4' : 'ipv6');
+}
+
+export function isLoopbackUrl(url: string): boolean {
+  if (!URL.canParse(url)) return false;
+  const { hostname } = new URL(url);
+  // Browsers keep these names on this machine, whatever DNS says (RFC 6761).
+  return hostname.endsWith('.localhost') || isLoopback(hostname.replace(/^\[|\]$/g, ''));
 }

@@ -1,9 +1,9 @@
 import type { Socket } from 'node:net';
 import type { Alarm } from '../runtime/clock.ts';
 import type { BrokerView } from './broker-view.ts';
-import type { Sockets } from './sockets.ts';
+import type { SocketBudget } from './socket-budget.ts';
 
-// Room for a large site's pages to reconnect all at once.
+// High enough for a large site's pages all to reconnect at once.
 const MAX_HANDSHAKES = 16_384;
 
 interface Handshake {
@@ -21,7 +21,7 @@ export class Handshakes {
   constructor(
     private readonly broker: Pick<BrokerView, 'clock' | 'settings'>,
     private readonly secure: boolean,
-    private readonly sockets: Sockets,
+    private readonly sockets: SocketBudget,
   ) {}
 
   begin(socket: Socket): void {
@@ -30,7 +30,7 @@ export class Handshakes {
     const forget = (): void => void this.open.delete(key);
     socket.on('close', forget);
     this.open.set(key, { socket, forget, startedAt: this.broker.clock.uptime() });
-    // The oldest makes way. If the newest were refused, a few idle sockets could hold the door shut.
+    // The oldest is closed. If the newest were refused instead, idle sockets could keep every new client out.
     if (this.open.size > MAX_HANDSHAKES) this.drop(this.open.keys().next().value as Socket | string);
     if (!this.alarm) this.dropOverdue();
   }
@@ -68,7 +68,7 @@ export class Handshakes {
     return handshake?.socket.off('close', handshake.forget);
   }
 
-  /** TLS finishes with another socket object than it began with. Their addresses are all that the two share. */
+  /** A TLS handshake ends with a different socket object from the one it began with, so the two are matched by address. */
   private keyOf(socket: Socket): Socket | string {
     return this.secure ? `${socket.remoteAddress} ${socket.remotePort} ${socket.localAddress}` : socket;
   }

@@ -1,34 +1,35 @@
 import { Buffer } from 'node:buffer';
+import { writeSync } from 'node:fs';
+import { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import type { TrackedFrame } from '../connections/link.ts';
 import { NO_BYTES } from '../frames/frame.ts';
 import type { Payload } from '../frames/payload.ts';
 import type { Memory } from '../runtime/memory.ts';
-import type { Pings } from './pings.ts';
-import { writeAtOnce } from './write-at-once.ts';
+import type { Pings } from './websocket-frames.ts';
 
 const BATCH_BYTES = 256 * 1024;
-const MOST_COPIED_BODY_BYTES = 32 * 1024;
+const MAX_COPIED_BODY_BYTES = 32 * 1024;
 const FRAME_OVERHEAD_BYTES = 72;
 const STRING_OVERHEAD_BYTES = 48;
-const MOST_PREFIX_BYTES = 10;
-const MOST_PING_BYTES = 18;
+const MAX_PREFIX_BYTES = 10;
+const MAX_PING_BYTES = 18;
 const LF = 10;
 
 /** Writes what goes before a frame of `size` bytes, and gives the index after it. TCP has none. */
 export type Framing = (into: Buffer, at: number, size: number, isText: boolean) => number;
 
-// By the power of two of their size. A socket nearly always takes a write at once, and then its buffer serves the next.
+// Buffers to reuse, indexed by log2 of their size. A socket nearly always takes a write at once, which frees the buffer.
 const spareBuffers: (Buffer | undefined)[] = [];
 
-interface Unsent {
+interface UnsentFrame {
   readonly head: string | Buffer;
   readonly payload: Payload | undefined;
   readonly tracked: TrackedFrame | undefined;
   readonly size: number;
   /** Where it ends in the buffer that it was last encoded into. */
   end: number;
-  next: Unsent | undefined;
+  next: UnsentFrame | undefined;
 }
 
 /** What the stream has been given, and the system has yet to take. */
@@ -39,11 +40,11 @@ interface Write {
   readonly large: Payload | undefined;
 }
 
-/** A socket's unsent frames. They stay shared with other sockets until this one can take them, many to a write. */
+/** A socket's unsent frames. Their payloads are shared with other sockets, and are copied only as a batch is written. */
 export class Outbox {
   pendingBytes = 0;
-  private first: Unsent | undefined = undefined;
-  private last: Unsent | undefined = undefined;
+  private first: UnsentFrame | undefined = undefined;
+  private last: UnsentFrame | undefined = undefined;
   private unfinished: Write | undefined = undefined;
 
   constructor(
@@ -64,7 +65,7 @@ export class Outbox {
 
   add(head: string | Buffer, payload?: Payload, tracked?: TrackedFrame): void {
     const size = (typeof head === 'string' ? Buffer.byteLength(head) : head.length) + (payload?.size ?? 0) + 1;
-    const frame: Unsent = { head, payload, tracked, size, end: 0, next: undefined };
+    const frame: UnsentFrame = { head, payload, tracked, size, end: 0, next: undefined };
     if (this.last) this.last.next = frame;
     else this.first = frame;
     this.last = frame;
@@ -81,7 +82,7 @@ export class Outbox {
     if (!this.unfinished) this.onWritten();
   }
 
-  /** Forgets the frames, or only those that are messages. Returns how many messages there were, tracked ones apart. */
+  /** Forgets the frames, or only those that are messages. Returns how many untracked messages there were. */
   drop(which: 'all' | 'messages'): number {
     const kept: (string | Buffer)[] = [];
     let messages = 0;
@@ -100,8 +101,8 @@ export class Outbox {
     this.finishWrite('cut-off');
   }
 
-  /** A frame with a large body goes alone, and the body is written from where it lies. */
-  private writeBatch(first: Unsent): void {
+  /** A frame with a large body is written alone, and its body is not copied. */
+  private writeBatch(first: UnsentFrame): void {
     const { socket } = this;
     const large = largeBodyOf(first);
     let frames = 1;
@@ -113,7 +114,7 @@ export class Outbox {
       bytes += frame.size;
       frames++;
     }
-    const power = 32 - Math.clz32(bytes + frames * MOST_PREFIX_BYTES + MOST_PING_BYTES);
+    const power = 32 - Math.clz32(bytes + frames * MAX_PREFIX_BYTES + MAX_PING_BYTES);
     const buffer = spareBuffers[power] ?? Buffer.allocUnsafeSlow(2 ** power);
     const ping = (needsPong && this.pings?.next()) || 0;
     let end = this.addPing(buffer, this.encode(frames, buffer, large, ping), ping);
@@ -138,10 +139,10 @@ export class Outbox {
     }
 
     spareBuffers[power] = buffer;
-    for (; frames > 0 && (this.first as Unsent).end <= taken; frames--) endWrite(this.shift().tracked, 'written');
+    for (; frames > 0 && (this.first as UnsentFrame).end <= taken; frames--) endWrite(this.shift().tracked, 'written');
     if (taken === end) return;
     // The stream gets only the rest of one frame. So a stalled socket keeps little, and later frames can be withdrawn.
-    if (frames > 1) end = this.addPing(buffer, (this.first as Unsent).end, ping);
+    if (frames > 1) end = this.addPing(buffer, (this.first as UnsentFrame).end, ping);
     const rest = Buffer.allocUnsafeSlow(end - taken);
     buffer.copy(rest, 0, taken, end);
     socket.write(rest);
@@ -168,7 +169,7 @@ export class Outbox {
       this.finishWrite(socket.errored ? 'cut-off' : 'written');
       return;
     }
-    // An empty write asks for the callback, which would cost every write that is taken at once a tick of its own.
+    // The callback goes on an empty write. On the real one, it would cost a process.nextTick even when taken at once.
     socket.write(NO_BYTES, (error) => {
       this.finishWrite(error || socket.destroyed ? 'cut-off' : 'written');
       this.onWritten();
@@ -187,7 +188,7 @@ export class Outbox {
 
   private encode(frames: number, into: Buffer, large: Payload | undefined, ping: number): number {
     let at = 0;
-    for (let left = frames, frame = this.first as Unsent; left > 0; left--, frame = frame.next as Unsent) {
+    for (let left = frames, frame = this.first as UnsentFrame; left > 0; left--, frame = frame.next as UnsentFrame) {
       const { head, payload, tracked, size } = frame;
       if (this.framing) at = this.framing(into, at, size, payload?.isText ?? true);
       at += typeof head === 'string' ? into.write(head, at) : copy(head, into, at);
@@ -206,18 +207,18 @@ export class Outbox {
     return ping > 0 && this.pings ? this.pings.write(into, at, ping) : at;
   }
 
-  private shift(): Unsent {
-    const frame = this.first as Unsent;
+  private shift(): UnsentFrame {
+    const frame = this.first as UnsentFrame;
     this.first = frame.next;
     if (!this.first) this.last = undefined;
-    // A frame that had grown old would keep all later ones from dying young.
+    // A dead frame in V8's old generation would otherwise keep every later frame alive through minor collections.
     frame.next = undefined;
     this.pendingBytes -= frame.size;
     this.count(frame, -1);
     return frame;
   }
 
-  private count({ head, payload }: Unsent, sign: 1 | -1): void {
+  private count({ head, payload }: UnsentFrame, sign: 1 | -1): void {
     const headBytes = typeof head === 'string' ? STRING_OVERHEAD_BYTES + head.length : 0;
     this.memory.charge(sign * (FRAME_OVERHEAD_BYTES + headBytes));
     if (payload) this.memory.share(payload, sign);
@@ -230,15 +231,33 @@ function endWrite(tracked: TrackedFrame | undefined, state: 'written' | 'cut-off
   tracked.writeEnded();
 }
 
-function isWithdrawn({ tracked }: Unsent): boolean {
+function isWithdrawn({ tracked }: UnsentFrame): boolean {
   return tracked?.state === 'withdrawn';
 }
 
-function largeBodyOf({ payload }: Unsent): Payload | undefined {
-  return payload && payload.rest.length > MOST_COPIED_BODY_BYTES ? payload : undefined;
+function largeBodyOf({ payload }: UnsentFrame): Payload | undefined {
+  return payload && payload.rest.length > MAX_COPIED_BODY_BYTES ? payload : undefined;
 }
 
 function copy(bytes: Buffer, into: Buffer, at: number): number {
   into.set(bytes, at);
   return bytes.length;
+}
+
+type WithHandle = Duplex & { _handle?: { fd?: number } | null };
+
+/**
+ * Writes the first `length` bytes straight to the socket's descriptor, and returns how many the system took. Node's stream
+ * makes a send to many subscribers about a fifth slower. The rest, and any error, are left to the stream. Returns
+ * undefined if only the stream can write to this socket.
+ */
+export function writeAtOnce(socket: WithHandle, bytes: Buffer, length: number): number | undefined {
+  // Only a plain Socket: a write to a TLSSocket's descriptor would skip the encryption. Windows has no descriptor.
+  const descriptor = Object.getPrototypeOf(socket) === Socket.prototype ? (socket._handle?.fd ?? -1) : -1;
+  if (descriptor < 0 || socket.writableLength > 0) return undefined;
+  try {
+    return writeSync(descriptor, bytes, 0, length);
+  } catch {
+    return 0;
+  }
 }

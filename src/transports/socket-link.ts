@@ -6,14 +6,15 @@ import type { Payload } from '../frames/payload.ts';
 import type { Alarm } from '../runtime/clock.ts';
 import { StompError } from '../runtime/errors.ts';
 import { type Framing, Outbox } from './outbox.ts';
-import type { Pings } from './pings.ts';
-import { DESCRIPTOR_CURE, type Sockets } from './sockets.ts';
+import { DESCRIPTOR_CURE, type SocketBudget } from './socket-budget.ts';
+import type { Pings } from './websocket-frames.ts';
 
 const DRAINING_BELOW_BYTES = 256 * 1024;
-// This much is written without waiting for the turn to end, so that a consumer keeps up with a sender who has a long one.
+// Output is usually written at the end of the event loop's turn. This much is written at once, so that a consumer keeps
+// up while a long run of sends is being handled.
 const EARLY_WRITE_BYTES = 64 * 1024;
-const LEAST_FULL_BYTES = 4096;
-// Closing with input unread would reset the connection, and could cost the client its last frames.
+const MIN_FULL_BYTES = 4096;
+// STOMP 1.2, "Connection Lingering": a reset can cost the client its last frames, so a closed socket lingers for a time.
 export const LINGER_MS = 5000;
 
 /** What TCP and WebSocket links have in common: all but the framing. */
@@ -30,13 +31,13 @@ export abstract class SocketLink implements Link, Flushable {
   private isScheduled = false;
   private hasFilled = false;
   private holds = 0;
-  private hasHungUp = false;
+  private isSocketClosing = false;
   private linger: Alarm | undefined = undefined;
 
   constructor(
     private readonly connections: Acceptor,
     protected readonly socket: Duplex,
-    private readonly sockets: Sockets | undefined,
+    private readonly sockets: SocketBudget | undefined,
     framing: Framing | undefined,
     protected readonly pings?: Pings,
   ) {
@@ -87,7 +88,7 @@ export abstract class SocketLink implements Link, Flushable {
 
   beat(): void {
     this.lastSentAt = this.connections.context.clock.uptime();
-    if (this.socket.writableLength === 0 && this.isWritable) this.writeBeat();
+    if (this.socket.writableLength === 0 && this.isWritable) this.writeHeartBeat();
   }
 
   dropMessages(): number {
@@ -114,8 +115,8 @@ export abstract class SocketLink implements Link, Flushable {
 
   protected abstract get isWritable(): boolean;
   protected abstract decode(chunk: Buffer): void;
-  protected abstract writeBeat(): void;
-  protected abstract hangUp(): void;
+  protected abstract writeHeartBeat(): void;
+  protected abstract closeSocket(): void;
 
   /** Every read of the socket passes through here. */
   protected read(chunk: Buffer): void {
@@ -131,7 +132,7 @@ export abstract class SocketLink implements Link, Flushable {
   protected closed(how: Ending): void {
     this.isClosed = true;
     this.linger?.cancel();
-    this.hasHungUp = true;
+    this.isSocketClosing = true;
     this.outbox.abandon();
     this.listener.closed(how);
   }
@@ -139,7 +140,7 @@ export abstract class SocketLink implements Link, Flushable {
   // Queues must pause well before the connection would be closed, for its own limit or for the broker's memory.
   private get fullBytes(): number {
     const { limits, memory } = this.connections.context;
-    const shareBytes = Math.max(LEAST_FULL_BYTES, memory.spareBytes / 8);
+    const shareBytes = Math.max(MIN_FULL_BYTES, memory.spareBytes / 8);
     return Math.min(DRAINING_BELOW_BYTES, shareBytes, limits.maxPendingBytes / 2);
   }
 
@@ -166,15 +167,15 @@ export abstract class SocketLink implements Link, Flushable {
     this.listener.drained();
   }
 
-  /** What is left stays in the outbox until the socket takes it, where it is shared, charged, and can be dropped. */
+  /** Unsent frames wait in the outbox rather than in the stream's buffer, so that their memory is still counted. */
   private finishClosing(): void {
-    if (this.hasHungUp) return;
+    if (this.isSocketClosing) return;
     if (this.outbox.hasFrames && this.isWritable) {
       this.outbox.write();
       return;
     }
-    this.hasHungUp = true;
+    this.isSocketClosing = true;
     this.outbox.drop('all');
-    this.hangUp();
+    this.closeSocket();
   }
 }

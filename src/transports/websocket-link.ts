@@ -3,35 +3,34 @@ import type { Duplex } from 'node:stream';
 import { WebSocket } from 'ws';
 import type { Acceptor } from '../connections/connections.ts';
 import { clientAddress } from './guards.ts';
-import { Pings } from './pings.ts';
+import type { SocketBudget } from './socket-budget.ts';
 import { SocketLink } from './socket-link.ts';
-import type { Sockets } from './sockets.ts';
-import { type FrameListener, FrameReader, writeFrameHeader } from './websocket-frames.ts';
+import { Pings, type WebSocketFrameHandler, WebSocketReader, writeFrameHeader } from './websocket-frames.ts';
 
 const CLOSE_CODE = { normal: 1000, goingAway: 1001, protocolError: 1002 } as const;
-// A reload is "going away", and a plain close() sends no code.
+// A browser sends "going away" when a page is reloaded, and no code when a script calls close() without one.
 const ORDERLY_CODES = new Set([CLOSE_CODE.normal, CLOSE_CODE.goingAway, undefined] as (number | undefined)[]);
-const MOST_UNSENT_PONGS = 16;
+const MAX_UNSENT_PONGS = 16;
 
 export function acceptWebSocket(
   connections: Acceptor,
   webSocket: WebSocket,
   socket: Duplex,
   request: IncomingMessage,
-  sockets: Sockets | undefined,
+  sockets: SocketBudget | undefined,
 ): void {
   new WebSocketLink(connections, webSocket, socket, request, sockets).open(connections);
 }
 
-/** `ws` sees to the handshake and control frames. Data frames go straight to and from its socket, many at a time. */
-class WebSocketLink extends SocketLink implements FrameListener {
+/** `ws` handles the handshake and control frames. For speed, data frames bypass it and use the socket directly. */
+class WebSocketLink extends SocketLink implements WebSocketFrameHandler {
   readonly transport = 'websocket';
   readonly subscribesToReplies = true;
   readonly remoteAddress: string;
   readonly isBrowser: boolean;
   readonly query: string;
   private readonly handToWs: (frame: Buffer) => void;
-  private readonly reader = new FrameReader(this);
+  private readonly reader = new WebSocketReader(this);
   private isBinary = false;
   private isPingUnsent = false;
   private unsentPongs = 0;
@@ -42,13 +41,14 @@ class WebSocketLink extends SocketLink implements FrameListener {
     private readonly webSocket: WebSocket,
     socket: Duplex,
     request: IncomingMessage,
-    sockets: Sockets | undefined,
+    sockets: SocketBudget | undefined,
     protected override readonly pings = new Pings(),
   ) {
     super(
       connections,
       socket,
       sockets,
+      // RFC 6455, 5.6: a text message must be valid UTF-8, so any other frame goes as binary.
       (into, at, size, isText) => writeFrameHeader(into, at, size, isText && !this.isBinary),
       pings,
     );
@@ -63,7 +63,7 @@ class WebSocketLink extends SocketLink implements FrameListener {
     socket
       .off('data', this.handToWs)
       .on('data', (bytes: Buffer) => this.read(bytes))
-      // What was still unread would otherwise go to ws.
+      // On close, ws would itself read what is left in the socket's buffer, so that is read here first.
       .prependListener('close', () => socket.readableLength > 0 && this.read(socket.read(socket.readableLength)));
     this.webSocket
       .on('ping', (payload) => this.pong(payload))
@@ -74,6 +74,7 @@ class WebSocketLink extends SocketLink implements FrameListener {
   }
 
   data(bytes: Buffer, isBinary: boolean): void {
+    // A client that sends its CONNECT as binary is answered in binary.
     if (!this.listener.version) this.isBinary = isBinary;
     this.receive(bytes);
   }
@@ -87,7 +88,8 @@ class WebSocketLink extends SocketLink implements FrameListener {
     this.listener.inputEnded(ORDERLY_CODES.has(code) ? 'orderly' : 'lost');
   }
 
-  broken(): void {
+  protocolError(): void {
+    // RFC 6455, 7.1.7: send a Close frame with a status code, and close the connection.
     this.webSocket.close(CLOSE_CODE.protocolError);
     this.socket.end();
     this.listener.inputEnded('lost');
@@ -109,11 +111,12 @@ class WebSocketLink extends SocketLink implements FrameListener {
     this.reader.read(chunk);
   }
 
-  protected writeBeat(): void {
+  protected writeHeartBeat(): void {
+    // STOMP 1.2, "Heart-beating": a sender that has no frame to send sends an end-of-line.
     this.webSocket.send('\n', { binary: this.isBinary });
   }
 
-  protected hangUp(): void {
+  protected closeSocket(): void {
     this.webSocket.close(CLOSE_CODE.normal);
   }
 
@@ -121,10 +124,10 @@ class WebSocketLink extends SocketLink implements FrameListener {
     this.listener.receivePong(this.pings.answer(payload));
   }
 
-  // RFC 6455, 5.5.3: of the pings that wait for an answer, only the latest needs one.
+  // RFC 6455, 5.5.2 and 5.5.3: a ping must be answered, but of several that wait, only the latest needs a pong.
   private pong(payload: Buffer): void {
     this.owedPong = payload;
-    if (!this.isWritable || this.unsentPongs >= MOST_UNSENT_PONGS) return;
+    if (!this.isWritable || this.unsentPongs >= MAX_UNSENT_PONGS) return;
     this.owedPong = undefined;
     this.unsentPongs++;
     this.webSocket.pong(payload, false, () => {

@@ -6,7 +6,7 @@ import { createAccess } from '../../src/access/create-access.ts';
 import { HttpProtocol } from '../../src/admin/http-protocol.ts';
 import type { Config } from '../../src/config/config.ts';
 import { Handshakes } from '../../src/transports/handshakes.ts';
-import { Sockets } from '../../src/transports/sockets.ts';
+import { SocketBudget } from '../../src/transports/socket-budget.ts';
 import { listening } from '../broker/support.ts';
 import type { Fields } from '../support/client.ts';
 import { World } from '../support/world.ts';
@@ -37,7 +37,7 @@ export async function operate(config: Config = {}) {
       return this.engine?.connections.context.access ?? idleAccess;
     },
   };
-  const sockets = new Sockets(Infinity);
+  const sockets = new SocketBudget(Infinity);
   const protocol = new HttpProtocol(broker, sockets);
   const port = await listening(protocol.createServer(undefined, new Handshakes(broker, false, sockets)));
   const url = `http://127.0.0.1:${port}`;

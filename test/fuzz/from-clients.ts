@@ -6,7 +6,7 @@ import { parseAddress, parseSubscribed, splitComposite } from '../../src/names/a
 import { PatternTree } from '../../src/names/pattern-tree.ts';
 import { StompError } from '../../src/runtime/errors.ts';
 import { compileSelector } from '../../src/selectors/selector.ts';
-import { FrameReader } from '../../src/transports/websocket-frames.ts';
+import { WebSocketReader } from '../../src/transports/websocket-frames.ts';
 import type { Target } from './fuzz.ts';
 
 const LIMITS = { maxFrameBytes: 8192, maxHeaderBytes: 2048 };
@@ -58,14 +58,14 @@ export const frames: Target = {
 
 function unwrap(chunks: Buffer[]) {
   const heard = { text: '', binary: '', controls: [] as string[], isBroken: false };
-  const reader = new FrameReader({
+  const reader = new WebSocketReader({
     data(bytes, isBinary) {
       assert(!heard.isBroken);
       heard[isBinary ? 'binary' : 'text'] += bytes.toString('latin1');
     },
     control: (frame) => heard.controls.push(frame.toString('latin1')),
     closing: (frame, code) => heard.controls.push(`${frame.toString('latin1')} ${code}`),
-    broken: () => Object.assign(heard, { isBroken: true }),
+    protocolError: () => Object.assign(heard, { isBroken: true }),
   });
   // It overwrites what it reads.
   for (const chunk of chunks) reader.read(Buffer.from(chunk));

@@ -7,7 +7,7 @@ const fieldsOf = (headers: Record<string, string | undefined>) => ({ header: (na
 
 function indexOf(selectors: Selector[]) {
   const index = new SelectorIndex<Selector>();
-  for (const selector of selectors) index.add(selector, selector.needs);
+  for (const selector of selectors) index.add(selector, selector.equalities);
   return index;
 }
 

@@ -3,7 +3,7 @@ import type { Link } from '../../src/connections/link.ts';
 import type { Damage } from '../../src/journal/damage.ts';
 import type { Clock } from '../../src/runtime/clock.ts';
 import { Engine } from '../../src/sessions/engine.ts';
-import { acceptTcp } from '../../src/transports/tcp-link.ts';
+import { acceptTcp } from '../../src/transports/tcp.ts';
 import { FolderDisk } from '../support/folder-disk.ts';
 import { MemoryDisk } from '../support/memory-store.ts';
 import type { MemorySocket } from '../support/socket-pair.ts';

@@ -9,8 +9,8 @@ import { withDefaults } from '../../src/config/defaults.ts';
 import type { Settings } from '../../src/config/settings.ts';
 import type { Store } from '../../src/journal/store.ts';
 import { Engine } from '../../src/sessions/engine.ts';
-import { acceptTcp } from '../../src/transports/tcp-link.ts';
-import { Upgrades } from '../../src/transports/upgrades.ts';
+import { acceptTcp } from '../../src/transports/tcp.ts';
+import { WebSocketUpgrades } from '../../src/transports/websocket-server.ts';
 import { recordingLog } from '../broker/support.ts';
 import {
   bodies,
@@ -125,7 +125,7 @@ export class World {
   async webSocket({ query = '', protocols = ['v12.stomp'], ...options }: WebSocketOptions = {}) {
     const { client: wire, server } = this.newPair();
     createServer()
-      .on('upgrade', (request, socket, head) => new Upgrades(this).handle(request, socket as Socket, head))
+      .on('upgrade', (request, socket, head) => new WebSocketUpgrades(this).handle(request, socket as Socket, head))
       .emit('connection', server);
     const socket = new WebSocket(`ws://localhost/${query}`, protocols, { ...options, createConnection: () => wire });
     const client = Object.assign(new WebSocketClient(socket, this.patience), { wire });

@@ -5,8 +5,7 @@ import { Receiver } from 'ws';
 import type { TrackedFrame } from '../../src/connections/link.ts';
 import { Memory } from '../../src/runtime/memory.ts';
 import { Outbox } from '../../src/transports/outbox.ts';
-import { Pings } from '../../src/transports/pings.ts';
-import { writeFrameHeader } from '../../src/transports/websocket-frames.ts';
+import { Pings, writeFrameHeader } from '../../src/transports/websocket-frames.ts';
 
 const FRAME_BYTES = 1000;
 

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Sender } from 'ws';
-import { FrameReader } from '../../src/transports/websocket-frames.ts';
+import { WebSocketReader } from '../../src/transports/websocket-frames.ts';
 
 const OPCODE = { continuation: 0, text: 1, binary: 2, close: 8, ping: 9, pong: 10 };
 
@@ -23,11 +23,11 @@ function note(events: Event[], kind: Event[0], bytes: Buffer): void {
 /** Reads `stream` in pieces of these sizes, over and over. What is handed over is looked at only at the end. */
 function eventsOf(stream: Buffer, sizes: number[]): Event[] {
   const handed: [Event[0], Buffer][] = [];
-  const reader = new FrameReader({
+  const reader = new WebSocketReader({
     data: (bytes, isBinary) => handed.push([isBinary ? 'binary' : 'text', bytes]),
     control: (bytes) => handed.push(['control', bytes]),
     closing: (_, code) => handed.push(['close', Buffer.from(String(code))]),
-    broken: () => handed.push(['broken', Buffer.of()]),
+    protocolError: () => handed.push(['broken', Buffer.of()]),
   });
   for (let at = 0, turn = 0; at < stream.length; turn++) {
     const from = at;

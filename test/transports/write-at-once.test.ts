@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 import { TLSSocket } from 'node:tls';
 import { expect, onTestFinished, test } from 'vitest';
-import { writeAtOnce } from '../../src/transports/write-at-once.ts';
+import { writeAtOnce } from '../../src/transports/outbox.ts';
 
 async function connected() {
   const server = createServer().listen(0, '127.0.0.1');

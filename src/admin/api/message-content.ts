@@ -3,7 +3,7 @@
 import { isUtf8 } from 'node:buffer';
 import { z } from '@hono/zod-openapi';
 import type { Core, Message } from '../../core/core.ts';
-import { readSelection } from '../../selectors/selection.ts';
+import { readSelection } from '../../selectors/selector.ts';
 import { count, destinationParameter } from './router.ts';
 
 export const MAX_BODY_BYTES = 1 << 20;

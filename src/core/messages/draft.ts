@@ -1,5 +1,5 @@
-import { headerLine } from '../../frames/escapes.ts';
 import { badHeader, type Headers, parsePersistent, wholeNumber } from '../../frames/frame.ts';
+import { headerLine } from '../../frames/headers.ts';
 import type { Address } from '../../names/address.ts';
 import { parseAddress, withoutAlias } from '../../names/address.ts';
 import { StompError } from '../../runtime/errors.ts';

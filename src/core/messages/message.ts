@@ -1,7 +1,6 @@
 import { Buffer, isUtf8 } from 'node:buffer';
-import { headerLine, unescaped } from '../../frames/escapes.ts';
 import { detached, type Headers, NO_BYTES } from '../../frames/frame.ts';
-import { readHeaders, withChanges } from '../../frames/headers.ts';
+import { headerLine, readHeaders, unescaped, withChanges } from '../../frames/headers.ts';
 import { Payload } from '../../frames/payload.ts';
 import { LARGEST_NUMBER, NUMBER_BYTES } from '../../journal/keys.ts';
 import { NO_SLAB, Slab, Slabs } from '../../runtime/slabs.ts';

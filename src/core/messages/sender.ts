@@ -1,6 +1,6 @@
 import type { Quota } from '../../access/quotas.ts';
 import { NO_QUOTA } from '../../access/quotas.ts';
-import { escapedValue } from '../../frames/escapes.ts';
+import { escapedValue } from '../../frames/headers.ts';
 import type { Content } from './message.ts';
 
 type Stamped = Pick<Content, 'expires' | 'priority' | 'isPersistent'>;

@@ -4,7 +4,7 @@ import { NO_QUOTA } from '../../access/quotas.ts';
 import type { Address } from '../../names/address.ts';
 import { StompError } from '../../runtime/errors.ts';
 import { VISITORS_SHARE } from '../../runtime/memory.ts';
-import type { Selection } from '../../selectors/selection.ts';
+import type { Selection } from '../../selectors/selector.ts';
 import type { Uses } from '../context.ts';
 import type { DurableKey } from './definition.ts';
 import { durableName } from './definition.ts';

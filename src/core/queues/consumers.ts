@@ -1,5 +1,5 @@
 import Denque from 'denque';
-import type { Selection } from '../../selectors/selection.ts';
+import type { Selection } from '../../selectors/selector.ts';
 import type { SubscriberView } from '../../topics/topics.ts';
 import type { Message } from '../messages/message.ts';
 import type { PriorityLevel, Queue, QueueEntry } from './queue.ts';

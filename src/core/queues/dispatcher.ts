@@ -1,5 +1,5 @@
 import { coalesce } from '../../runtime/coalesce.ts';
-import { EVERYTHING } from '../../selectors/selection.ts';
+import { EVERYTHING } from '../../selectors/selector.ts';
 import { SelectorIndex } from '../../selectors/selector-index.ts';
 import type { Message } from '../messages/message.ts';
 import type { ConsumerOptions, QueueSubscriber } from './consumers.ts';
@@ -39,7 +39,7 @@ export class Dispatcher implements Dispatch {
       new SelectorGroup(selection, queue.levels, (level) => new Window(queue, level, selection, this));
     const consumer = new QueueConsumer(subscriber, queue, options, group, this);
     this.selectorGroups.set(selection.text, group);
-    this.bySelector.add(group, selection.needs);
+    this.bySelector.add(group, selection.equalities);
     this.consumers.add(consumer);
     if (subscriber.isExclusive) this.exclusive = (this.exclusive ?? new Set<QueueConsumer>()).add(consumer);
     this.charge(BYTES_PER.consumer + (++group.consumerCount === 1 ? BYTES_PER.selectorGroup : 0));

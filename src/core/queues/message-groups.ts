@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import Denque from 'denque';
 import { detachedText } from '../../frames/frame.ts';
-import type { Selection } from '../../selectors/selection.ts';
+import type { Selection } from '../../selectors/selector.ts';
 import type { Message } from '../messages/message.ts';
 import type { Queue, QueueEntry } from './queue.ts';
 

@@ -1,6 +1,6 @@
 import { type Address, parseAddress, virtualTopicOf } from '../../names/address.ts';
 import { PatternTree } from '../../names/pattern-tree.ts';
-import { readSelection, type Selection } from '../../selectors/selection.ts';
+import { readSelection, type Selection } from '../../selectors/selector.ts';
 import type { Message } from '../messages/message.ts';
 import type { Sender } from '../messages/sender.ts';
 import type { Queue } from './queue.ts';

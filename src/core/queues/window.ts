@@ -1,5 +1,5 @@
 import { LARGEST_NUMBER } from '../../journal/keys.ts';
-import type { Selection } from '../../selectors/selection.ts';
+import type { Selection } from '../../selectors/selector.ts';
 import type { Uses } from '../context.ts';
 import type { GroupOwner, MessageGroups } from './message-groups.ts';
 import type { PriorityLevel, Queue, QueueEntry, QueuePage } from './queue.ts';

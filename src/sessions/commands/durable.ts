@@ -7,7 +7,7 @@ import type { Frame } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
 import { MAX_NAME_LENGTH, parseAddress } from '../../names/address.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
-import type { Selection } from '../../selectors/selection.ts';
+import type { Selection } from '../../selectors/selector.ts';
 import type { SessionParts } from './parts.ts';
 
 export function checkCanBeDurable(addresses: Address[]): void {

@@ -9,7 +9,7 @@ import { requiredHeader } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
 import { virtualTopicOf } from '../../names/address.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
-import { EVERYTHING } from '../../selectors/selection.ts';
+import { EVERYTHING } from '../../selectors/selector.ts';
 import { isQueuePattern } from '../bindings.ts';
 import { browse } from './browse.ts';
 import type { CatchUp } from './catch-up.ts';

@@ -1,13 +1,21 @@
-import { isIPv6, type Server, type Socket } from 'node:net';
+import { once } from 'node:events';
+import { type AddressInfo, isIPv6, type Server, type Socket } from 'node:net';
 import { Server as TlsServer } from 'node:tls';
+import { OperatorError } from '../runtime/errors.ts';
 import { RefusalLog } from '../runtime/refusal-log.ts';
-import { bind, portOf } from './bind.ts';
 import type { BrokerView } from './broker-view.ts';
 import type { Certificate, ListenerName } from './certificates.ts';
 import { Handshakes } from './handshakes.ts';
-import { MADE_WAY, type Sockets } from './sockets.ts';
+import { SOCKET_EVICTED, type SocketBudget } from './socket-budget.ts';
 
-/** What is spoken on a port. */
+// The kernel cuts this down to its own limit. Node's default, 511, drops connections when thousands reconnect at once.
+const BACKLOG = 65_535;
+const NO_IPV6 = ['EADDRNOTAVAIL', 'EAFNOSUPPORT', 'EPROTONOSUPPORT'];
+const MAX_FREE_PORT_TRIES = 10;
+
+type Bound = [Server, ...Server[]];
+
+/** What a port serves: STOMP over TCP, STOMP over WebSocket, or the HTTP API. */
 export interface Protocol {
   readonly name: ListenerName;
   readonly scheme: { plain: string; secure: string };
@@ -15,15 +23,15 @@ export interface Protocol {
   createServer(certificate: Certificate | undefined, handshakes: Handshakes): Server;
 }
 
-/** One of the broker's ports. It can close and open again, on the same number even if that was first left to chance. */
-export class Listener {
+/** One of the broker's ports. It can close and open again, and keeps the number that it got if the port was given as 0. */
+export class PortListener {
   private servers: Server[] = [];
   private handshakes: Handshakes | undefined;
   private readonly refusals: RefusalLog;
 
   constructor(
     private readonly broker: BrokerView,
-    private readonly sockets: Sockets,
+    private readonly sockets: SocketBudget,
     readonly protocol: Protocol,
     private readonly host: string,
     private port: number,
@@ -70,7 +78,7 @@ export class Listener {
     for (const server of this.servers) if (server instanceof TlsServer) server.setSecureContext(certificate);
   }
 
-  /** Stops accepting at once, and resolves when those whom the sockets were handed to have closed them all. */
+  /** Stops accepting at once, and resolves once every connection that it accepted has closed. */
   async close(): Promise<void> {
     const closing = this.servers.splice(0).map((server) => new Promise((resolve) => server.close(resolve)));
     this.handshakes?.dropAll();
@@ -79,7 +87,7 @@ export class Listener {
 
   private accepted(socket: Socket): void {
     this.sockets.count(socket);
-    if (!this.sockets.enter(socket)) this.refusals.note(MADE_WAY, undefined);
+    if (!this.sockets.makeEvictable(socket)) this.refusals.note(SOCKET_EVICTED, undefined);
   }
 }
 
@@ -87,4 +95,46 @@ export class Listener {
 export function urlOf(scheme: string, host: string, port: number): string {
   const reachable = host === '0.0.0.0' || host === '::' ? '127.0.0.1' : host;
   return `${scheme}://${isIPv6(reachable) ? `[${reachable}]` : reachable}:${port}`;
+}
+
+/** Listens on `host`, and for the default host on IPv6's loopback too, since `localhost` may mean either. */
+export async function bind(name: ListenerName, host: string, port: number, create: () => Server): Promise<Bound> {
+  for (let tries = 1; ; tries++) {
+    try {
+      const local = host === '127.0.0.1' || host === 'localhost';
+      return local ? await bindLoopbacks(port, create) : [await listen(create(), host, port)];
+    } catch (error) {
+      const failure = error as NodeJS.ErrnoException;
+      // A port that was free on IPv4 may be taken on IPv6.
+      if (port === 0 && failure.code === 'EADDRINUSE' && tries < MAX_FREE_PORT_TRIES) continue;
+      throw new OperatorError(`Cannot listen on port ${port} of ${host}: ${explain(name, failure)}.`);
+    }
+  }
+}
+
+function portOf(server: Server): number {
+  return (server.address() as AddressInfo).port;
+}
+
+async function bindLoopbacks(port: number, create: () => Server): Promise<Bound> {
+  const ipv4 = await listen(create(), '127.0.0.1', port);
+  try {
+    return [ipv4, await listen(create(), '::1', portOf(ipv4))];
+  } catch (error) {
+    if (NO_IPV6.includes((error as NodeJS.ErrnoException).code ?? '')) return [ipv4];
+    ipv4.close();
+    throw error;
+  }
+}
+
+async function listen(server: Server, host: string, port: number): Promise<Server> {
+  await once(server.listen({ host, port, backlog: BACKLOG }), 'listening');
+  return server;
+}
+
+function explain(name: ListenerName, { code, message }: NodeJS.ErrnoException): string {
+  const move = `choose another with --${name}-port or ${name}.port`;
+  if (code === 'EADDRINUSE') return `it is already in use, perhaps by another broker. Stop that, or ${move}`;
+  if (code === 'EACCES') return `this user may not use that port. Grant it, or ${move}`;
+  return `${message}. Check that ${name === 'http' ? 'http.host' : 'host'} is an address of this machine`;
 }

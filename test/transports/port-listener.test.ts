@@ -5,9 +5,9 @@ import { PassThrough } from 'node:stream';
 import { expect, test } from 'vitest';
 import { DEFAULT_SETTINGS } from '../../src/config/settings.ts';
 import { systemClock } from '../../src/runtime/clock.ts';
-import { bind } from '../../src/transports/bind.ts';
 import { Handshakes } from '../../src/transports/handshakes.ts';
-import { Sockets } from '../../src/transports/sockets.ts';
+import { bind } from '../../src/transports/port-listener.ts';
+import { SocketBudget } from '../../src/transports/socket-budget.ts';
 import { accepts, CONNECT, embed, get, greeting, listening, openWebSocket, portOf } from '../broker/support.ts';
 
 const hasIpv6 = Object.values(networkInterfaces()).some((all) => all?.some(({ address }) => address === '::1'));
@@ -78,7 +78,11 @@ test('a socket that never finishes its request is dropped, and one that did is n
 });
 
 test('the oldest unfinished handshake makes way for a new one', () => {
-  const handshakes = new Handshakes({ clock: systemClock, settings: DEFAULT_SETTINGS }, false, new Sockets(Infinity));
+  const handshakes = new Handshakes(
+    { clock: systemClock, settings: DEFAULT_SETTINGS },
+    false,
+    new SocketBudget(Infinity),
+  );
   const sockets = Array.from({ length: 16_386 }, () => new PassThrough() as unknown as Socket);
   for (const [index, socket] of sockets.entries()) {
     handshakes.begin(socket);

@@ -1,5 +1,15 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import { createServer as createHttpsServer } from 'node:https';
+import type { Socket } from 'node:net';
 import type { BrokerState } from './broker-view.ts';
+import type { Certificate } from './certificates.ts';
+import type { Handshakes } from './handshakes.ts';
+
+/** An HTTP or HTTPS server whose sockets count as handshakes until the caller says that they have finished. */
+export function createWebServer(certificate: Certificate | undefined, handshakes: Handshakes): Server {
+  const server: Server = certificate ? createHttpsServer(certificate) : createServer();
+  return server.on('connection', (socket: Socket) => handshakes.begin(socket));
+}
 
 export function pathOf({ url = '' }: IncomingMessage): string {
   return url.split('?', 1)[0] as string;

@@ -1,0 +1,133 @@
+import { type IncomingMessage, type Server, type ServerResponse, STATUS_CODES } from 'node:http';
+import type { Socket } from 'node:net';
+import { Server as TlsServer } from 'node:tls';
+import { WebSocketServer } from 'ws';
+import { RefusalLog } from '../runtime/refusal-log.ts';
+import type { BrokerState, BrokerView } from './broker-view.ts';
+import { clientAddress, webSocketRefusal } from './guards.ts';
+import { answerHealth, answerText, createWebServer, pathOf } from './http-server.ts';
+import { type Protocol, urlOf } from './port-listener.ts';
+import { SOCKET_EVICTED, type SocketBudget } from './socket-budget.ts';
+import { acceptWebSocket } from './websocket-link.ts';
+
+const SUBPROTOCOLS = ['v12.stomp', 'v11.stomp', 'v10.stomp', 'stomp'];
+
+const EXPLANATION = `This is Hoofbeat's WebSocket port. Connect to it with a STOMP client such as stomp.js, on any path.
+It does not speak SockJS. A proxy in front of it must pass on the Upgrade and Connection headers.
+The HTTP API (/api/…), the demo and the console are on the broker's HTTP port, which is 8161 unless it was moved.`;
+
+/** STOMP over WebSocket, on a port of its own. */
+export function webSocketProtocol(broker: BrokerView, sockets: SocketBudget): Protocol {
+  const upgrades = new WebSocketUpgrades(broker, sockets);
+  return {
+    name: 'ws',
+    scheme: { plain: 'ws', secure: 'wss' },
+    createServer: (certificate, handshakes) =>
+      createWebServer(certificate, handshakes)
+        .on('upgrade', (request, socket: Socket, head) => {
+          handshakes.finish(socket);
+          upgrades.handle(request, socket, head);
+        })
+        .on('request', (request, response) => answerPlainRequest(request, response, broker.state)),
+  };
+}
+
+// A request for the API may come here by mistake. It must not get a 2xx, which would look like success.
+function answerPlainRequest(request: IncomingMessage, response: ServerResponse, state: BrokerState): void {
+  response.setHeader('Connection', 'close');
+  if (request.method !== 'GET' && request.method !== 'HEAD') {
+    response.setHeader('Allow', 'GET, HEAD');
+    answerText(response, 405, EXPLANATION);
+  } else if (!answerHealth(request, response, state)) {
+    answerText(response, pathOf(request) === '/' ? 200 : 404, EXPLANATION);
+  }
+}
+
+/** Checks each HTTP upgrade request, and makes a connection of it or refuses it. */
+export class WebSocketUpgrades {
+  private readonly refusals: RefusalLog;
+  private readonly webSockets = new WebSocketServer({
+    noServer: true,
+    clientTracking: false,
+    autoPong: false,
+    perMessageDeflate: false,
+    // RFC 6455, 4.2.2: the subprotocol must be one that the client offered, or none.
+    handleProtocols: (offered) => SUBPROTOCOLS.find((name) => offered.has(name)) ?? false,
+  });
+
+  constructor(
+    private readonly broker: BrokerView,
+    private readonly sockets?: SocketBudget,
+  ) {
+    this.refusals = new RefusalLog(broker);
+  }
+
+  handle(request: IncomingMessage, socket: Socket, head: Buffer): void {
+    const { connections, settings, state } = this.broker;
+    const refusal = webSocketRefusal(request, settings);
+    if (refusal) {
+      this.refusals.note(refusal, clientAddress(request));
+      refuseUpgrade(socket, 403, refusal);
+    } else if (!connections) {
+      refuseUpgrade(socket, 503, `The broker is not serving (${state}). Try again shortly.`);
+    } else {
+      this.webSockets.handleUpgrade(request, socket, head, (ws) =>
+        acceptWebSocket(connections, ws, socket, request, this.sockets),
+      );
+    }
+  }
+}
+
+function refuseUpgrade(socket: Socket, status: number, reason: string): void {
+  const body = `${reason}\n`;
+  const head = [
+    `HTTP/1.1 ${status} ${STATUS_CODES[status]}`,
+    'Connection: close',
+    'Content-Type: text/plain; charset=utf-8',
+    `Content-Length: ${Buffer.byteLength(body)}`,
+  ];
+  const destroy = (): void => void socket.destroy();
+  socket.on('error', destroy).end(`${head.join('\r\n')}\r\n\r\n${body}`, destroy);
+}
+
+/** STOMP over WebSocket, on the HTTP server of a program that embeds the broker. */
+export class ServerAttachment {
+  private readonly upgrades: WebSocketUpgrades;
+  private readonly refusals: RefusalLog;
+
+  constructor(
+    broker: BrokerView,
+    private readonly sockets: SocketBudget,
+    private readonly server: Server,
+    private readonly path: string | undefined,
+  ) {
+    this.upgrades = new WebSocketUpgrades(broker, sockets);
+    this.refusals = new RefusalLog(broker);
+    server.on('connection', this.onConnection).on('upgrade', this.onUpgrade);
+  }
+
+  /** Undefined unless the server is listening on a port. */
+  get url(): string | undefined {
+    const bound = this.server.address();
+    if (!bound || typeof bound === 'string') return undefined;
+    return urlOf(this.server instanceof TlsServer ? 'wss' : 'ws', bound.address, bound.port) + (this.path ?? '');
+  }
+
+  detach(): void {
+    this.server.off('connection', this.onConnection).off('upgrade', this.onUpgrade);
+  }
+
+  private accept(request: IncomingMessage, socket: Socket, head: Buffer): void {
+    if (!this.sockets.makeEvictable(socket)) this.refusals.note(SOCKET_EVICTED, undefined);
+    if (!socket.destroyed) this.upgrades.handle(request, socket, head);
+  }
+
+  // The program's own sockets use descriptors too, so they are counted, but they are never evicted.
+  private readonly onConnection = (socket: Socket): void => this.sockets.count(socket);
+
+  private readonly onUpgrade = (request: IncomingMessage, socket: Socket, head: Buffer): void => {
+    if (this.path === undefined || pathOf(request) === this.path) this.accept(request, socket, head);
+    // Node leaves an upgrade open for ever if it has listeners and none of them answers.
+    else if (this.server.listenerCount('upgrade') === 1) refuseUpgrade(socket, 404, 'There is no WebSocket here.');
+  };
+}
