@@ -1,3 +1,4 @@
+import Denque from 'denque';
 import type { Ending } from '../connections/link.ts';
 import type { Rights } from '../connections/rights.ts';
 import { forbidden } from '../connections/rights.ts';
@@ -111,6 +112,8 @@ export class Subscription {
 export class Subscriptions {
   readonly byId = new Map<string, Subscription>();
   private bytes = 0;
+  /** What starts each of those that have yet to start, the oldest first. */
+  private starts: Denque<() => void> | undefined = undefined;
   private byDurable: Map<Queue, Set<Subscription>> | undefined = undefined;
 
   constructor(private readonly context: SubscriptionContext) {}
@@ -143,6 +146,19 @@ export class Subscriptions {
     return subscription;
   }
 
+  /**
+   * Runs `start` after all that came before, and after the flush too if there is a `receipt` for it to send. It is
+   * kept here, so that a connection that ends meanwhile lets go of its selectors at once.
+   */
+  startInOrder(receipt: string | undefined, start: () => void): void {
+    const { journal } = this.context.core;
+    const startNext = this.startNext.bind(this, receipt);
+    this.starts ??= new Denque();
+    this.starts.push(start);
+    if (receipt === undefined) journal.inOrder(startNext);
+    else journal.afterFlush(startNext);
+  }
+
   end(id: string, how: Ending = 'orderly'): void {
     const subscription = this.byId.get(id);
     if (!subscription) return;
@@ -163,6 +179,7 @@ export class Subscriptions {
   }
 
   endAll(how: Ending): void {
+    this.starts = undefined;
     for (const id of this.byId.keys()) this.end(id, how);
   }
 
@@ -173,6 +190,13 @@ export class Subscriptions {
       if (address) return forbidden('go on reading', address.full, this.context.client.identity);
     }
     return undefined;
+  }
+
+  private startNext(receipt: string | undefined): void {
+    const start = this.starts?.shift();
+    if (this.starts?.length === 0) this.starts = undefined;
+    if (start) start();
+    else if (receipt !== undefined) this.context.client.send('RECEIPT', { 'receipt-id': receipt });
   }
 
   private charge({ id, addresses, options }: Subscription, sign: 1 | -1): void {

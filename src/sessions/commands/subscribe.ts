@@ -2,7 +2,7 @@ import { durableNameIn, withoutOptions, withRoutingType } from '../../connection
 import type { Client } from '../../connections/session-port.ts';
 import type { SubscribeOptions } from '../../connections/subscribe-options.ts';
 import { readSubscribeOptions } from '../../connections/subscribe-options.ts';
-import type { Core, DurableKey, Queue } from '../../core/core.ts';
+import type { DurableKey, Queue } from '../../core/core.ts';
 import { durableName } from '../../core/core.ts';
 import type { Frame, Headers } from '../../frames/frame.ts';
 import { requiredHeader } from '../../frames/frame.ts';
@@ -75,7 +75,7 @@ function subscribePlainly(parts: Parts, request: Request): void {
   openQueues(parts, addresses);
   replies?.takeOver(addresses);
   const subscription = subscriptions.add(id, addresses, options);
-  startInOrder(core, headers, () => {
+  subscriptions.startInOrder(headers.get('receipt'), () => {
     const { fields, publications = [] } = readHistory?.() ?? {};
     confirm(client, headers, fields);
     for (const publication of publications) {
@@ -101,7 +101,7 @@ function subscribeDurably(
   // It selects as messages are stored, so its backlog is not selected again.
   const subscription = subscriptions.add(id, addresses, { ...options, selection: EVERYTHING }, queue);
   if (options.isNoLocal) subscription.stopIgnoring = core.queues.bindings.ignore(queue, sender);
-  startInOrder(core, headers, () => {
+  subscriptions.startInOrder(headers.get('receipt'), () => {
     const position = positionAt(core, core.history.position);
     confirm(client, headers, { position, recovered: queue.definition.hasGap ? 'false' : undefined });
     if (headers.has('receipt') && !subscription.hasEnded) core.queues.setGap(queue, false);
@@ -117,7 +117,7 @@ function subscribeAsBrowser(
   const { client, core, subscriptions, replies } = parts;
   replies?.takeOver(addresses);
   const subscription = subscriptions.add(id, addresses, options);
-  startInOrder(core, headers, () => {
+  subscriptions.startInOrder(headers.get('receipt'), () => {
     confirm(client, headers);
     if (!subscription.hasEnded) core.journal.background(browse(parts, subscription, durable));
   });
@@ -150,12 +150,6 @@ function openQueues({ client: { account }, core: { capacity, queues } }: Parts, 
       capacity.checkMemoryForQueue(account.isVisitor, address.memoryBytes);
   }
   for (const address of addresses) if (address.kind === 'queue' && !address.isPattern) queues.openToSubscribe(address);
-}
-
-/** Runs `start` after all that came before, and after the flush too if there is a receipt to send. */
-function startInOrder({ journal }: Core, headers: Headers, start: () => void): void {
-  if (headers.has('receipt')) journal.afterFlush(start);
-  else journal.inOrder(start);
 }
 
 function confirm(client: Client, headers: Headers, fields?: CatchUp['fields']): void {
