@@ -5,7 +5,7 @@ import type { AdminBrokerView, BrokerUrls } from './admin/context.ts';
 import type { Settings } from './config/settings.ts';
 import { type Configuration, prepare, reloadable } from './configuration.ts';
 import type { Acceptor } from './connections/connections.ts';
-import { levelStore } from './journal/level-store.ts';
+import { levelStore } from './journal/leveldb/level-store.ts';
 import type { OpenStore } from './journal/store.ts';
 import { type AttachTo, Ports } from './ports.ts';
 import { systemClock } from './runtime/clock.ts';

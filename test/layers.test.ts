@@ -20,7 +20,7 @@ const LAYERS = {
   sessions: [...BASICS, 'topics', 'connections', 'core/core.ts', 'journal/store.ts'],
   transports: [...BASICS, 'connections'],
   offline: [...BASICS, 'journal', 'core'],
-  admin: [...SERVING, 'journal/backup/format.ts'],
+  admin: [...SERVING, 'offline/backup-format.ts'],
   config: [...BASICS, 'transports'],
   client: [],
   bridge: ['runtime', 'frames', 'names', 'client'],

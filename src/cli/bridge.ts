@@ -1,10 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { Bridge, type Summary } from '../bridge/bridge.ts';
 import { addressOf, type Endpoint, parseEndpoint, type Side } from '../bridge/endpoint.ts';
-import { whyUnreadable } from '../config/text-file.ts';
 import { parseAddress } from '../names/address.ts';
 import { systemClock } from '../runtime/clock.ts';
-import { OperatorError, quote, StompError } from '../runtime/errors.ts';
+import { OperatorError, quote, StompError, whyUnreadable } from '../runtime/errors.ts';
 import { Failure } from './failure.ts';
 import { withProgress } from './progress.ts';
 import { counted, formatBytes, formatCount, formatDuration, print, printJson, remark } from './terminal.ts';

@@ -156,7 +156,7 @@ function addBridge(program: Command): void {
 function addStore(program: Command): void {
   remoteCommand(program, 'backup <file>')
     .description("save a consistent copy of a running broker's store")
-    .action(async (file, options) => (await import('./backup.ts')).backup(file, options));
+    .action(async (file, options) => (await import('./store-commands.ts')).backup(file, options));
 
   const storeCommand = (nameAndArguments: string): Command =>
     program
@@ -168,7 +168,7 @@ function addStore(program: Command): void {
   storeCommand('restore <file>')
     .description('fill an empty store from a backup')
     .addHelpText('after', examples('hoofbeat restore monday.backup --data ./new-data'))
-    .action(async (file, options) => (await import('./restore.ts')).restore(file, options));
+    .action(async (file, options) => (await import('./store-commands.ts')).restore(file, options));
 
   storeCommand('verify [backup]')
     .description('check a stopped store, or a backup, for damage')
@@ -177,7 +177,7 @@ function addStore(program: Command): void {
       'after',
       examples('hoofbeat verify --data ./data --salvage rest.backup', 'hoofbeat verify monday.backup'),
     )
-    .action(async (file, options) => (await import('./verify.ts')).verify(file, options));
+    .action(async (file, options) => (await import('./store-commands.ts')).verify(file, options));
 }
 
 function addConfig(program: Command): void {

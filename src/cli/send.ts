@@ -1,7 +1,6 @@
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
-import { whyUnreadable } from '../config/text-file.ts';
-import { OperatorError } from '../runtime/errors.ts';
+import { OperatorError, whyUnreadable } from '../runtime/errors.ts';
 import { Failure } from './failure.ts';
 import { withProgress } from './progress.ts';
 import { Remote, type RemoteOptions } from './remote.ts';

@@ -1,13 +1,12 @@
 import { readFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { systemClock } from '../runtime/clock.ts';
-import { OperatorError } from '../runtime/errors.ts';
+import { OperatorError, whyUnreadable } from '../runtime/errors.ts';
 import { LISTENER_NAMES, loadCertificates } from '../transports/certificates.ts';
 import { withDefaults } from './defaults.ts';
 import { explain, type KeyPath, mistake, type Source } from './mistakes.ts';
 import { configSchema } from './schema/config.ts';
 import type { JwtSettings, Settings } from './settings.ts';
-import { whyUnreadable } from './text-file.ts';
 import { expandVariables } from './variables.ts';
 
 const PEM_START = '-----BEGIN';

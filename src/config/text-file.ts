@@ -1,16 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { OperatorError } from '../runtime/errors.ts';
-
-const CAUSES: Record<string, string> = {
-  ENOENT: 'there is no such file',
-  EISDIR: 'it is a folder',
-  EACCES: 'this user may not read it',
-};
-
-export function whyUnreadable(error: unknown): string {
-  const { code = 'unknown error' } = error as NodeJS.ErrnoException;
-  return CAUSES[code] ?? code;
-}
+import { OperatorError, whyUnreadable } from '../runtime/errors.ts';
 
 /** A UTF-8 file's text, with no byte-order mark and with LF line ends. */
 export async function readText(file: string): Promise<string> {

@@ -273,7 +273,7 @@ export class Core {
     await queues.load();
     let liveBytes = schedules.count * USUAL_SCHEDULE_BYTES + queues.packed.totals.bytes;
     for (const { counts } of queues.byName.values()) liveBytes += counts.bytes;
-    this.journal.disk.expectAbout(liveBytes);
+    this.journal.reclaimer.estimateGarbage(liveBytes);
     this.context.timers.start();
   }
 }

@@ -1,6 +1,4 @@
 import { OperatorError } from '../runtime/errors.ts';
-import { unsealed } from './checksum.ts';
-import { FORMAT_KEY } from './keys.ts';
 
 /** Something wrong with the files that hold a store. */
 export interface Damage {
@@ -21,13 +19,8 @@ export function isDiskFull(error: unknown): boolean {
 }
 
 /** `name` is what the operator calls the store. */
-export function unopened(name: string, error: unknown): OperatorError {
+export function cannotOpen(name: string, error: unknown): OperatorError {
   if (error instanceof OperatorError) return error;
   const cure = isDiskFull(error) ? '. Its disk is full. Nothing is lost: free some space, and start again.' : '';
   return new OperatorError(`${name} cannot be opened: ${(error as Error).message}${cure}`, { cause: error });
-}
-
-/** Whether an entry is as it was written. */
-export function isSound(key: string, stored: Buffer): boolean {
-  return key === FORMAT_KEY || unsealed(key, stored) !== undefined;
 }

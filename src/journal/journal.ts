@@ -5,22 +5,23 @@ import { coalesce } from '../runtime/coalesce.ts';
 import { type StompError, storeUnavailable } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
 import { Checkpoints } from './checkpoints.ts';
-import { unopened } from './damage.ts';
-import { Disk } from './disk.ts';
-import { FlushQueue } from './flush-queue.ts';
+import { cannotOpen } from './damage.ts';
+import { DiskSpace } from './disk-space.ts';
+import { FlushQueue, GroupCommitDelay } from './group-commit.ts';
 import { encodeNumber, KeyPrefix, printableKey } from './keys.ts';
 import { LogRecord, Operation } from './log-record.ts';
-import { Pace } from './pace.ts';
 import { Reader } from './reader.ts';
-import { type Recovered, recover, type State } from './recovery.ts';
+import { type Recovered, recover } from './recovery.ts';
+import { SpaceReclaimer } from './space-reclaimer.ts';
 import type { Entry, Store } from './store.ts';
+import type { State } from './stored-state.ts';
 
-// A change that no one waits for rides with the next write, or goes after this long.
-const UNHURRIED_MS = 5;
-// An idle disk starts on this much while the other sockets are still being read.
+// A change that no one waits for goes out with the next write, or after this long.
+const LAZY_WRITE_MS = 5;
+// If no write is in flight, a record of this size is written at once, without waiting for the other sockets to be read.
 const EARLY_RECORD_BYTES = 32 << 10;
 const FULL_RECORD_BYTES = 4 << 20;
-// Changes may outgrow a checkpoint by this much while the one before is being saved.
+// While one checkpoint is being saved, the changes for the next may reach this multiple of its usual size.
 const FULL_CHECKPOINT = 1.25;
 
 /**
@@ -35,7 +36,8 @@ export type Keep = 'log' | 'memory';
  */
 export class Journal {
   readonly reader: Reader;
-  readonly disk: Disk;
+  readonly disk: DiskSpace;
+  readonly reclaimer: SpaceReclaimer;
   /** Resolves when the store fails. From then on nothing is confirmed. */
   readonly failed: Promise<Error>;
   /** Ids up to this one are from before this start. */
@@ -43,24 +45,24 @@ export class Journal {
   /** Ids up to this one are from before the latest crash. */
   readonly crashedAtId: number;
   damagedRecords = 0;
-  /** Adds what is worked out once a write, such as counts. */
+  /** Called just before each write, to add the records that are saved once per write, such as counts. */
   beforeWrite: () => void = () => {};
   afterWrite: (tookMs: number) => void = () => {};
 
   private readonly checkpoints: Checkpoints;
-  private readonly pace: Pace;
-  private readonly turns = new FlushQueue();
+  private readonly delay: GroupCommitDelay;
+  private readonly flushQueue = new FlushQueue();
   private readonly waitingForRoom = new Denque<() => void>();
-  private readonly unsettled = new Set<(error: Error) => void>();
+  private readonly pendingRejects = new Set<(error: Error) => void>();
   private readonly writeSoon: () => void;
   private readonly writeEarly = coalesce(queueMicrotask, () => this.write());
   private readonly state: State;
   private lastWrite: number;
   private record = new LogRecord();
-  private lastRecord = new LogRecord();
+  private spareRecord = new LogRecord();
   private isWriting = false;
   private appendingBytes = 0;
-  private unhurried: Alarm | undefined;
+  private lazyWrite: Alarm | undefined;
   private refusal: StompError | undefined;
   private reportFailure: (error: Error) => void = () => {};
 
@@ -70,10 +72,10 @@ export class Journal {
       journal = new Journal(store, clock, log, await recover(store));
       journal.state.closedCleanly = false;
       await journal.checkpointed();
-      await journal.disk.watch();
+      await journal.reclaimer.watch();
       return journal;
     } catch (error) {
-      throw unopened('The store', journal?.stop(error).cause ?? error);
+      throw cannotOpen('The store', journal?.stop(error).cause ?? error);
     }
   }
 
@@ -81,21 +83,17 @@ export class Journal {
     private readonly store: Store,
     private readonly clock: Clock,
     log: Log,
-    { state, lastWrite, recent }: Recovered,
+    { state, lastWrite, memtable }: Recovered,
   ) {
     this.state = state;
     this.lastWrite = lastWrite;
     this.startId = state.lastId;
     this.crashedAtId = state.crashedAtId;
-    this.pace = new Pace(clock);
-    this.writeSoon = coalesce(this.pace.schedule.bind(this.pace), () => this.write());
-    this.disk = new Disk(
-      store,
-      clock,
-      (error) => this.fail(error),
-      () => this.record.length + this.appendingBytes + this.checkpoints.unsavedBytes,
-    );
-    this.checkpoints = new Checkpoints(store, this.disk, clock, recent, this.writeSoon);
+    this.delay = new GroupCommitDelay(clock);
+    this.writeSoon = coalesce(this.delay.schedule.bind(this.delay), () => this.write());
+    this.disk = new DiskSpace(store, () => this.record.length + this.appendingBytes + this.checkpoints.unsavedBytes);
+    this.reclaimer = new SpaceReclaimer(store, this.disk, clock, (error) => this.fail(error));
+    this.checkpoints = new Checkpoints(store, this.disk, this.reclaimer, clock, memtable, this.writeSoon);
     this.reader = new Reader(store, {
       unsaved: () => this.checkpoints.unsaved,
       fail: (error) => this.fail(error),
@@ -110,28 +108,28 @@ export class Journal {
     void store.lost.then((error) => this.fail(error));
   }
 
-  /** Rises for the life of the store. */
+  /** A new id, higher than any that is in the store. */
   nextId(): number {
     return ++this.state.lastId;
   }
 
   /** Sets a key that does not exist. */
   add(prefix: string, suffix: string, value: Buffer, keep: Keep): void {
-    const { isVolatile } = this.checkpoints.recent.set(prefix, suffix, value, true, keep === 'memory');
+    const { isVolatile } = this.checkpoints.memtable.set(prefix, suffix, value, true, keep === 'memory');
     if (!isVolatile) this.record.append(Operation.add, prefix, suffix, value);
     this.changed();
   }
 
   /** Sets a key that may exist. One that is only in memory stays so. */
   put(prefix: string, suffix: string, value: Buffer): void {
-    const { isVolatile } = this.checkpoints.recent.set(prefix, suffix, value, false, false);
+    const { isVolatile } = this.checkpoints.memtable.set(prefix, suffix, value, false, false);
     if (!isVolatile) this.record.append(Operation.put, prefix, suffix, value);
     this.changed();
   }
 
   /** `bytes` is about the size of the value. */
   delete(prefix: string, suffix: string, bytes = 0): void {
-    if (this.checkpoints.recent.delete(prefix, suffix, bytes))
+    if (this.checkpoints.memtable.delete(prefix, suffix, bytes))
       this.record.append(Operation.delete, prefix, suffix, NO_BYTES);
     this.changed();
   }
@@ -147,22 +145,22 @@ export class Journal {
   /** Runs `task` once all changes so far are on disk, and after every task given before it. */
   afterFlush(task: () => void): void {
     if (this.record.isEmpty) {
-      this.turns.afterWriteInFlight(task);
+      this.flushQueue.afterWriteInFlight(task);
       return;
     }
-    this.turns.afterNextWrite(task);
+    this.flushQueue.afterNextWrite(task);
     this.writeSoon();
     if (!this.isWriting && this.record.length >= EARLY_RECORD_BYTES) this.writeEarly();
   }
 
   /** Runs `task` after every task given before it, which may be at once. */
   inOrder(task: () => void): void {
-    this.turns.afterOthers(task);
+    this.flushQueue.afterOthers(task);
   }
 
   /** Whether a task given to `inOrder` would run at once. */
   get isNoOneWaiting(): boolean {
-    return this.turns.isEmpty;
+    return this.flushQueue.isEmpty;
   }
 
   flushed(): Promise<void> {
@@ -182,7 +180,7 @@ export class Journal {
 
   whenRoom(task: () => void): void {
     this.waitingForRoom.push(task);
-    this.hurry();
+    this.requestWrite();
   }
 
   /** For a long job between its steps. Resolves once its changes so far are on disk, and there is room for more. */
@@ -197,12 +195,15 @@ export class Journal {
    */
   async roomToMove(): Promise<void> {
     await this.room();
-    if (this.disk.isReclaimUrgent(this.checkpoints.unsavedDeadBytes)) await this.checkpointed();
-    await this.disk.caughtUp();
+    if (this.reclaimer.isUrgent(this.checkpoints.unsavedDeadBytes)) await this.checkpointed();
+    await this.reclaimer.caughtUp();
     if (this.refusal) throw this.refusal;
   }
 
-  /** Lets work run that no one waits for. It ends quietly with the journal; any other error is a fault of ours. */
+  /**
+   * For work that no one awaits. It ignores the rejection that a stopped journal causes, and rethrows any other, which
+   * is a bug.
+   */
   background(work: Promise<unknown>): void {
     work.catch((error: unknown) => {
       if (error !== this.refusal) throw error;
@@ -225,9 +226,9 @@ export class Journal {
   private promised(schedule: (task: () => void) => void): Promise<void> {
     return new Promise((resolve, reject) => {
       if (this.refusal) throw this.refusal;
-      this.unsettled.add(reject);
+      this.pendingRejects.add(reject);
       schedule(() => {
-        this.unsettled.delete(reject);
+        this.pendingRejects.delete(reject);
         resolve();
       });
     });
@@ -236,22 +237,23 @@ export class Journal {
   private changed(): void {
     if (this.refusal) return;
     this.checkpoints.changed();
-    if (!this.unhurried && !this.record.isEmpty) this.unhurried = this.clock.after(UNHURRIED_MS, () => this.hurry());
+    if (!this.lazyWrite && !this.record.isEmpty)
+      this.lazyWrite = this.clock.after(LAZY_WRITE_MS, () => this.requestWrite());
   }
 
-  private hurry(): void {
+  private requestWrite(): void {
     this.afterFlush(() => {});
   }
 
   private get isWriteWanted(): boolean {
-    return this.turns.awaitsNextWrite || this.checkpoints.isReady;
+    return this.flushQueue.awaitsNextWrite || this.checkpoints.isReady;
   }
 
   private write(): void {
     if (this.isWriting || this.refusal || !this.isWriteWanted) return;
     this.beforeWrite();
     this.isWriting = true;
-    this.turns.writeStarted();
+    this.flushQueue.writeStarted();
     const logged = this.record.isEmpty ? Promise.resolve() : this.append();
     logged.then(
       () => this.written(),
@@ -268,22 +270,22 @@ export class Journal {
   private async append(): Promise<void> {
     const { record, store, checkpoints } = this;
     const suffix = encodeNumber(++this.lastWrite);
-    const parts = record.seal(KeyPrefix.log + suffix, this.state.lastId);
+    const parts = record.finish(KeyPrefix.log + suffix, this.state.lastId);
     const startedAt = this.clock.uptime();
-    this.record = this.lastRecord;
-    this.lastRecord = record;
-    this.unhurried?.cancel();
-    this.unhurried = undefined;
+    this.record = this.spareRecord;
+    this.spareRecord = record;
+    this.lazyWrite?.cancel();
+    this.lazyWrite = undefined;
     this.appendingBytes = record.length;
     // Where the log is keys like any other, the next checkpoint deletes them.
-    if (!store.log) checkpoints.recent.delete(KeyPrefix.log, suffix, record.length);
+    if (!store.log) checkpoints.memtable.delete(KeyPrefix.log, suffix, record.length);
     checkpoints.logged(record.length);
     await (store.log?.append(this.lastWrite, parts) ?? store.write([[KeyPrefix.log + suffix, Buffer.concat(parts)]]));
     record.clear();
     this.disk.written(this.appendingBytes);
     this.appendingBytes = 0;
     const tookMs = this.clock.uptime() - startedAt;
-    this.pace.written(tookMs, this.turns.awaitingThisWrite);
+    this.delay.written(tookMs, this.flushQueue.awaitingThisWrite);
     this.afterWrite(tookMs);
   }
 
@@ -291,7 +293,7 @@ export class Journal {
     if (this.refusal) return;
     this.isWriting = false;
     if (this.isWriteWanted) this.writeSoon();
-    this.turns.writeDone();
+    this.flushQueue.writeDone();
   }
 
   // After one failed write LevelDB may confirm later ones and lose them, so any failure ends this journal.
@@ -302,11 +304,11 @@ export class Journal {
 
   private stop(cause?: unknown): StompError {
     this.refusal ??= Object.assign(storeUnavailable(), { cause });
-    this.unhurried?.cancel();
+    this.lazyWrite?.cancel();
     this.checkpoints.stop();
-    this.disk.stop();
-    for (const reject of this.unsettled) reject(this.refusal);
-    this.unsettled.clear();
+    this.reclaimer.stop();
+    for (const reject of this.pendingRejects) reject(this.refusal);
+    this.pendingRejects.clear();
     return this.refusal;
   }
 }

@@ -1,4 +1,5 @@
-// A key is a prefix and then a suffix on it, both strings of bytes. Numbers are big-endian, so that keys sort by them.
+// A key is a fixed-length prefix, which says what kind of record it is, and then a suffix. Both are strings of bytes.
+// Numbers are big-endian, so that keys sort by them.
 
 export const NUMBER_BYTES = 6;
 export const LARGEST_NUMBER = 2 ** 48 - 1;
@@ -21,7 +22,10 @@ export function decodeNumber(key: string, start = 0): number {
 
 const prefix = (letter: string, id = 0): string => letter + encodeNumber(id);
 
-/** Every prefix of the store. The bulky ones come first, so that the busy small ones do not lie between them. */
+/**
+ * Every prefix of the store. Those with large values sort first, so that the small keys that change often lie together.
+ * Each but `log` needs an entry in core/records/record-kinds.ts.
+ */
 export const KeyPrefix = {
   bodies: prefix('B'),
   messagesOf: (queueId: number): string => prefix('M', queueId),

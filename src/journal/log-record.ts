@@ -1,4 +1,4 @@
-import { CHECKSUM_BYTES, checksumAfter, checksumOfKey } from './checksum.ts';
+import { CHECKSUM_BYTES, checksumOfKey, updateChecksum } from './checksum.ts';
 import { NUMBER_BYTES, PREFIX_BYTES } from './keys.ts';
 import type { LoggedRecord } from './store.ts';
 
@@ -26,7 +26,7 @@ export interface LoggedChange {
 export interface Piece {
   lastId: number;
   changes: LoggedChange[];
-  /** Where the next piece begins. */
+  /** The offset in the record at which the next piece begins. */
   end: number;
 }
 
@@ -71,11 +71,11 @@ export class LogRecord {
     }
   }
 
-  /** The parts, which end in the checksum that a value under `key` would have. */
-  seal(key: string, lastId: number): Buffer[] {
+  /** Completes the record, and gives its parts. They end in the checksum that a value under `key` would have. */
+  finish(key: string, lastId: number): Buffer[] {
     this.first.writeUIntLE(lastId, 0, NUMBER_BYTES);
-    const earlier = this.parts.reduce(checksumAfter, checksumOfKey(key));
-    this.at = this.buffer.writeUInt32LE(checksumAfter(earlier, this.buffer.subarray(this.start, this.at)), this.at);
+    const earlier = this.parts.reduce(updateChecksum, checksumOfKey(key));
+    this.at = this.buffer.writeUInt32LE(updateChecksum(earlier, this.buffer.subarray(this.start, this.at)), this.at);
     this.endPart();
     return this.parts;
   }

@@ -10,7 +10,7 @@ export interface KeyChange {
   isNew: boolean;
   /** It is not in the log, and a crash forgets it. */
   isVolatile: boolean;
-  /** What a deletion leaves dead on disk. */
+  /** For a deletion, about the size of the value that it turns into garbage on disk. */
   deadBytes: number;
 }
 
@@ -24,7 +24,10 @@ export class Memtable {
   bytes = 0;
   /** What the deletions will free. Until they are saved, the store goes on copying that as it compacts. */
   deadBytes = 0;
-  /** The changes after that next checkpoint. A read follows this chain to catch up with all since it began. */
+  /**
+   * The memtable that took over when a checkpoint began to save this one. A read follows this chain to see every change
+   * made since the read began.
+   */
   later: Memtable | undefined;
 
   /** About what these changes will take in the store. */
@@ -78,8 +81,8 @@ export class Memtable {
   /** The newest values of the suffixes from `from` up to `to`, here or later. */
   between(prefix: string, from: string, to: string): Map<string, Buffer | undefined> {
     const values = new Map<string, Buffer | undefined>();
-    for (let recent: Memtable | undefined = this; recent; recent = recent.later) {
-      recent.prefixes.get(prefix)?.entries.forEach((change, suffix) => {
+    for (let memtable: Memtable | undefined = this; memtable; memtable = memtable.later) {
+      memtable.prefixes.get(prefix)?.entries.forEach((change, suffix) => {
         if (suffix >= from && suffix < to) values.set(suffix, change.value);
       });
     }

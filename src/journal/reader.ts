@@ -1,5 +1,5 @@
 import Denque from 'denque';
-import { unsealed } from './checksum.ts';
+import { withoutChecksum } from './checksum.ts';
 import { END, PREFIX_BYTES } from './keys.ts';
 import type { Memtable } from './memtable.ts';
 import { byKey, type Entry, type ReadLimit, type Store } from './store.ts';
@@ -15,15 +15,15 @@ export interface Page {
 }
 
 /**
- * The answers to reads are functions, which take in every change made up to the moment of the call.
- * So what is acted on straight after the call is never stale, however long the store took.
+ * A read resolves with a function, which applies every change made up to the moment at which it is called. So its
+ * result is up to date, however long the store took.
  */
 export type Lookup = (prefix: string, suffix: string) => Buffer | undefined;
 
-interface Owner {
+interface ReaderHooks {
   /** The oldest changes that may not be in the store yet. */
   unsaved(): Memtable;
-  /** Ends the journal, and gives the error that readers get. */
+  /** Stops the journal, and gives the error with which reads are rejected. */
   fail(error: unknown): Error;
   damaged(key: string): void;
 }
@@ -34,22 +34,23 @@ export class Reader {
 
   constructor(
     private readonly store: Store,
-    private readonly owner: Owner,
+    private readonly hooks: ReaderHooks,
   ) {}
 
-  /** The answer can be taken once. */
+  /** Reads the suffixes from `from` up to `to`. The function that it gives may be called only once. */
   async page(prefix: string, from: string, to: string, limit: ReadLimit): Promise<() => Page> {
-    const since = [this.owner.unsaved()];
-    const stored = await this.inTurn(() => this.store.read({ from: prefix + from, to: prefix + to }, limit));
+    const since = [this.hooks.unsaved()];
+    const stored = await this.withReadPermit(() => this.store.read({ from: prefix + from, to: prefix + to }, limit));
     const last = stored.at(-1);
     const next = last && `${last[0].slice(PREFIX_BYTES)}\0`;
     return () => {
-      // It lets go, since an answer that is left lying in a long job would keep every later change in memory.
+      // The pop drops the reference. A function that a long job kept would otherwise keep every later memtable in
+      // memory.
       const changed = (since.pop() as Memtable).between(prefix, from, next ?? to);
       const entries: Entry[] = [];
       for (const [key, bytes] of stored) {
         const suffix = key.slice(PREFIX_BYTES);
-        const value = changed.size > 0 && changed.has(suffix) ? undefined : this.checked(key, bytes);
+        const value = changed.size > 0 && changed.has(suffix) ? undefined : this.verified(key, bytes);
         if (value) entries.push([suffix, value]);
       }
       const storedCount = entries.length;
@@ -73,37 +74,37 @@ export class Reader {
     }
   }
 
-  /** The answer knows only of `keys`. */
+  /** Reads some keys. The function that it gives must be asked only for those. */
   async lookUp(keys: readonly (readonly [prefix: string, suffix: string])[]): Promise<Lookup> {
-    const recent = this.owner.unsaved();
+    const memtable = this.hooks.unsaved();
     const missing = keys
-      .filter(([prefix, suffix]) => !recent.latest(prefix, suffix))
+      .filter(([prefix, suffix]) => !memtable.latest(prefix, suffix))
       .map(([prefix, suffix]) => prefix + suffix);
-    const values = missing.length > 0 ? await this.inTurn(() => this.store.get(missing)) : [];
+    const values = missing.length > 0 ? await this.withReadPermit(() => this.store.get(missing)) : [];
     const stored = new Map<string, Buffer | undefined>();
     missing.forEach((key, index) => {
       const bytes = values[index];
-      if (bytes) stored.set(key, this.checked(key, bytes));
+      if (bytes) stored.set(key, this.verified(key, bytes));
     });
     return (prefix, suffix) => {
-      const change = recent.latest(prefix, suffix);
+      const change = memtable.latest(prefix, suffix);
       return change ? change.value : stored.size > 0 ? stored.get(prefix + suffix) : undefined;
     };
   }
 
-  private checked(key: string, bytes: Buffer): Buffer | undefined {
-    const value = unsealed(key, bytes);
-    if (!value) this.owner.damaged(key);
+  private verified(key: string, bytes: Buffer): Buffer | undefined {
+    const value = withoutChecksum(key, bytes);
+    if (!value) this.hooks.damaged(key);
     return value;
   }
 
-  private async inTurn<Result>(read: () => Promise<Result>): Promise<Result> {
+  private async withReadPermit<Result>(read: () => Promise<Result>): Promise<Result> {
     if (this.reading < MAX_READS_AT_ONCE) this.reading++;
     else await new Promise<void>((resolve) => this.waiting.push(resolve));
     try {
       return await read();
     } catch (error) {
-      throw this.owner.fail(error);
+      throw this.hooks.fail(error);
     } finally {
       const next = this.waiting.shift();
       if (next) next();

@@ -1,144 +1,141 @@
 import { OperatorError } from '../runtime/errors.ts';
-import { sealed, unsealed } from './checksum.ts';
+import { CHECKSUM_BYTES, withChecksum, withoutChecksum } from './checksum.ts';
 import { damagedStore } from './damage.ts';
-import { decodeNumber, END, FORMAT_KEY, FORMAT_VERSION, KeyPrefix, PREFIX_BYTES, STATE_KEY } from './keys.ts';
-import { type LoggedChange, Operation, piecesOf, recordInMemory } from './log-record.ts';
+import { decodeNumber, END, encodeNumber, KeyPrefix, PREFIX_BYTES } from './keys.ts';
+import { Operation, type Piece, piecesOf, recordInMemory } from './log-record.ts';
 import { Memtable } from './memtable.ts';
-import { pagesOf } from './pages.ts';
-import type { Entry, Store, Write, WriteLog } from './store.ts';
+import { type Entry, type LoggedRecord, pagesOf, type Store, type Write, type WriteLog } from './store.ts';
+import { decodeState, STATE_KEYS, type State, stateEntries } from './stored-state.ts';
 
-// However small they are, each change takes memory while it is played.
+// Each replayed change takes memory however small its value is, so a step is limited by count as well as by bytes.
 const MOST_CHANGES_IN_A_STEP = 1 << 17;
-
-/** Written with each checkpoint. */
-export interface State {
-  /** The number of the last log record that it includes. */
-  checkpoint: number;
-  lastId: number;
-  /** The last id given out before the latest crash. */
-  crashedAtId: number;
-  closedCleanly: boolean;
-  /** How far into the record after `checkpoint` the store has got, if a start was cut short while it played that. */
-  playedBytes?: number;
-}
 
 export interface Recovered {
   state: State;
+  /** The number of the last log record. */
   lastWrite: number;
-  recent: Memtable;
+  /** The replayed changes that are not in the store yet. */
+  memtable: Memtable;
 }
 
-/** Is there from the first write of a restore to its last. */
-export const RESTORING_KEY = `${KeyPrefix.state}restoring`;
-
-/** Reads the last checkpoint and plays the log after it. */
+/** Reads the last checkpoint and replays the log after it. Rejects if either is damaged. */
 export async function recover(store: Store): Promise<Recovered> {
   const { playedBytes, ...state } = await readState(store);
-  const recovered = { state, lastWrite: state.checkpoint, recent: new Memtable() };
-  await playKeys(store, recovered);
-  if (store.log) await playLog(store, store.log, recovered, playedBytes);
+  const recovered = { state, lastWrite: state.checkpoint, memtable: new Memtable() };
+  const check = new LogCheck(state.checkpoint, (what) => {
+    throw damagedStore(what);
+  });
+  await replayKeys(store, check, recovered);
+  if (store.log) await replayLog(store, store.log, check, recovered, playedBytes);
   if (!state.closedCleanly) state.crashedAtId = state.lastId;
   return recovered;
 }
 
-/** Even a store with a log of its own has records as keys, if it was restored from one without. */
-async function playKeys(store: Store, recovered: Recovered): Promise<void> {
+/**
+ * Decides which log records are replayed, and what is damage. A start and `verify` both use it, and differ only in
+ * whether `onDamage` throws. Give it the records that are kept as keys, and then those of the store's `WriteLog`.
+ */
+export class LogCheck {
+  /** The number of the last record that was accepted, or else the checkpoint's. */
+  lastAccepted: number;
+  private previous: number | undefined;
+
+  /** `checkpoint` is undefined if it cannot be read. */
+  constructor(
+    private readonly checkpoint: number | undefined,
+    private readonly onDamage: (what: string) => void,
+  ) {
+    this.previous = checkpoint;
+    this.lastAccepted = checkpoint ?? 0;
+  }
+
+  /** The records to replay among a page of the store's entries. */
+  acceptKeys(entries: Entry[]): LoggedRecord[] {
+    return entries.flatMap(([key, stored]) => {
+      if (!key.startsWith(KeyPrefix.log)) return [];
+      const [number, bytes] = [decodeNumber(key, PREFIX_BYTES), withoutChecksum(key, stored)];
+      if (bytes) return this.accept([recordInMemory(number, bytes)]);
+      this.onDamage(`write ${number} fails its checksum`);
+      // The damage may be in the number, so the record is taken to be the one that was expected.
+      if (this.previous !== undefined) this.previous++;
+      return [];
+    });
+  }
+
+  /** The records to replay among some that have passed their checksums. */
+  accept(records: LoggedRecord[]): LoggedRecord[] {
+    return records.filter(({ number }) => {
+      const expected = this.previous === undefined ? number : this.previous + 1;
+      if (number < expected) this.onDamage(`write ${number} is in the log after its checkpoint`);
+      if (number > expected) this.onDamage(`writes ${expected} to ${number - 1} are missing`);
+      if (number <= (this.checkpoint ?? 0)) return false;
+      this.previous = this.lastAccepted = number;
+      return true;
+    });
+  }
+}
+
+/** Even a store with a `WriteLog` has log records as keys, if it was restored from a store without one. */
+async function replayKeys(store: Store, check: LogCheck, recovered: Recovered): Promise<void> {
   for await (const entries of pagesOf(store, KeyPrefix.log, KeyPrefix.log + END)) {
-    for (const [key, stored] of entries) {
-      const number = decodeNumber(key, PREFIX_BYTES);
-      checkFollows(recovered.lastWrite, number);
-      const record = unsealed(key, stored);
-      if (!record) throw damagedStore(`write ${number} fails its checksum`);
-      for await (const { lastId, changes } of piecesOf(recordInMemory(number, record)))
-        play(changes, lastId, recovered);
-      recovered.recent.delete(KeyPrefix.log, key.slice(PREFIX_BYTES), stored.length);
-      recovered.lastWrite = number;
+    for (const record of check.acceptKeys(entries)) {
+      for await (const piece of piecesOf(record)) replay(piece, recovered);
+      recovered.memtable.delete(KeyPrefix.log, encodeNumber(record.number), record.bytes + CHECKSUM_BYTES);
+      recovered.lastWrite = record.number;
     }
   }
 }
 
-/** A long log is saved in steps. Each says how far it got, so a start that is cut short goes on from there. */
-async function playLog(store: Store, log: WriteLog, recovered: Recovered, playedBytes?: number): Promise<void> {
-  const records = await log.read(recovered.lastWrite);
-  records.forEach(({ number }, index) => void checkFollows(recovered.lastWrite + index, number));
+/** A long log is saved in steps. Each stores how far it got, so an interrupted start resumes from there. */
+async function replayLog(
+  store: Store,
+  log: WriteLog,
+  check: LogCheck,
+  recovered: Recovered,
+  playedBytes: number | undefined,
+): Promise<void> {
+  let from = playedBytes;
   let stepBytes = 0;
-  for (const record of records) {
-    let from = record === records[0] ? playedBytes : undefined;
-    for await (const { lastId, changes, end } of piecesOf(record, from, log.recoveryStepBytes)) {
-      play(changes, lastId, recovered);
-      stepBytes += end - (from ?? 0);
-      from = end;
-      if (stepBytes < log.recoveryStepBytes && recovered.recent.count < MOST_CHANGES_IN_A_STEP) continue;
-      const state = { ...recovered.state, checkpoint: recovered.lastWrite, playedBytes: end };
-      await store.write([...writesOf(recovered.recent), ...stateEntries(state)]);
-      recovered.recent = new Memtable();
+  // All are checked before the first is replayed, so no step is saved of a log that is then refused.
+  for (const record of check.accept(await log.read(check.lastAccepted))) {
+    for await (const piece of piecesOf(record, from, log.recoveryStepBytes)) {
+      replay(piece, recovered);
+      stepBytes += piece.end - (from ?? 0);
+      from = piece.end;
+      if (stepBytes < log.recoveryStepBytes && recovered.memtable.count < MOST_CHANGES_IN_A_STEP) continue;
+      const state = { ...recovered.state, checkpoint: recovered.lastWrite, playedBytes: piece.end };
+      await store.write([...writesOf(recovered.memtable), ...stateEntries(state)]);
+      recovered.memtable = new Memtable();
       stepBytes = 0;
     }
     recovered.lastWrite = record.number;
+    from = undefined;
   }
-}
-
-function play(changes: LoggedChange[], lastId: number, { state, recent }: Recovered): void {
-  for (const { operation, prefix, suffix, value } of changes) {
-    if (operation === Operation.delete) recent.delete(prefix, suffix, 0);
-    else recent.set(prefix, suffix, value, operation === Operation.add, false);
-  }
-  state.lastId = lastId;
-}
-
-function* writesOf(recent: Memtable): Generator<Write> {
-  for (const [prefix, suffixes] of recent.prefixes) {
-    for (const [suffix, { value }] of suffixes.entries)
-      yield [prefix + suffix, value && sealed(prefix + suffix, value)];
-  }
-}
-
-function checkFollows(last: number, next: number): void {
-  const gap = gapBetween(last, next);
-  if (gap) throw damagedStore(gap);
-}
-
-/** What ends each checkpoint. */
-export function stateEntries(state: State): Entry[] {
-  return [
-    [FORMAT_KEY, Buffer.from(String(FORMAT_VERSION))],
-    [STATE_KEY, sealed(STATE_KEY, Buffer.from(JSON.stringify(state)))],
-  ];
-}
-
-/** What is wrong if the log record numbered `next` follows write `last`. */
-export function gapBetween(last: number, next: number): string | undefined {
-  if (next <= last) return `write ${next} is in the log after its checkpoint`;
-  return next > last + 1 ? `writes ${last + 1} to ${next - 1} are missing` : undefined;
 }
 
 async function readState(store: Store): Promise<State> {
-  const [format, stored, restoring] = await store.get([FORMAT_KEY, STATE_KEY, RESTORING_KEY]);
-  checkUsable(format, restoring);
-  if (!format) {
-    const others = await store.read({ from: '', to: END }, { count: 1, bytes: 1 });
-    if (others.length === 0) return { checkpoint: 0, lastId: 0, crashedAtId: 0, closedCleanly: true };
-    throw new OperatorError(
-      "The store has data but no format version, so it is damaged or not Hoofbeat's. Use another.",
-    );
+  const values = await store.get(STATE_KEYS);
+  const { state, damage } = decodeState(values);
+  if (state && damage.length === 0) return state;
+  const [format] = values;
+  if (format) throw damagedStore('its format version or last checkpoint cannot be read');
+  const others = await store.read({ from: '', to: END }, { count: 1, bytes: 1 });
+  if (others.length === 0) return { checkpoint: 0, lastId: 0, crashedAtId: 0, closedCleanly: true };
+  throw new OperatorError("The store has data but no format version, so it is damaged or not Hoofbeat's. Use another.");
+}
+
+function replay({ changes, lastId }: Piece, { state, memtable }: Recovered): void {
+  state.lastId = lastId;
+  for (const { operation, prefix, suffix, value } of changes) {
+    if (operation === Operation.delete) memtable.delete(prefix, suffix, 0);
+    else memtable.set(prefix, suffix, value, operation === Operation.add, false);
   }
-  const state = isKnownFormat(format) && stored && unsealed(STATE_KEY, stored);
-  if (!state) throw damagedStore('its format version or last checkpoint cannot be read');
-  return JSON.parse(state.toString()) as State;
 }
 
-/** Each format only adds to the one before, so all are read as they are. */
-export function isKnownFormat(format: Buffer | undefined): boolean {
-  return /^[1-9]\d*$/.test(String(format)) && Number(String(format)) <= FORMAT_VERSION;
-}
-
-/** Given the values of FORMAT_KEY and RESTORING_KEY, refuses a store that is not damaged and yet cannot be used. */
-export function checkUsable(format: Buffer | undefined, restoring?: Buffer): void {
-  if (restoring) throw new OperatorError('A restore into this store did not finish. Run "hoofbeat restore" again.');
-  const version = Number(format?.toString());
-  if (version > FORMAT_VERSION) {
-    throw new OperatorError(
-      `The store has format ${version}, and this Hoofbeat reads up to ${FORMAT_VERSION}. Upgrade it.`,
-    );
+function* writesOf(memtable: Memtable): Generator<Write> {
+  for (const [prefix, suffixes] of memtable.prefixes) {
+    for (const [suffix, { value }] of suffixes.entries) {
+      yield [prefix + suffix, value && withChecksum(prefix + suffix, value)];
+    }
   }
 }

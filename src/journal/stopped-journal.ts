@@ -1,8 +1,9 @@
-import { unsealed } from './checksum.ts';
-import { decodeNumber, FORMAT_KEY, KeyPrefix, PREFIX_BYTES, STATE_KEY } from './keys.ts';
-import { Operation, piecesOf, recordInMemory } from './log-record.ts';
-import { checkUsable, gapBetween, isKnownFormat, RESTORING_KEY, type State, stateEntries } from './recovery.ts';
+import { withoutChecksum } from './checksum.ts';
+import { FORMAT_KEY, KeyPrefix, STATE_KEY } from './keys.ts';
+import { Operation, piecesOf } from './log-record.ts';
+import { LogCheck } from './recovery.ts';
 import type { Entry, LoggedRecord, Span, Write } from './store.ts';
+import { decodeState, STATE_KEYS, stateEntries } from './stored-state.ts';
 
 /** A store that no broker has. */
 export interface StoppedStore {
@@ -16,6 +17,7 @@ const PAGE_BYTES = 2 << 20;
 // The values of a larger record are not kept, and are read again as they are wanted.
 const MOST_KEPT_RECORD_BYTES = 4 << 20;
 
+/** A value that has been left in its log record. */
 interface InRecord extends Span {
   record: LoggedRecord;
 }
@@ -26,9 +28,9 @@ type Found = [key: string, value: Buffer | InRecord | undefined];
 export class StoppedJournal {
   /** What is wrong with the checkpoint and the log. */
   readonly damage: string[] = [];
-  /** The number of the last write that it includes, if it can be read. */
+  /** The number of the last log record that the checkpoint includes, if the checkpoint can be read. */
   checkpoint: number | undefined;
-  /** The last that the log says of each key. Undefined deletes it. */
+  /** The log's last change to each key. Undefined deletes it. */
   private readonly changes = new Map<string, Found[1]>();
   private lastId = 0;
 
@@ -36,8 +38,17 @@ export class StoppedJournal {
 
   static async open(store: StoppedStore): Promise<StoppedJournal> {
     const journal = new StoppedJournal(store);
-    journal.checkpoint = await journal.readCheckpoint();
-    await journal.playLog(journal.checkpoint);
+    const found = new Map<string, Buffer>();
+    for await (const entries of store.pages(KeyPrefix.state)) for (const entry of entries) found.set(...entry);
+    const { state, damage } = decodeState(STATE_KEYS.map((key) => found.get(key)));
+    journal.damage.push(...damage);
+    journal.checkpoint = state?.checkpoint;
+    journal.lastId = state?.lastId ?? 0;
+    const check = new LogCheck(journal.checkpoint, (what) => journal.damage.push(what));
+    for await (const entries of store.pages(KeyPrefix.log)) {
+      for (const record of check.acceptKeys(entries)) await journal.replay(record);
+    }
+    for (const record of check.accept((await store.readLog?.(check.lastAccepted)) ?? [])) await journal.replay(record);
     return journal;
   }
 
@@ -50,51 +61,24 @@ export class StoppedJournal {
     for await (const entries of this.store.pages('')) {
       const [last] = entries.at(-1) as Entry;
       const page = entries
-        .filter(([key]) => !changes.has(key) && !isJournals(key))
-        .map(([key, stored]): Found => [key, unsealed(key, stored)]);
+        .filter(([key]) => !changes.has(key) && !isJournalKey(key))
+        .map(([key, stored]): Found => [key, withoutChecksum(key, stored)]);
       while (done < added.length && (added[done] as string) <= last) page.push(found(added[done++] as string));
       yield* pagesWithValues(page.sort(([a], [b]) => (a < b ? -1 : 1)));
     }
     yield* pagesWithValues(added.slice(done).map(found));
   }
 
-  /** What makes a store of those records, as if its broker had crashed. The last id may be in a lost write. */
+  /**
+   * The format and state entries for a salvaged store, as if its broker had crashed. `highestId` is the highest id in
+   * its records, which may be above `lastId` if writes were lost.
+   */
   freshState(highestId: number): Entry[] {
     const lastId = Math.max(this.lastId, highestId);
     return stateEntries({ checkpoint: 0, lastId, crashedAtId: lastId, closedCleanly: false });
   }
 
-  private async readCheckpoint(): Promise<number | undefined> {
-    const own = new Map<string, Buffer>();
-    for await (const entries of this.store.pages(KeyPrefix.state)) for (const entry of entries) own.set(...entry);
-    const [format, stored] = [own.get(FORMAT_KEY), own.get(STATE_KEY)];
-    checkUsable(format, own.get(RESTORING_KEY));
-    if (!isKnownFormat(format)) this.damage.push('the format version cannot be read');
-    const text = stored && unsealed(STATE_KEY, stored);
-    if (!text) return void this.damage.push('the last checkpoint cannot be read');
-    const { checkpoint, lastId } = JSON.parse(text.toString()) as State;
-    this.lastId = lastId;
-    return checkpoint;
-  }
-
-  private async playLog(checkpoint: number | undefined): Promise<void> {
-    let last = checkpoint;
-    for await (const [number, record] of this.logRecords(checkpoint ?? 0)) {
-      if (!record) {
-        this.damage.push(`write ${number} fails its checksum`);
-        // Its number may be what is damaged.
-        if (last !== undefined) last++;
-        continue;
-      }
-      const gap = last !== undefined && gapBetween(last, number);
-      if (gap) this.damage.push(gap);
-      if (number <= (checkpoint ?? 0)) continue;
-      await this.play(record);
-      last = number;
-    }
-  }
-
-  private async play(record: LoggedRecord): Promise<void> {
+  private async replay(record: LoggedRecord): Promise<void> {
     const isKept = record.bytes <= MOST_KEPT_RECORD_BYTES;
     for await (const { lastId, changes } of piecesOf(record)) {
       this.lastId = lastId;
@@ -103,17 +87,6 @@ export class StoppedJournal {
         this.changes.set(prefix + suffix, operation === Operation.delete ? undefined : found);
       }
     }
-  }
-
-  /** One that fails its checksum has only its number. */
-  private async *logRecords(checkpoint: number): AsyncGenerator<[number, LoggedRecord | undefined]> {
-    for await (const entries of this.store.pages(KeyPrefix.log)) {
-      for (const [key, stored] of entries.filter(([key]) => key.startsWith(KeyPrefix.log))) {
-        const [number, bytes] = [decodeNumber(key, PREFIX_BYTES), unsealed(key, stored)];
-        yield [number, bytes && recordInMemory(number, bytes)];
-      }
-    }
-    for (const record of (await this.store.readLog?.(checkpoint)) ?? []) yield [record.number, record];
   }
 }
 
@@ -140,4 +113,4 @@ async function* pagesWithValues(found: Found[]): AsyncGenerator<Write[]> {
   }
 }
 
-const isJournals = (key: string): boolean => key.startsWith(KeyPrefix.log) || key === FORMAT_KEY || key === STATE_KEY;
+const isJournalKey = (key: string): boolean => key.startsWith(KeyPrefix.log) || key === FORMAT_KEY || key === STATE_KEY;

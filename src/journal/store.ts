@@ -1,3 +1,5 @@
+import { END } from './keys.ts';
+
 /** Keys from `from` up to but not including `to`. A key is a string of bytes, one to a character (Latin-1). */
 export interface KeyRange {
   from: string;
@@ -32,17 +34,25 @@ export interface LoggedRecord {
   read(spans: readonly Span[]): Promise<Buffer[]>;
 }
 
-/** A quicker place for the journal's log than keys are. A record has the checksum that it would have as a key. */
+/**
+ * A store's own append-only log, which is quicker than keeping log records as keys. Each record ends in the checksum
+ * that it would have under its key.
+ */
 export interface WriteLog {
-  /** A start saves what it has played each time that comes to this much, so that no log is too large for memory. */
+  /** Recovery saves what it has replayed each time that comes to this much, so that no log is too large for memory. */
   readonly recoveryStepBytes: number;
-  /** The whole records numbered above `after`, in order. From then on they would survive a power cut. */
+  /**
+   * The complete records numbered above `after`, in order. It flushes them first, so they would survive a power cut.
+   */
   read(after: number): Promise<LoggedRecord[]>;
-  /** Resolves when the record would survive a power cut. One is in flight at a time, and none before the first drop. */
+  /**
+   * Resolves when the record would survive a power cut. Calls never overlap, and none comes before the first
+   * `dropBeforeCut`.
+   */
   append(number: number, parts: readonly Buffer[]): Promise<void>;
-  /** A checkpoint begins, of all the records so far. */
+  /** Called when a checkpoint begins. The checkpoint covers all the records so far. */
   cut(): void;
-  /** That checkpoint is in the store. */
+  /** Called when that checkpoint is in the store, so that the records that it covers can be deleted. */
   dropBeforeCut(): Promise<void>;
 }
 
@@ -80,7 +90,21 @@ export interface Store {
 }
 
 /**
- * Resolves once this process alone has the store, which for a standby may be never; `standingBy` hears why it waits.
- * Rejects with an OperatorError if waiting cannot help, and with the signal's reason if that aborts.
+ * Resolves once this process alone has the store, which for a standby may be never. `standingBy` is called with the
+ * reason for each wait. Rejects with an OperatorError if waiting cannot help, and with the signal's reason if that
+ * aborts.
  */
 export type OpenStore = (signal: AbortSignal, standingBy: (reason: string) => void) => Promise<Store>;
+
+export const PAGE = { count: 4096, bytes: 4 << 20 };
+
+/** A range of a store, a page at a time. */
+export async function* pagesOf(store: Pick<Store, 'read'>, start = '', to = END): AsyncGenerator<Entry[]> {
+  for (let from = start; ; ) {
+    const entries = await store.read({ from, to }, PAGE);
+    const last = entries.at(-1);
+    if (!last) return;
+    from = `${last[0]}\0`;
+    yield entries;
+  }
+}

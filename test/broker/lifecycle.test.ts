@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { RunningBroker } from '../../src/broker.ts';
 import { settingsFrom } from '../../src/config/load.ts';
-import { levelStore } from '../../src/journal/level-store.ts';
+import { levelStore } from '../../src/journal/leveldb/level-store.ts';
 import type { OpenStore, Store } from '../../src/journal/store.ts';
 import { freePort } from '../support/process.ts';
 import {

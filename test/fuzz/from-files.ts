@@ -1,19 +1,19 @@
 import assert from 'node:assert/strict';
 import { crc32 } from 'node:zlib';
 import { Message } from '../../src/core/messages/message.ts';
-import { backupBytes, backupPages } from '../../src/journal/backup/format.ts';
 import { encodeNumber, KeyPrefix } from '../../src/journal/keys.ts';
 import { type LoggedChange, LogRecord, Operation, piecesOf, recordInMemory } from '../../src/journal/log-record.ts';
 import type { Entry } from '../../src/journal/store.ts';
+import { backupBytes, backupPages } from '../../src/offline/backup-format.ts';
 import { OperatorError, StompError } from '../../src/runtime/errors.ts';
 import type { Target } from './fuzz.ts';
 
-async function* each<Item>(items: Item[]) {
+async function* each<KeyVersion>(items: KeyVersion[]) {
   yield* items;
 }
 
-async function all<Item>(source: AsyncIterable<Item>) {
-  const items: Item[] = [];
+async function all<KeyVersion>(source: AsyncIterable<KeyVersion>) {
+  const items: KeyVersion[] = [];
   for await (const item of source) items.push(item);
   return items;
 }
@@ -22,14 +22,14 @@ const record = new LogRecord();
 
 function packed(lastId: number, changes: Omit<LoggedChange, 'valueAt'>[]) {
   record.clear();
-  for (const { operation, shelf, slot, value } of changes) record.append(operation, shelf, slot, value);
-  return Buffer.concat(record.seal('', lastId), record.length);
+  for (const { operation, prefix, suffix, value } of changes) record.append(operation, prefix, suffix, value);
+  return Buffer.concat(record.finish('', lastId), record.length);
 }
 
 const CHANGES = Object.values(Operation).map((operation) => ({
   operation,
-  shelf: KeyPrefix.messagesOf(operation),
-  slot: encodeNumber(7),
+  prefix: KeyPrefix.messagesOf(operation),
+  suffix: encodeNumber(7),
   value: Buffer.from('value'.repeat(3 - operation)),
 }));
 

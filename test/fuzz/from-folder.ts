@@ -1,12 +1,17 @@
 import assert from 'node:assert/strict';
-import { sealed, unsealed } from '../../src/journal/checksum.ts';
+import { withChecksum, withoutChecksum } from '../../src/journal/checksum.ts';
 import { damagedStore } from '../../src/journal/damage.ts';
 import { encodeNumber, KeyPrefix } from '../../src/journal/keys.ts';
-import { JournalFile, recordsIn } from '../../src/journal/level/journal-file.ts';
-import { Marks, MarksFile, readMarks } from '../../src/journal/level/marks.ts';
-import { readPointer, writePointer } from '../../src/journal/level/pointer.ts';
-import { Reserve } from '../../src/journal/level/reserve.ts';
-import { valueFileName, withValues, writeValueFile } from '../../src/journal/level/value-file.ts';
+import { HighWaterMarks, HighWaterMarksFile, readMarks } from '../../src/journal/leveldb/high-water-marks.ts';
+import { JournalFile, recordsIn } from '../../src/journal/leveldb/journal-files.ts';
+import { Reserve } from '../../src/journal/leveldb/reserve.ts';
+import {
+  readPointer,
+  valueFileName,
+  withValues,
+  writePointer,
+  writeValueFile,
+} from '../../src/journal/leveldb/value-file.ts';
 import type { Entry } from '../../src/journal/store.ts';
 import { OperatorError } from '../../src/runtime/errors.ts';
 import { FakeFolder } from '../support/fake-folder.ts';
@@ -15,12 +20,12 @@ import type { Target } from './fuzz.ts';
 const TEXTS = ['apple', 'an apricot '.repeat(9), '', 'banana'];
 const TAG = 'the tag!';
 const keyOf = (number: number) => KeyPrefix.log + encodeNumber(number);
-const ENTRIES = TEXTS.map((text, at): Entry => [keyOf(at + 1), sealed(keyOf(at + 1), Buffer.from(text))]);
+const ENTRIES = TEXTS.map((text, at): Entry => [keyOf(at + 1), withChecksum(keyOf(at + 1), Buffer.from(text))]);
 
 const written = new FakeFolder();
 const mounted = written.mount();
 const journal = await JournalFile.create(mounted, Buffer.from(TAG), await Reserve.open(mounted, Buffer.alloc(1)));
-const marks = await Marks.open(mounted, MarksFile.journal);
+const marks = await HighWaterMarks.open(mounted, HighWaterMarksFile.journal);
 for (const [at, [, record]] of ENTRIES.entries()) {
   await journal.append(at + 1, [record]);
   marks.add(at + 1);
@@ -63,7 +68,7 @@ export const valueFiles: Target = {
   refusals: [OperatorError],
   async read(input) {
     const entries = await withValues(folderWith(valueFileName(1), input), POINTERS);
-    const values = entries.map((entry) => unsealed(...entry));
+    const values = entries.map((entry) => withoutChecksum(...entry));
     assert.equal(values.length, TEXTS.length);
     for (const [at, value] of values.entries()) if (value) assert.equal(String(value), TEXTS[at]);
     refuseIfFewer(values.filter(Boolean).length);
@@ -77,7 +82,7 @@ export const pointers: Target = {
   async read(input) {
     const pointer = readPointer(input);
     const [entry] = await withValues(mounted, [[keyOf(2), input]]);
-    assert.equal(unsealed(...entry)?.toString(), pointer && TEXTS[1]);
+    assert.equal(withoutChecksum(...entry)?.toString(), pointer && TEXTS[1]);
     if (!pointer) throw damagedStore('so its reader says');
     assert(writePointer(pointer).equals(POINTERS[1][1]));
   },
@@ -85,7 +90,7 @@ export const pointers: Target = {
 
 /** No mark claims a write that was never confirmed, which would report a loss that never happened. */
 export const marksFiles: Target = {
-  samples: [written.contentOf(MarksFile.journal)],
+  samples: [written.contentOf(HighWaterMarksFile.journal)],
   refusals: [OperatorError],
   read(input) {
     const sequences = readMarks(input).map(({ sequence }) => sequence);

@@ -3,12 +3,12 @@ import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Level } from 'level';
-import { sealed } from '../../src/journal/checksum.ts';
-import { damagedStore, isSound } from '../../src/journal/damage.ts';
-import type { Item } from '../../src/journal/level/items.ts';
-import { itemsOfWrite, levelRecords } from '../../src/journal/level/log-file.ts';
-import { readManifest } from '../../src/journal/level/manifest.ts';
-import { tableBlocks } from '../../src/journal/level/table-file.ts';
+import { isSound, withChecksum } from '../../src/journal/checksum.ts';
+import { damagedStore } from '../../src/journal/damage.ts';
+import type { KeyVersion } from '../../src/journal/leveldb/format/encoding.ts';
+import { levelRecords, versionsOfWrite } from '../../src/journal/leveldb/format/log.ts';
+import { readManifest } from '../../src/journal/leveldb/format/manifest.ts';
+import { tableBlocks } from '../../src/journal/leveldb/format/table.ts';
 import { OperatorError } from '../../src/runtime/errors.ts';
 import type { Target } from './fuzz.ts';
 
@@ -19,7 +19,7 @@ async function written(...names: string[]) {
   const folder = mkdtempSync(join(tmpdir(), 'hoofbeat-fuzz-'));
   for (let round = 0; round < 2; round++) {
     const db = new Level<string, Buffer>(folder, { valueEncoding: 'buffer', compression: false });
-    for (const key of KEYS) await db.put(key, sealed(key, Buffer.from(key)));
+    for (const key of KEYS) await db.put(key, withChecksum(key, Buffer.from(key)));
     await db.del('damson');
     await db.close();
   }
@@ -31,8 +31,8 @@ async function written(...names: string[]) {
 const [TABLE, LOG, MANIFEST] = await written('000005.ldb', '000006.log', 'MANIFEST-000004');
 
 /** Nothing that was never written passes for sound, and what is spoiled has been reported. */
-function judge(items: Item[], isReported: boolean) {
-  for (const { key, value } of items) {
+function judge(versions: KeyVersion[], isReported: boolean) {
+  for (const { key, value } of versions) {
     if (value && isSound(key, value)) assert(KEYS.includes(key));
     else assert(isReported || key === 'damson');
   }
@@ -44,9 +44,9 @@ export const levelTables: Target = {
   refusals: [OperatorError],
   read(input) {
     const blocks = [...tableBlocks(input, { name: 'table', bytes: input.length })];
-    const [items, isReported] = [blocks.flatMap(({ items }) => items()), blocks.some(({ damage }) => damage)];
-    judge(items, isReported);
-    assert.equal(items.length, KEYS.length + 1);
+    const [versions, isReported] = [blocks.flatMap(({ versions }) => versions()), blocks.some(({ damage }) => damage)];
+    judge(versions, isReported);
+    assert.equal(versions.length, KEYS.length + 1);
   },
 };
 
@@ -55,8 +55,8 @@ export const levelLogs: Target = {
   refusals: [OperatorError],
   read(input) {
     const records = [...levelRecords(input)];
-    const items = records.flatMap((record) => itemsOfWrite(record, 1));
-    judge(items, !records.every((record) => record.isSound));
+    const versions = records.flatMap((record) => versionsOfWrite(record, 1));
+    judge(versions, !records.every((record) => record.isSound));
   },
 };
 

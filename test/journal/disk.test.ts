@@ -1,12 +1,13 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
-import { Disk } from '../../src/journal/disk.ts';
+import { DiskSpace } from '../../src/journal/disk-space.ts';
 import { Journal } from '../../src/journal/journal.ts';
 import { END, encodeNumber, KeyPrefix } from '../../src/journal/keys.ts';
+import { SpaceReclaimer } from '../../src/journal/space-reclaimer.ts';
 import { TestClock } from '../support/clock.ts';
 import { MemoryDisk } from '../support/memory-store.ts';
-import { Bench, openLevel, recordingLog, SHELF, scratchFolder } from './support.ts';
+import { Bench, openLevel, PREFIX, recordingLog, scratchFolder } from './support.ts';
 
 const MIB = 1 << 20;
 const keyOf = (queue: number, suffix: number) => KeyPrefix.messagesOf(queue) + encodeNumber(suffix);
@@ -16,9 +17,10 @@ async function watched() {
   const memory = new MemoryDisk();
   const store = memory.open();
   const [reclaim, fail] = [vi.spyOn(store, 'reclaim'), vi.fn()];
-  const disk = new Disk(store, clock, fail, () => 0);
-  await disk.watch();
-  return { clock, memory, disk, reclaim, fail };
+  const disk = new DiskSpace(store, () => 0);
+  const reclaimer = new SpaceReclaimer(store, disk, clock, fail);
+  await reclaimer.watch();
+  return { clock, memory, disk, reclaimer, reclaim, fail };
 }
 
 test('free space is measured twice a second', async () => {
@@ -34,13 +36,13 @@ test.each(['log', 'memory'] as const)(
     const bench = await Bench.open();
     const takenMib = () => Math.round((bench.disk.freeBytes - bench.journal.disk.freeBytes) / MIB);
     const copies = keep === 'log' ? 2 : 1;
-    bench.journal.add(SHELF, encodeNumber(1), Buffer.alloc(3 * MIB), keep);
+    bench.journal.add(PREFIX, encodeNumber(1), Buffer.alloc(3 * MIB), keep);
     expect(takenMib()).toBe(3 * copies);
     await bench.flush();
     expect(takenMib()).toBe(3 * copies);
-    bench.journal.add(SHELF, encodeNumber(2), Buffer.alloc(6 * MIB), keep);
+    bench.journal.add(PREFIX, encodeNumber(2), Buffer.alloc(6 * MIB), keep);
     await bench.flush();
-    expect([bench.keysOn(SHELF).length, takenMib()]).toEqual([2, 9 * copies]);
+    expect([bench.keysOn(PREFIX).length, takenMib()]).toEqual([2, 9 * copies]);
   },
 );
 
@@ -64,8 +66,8 @@ test('when space is short a move waits for what it freed, and receipts and purge
 });
 
 test('the range of what was deleted is reclaimed, once', async () => {
-  const { clock, disk, reclaim } = await watched();
-  for (const suffix of [5, 3, 9]) disk.replaced(keyOf(1, suffix), 4 * MIB);
+  const { clock, reclaimer, reclaim } = await watched();
+  for (const suffix of [5, 3, 9]) reclaimer.addGarbage(keyOf(1, suffix), 4 * MIB);
   await clock.advance(60_000);
   expect(reclaim.mock.calls).toMatchObject([
     [{ from: keyOf(1, 3), to: `${keyOf(1, 9)}\0` }, expect.any(Number), false],
@@ -73,11 +75,11 @@ test('the range of what was deleted is reclaimed, once', async () => {
 });
 
 test('a little garbage is left alone, until that of many queues adds up', async () => {
-  const { clock, disk, reclaim } = await watched();
-  disk.replaced(keyOf(1, 1), MIB);
+  const { clock, reclaimer, reclaim } = await watched();
+  reclaimer.addGarbage(keyOf(1, 1), MIB);
   await clock.advance(20_000);
   expect(reclaim).not.toHaveBeenCalled();
-  for (let queue = 2; queue <= 10; queue++) disk.replaced(keyOf(queue, 1), MIB);
+  for (let queue = 2; queue <= 10; queue++) reclaimer.addGarbage(keyOf(queue, 1), MIB);
   await clock.advance(20_000);
   expect(reclaim.mock.calls).toMatchObject([
     [{ from: keyOf(1, 1), to: `${keyOf(10, 1)}\0` }, expect.any(Number), false],
@@ -85,31 +87,31 @@ test('a little garbage is left alone, until that of many queues adds up', async 
 });
 
 test('garbage that is not yet worth the work is offered again, with what has joined it', async () => {
-  const { clock, disk, reclaim } = await watched();
+  const { clock, reclaimer, reclaim } = await watched();
   reclaim.mockResolvedValueOnce(false);
-  disk.replaced(keyOf(1, 1), 10 * MIB);
+  reclaimer.addGarbage(keyOf(1, 1), 10 * MIB);
   await clock.advance(5000);
-  disk.replaced(keyOf(1, 2), 10 * MIB);
+  reclaimer.addGarbage(keyOf(1, 2), 10 * MIB);
   await clock.advance(20_000);
   expect(reclaim.mock.calls.map(([, bytes]) => Math.round(bytes / MIB))).toEqual([10, 20]);
 });
 
 test('garbage from before a restart is found from the size of the store', async () => {
-  const { clock, memory, disk, reclaim } = await watched();
+  const { clock, memory, reclaimer, reclaim } = await watched();
   memory.entries.set('dead', Buffer.alloc(20 * MIB));
   await clock.advance(500);
-  disk.expectAbout(15 * MIB);
+  reclaimer.estimateGarbage(15 * MIB);
   await clock.advance(10_000);
   expect(reclaim).not.toHaveBeenCalled();
-  disk.expectAbout(MIB);
+  reclaimer.estimateGarbage(MIB);
   await clock.advance(10_000);
   expect(reclaim.mock.calls).toMatchObject([[{ from: '', to: END }, expect.any(Number), false]]);
 });
 
 test('a failure to reclaim is a failure of the store', async () => {
-  const { clock, disk, reclaim, fail } = await watched();
+  const { clock, reclaimer, reclaim, fail } = await watched();
   reclaim.mockRejectedValue(new Error('IO error'));
-  disk.replaced(keyOf(1, 1), 10 * MIB);
+  reclaimer.addGarbage(keyOf(1, 1), 10 * MIB);
   await clock.advance(5000);
   expect(fail).toHaveBeenCalledWith(new Error('IO error'));
 });
@@ -126,12 +128,12 @@ test('a drained backlog gives its disk back on LevelDB', async () => {
   const journal = await ticking(Journal.open(await openLevel(folder), clock, recordingLog()));
   const value = Buffer.alloc(64 << 10, 1);
   for (let suffix = 0; suffix < 1000; suffix++) {
-    journal.add(SHELF, encodeNumber(suffix), value, 'log');
+    journal.add(PREFIX, encodeNumber(suffix), value, 'log');
     if (suffix % 50 === 49) await ticking(journal.flushed());
   }
   expect(usedBytes()).toBeGreaterThan(60 * MIB);
 
-  for (let suffix = 0; suffix < 1000; suffix++) journal.delete(SHELF, encodeNumber(suffix), value.length);
+  for (let suffix = 0; suffix < 1000; suffix++) journal.delete(PREFIX, encodeNumber(suffix), value.length);
   await vi.waitUntil(() => clock.advance(500).then(() => usedBytes() < 10 * MIB), { timeout: 30_000, interval: 10 });
   await ticking(journal.close());
 });

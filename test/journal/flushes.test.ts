@@ -2,7 +2,7 @@ import { readdirSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { Level } from 'level';
 import { afterEach, expect, test, vi } from 'vitest';
-import { whenDescriptorIsFree } from '../../src/journal/level/folder.ts';
+import { whenDescriptorIsFree } from '../../src/journal/leveldb/system-folder.ts';
 import type { Write } from '../../src/journal/store.ts';
 import { openLevel, scratchFolder } from './support.ts';
 

@@ -3,7 +3,7 @@ import { appendFileSync, mkdtempSync, readdirSync, rmdirSync, rmSync, statfsSync
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { RESERVE_FILE } from '../../src/journal/level/reserve.ts';
+import { RESERVE_FILE } from '../../src/journal/leveldb/reserve.ts';
 import { clientOf, hoofbeat, prepared } from '../offline/stock.ts';
 import type { Fields } from '../support/client.ts';
 import type { BrokerProcess } from '../support/process.ts';

@@ -1,6 +1,6 @@
 import { describe, expect, test, vi } from 'vitest';
 import { encodeNumber, KeyPrefix } from '../../src/journal/keys.ts';
-import { Bench, PLENTY, SHELF } from './support.ts';
+import { Bench, PLENTY, PREFIX } from './support.ts';
 
 const MIB = 1 << 20;
 
@@ -125,9 +125,9 @@ describe('checkpoints', () => {
     const bench = await Bench.open({ hasLog });
     bench.add(1, 'a');
     await bench.flush();
-    expect([bench.keysOn(SHELF).length, bench.keysOn(KeyPrefix.log).length]).toEqual([0, 1]);
+    expect([bench.keysOn(PREFIX).length, bench.keysOn(KeyPrefix.log).length]).toEqual([0, 1]);
     await bench.checkpoint();
-    expect([bench.keysOn(SHELF).length, bench.keysOn(KeyPrefix.log).length]).toEqual([1, 0]);
+    expect([bench.keysOn(PREFIX).length, bench.keysOn(KeyPrefix.log).length]).toEqual([1, 0]);
   });
 
   test('what is added and deleted between two never gets a key, or a tombstone', async () => {
@@ -137,7 +137,7 @@ describe('checkpoints', () => {
     await bench.flush();
     bench.delete(1);
     await bench.checkpoint();
-    expect(write.mock.calls.flat(2).filter(([key]) => key.startsWith(SHELF))).toEqual([]);
+    expect(write.mock.calls.flat(2).filter(([key]) => key.startsWith(PREFIX))).toEqual([]);
   });
 
   test('hold up no receipt or read, however long they take', async () => {
@@ -147,7 +147,7 @@ describe('checkpoints', () => {
     await bench.checkpoint();
     bench.add(2, 'later');
     await bench.flush();
-    expect(bench.keysOn(SHELF)).toEqual([]);
+    expect(bench.keysOn(PREFIX)).toEqual([]);
     expect(await bench.texts()).toEqual(['being saved', 'later']);
     await bench.crash();
     expect(await bench.texts()).toEqual(['being saved', 'later']);
@@ -188,14 +188,14 @@ describe('checkpoints', () => {
     bench.add(1, 'a');
     await bench.flush();
     const { value: page } = await bench.done(bench.journal.snapshot()[Symbol.asyncIterator]().next());
-    expect(page.map(([key]: string[]) => key)).toContain(SHELF + encodeNumber(1));
+    expect(page.map(([key]: string[]) => key)).toContain(PREFIX + encodeNumber(1));
   });
 
   test('come early after many changes', async () => {
     const bench = await Bench.open();
     for (let suffix = 0; suffix < 20_000; suffix++) bench.add(suffix, 'a');
     await bench.clock.settle();
-    expect(bench.keysOn(SHELF)).toHaveLength(20_000);
+    expect(bench.keysOn(PREFIX)).toHaveLength(20_000);
   });
 
   test('keep the log short under writes that cancel out', async () => {
@@ -214,7 +214,7 @@ describe('checkpoints', () => {
     await bench.checkpoint();
     bench.add(2, 'forgotten', 'memory');
     bench.add(3, 'promoted', 'memory');
-    bench.journal.makeDurable(SHELF, encodeNumber(3));
+    bench.journal.makeDurable(PREFIX, encodeNumber(3));
     await bench.flush();
     await bench.crash();
     expect(await bench.texts()).toEqual(['spilled', 'promoted']);
@@ -225,7 +225,7 @@ describe('checkpoints', () => {
     bench.add(1, 'promoted', 'memory');
     bench.disk.checkpoints.hold();
     await bench.checkpoint();
-    bench.journal.makeDurable(SHELF, encodeNumber(1));
+    bench.journal.makeDurable(PREFIX, encodeNumber(1));
     await bench.flush();
     await bench.crash();
     expect(await bench.texts()).toEqual(['promoted']);
@@ -240,7 +240,7 @@ describe('a store that fails', () => {
     lease: (bench: Bench, error: Error) => bench.store.lose(error),
     read: (bench: Bench, error: Error) => {
       bench.disk.reads.failure = error;
-      return expect(bench.journal.reader.page(SHELF, '', 'z', PLENTY)).rejects.toThrow('not available');
+      return expect(bench.journal.reader.page(PREFIX, '', 'z', PLENTY)).rejects.toThrow('not available');
     },
   };
 
@@ -269,10 +269,10 @@ test('a damaged value is reported, and never read', async () => {
   const bench = await Bench.open();
   for (const suffix of [1, 2, 3]) bench.add(suffix, `text ${suffix}`);
   await bench.checkpoint();
-  bench.disk.entries.get(SHELF + encodeNumber(2))?.write('T');
+  bench.disk.entries.get(PREFIX + encodeNumber(2))?.write('T');
   expect(await bench.texts()).toEqual(['text 1', 'text 3']);
-  const lookUp = await bench.journal.reader.lookUp([[SHELF, encodeNumber(2)]]);
-  expect(lookUp(SHELF, encodeNumber(2))).toBeUndefined();
+  const lookUp = await bench.journal.reader.lookUp([[PREFIX, encodeNumber(2)]]);
+  expect(lookUp(PREFIX, encodeNumber(2))).toBeUndefined();
   expect(bench.journal.damagedRecords).toBeGreaterThan(0);
   expect(bench.log.errors[0]).toMatchObject({ key: 'M:000000000001000000000002' });
 });

@@ -1,14 +1,14 @@
 import { expect, test, vi } from 'vitest';
-import { unsealed } from '../../src/journal/checksum.ts';
+import { withoutChecksum } from '../../src/journal/checksum.ts';
 import { Journal } from '../../src/journal/journal.ts';
 import { decodeNumber, encodeNumber, PREFIX_BYTES } from '../../src/journal/keys.ts';
-import { SIZES } from '../../src/journal/level/sizes.ts';
+import { SIZES } from '../../src/journal/leveldb/sizes.ts';
 import { LogRecord, Operation, piecesOf, recordInMemory } from '../../src/journal/log-record.ts';
 import { StoppedJournal } from '../../src/journal/stopped-journal.ts';
 import { Random } from '../simulation/random.ts';
 import { TestClock } from '../support/clock.ts';
 import { FolderDisk } from '../support/folder-disk.ts';
-import { PLENTY, recordingLog, SHELF } from './support.ts';
+import { PLENTY, PREFIX, recordingLog } from './support.ts';
 
 const MIB = 1 << 20;
 const SMALL_STEPS = { ...SIZES, readBytes: MIB / 4, recoveryStepBytes: MIB };
@@ -25,8 +25,8 @@ async function crashed() {
   const done = async <Result>(work: Promise<Result>) => (await Promise.all([work, clock.settle()]))[0];
   const journal = await done(Journal.open(await disk.openStore(clock, SIZES), clock, recordingLog()));
   for (let suffix = 0; suffix < COUNT; suffix++)
-    journal.add(SHELF, encodeNumber(suffix), Buffer.from(textOf(suffix)), 'log');
-  for (let suffix = 0; suffix < COUNT; suffix += 10) journal.delete(SHELF, encodeNumber(suffix));
+    journal.add(PREFIX, encodeNumber(suffix), Buffer.from(textOf(suffix)), 'log');
+  for (let suffix = 0; suffix < COUNT; suffix += 10) journal.delete(PREFIX, encodeNumber(suffix));
   await done(journal.flushed());
   disk.crash();
   clock.clear();
@@ -55,7 +55,7 @@ test('a start saves a record that is too large for memory in steps', async () =>
   const journal = await done(Journal.open(store, clock, recordingLog()));
   const sizes = write.mock.calls.map(([writes]) => writes.reduce((sum, [, value]) => sum + (value?.length ?? 0), 0));
   expect(Math.max(...sizes)).toBeLessThan(2 * MIB);
-  expect(liveIn((await journal.reader.page(SHELF, '', '\xff', PLENTY))().entries, 0)).toEqual(LIVE);
+  expect(liveIn((await journal.reader.page(PREFIX, '', '\xff', PLENTY))().entries, 0)).toEqual(LIVE);
 });
 
 test.each([0, 1, 2])(
@@ -71,7 +71,7 @@ test.each([0, 1, 2])(
     disk.crash();
     expect([steps, await verified(disk)]).toEqual([step + 1, { damage: [], live: LIVE }]);
     const journal = await done(Journal.open(await disk.openStore(clock, SIZES), clock, recordingLog()));
-    expect(liveIn((await journal.reader.page(SHELF, '', '\xff', PLENTY))().entries, 0)).toEqual(LIVE);
+    expect(liveIn((await journal.reader.page(PREFIX, '', '\xff', PLENTY))().entries, 0)).toEqual(LIVE);
   },
 );
 
@@ -79,12 +79,12 @@ test('a large record copies only its first megabyte and its small values, and re
   const random = new Random(5);
   const values = Array.from({ length: 12_000 }, (_, n) => Buffer.alloc(random.pick([0, 400, 512, 513, 4000]), n));
   const record = new LogRecord();
-  for (const [suffix, value] of values.entries()) record.append(Operation.add, SHELF, encodeNumber(suffix), value);
-  const parts = record.seal('key', 7);
+  for (const [suffix, value] of values.entries()) record.append(Operation.add, PREFIX, encodeNumber(suffix), value);
+  const parts = record.finish('key', 7);
   const referred = new Set(parts);
   expect(values.slice(2000).filter((value) => value.length > 512 && !referred.has(value))).toEqual([]);
   const read: Buffer[] = [];
-  for await (const { changes } of piecesOf(recordInMemory(1, unsealed('key', Buffer.concat(parts)) as Buffer))) {
+  for await (const { changes } of piecesOf(recordInMemory(1, withoutChecksum('key', Buffer.concat(parts)) as Buffer))) {
     read.push(...changes.map(({ value }) => value));
   }
   expect([read.length, read.every((value, at) => value.equals(values[at]))]).toEqual([values.length, true]);

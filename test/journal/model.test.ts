@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { decodeNumber, END, encodeNumber } from '../../src/journal/keys.ts';
-import { Bench, SHELF } from './support.ts';
+import { Bench, PREFIX } from './support.ts';
 
 const suffix = fc.nat(11);
 const step = fc.oneof(
@@ -45,7 +45,7 @@ test('reads agree with a map however slow the disk, and a crash leaves a moment 
         moments.push(inOrder(model));
       } else if (next.kind === 'page') {
         const from = encodeNumber(next.suffix);
-        void journal.reader.page(SHELF, from, END, { count: next.count, bytes: 1000 }).then((take) =>
+        void journal.reader.page(PREFIX, from, END, { count: next.count, bytes: 1000 }).then((take) =>
           answers.push(() => {
             const { entries, next: to = END } = take();
             const expected = inOrder(model).filter(([at]) => encodeNumber(at) >= from && encodeNumber(at) < to);
@@ -55,7 +55,7 @@ test('reads agree with a map however slow the disk, and a crash leaves a moment 
           }),
         );
       } else if (next.kind === 'lookUp') {
-        const key = [SHELF, encodeNumber(next.suffix)] as const;
+        const key = [PREFIX, encodeNumber(next.suffix)] as const;
         void journal.reader.lookUp([key]).then((lookUp) => {
           answers.push(() => expect(lookUp(...key)?.toString()).toBe(model.get(next.suffix)));
         });

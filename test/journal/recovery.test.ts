@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { FORMAT_KEY, KeyPrefix, STATE_KEY } from '../../src/journal/keys.ts';
-import { RESTORING_KEY } from '../../src/journal/recovery.ts';
+import { RESTORING_KEY } from '../../src/journal/stored-state.ts';
 import { OperatorError } from '../../src/runtime/errors.ts';
 import { Bench } from './support.ts';
 

@@ -1,14 +1,14 @@
 import { expect, test } from 'vitest';
 import { Journal } from '../../src/journal/journal.ts';
 import { encodeNumber } from '../../src/journal/keys.ts';
-import { RESERVE_FILE, Reserve } from '../../src/journal/level/reserve.ts';
-import { SIZES } from '../../src/journal/level/sizes.ts';
+import { RESERVE_FILE, Reserve } from '../../src/journal/leveldb/reserve.ts';
+import { SIZES } from '../../src/journal/leveldb/sizes.ts';
 import { Random } from '../simulation/random.ts';
 import { TestClock } from '../support/clock.ts';
 import { FakeFolder } from '../support/fake-folder.ts';
 import { FolderDisk } from '../support/folder-disk.ts';
 import { DLQ, JOBS, World } from '../support/world.ts';
-import { PLENTY, recordingLog, SHELF } from './support.ts';
+import { PLENTY, PREFIX, recordingLog } from './support.ts';
 
 const MIB = 1 << 20;
 const VALUE = Buffer.alloc(16 << 10, 'value');
@@ -54,13 +54,13 @@ async function onFakeDisk(freeBytes: number) {
     },
     async add(from: number, to: number) {
       for (let suffix = from; suffix < to; suffix++) {
-        bench.journal.add(SHELF, encodeNumber(suffix), VALUE, 'log');
+        bench.journal.add(PREFIX, encodeNumber(suffix), VALUE, 'log');
         if (suffix % 50 === 49) await done(bench.journal.room());
       }
     },
     async count() {
       let count = 0;
-      for await (const take of bench.journal.reader.pages(SHELF, PLENTY)) count += take().entries.length;
+      for await (const take of bench.journal.reader.pages(PREFIX, PLENTY)) count += take().entries.length;
       return count;
     },
   };
@@ -79,7 +79,7 @@ test.each([50, 450, 1000])('a store of %i values opens on a disk with nothing fr
   bench.disk.freeBytes = 0;
   await bench.restart();
   expect(await bench.count()).toBe(count);
-  for (let suffix = 0; suffix < count; suffix++) bench.journal.delete(SHELF, encodeNumber(suffix), VALUE.length);
+  for (let suffix = 0; suffix < count; suffix++) bench.journal.delete(PREFIX, encodeNumber(suffix), VALUE.length);
   await bench.clock.advance(10_000);
   await bench.restart();
   expect(await bench.count()).toBe(0);
@@ -88,7 +88,7 @@ test.each([50, 450, 1000])('a store of %i values opens on a disk with nothing fr
 
 test('a receipt waits until the reserve covers its record', async () => {
   const { disk, journal, done } = await onFakeDisk(200 * MIB);
-  journal.add(SHELF, encodeNumber(0), Buffer.alloc(3 * MIB), 'log');
+  journal.add(PREFIX, encodeNumber(0), Buffer.alloc(3 * MIB), 'log');
   const reserved = await done(journal.flushed().then(() => disk.folder.contentOf(RESERVE_FILE).length));
   expect(reserved).toBeGreaterThan(3 * MIB);
 });
@@ -98,7 +98,7 @@ test('a disk that fills under a running store still takes deletions', async () =
   await bench.add(0, 100);
   await bench.clock.advance(10_000);
   bench.disk.freeBytes = 0;
-  bench.journal.delete(SHELF, encodeNumber(0), VALUE.length);
+  bench.journal.delete(PREFIX, encodeNumber(0), VALUE.length);
   await bench.done(bench.journal.flushed());
   await bench.restart();
   expect(await bench.count()).toBe(99);
@@ -115,8 +115,8 @@ test.each([
   await bench.clock.advance(500);
   const { journal } = bench;
   for (let suffix = 0; suffix < 1500; suffix += stride) {
-    journal.delete(SHELF, encodeNumber(suffix), VALUE.length);
-    journal.add(SHELF, encodeNumber(10_000 + suffix), VALUE, 'log');
+    journal.delete(PREFIX, encodeNumber(suffix), VALUE.length);
+    journal.add(PREFIX, encodeNumber(10_000 + suffix), VALUE, 'log');
     if (suffix % 50 > 0) continue;
     await bench.done(journal.roomToMove());
     expect(journal.disk.isTooFullToMove).toBe(false);

@@ -4,11 +4,11 @@ import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { Journal } from '../../src/journal/journal.ts';
 import { encodeNumber, KeyPrefix } from '../../src/journal/keys.ts';
-import { levelStore } from '../../src/journal/level-store.ts';
+import { levelStore } from '../../src/journal/leveldb/level-store.ts';
 import { TestClock } from '../support/clock.ts';
 import { MemoryDisk } from '../support/memory-store.ts';
 
-export const SHELF = KeyPrefix.messagesOf(1);
+export const PREFIX = KeyPrefix.messagesOf(1);
 export const PLENTY = { count: 100_000, bytes: 1 << 30 };
 
 /** Keeps the errors, each as its fields and its `msg`. */
@@ -69,15 +69,15 @@ export class Bench {
   }
 
   add(suffix: number, text: string, keep: 'log' | 'memory' = 'log') {
-    this.journal.add(SHELF, encodeNumber(suffix), Buffer.from(text), keep);
+    this.journal.add(PREFIX, encodeNumber(suffix), Buffer.from(text), keep);
   }
 
   put(suffix: number, text: string) {
-    this.journal.put(SHELF, encodeNumber(suffix), Buffer.from(text));
+    this.journal.put(PREFIX, encodeNumber(suffix), Buffer.from(text));
   }
 
   delete(suffix: number, bytes = 0) {
-    this.journal.delete(SHELF, encodeNumber(suffix), bytes);
+    this.journal.delete(PREFIX, encodeNumber(suffix), bytes);
   }
 
   flush() {
@@ -90,7 +90,7 @@ export class Bench {
 
   async texts(limit = PLENTY) {
     const texts: string[] = [];
-    for await (const take of this.journal.reader.pages(SHELF, limit)) {
+    for await (const take of this.journal.reader.pages(PREFIX, limit)) {
       for (const [, value] of take().entries) texts.push(String(value));
     }
     return texts;

@@ -2,16 +2,15 @@ import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { sealed } from '../../src/journal/checksum.ts';
-import { isSound } from '../../src/journal/damage.ts';
+import { isSound, withChecksum } from '../../src/journal/checksum.ts';
 import { decodeNumber, END, encodeNumber, KeyPrefix, PREFIX_BYTES } from '../../src/journal/keys.ts';
-import { LevelDatabase } from '../../src/journal/level/database.ts';
-import { SIZES } from '../../src/journal/level/sizes.ts';
-import { StoppedFolder } from '../../src/journal/level/stopped-folder.ts';
-import { dueBytes } from '../../src/journal/level/sweeper.ts';
-import { SystemFolder } from '../../src/journal/level/system-folder.ts';
-import { writeValueFile } from '../../src/journal/level/value-file.ts';
-import { ValueFiles } from '../../src/journal/level/value-files.ts';
+import { LevelDatabase } from '../../src/journal/leveldb/database.ts';
+import { SIZES } from '../../src/journal/leveldb/sizes.ts';
+import { StoppedFolder } from '../../src/journal/leveldb/stopped-folder.ts';
+import { SystemFolder } from '../../src/journal/leveldb/system-folder.ts';
+import { writeValueFile } from '../../src/journal/leveldb/value-file.ts';
+import { dueBytes } from '../../src/journal/leveldb/value-file-collector.ts';
+import { ValueFiles } from '../../src/journal/leveldb/value-files.ts';
 import type { Entry, Store, Write } from '../../src/journal/store.ts';
 import { cut, fileOf, flip, TABLE, VALUES } from '../offline/damage.ts';
 import { readAll } from '../support/store-contract.ts';
@@ -24,7 +23,7 @@ const numbers = (from: number, to: number) => Array.from({ length: to - from }, 
 const keyOf = (n: number, queue = 1) => KeyPrefix.messagesOf(queue) + encodeNumber(n);
 const put = (n: number, size = 16 * KIB, text = `value ${n};`, key = keyOf(n)): Entry => [
   key,
-  sealed(key, Buffer.alloc(size, text)),
+  withChecksum(key, Buffer.alloc(size, text)),
 ];
 const erase = (n: number): Write => [keyOf(n), undefined];
 const filesIn = (folder: string) => readdirSync(folder).filter((name) => VALUES.test(name));

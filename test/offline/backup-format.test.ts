@@ -2,8 +2,8 @@ import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { backupBytes, backupPages } from '../../src/journal/backup/format.ts';
 import type { Entry } from '../../src/journal/store.ts';
+import { backupBytes, backupPages } from '../../src/offline/backup-format.ts';
 import { OperatorError } from '../../src/runtime/errors.ts';
 
 const PAGES = ['a', 'b', 'c'].map((key): Entry[] => [[`${key}\xff\0`, Buffer.from(key.repeat(9))]]);

@@ -3,7 +3,7 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { describe, expect, test } from 'vitest';
-import { fill } from '../../src/journal/backup/fill.ts';
+import { fill } from '../../src/offline/restore.ts';
 import { listening } from '../broker/support.ts';
 import { openLevel, scratchFolder } from '../journal/support.ts';
 import { bodies } from '../support/client.ts';

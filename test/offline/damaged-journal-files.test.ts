@@ -2,18 +2,18 @@ import { randomBytes } from 'node:crypto';
 import { appendFileSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { sealed } from '../../src/journal/checksum.ts';
+import { withChecksum } from '../../src/journal/checksum.ts';
 import { encodeNumber, KeyPrefix } from '../../src/journal/keys.ts';
-import { JournalFiles, readJournalFiles } from '../../src/journal/level/journal-files.ts';
-import { Reserve } from '../../src/journal/level/reserve.ts';
-import { SIZES } from '../../src/journal/level/sizes.ts';
-import { SystemFolder } from '../../src/journal/level/system-folder.ts';
+import { JournalFiles, readJournalFiles } from '../../src/journal/leveldb/journal-files.ts';
+import { Reserve } from '../../src/journal/leveldb/reserve.ts';
+import { SIZES } from '../../src/journal/leveldb/sizes.ts';
+import { SystemFolder } from '../../src/journal/leveldb/system-folder.ts';
 import { scratchFolder } from '../journal/support.ts';
 import { TestClock } from '../support/clock.ts';
 import { cut, fileOf, flip, JOURNAL } from './damage.ts';
 
 function record(number: number, body: string | Buffer = `record ${number};`.padEnd(300)): [number, Buffer[]] {
-  return [number, [sealed(KeyPrefix.log + encodeNumber(number), Buffer.from(body))]];
+  return [number, [withChecksum(KeyPrefix.log + encodeNumber(number), Buffer.from(body))]];
 }
 
 async function started(folder = scratchFolder(), after = 0) {

@@ -2,17 +2,19 @@ import { appendFileSync, readFileSync, rmSync, statSync, writeFileSync } from 'n
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { sealed } from '../../src/journal/checksum.ts';
-import { isSound } from '../../src/journal/damage.ts';
+import { isSound, withChecksum } from '../../src/journal/checksum.ts';
 import { END } from '../../src/journal/keys.ts';
-import { StoppedFolder } from '../../src/journal/level/stopped-folder.ts';
+import { StoppedFolder } from '../../src/journal/leveldb/stopped-folder.ts';
 import type { Write } from '../../src/journal/store.ts';
 import { openLevel, recordingLog, scratchFolder } from '../journal/support.ts';
 import { readAll } from '../support/store-contract.ts';
 import { contentsOf, copyOf, cut, fileOf, flip, LOG, TABLE } from './damage.ts';
 
 const keyOf = (n: number) => `key-${String(n).padStart(5, '0')}`;
-const put = (n: number, size = 200): Write => [keyOf(n), sealed(keyOf(n), Buffer.from(`value ${n};`.padEnd(size)))];
+const put = (n: number, size = 200): Write => [
+  keyOf(n),
+  withChecksum(keyOf(n), Buffer.from(`value ${n};`.padEnd(size))),
+];
 const upTo = (count: number) => Array.from({ length: count }, (_, n) => n);
 
 /** A stopped store whose log has `count` writes of one key each. */

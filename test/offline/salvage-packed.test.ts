@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { sealed } from '../../src/journal/checksum.ts';
+import { withChecksum } from '../../src/journal/checksum.ts';
 import { END } from '../../src/journal/keys.ts';
 import { StoppedJournal } from '../../src/journal/stopped-journal.ts';
 import type { Entry } from '../../src/journal/store.ts';
@@ -20,7 +20,7 @@ async function salvage(world: World) {
   const audit = new Audit();
   const mended: Entry[] = [];
   for await (const entries of audit.salvage(journal.records())) {
-    for (const [key, value] of entries) mended.push([key, sealed(key, value)]);
+    for (const [key, value] of entries) mended.push([key, withChecksum(key, value)]);
   }
   expect([...journal.damage, ...audit.damage]).toEqual([]);
   disk.entries.clear();

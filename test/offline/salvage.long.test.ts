@@ -2,7 +2,7 @@ import { rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { StoppedFolder } from '../../src/journal/level/stopped-folder.ts';
+import { StoppedFolder } from '../../src/journal/leveldb/stopped-folder.ts';
 import { StoppedJournal } from '../../src/journal/stopped-journal.ts';
 import type { Entry, Write } from '../../src/journal/store.ts';
 import { Audit } from '../../src/offline/audit.ts';
@@ -25,7 +25,7 @@ async function salvaged(folder: string) {
   return { ...rest, damage: [...stopped.damage, ...journal.damage, ...damage] };
 }
 
-async function* once<Item>(item: Item) {
+async function* once<KeyVersion>(item: KeyVersion) {
   yield item;
 }
 

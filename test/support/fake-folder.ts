@@ -1,4 +1,4 @@
-import { type File, type Folder, lengthOf } from '../../src/journal/level/files.ts';
+import { type File, type Folder, lengthOf } from '../../src/journal/leveldb/folder.ts';
 import type { Random } from '../simulation/random.ts';
 
 const NOTHING = Buffer.alloc(0);

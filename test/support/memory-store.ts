@@ -1,4 +1,4 @@
-import { unsealed } from '../../src/journal/checksum.ts';
+import { withoutChecksum } from '../../src/journal/checksum.ts';
 import { decodeNumber, encodeNumber, KeyPrefix, PREFIX_BYTES, STATE_KEY } from '../../src/journal/keys.ts';
 import { recordInMemory } from '../../src/journal/log-record.ts';
 import type { Entry, KeyRange, LoggedRecord, ReadLimit, Store, Write, WriteLog } from '../../src/journal/store.ts';
@@ -89,7 +89,7 @@ export class MemoryDisk {
 
   async loggedAfter(after: number): Promise<LoggedRecord[]> {
     return [...this.logged].flatMap(([key, stored]) => {
-      const [number, record] = [decodeNumber(key, PREFIX_BYTES), unsealed(key, stored)];
+      const [number, record] = [decodeNumber(key, PREFIX_BYTES), withoutChecksum(key, stored)];
       return record && number > after ? [recordInMemory(number, record)] : [];
     });
   }

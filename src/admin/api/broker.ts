@@ -1,5 +1,5 @@
 import { createRoute, z } from '@hono/zod-openapi';
-import { backupBytes } from '../../journal/backup/format.ts';
+import { backupBytes } from '../../offline/backup-format.ts';
 import type { Counters as BrokerCounters } from '../../runtime/counters.ts';
 import { VERSION } from '../../runtime/version.ts';
 import type { Engine } from '../../sessions/engine.ts';
