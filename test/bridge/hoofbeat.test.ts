@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { embed } from '../broker/support.ts';
+import { launch } from '../cli/support.ts';
 import { startNetwork } from '../client/support.ts';
 import { bodies } from '../support/client.ts';
 import { drain, heard, logIn, numbered, scriptedBroker, startBridge, until, untilBridged } from './support.ts';
@@ -129,6 +130,17 @@ describe('queues', () => {
       from.cut();
     }
     expect(bodies(await drain(to.client, '/queue/a'))).toEqual(['a', 'b', 'b', 'a']);
+  });
+
+  test('a dead letter keeps its origin and its cause, and can be replayed', async () => {
+    const [from, to] = [await broker(), await broker()];
+    await from.client.send('/queue/a', 'poison');
+    await from.client.subscribe('/queue/a', { ack: 'client-individual' });
+    await from.client.nack(await from.client.receive(), { requeue: false, reason: 'No stock' });
+    await startBridge(from.tcp, to.tcp, ['/queue/ActiveMQ.DLQ']).hasMoved(1);
+    const replay = ['replay', '/queue/ActiveMQ.DLQ', '--cause', 'NACK with requeue:false: No stock', '--url', to.http];
+    expect((await launch(replay).ended).code).toBe(0);
+    expect(bodies(await drain(to.client, '/queue/a'))).toEqual(['poison']);
   });
 
   test('a selector leaves the other messages at the source', async () => {

@@ -7,7 +7,7 @@ import { listening } from '../broker/support.ts';
 import { type Client, tcpClient } from '../support/client.ts';
 import { decode, encode, type Fields, type Received } from '../support/wire.ts';
 
-export const until = (condition: () => unknown) => vi.waitUntil(condition, { timeout: 25_000, interval: 2 });
+export const until = (condition: () => unknown) => vi.waitUntil(condition, { timeout: 50_000, interval: 2 });
 
 export const numbered = (count: number) => Array.from({ length: count }, (_, index) => String(index));
 

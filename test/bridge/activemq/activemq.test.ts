@@ -7,7 +7,7 @@ import { bodies } from '../../support/client.ts';
 import { startProcess } from '../../support/process.ts';
 import { drain, heard, logIn, numbered, startBridge, until, untilBridged } from '../support.ts';
 
-const COUNT = 24_000;
+const ROUND = 3000;
 const TEXT = { 'content-length': undefined };
 
 let activemq: ActiveMq;
@@ -43,43 +43,46 @@ async function depthOf(url: string, queue: string): Promise<number> {
 }
 
 describe('with kill -9 of the bridge and of each broker', () => {
-  /** Kills each while messages are on their way, which `progress` shows by growing. */
-  async function moveThroughKills(args: string[], hoofbeat, progress: () => Promise<number>) {
-    const moving = async () => {
-      const before = await progress();
-      // What was killed may have left a whole prefetch on its way.
-      await until(async () => (await progress()) > before + PREFETCH);
+  const texts = numbered(3 * ROUND);
+
+  /** Before each kill it sends a round of messages, and waits until some of those have moved. */
+  async function moveThroughKills(from: string, to: string, queue: string, hoofbeat, isMoving) {
+    const sendRound = async (round: number) => {
+      await fill(from, queue, texts.slice(round * ROUND, (round + 1) * ROUND));
+      await until(async () => isMoving(await depthOf(hoofbeat.httpUrl, queue), round));
     };
-    const killed = launch(args);
-    await moving();
+    const killed = launch(['bridge', from, to, queue]);
+    await sendRound(0);
     killed.child.kill('SIGKILL');
-    await killed.ended;
-    const bridge = launch([...args, '--until-empty']);
-    await moving();
+    const bridge = launch(['bridge', from, to, queue]);
+    await sendRound(1);
     await hoofbeat.restart();
-    await moving();
+    await sendRound(2);
     await restartActiveMq();
+
+    // The same bridge must reconnect and carry the rest.
+    const reader = await logIn(to);
+    await reader.subscribe(queue);
+    await fill(from, queue, ['last']);
+    await until(() => reader.inbox.at(-1)?.body === 'last');
+    bridge.child.kill('SIGTERM');
     const { code, stderr } = await bridge.ended;
     expect([code, stderr]).toEqual([0, expect.stringMatching(/^(?=.*from \S+ Paused)(?=.*to \S+ Paused)/s)]);
+    expect(await drain(await logIn(from), queue)).toEqual([]);
+    return bodies(reader.inbox).slice(0, -1);
   }
 
   test('into Hoofbeat, nothing is lost or doubled, and the order holds', async () => {
     const hoofbeat = await hoofbeatProcess();
-    const texts = numbered(COUNT);
-    await fill(activemq.url, '/queue/in', texts);
-    const args = ['bridge', activemq.url, hoofbeat.tcpUrl, '/queue/in'];
-    await moveThroughKills(args, hoofbeat, () => depthOf(hoofbeat.httpUrl, '/queue/in'));
-    expect(bodies(await drain(await logIn(hoofbeat.tcpUrl), '/queue/in'))).toEqual(texts);
-    expect(await drain(await logIn(activemq.url), '/queue/in')).toEqual([]);
+    const isMoving = (depth: number, round: number) => depth > round * ROUND;
+    expect(await moveThroughKills(activemq.url, hoofbeat.tcpUrl, '/queue/in', hoofbeat, isMoving)).toEqual(texts);
   });
 
   test('into ActiveMQ, nothing is lost, and first copies keep their order', async () => {
     const hoofbeat = await hoofbeatProcess();
-    await fill(hoofbeat.tcpUrl, '/queue/out', numbered(COUNT));
-    const args = ['bridge', hoofbeat.tcpUrl, activemq.url, '/queue/out'];
-    await moveThroughKills(args, hoofbeat, async () => -(await depthOf(hoofbeat.httpUrl, '/queue/out')));
-    expect([...new Set(bodies(await drain(await logIn(activemq.url), '/queue/out')))]).toEqual(numbered(COUNT));
-    expect(await drain(await logIn(hoofbeat.tcpUrl), '/queue/out')).toEqual([]);
+    const isMoving = (depth: number) => depth < ROUND - PREFETCH;
+    const arrived = await moveThroughKills(hoofbeat.tcpUrl, activemq.url, '/queue/out', hoofbeat, isMoving);
+    expect([...new Set(arrived)]).toEqual(texts);
   });
 });
 
@@ -141,6 +144,21 @@ test('two opposite bridges of a topic do not loop, and miss nothing while they a
     await until(() => sides.every((side) => heard(side).includes(body)));
   }
   expect(sides.map(heard)).toEqual([numbered(6), numbered(6)]);
+});
+
+test("ActiveMQ's dead letters are replayed in Hoofbeat to the queues that they came from", async () => {
+  const { urls } = await embed();
+  const worker = await logIn(activemq.url);
+  for (const queue of ['/queue/failing.a', '/queue/failing.b']) {
+    await worker.send(queue, queue, { persistent: true });
+    await worker.subscribe(queue, { ack: 'client-individual' });
+    await worker.nack(await worker.receive());
+  }
+  await startBridge(activemq.url, urls.tcp, ['/queue/ActiveMQ.DLQ']).hasMoved(2);
+  expect((await launch(['replay', '/queue/ActiveMQ.DLQ', '--url', urls.http]).ended).code).toBe(0);
+  for (const queue of ['/queue/failing.a', '/queue/failing.b']) {
+    expect(bodies(await drain(await logIn(urls.tcp), queue))).toEqual([queue]);
+  }
 });
 
 describe('schedules', () => {
