@@ -237,7 +237,10 @@ export class FrameLoop {
   /** Charges the input that it holds, and stops the socket while that is much, or the connection is slowed. */
   private chargeAndPause(): void {
     const { memory } = this.context;
-    const bytes = this.decoder.heldBytes + (this.postponed?.size ?? 0) + (this.lookahead?.bytes ?? 0);
+    const { decoder, postponed, lookahead } = this;
+    // The smaller buffers that a partial frame has outgrown, and the reads that filled it, stay with the allocator.
+    const outgrownBytes = decoder.partialBytes >> 1;
+    const bytes = decoder.heldBytes + outgrownBytes + (postponed?.size ?? 0) + (lookahead?.bytes ?? 0);
     memory.charge(bytes - this.heldBytes);
     this.heldBytes = bytes;
     const isFull = this.isWaiting && bytes > Math.min(MOST_UNREAD_BYTES, memory.spareBytes / 16);

@@ -21,7 +21,7 @@ export class TopicBindings {
   private readonly tree = new PatternTree<Binding>();
   private readonly byQueue = new Map<Queue, Binding>();
 
-  /** TopicBindings a queue as its definition says. */
+  /** Binds a queue to the topics that its definition names. */
   connect(queue: Queue): void {
     const unheard = this.byQueue.get(queue)?.unheard;
     this.disconnect(queue);
