@@ -2,15 +2,16 @@ import type { Server } from 'node:http';
 import type { BrokerUrls } from './admin/context.ts';
 import { RunningBroker } from './broker.ts';
 import { type Config, settingsFrom } from './config/load.ts';
-import type { Settings } from './config/settings.ts';
+import type { AuthorizeAnswer, AuthorizeQuestion, Settings } from './config/settings.ts';
 import { createLogger } from './logger.ts';
-import { OperatorError } from './runtime/errors.ts';
+import { OperatorError, StompError, storeUnavailable } from './runtime/errors.ts';
 import type { Log } from './runtime/log.ts';
+import { publishAsProgram } from './sessions/publish.ts';
 import type { BrokerState } from './transports/broker-view.ts';
 
 export { hashPassword } from './access/password-hash.ts';
-export type { BrokerState, BrokerUrls, Config, Log };
-export { OperatorError };
+export type { AuthorizeAnswer, AuthorizeQuestion, BrokerState, BrokerUrls, Config, Log };
+export { OperatorError, StompError };
 
 /** All that the config file can say, and what only a program can give. */
 export type BrokerOptions = Config & {
@@ -30,6 +31,12 @@ export interface Broker {
    * Resolves with the names of changed settings that apply only to a new broker.
    */
   reload(config?: Config): Promise<{ needRestart: string[] }>;
+  /** Sends a message as an admin could, and resolves once it is on disk. A refusal is a `StompError`. */
+  publish(
+    destination: string,
+    body: string | Uint8Array,
+    headers?: Record<string, string | number | boolean | undefined>,
+  ): Promise<void>;
   /** Finishes pending writes, sends their receipts, and closes the connections, the ports and the store. */
   close(): Promise<void>;
 }
@@ -58,6 +65,19 @@ export async function createBroker({ server, path, logger, ...config }: BrokerOp
       const needRestart = await broker.reload(next ? await settingsOf(next) : broker.settings);
       if (ownLogger) ownLogger.level = broker.settings.logLevel;
       return { needRestart };
+    },
+    async publish(destination, body, headers = {}): Promise<void> {
+      if (typeof destination !== 'string' || !(typeof body === 'string' || body instanceof Uint8Array)) {
+        throw new TypeError(
+          'publish takes a destination and a body, which is a string or a Uint8Array. Use JSON.stringify for an object.',
+        );
+      }
+      const { engine } = broker;
+      if (!engine) throw storeUnavailable();
+      const given = Object.entries(headers).filter(([, value]) => value !== undefined);
+      const fields = new Map(given.map(([name, value]) => [name, String(value)]));
+      // Buffer.from copies, so the caller may reuse its array at once.
+      await publishAsProgram(engine, destination, fields, Buffer.from(body));
     },
     close: () => broker.close(),
   };

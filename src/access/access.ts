@@ -1,4 +1,6 @@
+import type { Action } from '../config/settings.ts';
 import type { Address } from '../names/address.ts';
+import type { Authorizer, Question } from './authorizer.ts';
 import type { Identity } from './identity.ts';
 import type { Quota } from './quotas.ts';
 
@@ -12,15 +14,19 @@ export interface Credentials {
 
 /** Who may do what, under one version of the config. Refusals are StompErrors. */
 export interface Access {
+  /** There only with `auth.authorize`. */
+  readonly authorizer?: Authorizer | undefined;
   /** Answers at once where it can, so that a login that needs no check costs no turn of the event loop. */
   logIn(credentials: Credentials): Identity | Promise<Identity>;
   /** Checks a newer token for the same user. */
   renew(identity: Identity, token: string): Identity | Promise<Identity>;
   /** What an identity from before a reload is now, or undefined if it is no longer let in. */
   recheck(identity: Identity): Identity | undefined;
-  /** `address` is a name or a pattern. Temporary destinations are not asked about. */
+  /** Whether the rules allow it. `address` is a name or a pattern, and not a temporary destination. */
   mayRead(identity: Identity, address: Address): boolean;
   mayWrite(identity: Identity, address: Address): boolean;
+  /** For what the rules do not allow: the questions that must each get a yes, or undefined if none may be asked. */
+  questionsAbout(identity: Identity, action: Action, address: Address): Question[] | undefined;
   isAdmin(identity: Identity): boolean;
   /** Whether it is anonymous, or came with a token and is no admin. With no `auth`, no one is. */
   isVisitor(identity: Identity): boolean;

@@ -1,8 +1,10 @@
-import type { AuthSettings, Settings } from '../config/settings.ts';
-import type { Address } from '../names/address.ts';
+import type { Action, AuthSettings, Settings } from '../config/settings.ts';
+import { type Address, isAdvisory } from '../names/address.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { StompError } from '../runtime/errors.ts';
 import type { Access, Credentials } from './access.ts';
+import { Authorizer, type Question } from './authorizer.ts';
+import { withSegments } from './claims.ts';
 import { ADMINS, ANONYMOUS_GROUPS } from './groups.ts';
 import type { Identity } from './identity.ts';
 import { Passwords } from './passwords.ts';
@@ -13,6 +15,8 @@ import type { Tokens } from './tokens.ts';
 const BEARER = /^Bearer +(.*)$/i;
 // A JSON header in base64url, then two more parts.
 const TOKEN = /^e[wy][\w-]{8,}\.[\w-]+\.[\w-]*$/;
+/** While the config uses no claims, short ones are still kept, in case a reload starts to. */
+const LONGEST_UNUSED_CLAIMS = 1024;
 const NO_ONE: Identity = { user: undefined, groups: ANONYMOUS_GROUPS, isVisitor: true, expiresAt: undefined };
 
 /** With no `auth`, anyone may do anything. The listeners keep such a broker to this machine. */
@@ -21,7 +25,8 @@ const OPEN: Access = {
   renew: (identity) => identity,
   recheck: (identity) => identity,
   mayRead: () => true,
-  mayWrite: () => true,
+  mayWrite: (_, address) => !isAdvisory(address),
+  questionsAbout: () => undefined,
   isAdmin: () => true,
   isVisitor: () => false,
   quotaOf: () => NO_QUOTA,
@@ -30,10 +35,29 @@ const OPEN: Access = {
 /** `previous` is the one that a reload replaces. */
 export async function createAccess({ auth }: Pick<Settings, 'auth'>, clock: Clock, previous?: Access): Promise<Access> {
   if (!auth) return OPEN;
-  if (!auth.jwt) return new GuardedAccess(auth, undefined, clock);
+  const running = previous instanceof GuardedAccess ? previous : undefined;
+  const authorizer = authorizerFor(auth, clock, running?.authorizer);
+  if (!auth.jwt) return new GuardedAccess(auth, undefined, authorizer, clock);
   const { Tokens } = await import('./tokens.ts');
-  const previousTokens = previous instanceof GuardedAccess ? previous.tokens : undefined;
-  return new GuardedAccess(auth, await Tokens.load(auth.jwt, groupsInUse(auth), clock, previousTokens), clock);
+  return new GuardedAccess(
+    auth,
+    await Tokens.load(auth.jwt, groupsInUse(auth), clock, running?.tokens),
+    authorizer,
+    clock,
+  );
+}
+
+/** A reload that names the same application keeps its answers, so that it is not asked about every subscription at once. */
+function authorizerFor(
+  { authorize }: AuthSettings,
+  clock: Clock,
+  running: Authorizer | undefined,
+): Authorizer | undefined {
+  if (!authorize) return undefined;
+  const { url, secret } = authorize;
+  return running?.application.url === url && running.application.secret === secret
+    ? running
+    : new Authorizer({ url, secret }, clock);
 }
 
 function groupsInUse({ rules, quotas }: AuthSettings): Set<string> {
@@ -48,10 +72,11 @@ class GuardedAccess implements Access {
   constructor(
     private readonly auth: AuthSettings,
     readonly tokens: Tokens | undefined,
+    readonly authorizer: Authorizer | undefined,
     clock: Clock,
   ) {
     this.passwords = new Passwords(auth.users, clock);
-    this.rules = new Rules(auth.rules);
+    this.rules = new Rules(auth);
     this.quotas = new Quotas(auth.quotas);
   }
 
@@ -76,16 +101,27 @@ class GuardedAccess implements Access {
   recheck(identity: Identity): Identity | undefined {
     if (identity.user === undefined) return this.auth.anonymous ? NO_ONE : undefined;
     const configured = this.passwords.identityOf(identity.user);
-    if (this.tokens && identity.basis === this.tokens.basis) return configured ? undefined : identity;
+    if (this.tokens && identity.basis === this.tokens.basis)
+      return configured ? undefined : withSegments(identity, this.rules.claimNames);
     return configured?.basis === identity.basis ? configured : undefined;
   }
 
-  mayRead({ groups }: Identity, address: Address): boolean {
-    return this.rules.mayRead(groups, address);
+  mayRead(identity: Identity, address: Address): boolean {
+    return this.rules.allow(identity, 'read', address);
   }
 
-  mayWrite({ groups }: Identity, address: Address): boolean {
-    return this.rules.mayWrite(groups, address);
+  mayWrite(identity: Identity, address: Address): boolean {
+    return this.rules.allow(identity, 'write', address);
+  }
+
+  questionsAbout(identity: Identity, action: Action, address: Address): Question[] | undefined {
+    const { authorizer } = this;
+    // A token's claims may have been dropped before a reload added the authorizer, which would then judge without them.
+    const lacksClaims = identity.claims === undefined && identity.isVisitor && identity.user !== undefined;
+    if (!authorizer || lacksClaims) return undefined;
+    return this.rules
+      .toAuthorize(identity, action, address)
+      ?.map(({ full }) => authorizer.question(identity, action, full));
   }
 
   isAdmin({ groups }: Identity): boolean {
@@ -101,8 +137,15 @@ class GuardedAccess implements Access {
   }
 
   private logInWithToken(token: string): Promise<Identity> {
-    if (this.tokens) return this.tokens.logIn(token.trim()).then((identity) => this.unlessConfigured(identity));
+    if (this.tokens)
+      return this.tokens.logIn(token.trim()).then((identity) => this.withClaimsInUse(this.unlessConfigured(identity)));
     throw new StompError('login-failed', 'This broker takes no tokens. Send login and passcode, or set auth.jwt.');
+  }
+
+  private withClaimsInUse(identity: Identity): Identity {
+    const { claimNames } = this.rules;
+    if (claimNames.size > 0 || this.authorizer) return withSegments(identity, claimNames);
+    return (identity.claims as string).length > LONGEST_UNUSED_CLAIMS ? { ...identity, claims: undefined } : identity;
   }
 
   /** Inboxes and durable subscriptions go by name, so whoever signed up under a service's name would get the service's. */

@@ -1,3 +1,6 @@
+// A Map, and each entry in it.
+const BYTES_PER = { segments: 250, claim: 60 };
+
 /** Who a client is. */
 export interface Identity {
   /** Undefined for a client that gave no name. */
@@ -7,6 +10,19 @@ export interface Identity {
   readonly isVisitor?: boolean;
   /** Epoch time at which its token ends, if it came with one. */
   readonly expiresAt: number | undefined;
-  /** A fingerprint of the password or key that let it in, by which a reload knows whether that still stands. */
+  /** A fingerprint of the password or key that let it in. A reload that changes that ends the connection. */
   readonly basis?: string;
+  /** Its token's claims, as JSON. Long ones are kept only while the config uses claims. */
+  readonly claims?: string | undefined;
+  /** For each claim that a rule names, the segments that it stands for, with a dot before and after each. */
+  readonly segments?: ReadonlyMap<string, string>;
+  /** The claims that a rule names, and that have a value which cannot be a segment. */
+  readonly ignoredClaims?: readonly string[];
+}
+
+/** About the memory that it takes beyond what every connection does. */
+export function memoryBytesOf({ user = '', groups, claims = '', segments }: Identity): number {
+  let bytes = 2 * groups.reduce((sum, group) => sum + group.length, user.length + claims.length);
+  if (segments) for (const text of segments.values()) bytes += BYTES_PER.claim + 2 * text.length;
+  return bytes + (segments ? BYTES_PER.segments : 0);
 }

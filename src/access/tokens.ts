@@ -1,4 +1,4 @@
-import { errors, type JWTPayload, jwtVerify } from 'jose';
+import { base64url, errors, type JWTPayload, jwtVerify } from 'jose';
 import type { JwtSettings } from '../config/settings.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { StompError } from '../runtime/errors.ts';
@@ -56,6 +56,7 @@ export class Tokens {
       isVisitor: !isAdmin,
       expiresAt: exp === undefined ? undefined : exp * 1000,
       basis: this.basis,
+      claims: new TextDecoder().decode(base64url.decode(token.split('.')[1] as string)),
     };
   }
 

@@ -25,6 +25,7 @@ const STOMP_STATUS: Partial<Record<ErrorCode, ContentfulStatusCode>> = {
   'quota-exceeded': 429,
   'transaction-too-large': 413,
   'login-unavailable': 503,
+  'authorization-unavailable': 503,
   'memory-full': 503,
   'shutting-down': 503,
   'store-unavailable': 503,

@@ -29,6 +29,7 @@ const DROPS: Record<DropCause, 0> = {
   'topic-nack': 0,
   'slow-consumer': 0,
   quota: 0,
+  forbidden: 0,
   restart: 0,
   deleted: 0,
   damaged: 0,

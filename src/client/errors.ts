@@ -26,6 +26,7 @@ export class JobError extends Error {
 
 /** These tell of the broker's state or the connection's, so the same frames may well succeed on a new connection. */
 const PASSING = new Set([
+  'authorization-unavailable',
   'closed-by-operator',
   'connect-timeout',
   'connection-lost',

@@ -1,4 +1,5 @@
 import type {
+  AuthorizeSettings,
   DestinationEntry,
   DiscardDeadLetters,
   JwtSettings,
@@ -68,6 +69,8 @@ export interface AuthConfig {
   anonymous?: boolean;
   /** All that no rule allows is refused. Matching rules add up. */
   rules?: RuleConfig[];
+  /** Asks the application about some names, when no rule allows. */
+  authorize?: AuthorizeSettings;
   /** What each user of a group may take. -1 is no limit. Of the entries that set a field, the most generous wins. */
   quotas?: QuotaEntry[];
 }
@@ -82,7 +85,7 @@ export interface UserConfig {
 }
 
 export interface RuleConfig {
-  /** A destination or a pattern, such as `/topic/news.>`. */
+  /** A destination or a pattern, such as `/topic/news.>`. In `/topic/org.{org}.>`, `{org}` is that claim of the token. */
   match: string;
   /** The groups that may subscribe. `everyone` is any logged-in user. */
   read?: string[];

@@ -22,12 +22,20 @@ export function withDefaults({ store, auth, discardDeadLetters, ...config }: Con
   };
 }
 
-function authWithDefaults({ users = [], jwt, anonymous = false, rules = [], quotas = [] }: AuthConfig): AuthSettings {
+function authWithDefaults({
+  users = [],
+  jwt,
+  anonymous = false,
+  rules = [],
+  authorize,
+  quotas = [],
+}: AuthConfig): AuthSettings {
   return {
     users: users.map((user) => ({ groups: [], ...user })),
     ...(jwt && { jwt: { ...JWT_DEFAULTS, ...jwt } }),
     anonymous,
     rules: rules.map((rule) => ({ read: [], write: [], ...rule })),
+    ...(authorize && { authorize }),
     quotas,
   };
 }

@@ -98,6 +98,37 @@ export interface Rule {
   write: string[];
 }
 
+export type Action = 'read' | 'write';
+
+/** What the application is asked when no rule allows. */
+export interface AuthorizeQuestion {
+  /** Null for an anonymous client. */
+  user: string | null;
+  groups: string[];
+  /** All the claims of the user's token. Empty for a client with no token. */
+  claims: Record<string, unknown>;
+  action: Action;
+  /** One full name, with no wildcard, alias or option, such as `/topic/room.7`. */
+  destination: string;
+}
+
+export interface AuthorizeAnswer {
+  allow: boolean;
+  /** For how many milliseconds a yes holds. Default 60,000. */
+  ttl?: number;
+}
+
+export type Authorize = (question: AuthorizeQuestion) => AuthorizeAnswer | Promise<AuthorizeAnswer>;
+
+export interface AuthorizeSettings {
+  /** The patterns of the names that the application is asked about. */
+  match: string[];
+  /** Where each question is posted, or a function that answers it. */
+  url: string | Authorize;
+  /** Sent as `Authorization: Bearer …`. A URL needs one. */
+  secret?: string;
+}
+
 export type QuotaField = keyof typeof DEFAULT_VISITOR_QUOTA;
 
 /** -1 is no limit. */
@@ -108,6 +139,7 @@ export interface AuthSettings {
   jwt?: JwtSettings;
   anonymous: boolean;
   rules: Rule[];
+  authorize?: AuthorizeSettings;
   quotas: QuotaEntry[];
 }
 

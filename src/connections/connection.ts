@@ -222,20 +222,32 @@ export class Connection<Session extends SessionPort = SessionPort> implements Li
     });
   }
 
-  /** Applies the config and the token as they are now. */
-  recheck(): void {
-    if (!this.isOpen || !this.login) return;
+  /** Applies the config and the token as they are now. If the authorizer must be asked, it gives a promise for that. */
+  recheck(): Promise<unknown> | undefined {
+    if (!this.isOpen || !this.login) return undefined;
     const isLetIn = this.login.recheck();
     this.frameLoop.applyLimits();
     const refusal = isLetIn
       ? this.session?.recheckRights()
       : new StompError('login-failed', 'This login is no longer valid. Connect again with current credentials.');
     if (refusal) this.refuse(refusal, undefined, 'by-broker');
+    return this.access.authorizer && this.session?.recheckGrants();
   }
 
   // STOMP 1.2, "ERROR": the server must close the connection just after it.
   refuse(error: StompError, headers?: Headers, how = endingFor(error)): void {
     if (this.isOpen) this.end(how, this.report(error, headers));
+  }
+
+  log(error: StompError): void {
+    const { code, message } = error;
+    if (!this.isOpen || code === 'shutting-down' || code === 'store-unavailable') return;
+    // What a frame that could not be read quotes might be a body or a passcode.
+    const reason = UNREADABLE.has(code) ? 'A frame could not be read.' : message;
+    noteRefusal(this.context, error, reason, this.link.remoteAddress, {
+      connection: this.id,
+      user: this.identity?.user,
+    });
   }
 
   shed(error: StompError): void {
@@ -303,7 +315,7 @@ export class Connection<Session extends SessionPort = SessionPort> implements Li
       const identity = await this.context.access.renew(login.identity, body.toString());
       if (!this.isOpen) return;
       login.renew(identity);
-      this.recheck();
+      await this.recheck();
     } catch (error) {
       // An ERROR would end a connection whose old token is still good.
       const mayPass = error instanceof StompError && error.code === 'login-unavailable';
@@ -327,16 +339,5 @@ export class Connection<Session extends SessionPort = SessionPort> implements Li
   private report(error: StompError, headers?: Headers): string {
     this.log(error);
     return errorFrame(error, headers, this.version ?? '1.0');
-  }
-
-  private log(error: StompError): void {
-    const { code, message } = error;
-    if (!this.isOpen || code === 'shutting-down' || code === 'store-unavailable') return;
-    // What a frame that could not be read quotes might be a body or a passcode.
-    const reason = UNREADABLE.has(code) ? 'A frame could not be read.' : message;
-    noteRefusal(this.context, error, reason, this.link.remoteAddress, {
-      connection: this.id,
-      user: this.identity?.user,
-    });
   }
 }

@@ -7,6 +7,7 @@ import type { Ending } from './link.ts';
 
 const NOT_THE_CLIENTS_FAULT = new Set<ErrorCode>([
   'login-unavailable',
+  'authorization-unavailable',
   'token-expired',
   'too-many-destinations',
   'memory-full',

@@ -1,7 +1,8 @@
-import type { Identity } from '../access/identity.ts';
+import { type Identity, memoryBytesOf } from '../access/identity.ts';
 import type { Declared } from '../policy/declared.ts';
 import type { Alarm } from '../runtime/clock.ts';
-import { StompError } from '../runtime/errors.ts';
+import { quote, StompError } from '../runtime/errors.ts';
+import type { RefusalLog } from '../runtime/refusal-log.ts';
 import type { ConnectRequest } from './connect.ts';
 import type { ConnectionContext } from './context.ts';
 import { QuotaAccount } from './quota-account.ts';
@@ -15,8 +16,8 @@ export class Login {
   readonly clientId: string | undefined;
   readonly retryOverrides: Declared | undefined;
   readonly connectedAt: number;
-  /** What it keeps of the CONNECT and its URL. */
-  readonly heldBytes: number;
+  /** What it keeps of the CONNECT and its URL, and of the token. */
+  heldBytes: number;
   private alarm: Alarm | undefined = undefined;
 
   /** Throws if the user may have no more connections. */
@@ -27,8 +28,7 @@ export class Login {
     query: string,
     private readonly connection: { refuse(error: StompError): void },
   ) {
-    const texts = [identity.user, clientId, query, ...identity.groups];
-    this.heldBytes = texts.reduce((sum, text = '') => sum + 2 * text.length, 0);
+    this.heldBytes = memoryBytesOf(identity) + 2 * ((clientId?.length ?? 0) + query.length);
     this.account = new QuotaAccount(context, identity, context.access);
     try {
       this.account.checkMemory(this.heldBytes);
@@ -43,11 +43,14 @@ export class Login {
     this.retryOverrides = retryOverrides;
     this.connectedAt = context.clock.now();
     this.watchExpiry();
+    noteIgnoredClaims(context.refusals, identity);
   }
 
-  /** For the identity of a newer token. */
+  /** For the identity of a newer token. Throws if the user has no room for its claims. */
   renew(identity: Identity): void {
-    this.identity = identity;
+    const moreBytes = memoryBytesOf(identity) - memoryBytesOf(this.identity);
+    if (moreBytes > 0) this.account.checkMemory(moreBytes);
+    this.become(identity);
     this.watchExpiry();
   }
 
@@ -55,7 +58,7 @@ export class Login {
   recheck(): boolean {
     const { access } = this.context;
     const identity = access.recheck(this.identity);
-    this.identity = identity ?? this.identity;
+    if (identity) this.become(identity);
     this.account.apply(this.identity, access);
     return identity !== undefined;
   }
@@ -65,6 +68,15 @@ export class Login {
     this.alarm?.cancel();
     this.account.close();
     this.context.memory.subscriptions.charge(-this.heldBytes);
+  }
+
+  private become(identity: Identity): void {
+    const moreBytes = memoryBytesOf(identity) - memoryBytesOf(this.identity);
+    this.identity = identity;
+    this.heldBytes += moreBytes;
+    this.account.hold(moreBytes);
+    this.context.memory.subscriptions.charge(moreBytes);
+    noteIgnoredClaims(this.context.refusals, identity);
   }
 
   private watchExpiry(): void {
@@ -77,5 +89,13 @@ export class Login {
       const message = 'The token has expired. Connect with a new one, or next time send one to /auth/renew first.';
       this.connection.refuse(new StompError('token-expired', message));
     });
+  }
+}
+
+/** Tells the operator, since the client learns only that some destination is forbidden. */
+export function noteIgnoredClaims(refusals: RefusalLog, { user, ignoredClaims = [] }: Identity): void {
+  for (const claim of ignoredClaims) {
+    const reason = `A value of the token's claim ${quote(claim)} grants nothing. Give an integer, or text with none of . , * > # ? or white space.`;
+    refusals.note(reason, undefined, { user });
   }
 }

@@ -1,5 +1,3 @@
-import type { Access } from '../access/access.ts';
-import type { Identity } from '../access/identity.ts';
 import { detachedText } from '../frames/frame.ts';
 import type { Address } from '../names/address.ts';
 import {
@@ -13,6 +11,7 @@ import {
 import { quote, StompError } from '../runtime/errors.ts';
 import type { Memory } from '../runtime/memory.ts';
 import { withoutOptions } from './dialects.ts';
+import { forbidden, type Permissions, type Requester } from './permissions.ts';
 
 // A connection remembers the names that it sends to. The first few are part of what any connection costs.
 const REMEMBERED_BYTES = { free: 2048, most: 64 * 1024 };
@@ -29,14 +28,16 @@ export interface TemporaryNames {
   owns(address: Address): boolean;
 }
 
-/** Reads the names that one connection writes, and checks its rights to them. */
+/** Reads the names that one connection writes, and checks its rights to them. A check may throw `Unanswered`. */
 export class Rights {
   private remembered: Map<string, Writable> | undefined = undefined;
   private rememberedBytes = 0;
   private last: Writable | undefined = undefined;
+  private mayHaveChanged = false;
 
   constructor(
-    private readonly client: { readonly identity: Identity; readonly access: Access },
+    private readonly client: Requester,
+    private readonly permissions: Permissions,
     private readonly temporaries: TemporaryNames,
     private readonly memory: Memory,
   ) {}
@@ -50,27 +51,44 @@ export class Rights {
       return known.addresses;
     }
     const own = detachedText(text);
-    const { identity, access } = this.client;
-    const addresses = writable(own, identity, access).map((address) => this.temporaries.resolve(address));
-    this.remember({ text: own, addresses });
+    const named = readSendNames(own);
+    const isByRules = this.permissions.check('write', named);
+    const addresses = named.map((address) => this.temporaries.resolve(address));
+    // The authorizer's yes runs out, so it is looked up for each SEND.
+    if (isByRules) this.remember({ text: own, addresses });
     return addresses;
   }
 
   toSubscribe(text: string): Address[] {
     const { identity } = this.client;
-    return readParts(detachedText(text), (part) => {
+    const addresses = readParts(detachedText(text), (part) => {
       const address = this.temporaries.resolve(withoutHash(parseSubscribed(part, identity.user)));
-      if (!this.mayRead(address)) throw forbidden('subscribe to', part, identity);
+      if (address.scope === 'temporary' && !this.temporaries.owns(address))
+        throw forbidden('subscribe to', part, identity);
       return address;
     });
+    this.permissions.check('read', addresses);
+    return addresses;
   }
 
+  /** Checks a transaction's sends again, if the rights by which they were taken may have ended since. */
+  toCommit(sends: readonly { readonly addresses: readonly Address[] }[]): void {
+    if (!this.mayHaveChanged && !this.client.access.authorizer) return;
+    this.permissions.check('write', new Set(sends.flatMap(({ addresses }) => addresses)));
+  }
+
+  /** By the rules alone, as for each queue that a wildcard matches. */
   mayRead(address: Address): boolean {
     const { identity, access } = this.client;
     return address.scope === 'temporary' ? this.temporaries.owns(address) : access.mayRead(identity, address);
   }
 
-  /** For when the user's rights may have changed, and when the connection ends. */
+  /** For a new token or a reload. */
+  changed(): void {
+    this.mayHaveChanged = true;
+    this.forget();
+  }
+
   forget(): void {
     this.remembered = undefined;
     this.last = undefined;
@@ -96,8 +114,8 @@ export class Rights {
   }
 }
 
-/** The destinations of a SEND, if `identity` may write to them all. */
-export function writable(text: string, identity: Identity, access: Access): Address[] {
+/** The destinations that a SEND names. It checks no rights. */
+export function readSendNames(text: string): Address[] {
   return readParts(withoutOptions(text), (part) => {
     const address = withoutHash(parseAddress(part));
     if (address.isPattern) {
@@ -106,15 +124,8 @@ export function writable(text: string, identity: Identity, access: Access): Addr
         `${quote(part)} has a wildcard, and a SEND cannot. Name each destination.`,
       );
     }
-    if (address.scope !== 'temporary' && !access.mayWrite(identity, address))
-      throw forbidden('send to', part, identity);
     return address;
   });
-}
-
-export function forbidden(action: string, name: string, { user }: Identity): StompError {
-  const who = user === undefined ? 'An anonymous client' : `The user ${quote(user)}`;
-  return new StompError('forbidden', `${who} may not ${action} ${quote(name)}. Ask for a rule that allows it.`);
 }
 
 /** The destinations that `text` names, each once. */

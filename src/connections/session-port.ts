@@ -27,6 +27,8 @@ export interface Client extends TopicClient {
   send(command: string, fields: Record<string, string | undefined>): void;
   /** Sends the RECEIPT that a frame asks for, if it does, once all changes so far are on disk. */
   confirm(headers: Headers): void;
+  /** Tells the operator of a refusal. */
+  log(error: StompError): void;
   /** Ends it with an ERROR, after the receipts that it is owed. `headers` are those of the frame at fault. */
   refuse(error: StompError, headers?: Headers, how?: Ending): void;
 }
@@ -49,6 +51,8 @@ export interface SessionPort {
   refuseTransaction(id: string | undefined, error: StompError): boolean;
   /** For a new token or a reload. Gives the reason if one of its subscriptions is no longer allowed. */
   recheckRights(): StompError | undefined;
+  /** After `recheckRights`. Resolves once the authorizer has been asked about the subscriptions that depend on it. */
+  recheckGrants(): Promise<unknown>;
   /** For a reload, which may have changed what its wildcards match. */
   recheckWildcards(): void;
   /** The link takes frames again. */

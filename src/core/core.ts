@@ -42,7 +42,7 @@ export type { Keyed, KnownKeys } from './commit/idempotency.ts';
 export type { Tap } from './context.ts';
 export { bytesOf, type Draft, idempotencyKeyIn, messageOf, readDraft } from './messages/draft.ts';
 export { Message, MOST_INLINE_BYTES } from './messages/message.ts';
-export { Sender } from './messages/sender.ts';
+export { Sender, type SendersAccount } from './messages/sender.ts';
 export { type ConsumerOptions, HandOver, type QueueConsumer, type QueueSubscriber } from './queues/consumers.ts';
 export { type Durable, type DurableKey, durableName } from './queues/definition.ts';
 export { oldestAgeMs } from './queues/oldest-age.ts';

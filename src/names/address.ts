@@ -148,6 +148,11 @@ export function virtualTopicOf({ prefix, segments }: Address): Address | undefin
   return Address.of('topic', segments.slice(2).join('.'));
 }
 
+/** Whether it names only topics on which the broker reports events. A wider wildcard does not. */
+export function isAdvisory({ prefix, segments }: Address): boolean {
+  return segments[0] === 'Hoofbeat' && segments[1] === 'Advisory' && prefix === '/topic/';
+}
+
 function userAddress(user: string, kind: Kind, name: string): Address {
   // Escaping only these keeps names readable, and still gives each user one spelling that no other user has.
   return new Address(kind, 'user', `/user/${user.replace(/[%/,]/g, encodeURIComponent)}/${kind}/`, name);

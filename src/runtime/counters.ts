@@ -8,6 +8,7 @@ export type DropCause =
   | 'topic-nack'
   | 'slow-consumer'
   | 'quota'
+  | 'forbidden'
   | 'restart'
   | 'deleted'
   | 'damaged';

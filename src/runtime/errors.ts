@@ -17,6 +17,7 @@ export const ERROR_CODES = [
   'login-unavailable',
   'token-expired',
   'forbidden',
+  'authorization-unavailable',
   'quota-exceeded',
   'frame-too-large',
   'headers-too-large',

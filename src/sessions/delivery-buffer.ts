@@ -19,6 +19,8 @@ interface Item {
 /** What a buffer's messages go to. */
 export interface BufferOutlet {
   mustIsolate(entry: QueueEntry): boolean;
+  /** Undefined while that is not known. The outlet wakes when it is. */
+  mayRead(message: TopicMessage, entry: QueueEntry | undefined): boolean | undefined;
   maySend(entry: QueueEntry | undefined): boolean;
   send(message: TopicMessage, entry: QueueEntry | undefined): void;
   wake(): void;
@@ -73,6 +75,13 @@ export class DeliveryBuffer {
       const { message, entry } = item;
       if (this.isStale(item)) {
         this.giveUp(this.shift());
+        continue;
+      }
+      const mayRead = outlet.mayRead(message, entry);
+      if (mayRead === undefined) return;
+      if (!mayRead) {
+        this.shift();
+        if (entry) this.core.redelivery.drop(entry, 'forbidden');
       } else if (message instanceof Message && message.lacksBody) {
         if (!this.isLoading) this.core.journal.background(this.loadBodies());
         return;

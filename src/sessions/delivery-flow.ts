@@ -7,6 +7,7 @@ import type { MessageHeaders } from '../topics/message-headers.ts';
 import type { FlowControl } from '../topics/topic-subscription.ts';
 import type { TopicMessage } from '../topics/topics.ts';
 import { AutoAck } from './auto-ack.ts';
+import type { BacklogFilter } from './backlog-filter.ts';
 import type { BufferOutlet } from './delivery-buffer.ts';
 import { DeliveryBuffer } from './delivery-buffer.ts';
 import type { Delivery, InFlight, Prefetching } from './in-flight.ts';
@@ -53,6 +54,8 @@ export interface FlowContext {
 /** Sends one subscription's messages as fast as its prefetch, its socket and the broker's memory allow. */
 export class DeliveryFlow implements QueueSubscriber, FlowControl, Prefetching, BufferOutlet {
   readonly client: Client;
+  /** There only if it reads a durable subscription's queue. */
+  backlogFilter: BacklogFilter | undefined = undefined;
   private readonly held: SubscriptionInFlight;
   /** Each of these is made when it is first needed. */
   private autoAck: AutoAck | undefined = undefined;
@@ -98,12 +101,14 @@ export class DeliveryFlow implements QueueSubscriber, FlowControl, Prefetching, 
 
   take(entry: QueueEntry): void {
     const { message } = entry;
-    if (this.waiting?.length || message.lacksBody || !this.maySend(entry)) this.buffer.addEntry(entry);
+    const mustWait = this.waiting?.length || message.lacksBody || this.backlogFilter?.passes(message) === false;
+    if (mustWait || !this.maySend(entry)) this.buffer.addEntry(entry);
     else this.send(message, entry);
   }
 
   takeHandOver(handOver: HandOver): boolean {
     if (this.options.ack !== 'auto' || this.waiting?.length) return false;
+    if (this.backlogFilter?.passes(handOver.message) === false) return false;
     this.context.core.counters.delivered++;
     this.sendWithoutAck(handOver.message, false, handOver);
     return true;
@@ -130,6 +135,10 @@ export class DeliveryFlow implements QueueSubscriber, FlowControl, Prefetching, 
 
   mustIsolate(entry: QueueEntry): boolean {
     return isSuspect(entry) && this.options.ack !== 'auto';
+  }
+
+  mayRead(message: TopicMessage, entry: QueueEntry | undefined): boolean | undefined {
+    return this.backlogFilter ? this.backlogFilter.mayRead(message, entry) : true;
   }
 
   maySend(entry: QueueEntry | undefined): boolean {

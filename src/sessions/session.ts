@@ -1,4 +1,5 @@
 import type { Ending } from '../connections/link.ts';
+import { Permissions, Unanswered } from '../connections/permissions.ts';
 import type { TemporaryNames } from '../connections/rights.ts';
 import { Rights } from '../connections/rights.ts';
 import type { Client, SessionPort } from '../connections/session-port.ts';
@@ -30,15 +31,20 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
   readonly transactions: Transactions;
   replies: Replies | undefined = undefined;
   private readonly socket = new SharedSocket();
+  private readonly permissions: Permissions;
+  /** Of the frame that waits for the authorizer, if one does. */
+  private askingBytes = 0;
 
   constructor(
     readonly client: Client,
     readonly core: Core,
     topics: Topics,
   ) {
-    const rights = new Rights(client, this, core.memory);
+    const permissions = new Permissions(client, core);
+    const rights = new Rights(client, permissions, this, core.memory);
     const inFlight = new InFlight(client, core);
     this.sender = new Sender(client.id, client.identity.user, client.account);
+    this.permissions = permissions;
     this.rights = rights;
     this.inFlight = inFlight;
     this.subscriptions = new Subscriptions({
@@ -46,6 +52,7 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
       core,
       topics,
       rights,
+      permissions,
       inFlight,
       socket: this.socket,
       consumerCount: 0,
@@ -59,7 +66,13 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
 
   get heldBytes(): number {
     const { subscriptions, inFlight, transactions, replies } = this;
-    return subscriptions.heldBytes + inFlight.heldBytes + transactions.heldBytes + (replies?.heldBytes ?? 0);
+    return (
+      subscriptions.heldBytes +
+      inFlight.heldBytes +
+      transactions.heldBytes +
+      this.askingBytes +
+      (replies?.heldBytes ?? 0)
+    );
   }
 
   get bufferedBytes(): number {
@@ -67,6 +80,31 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
   }
 
   handleFrame(frame: Frame): Promise<void> | undefined {
+    try {
+      return this.runCommand(frame);
+    } catch (error) {
+      if (!(error instanceof Unanswered)) throw error;
+      return this.handleOnceAnswered(frame, error);
+    }
+  }
+
+  private async handleOnceAnswered(frame: Frame, unanswered: Unanswered): Promise<void> {
+    this.setAskingBytes(frame.size);
+    try {
+      await this.permissions.retry(unanswered, () => (this.client.isOpen ? this.handleFrame(frame) : undefined));
+    } finally {
+      this.setAskingBytes(0);
+    }
+  }
+
+  private setAskingBytes(bytes: number): void {
+    const moreBytes = bytes - this.askingBytes;
+    this.askingBytes = bytes;
+    this.core.memory.charge(moreBytes);
+  }
+
+  /** Each command checks rights before it changes anything, so it can be run again once the authorizer has answered. */
+  private runCommand(frame: Frame): Promise<void> | undefined {
     const { command, headers } = frame;
     const { client, transactions } = this;
     let unfinished: Promise<void> | undefined;
@@ -145,8 +183,12 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
   }
 
   recheckRights(): StompError | undefined {
-    this.rights.forget();
+    this.rights.changed();
     return this.subscriptions.whyForbidden();
+  }
+
+  recheckGrants(): Promise<unknown> {
+    return Promise.all(Array.from(this.subscriptions.byId.values(), (subscription) => subscription.recheckGrant()));
   }
 
   recheckWildcards(): void {
@@ -165,6 +207,7 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
     this.transactions.dropAll(how);
     this.subscriptions.endAll(how);
     this.replies?.end();
+    this.setAskingBytes(0);
     this.rights.forget();
   }
 

@@ -1,7 +1,8 @@
 import Denque from 'denque';
+import { Grant } from '../connections/grant.ts';
 import type { Ending } from '../connections/link.ts';
+import { forbidden, type Permissions } from '../connections/permissions.ts';
 import type { Rights } from '../connections/rights.ts';
-import { forbidden } from '../connections/rights.ts';
 import type { SubscribeOptions } from '../connections/subscribe-options.ts';
 import type { Queue } from '../core/core.ts';
 import { detachedText } from '../frames/frame.ts';
@@ -12,6 +13,7 @@ import type { Selection } from '../selectors/selector.ts';
 import { MessageHeaders } from '../topics/message-headers.ts';
 import { TopicSubscription } from '../topics/topic-subscription.ts';
 import type { Publication, Topics } from '../topics/topics.ts';
+import { BacklogFilter } from './backlog-filter.ts';
 import { Bindings, isQueuePattern } from './bindings.ts';
 import type { FlowContext } from './delivery-flow.ts';
 import { DeliveryFlow } from './delivery-flow.ts';
@@ -23,6 +25,7 @@ const CONSUMER_BYTES = 1000;
 export interface SubscriptionContext extends FlowContext {
   readonly topics: Topics;
   readonly rights: Pick<Rights, 'mayRead'>;
+  readonly permissions: Permissions;
   consumerCount: number;
 }
 
@@ -40,6 +43,8 @@ export class Subscription {
   private readonly headers: MessageHeaders;
   private topic: TopicSubscription | undefined = undefined;
   private ownFlow: DeliveryFlow | undefined = undefined;
+  /** There only if it needs the authorizer's yes. */
+  private grant: Grant | undefined = undefined;
 
   constructor(
     readonly id: string,
@@ -66,6 +71,7 @@ export class Subscription {
     const { core, topics } = this.context;
     if (this.hasEnded) return;
     if (this.durable) {
+      this.filterBacklog();
       this.queueBindings().addQueue(this.durable);
       return;
     }
@@ -76,16 +82,47 @@ export class Subscription {
     }
   }
 
-  /** A name that the user may no longer read, if there is one. */
+  /** For one that reads a durable subscription's queue. */
+  filterBacklog(): void {
+    const { flow } = this;
+    flow.backlogFilter = new BacklogFilter(this, this.context, () => flow.wake());
+  }
+
+  /** Whether the SUBSCRIBE has this queue's own name, and not just a wildcard over it. */
+  names({ name }: Queue): boolean {
+    return this.addresses.some(({ full }) => full === name);
+  }
+
+  /** A name that the user may no longer read, whatever the authorizer might say. */
   findForbidden(): Address | undefined {
-    const queues = Array.from(this.bindings?.queues ?? [], ({ address }) => address);
-    return [...this.addresses, ...queues].find((address) => !this.context.rights.mayRead(address));
+    const { rights, permissions } = this.context;
+    const queues = this.durable ? [] : [...(this.bindings?.queues ?? [])];
+    return (
+      this.addresses.find((address) => !permissions.questionsAbout('read', address)) ??
+      queues.find((queue) => !rights.mayRead(queue.address) && !this.names(queue))?.address
+    );
+  }
+
+  startGrant(): void {
+    this.grantIfNeeded()?.start();
+  }
+
+  recheckGrant(): Promise<void> | undefined {
+    return this.grantIfNeeded()?.recheck();
   }
 
   end(how: Ending): void {
     this.hasEnded = true;
+    this.grant?.end();
     if (this.ownFlow) this.ownFlow.end(how, () => this.leaveSources());
     else this.leaveSources();
+  }
+
+  private grantIfNeeded(): Grant | undefined {
+    const { addresses, context } = this;
+    const isNeeded = addresses.some((address) => context.permissions.questionsAbout('read', address)?.length);
+    if (isNeeded) this.grant ??= new Grant(this.id, addresses, context);
+    return this.grant;
   }
 
   private leaveSources(): void {
@@ -138,6 +175,7 @@ export class Subscriptions {
     const subscription = new Subscription(detachedText(id), addresses, options, this.context);
     this.byId.set(subscription.id, subscription);
     this.charge(subscription, 1);
+    if (this.context.client.access.authorizer) subscription.startGrant();
     if (durable) {
       subscription.durable = durable;
       this.byDurable ??= new Map();

@@ -13,7 +13,13 @@ import { ABANDONED, LOST, RETURNED } from './in-flight.ts';
 
 const ABORTED: Failure = { kind: 'failed', cause: 'The transaction was aborted.' };
 
-const MAY_PASS = new Set<ErrorCode>(['destination-full', 'disk-full', 'memory-full', 'too-many-destinations']);
+const MAY_PASS = new Set<ErrorCode>([
+  'destination-full',
+  'disk-full',
+  'memory-full',
+  'too-many-destinations',
+  'authorization-unavailable',
+]);
 
 const BYTES_PER = { transaction: 500, delivery: 100 };
 const FIRST_SLAB_BYTES = 1024;

@@ -52,7 +52,11 @@ describe.each<[string, Fields]>([
     const world = await open();
     await world.send(`${SECRETS},/topic/open.a`, 'before');
     const eve = await world.connect({ ...(await as('eve')), 'client-id': 'c' });
-    await expect(eve.subscribe(destination, fields)).rejects.toMatchObject(FORBIDDEN);
+    // A durable name on a queue is refused before anyone's rights are looked at.
+    const isMisnamed = 'activemq.subscriptionName' in fields && destination.includes('/queue/');
+    await expect(eve.subscribe(destination, fields)).rejects.toMatchObject(
+      isMisnamed ? refused('bad-destination') : FORBIDDEN,
+    );
     expect(taken(eve)).toEqual([]);
   });
 });

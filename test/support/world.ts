@@ -98,7 +98,7 @@ export class World {
 
   async reload(config: Config): Promise<void> {
     this.settings = withDefaults(config);
-    this.engine.reload(this.settings, await createAccess(this.settings, this.clock));
+    this.engine.reload(this.settings, await createAccess(this.settings, this.clock, this.connections.context.access));
     await this.settle();
   }
 

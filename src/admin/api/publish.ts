@@ -1,11 +1,11 @@
 import type { IncomingMessage } from 'node:http';
 import { createRoute, z } from '@hono/zod-openapi';
 import { QuotaError } from '../../access/quota-error.ts';
+import { noteIgnoredClaims } from '../../connections/login.ts';
 import { noteRefusal, QuotaAccount } from '../../connections/quota-account.ts';
-import { writable } from '../../connections/rights.ts';
-import { type Core, readDraft, Sender } from '../../core/core.ts';
+import type { Core } from '../../core/core.ts';
 import type { Headers } from '../../frames/frame.ts';
-import { StompError } from '../../runtime/errors.ts';
+import { checkBodySize, noRoomForBody, Publishing } from '../../sessions/publish.ts';
 import { clientAddress } from '../../transports/guards.ts';
 import type { AdminContext } from '../context.ts';
 import { HttpError } from '../errors.ts';
@@ -37,23 +37,20 @@ const publish = createRoute({
 export function addPublishRoute(api: Api, context: Pick<AdminContext, 'engine'>): void {
   const uploads: Uploads = { bytes: 0 };
   api.openapi(publish, async (c) => {
-    const { core, connections } = context.engine;
+    const { engine } = context;
+    const { core, connections } = engine;
     const shared = connections.context;
     const { identity } = c.var;
     const { destination } = c.req.valid('query');
-    // Someone who may not send is refused before their body takes any memory.
-    const addresses = writable(destination, identity, shared.access);
-    const headers = headersOf(c.env.incoming, core);
+    const publishing = new Publishing(engine, identity, destination, headersOf(c.env.incoming));
+    noteIgnoredClaims(shared.refusals, identity);
     const account = new QuotaAccount(shared, identity, shared.access);
-    const sender = new Sender(core.brokerId, identity.user, account);
     try {
       account.checkRates();
       account.reserveFrame(c.env.incoming.url?.length ?? 0);
-      await withBody(c.env.incoming, core, account, uploads, (body) => {
-        // A reload may have come while the body was being read.
-        writable(destination, identity, shared.access);
-        return core.publishAndFlush(readDraft(addresses, headers, body, sender, core.now));
-      });
+      // Someone who may not send is refused before their body takes any memory.
+      await publishing.checkRights();
+      await withBody(c.env.incoming, core, account, uploads, (body) => publishing.send(body, account));
     } catch (error) {
       if (error instanceof QuotaError)
         noteRefusal(shared, error, error.message, clientAddress(c.env.incoming), { user: identity.user });
@@ -65,21 +62,13 @@ export function addPublishRoute(api: Api, context: Pick<AdminContext, 'engine'>)
   });
 }
 
-function headersOf({ url = '', headers: { 'content-type': type } }: IncomingMessage, { limits }: Core): Headers {
+function headersOf({ url = '', headers: { 'content-type': type } }: IncomingMessage): Headers {
   const headers: Headers = new Map();
-  let bytes = 0;
   for (const [name, value] of new URLSearchParams(url.slice(url.indexOf('?')))) {
-    if (name.trim() === '') throw new StompError('bad-header', 'A query parameter has no name. Write name=value.');
     if (!headers.has(name)) headers.set(name, value);
-    bytes += Buffer.byteLength(`${name}:${value}\n`);
   }
   if (type && type !== UNSTATED_TYPE && !headers.has('content-type')) headers.set('content-type', type);
-  const max = limits.maxHeaderBytes;
-  if (bytes <= max) return headers;
-  throw new StompError(
-    'headers-too-large',
-    `The headers are too long: limits.maxHeaderBytes is ${max}. Send less or raise it.`,
-  );
+  return headers;
 }
 
 /** The body counts against `limits.memoryBytes` from its first byte until `use` is done with it. */
@@ -118,18 +107,9 @@ async function withBody(
 
 function checkSize(bytes: number, { limits }: Core, account: QuotaAccount): void {
   account.checkFrame(bytes);
-  const max = limits.maxFrameBytes;
-  if (bytes <= max) return;
-  throw new StompError(
-    'frame-too-large',
-    `The body is too long: limits.maxFrameBytes is ${max}. Send less or raise it.`,
-  );
+  checkBodySize(bytes, limits);
 }
 
 function checkRoom(bytes: number, otherUploadsBytes: number, { memory: { freeBytes, limitBytes } }: Core): void {
-  if (bytes <= freeBytes && otherUploadsBytes <= limitBytes * UPLOADS_SHARE) return;
-  throw new StompError(
-    'memory-full',
-    `There is no room for this body in limits.memoryBytes, ${limitBytes}. Send later, or raise it.`,
-  );
+  if (bytes > freeBytes || otherUploadsBytes > limitBytes * UPLOADS_SHARE) throw noRoomForBody(limitBytes);
 }

@@ -1,10 +1,12 @@
 import { z } from 'zod';
+import { claimNamedBy } from '../../access/claims.ts';
 import { ASSIGNED } from '../../access/groups.ts';
 import { isPasswordHash } from '../../access/password-hash.ts';
+import { parseMatch } from '../../names/address.ts';
 import { quote } from '../../runtime/errors.ts';
 import type { AuthConfig, UserConfig } from '../config.ts';
-import type { JwtSettings } from '../settings.ts';
-import { checking, exactlyOne, flag, list, match, section, text, whole } from './values.ts';
+import type { AuthorizeSettings, JwtSettings } from '../settings.ts';
+import { checking, exactlyOne, flag, list, match, problemWithMatch, section, text, whole } from './values.ts';
 
 /** RFC 7518, section 3.2: an HMAC key is at least as long as the hash. */
 const SHORTEST_SECRET_BYTES = 32;
@@ -67,11 +69,58 @@ const jwt = section({
   .partial()
   .check(exactlyOne<Partial<JwtSettings>>('secret', 'publicKey', 'jwksUrl'), checking(problemWithAudience));
 
+const BRACE = /[{}]/;
+
+function problemWithClaims(pattern: string): string | undefined {
+  if (problemWithMatch(pattern)) return undefined;
+  const { segments } = parseMatch(pattern);
+  if (segments.some((segment) => BRACE.test(segment) && !/^\S+$/.test(claimNamedBy(segment) ?? ''))) {
+    return "has a brace that is not part of a {claim}. That stands alone between dots, and the claim's name has no dot or space, as in /topic/order.{orders}";
+  }
+  if (!claimNamedBy(segments[0] as string)) return undefined;
+  return 'starts with a {claim}, so a token could name any destination. Put a segment before it, as in /topic/org.{org}';
+}
+
 const rule = section({
-  match,
+  match: match
+    .check(checking(problemWithClaims))
+    .describe(
+      'A destination or a pattern, such as /topic/news.>. A segment after the first may be {claim}: that claim of the token.',
+    ),
   read: list(text).optional().describe('The groups that may subscribe. everyone is any logged-in user.'),
   write: list(text).optional().describe('The groups that may send. everyone is any logged-in user.'),
 });
+
+function problemWithUrl(url: unknown): string | undefined {
+  if (typeof url === 'function') return undefined;
+  if (url === undefined) return 'is missing. Add it.';
+  const parsed = typeof url === 'string' && URL.canParse(url) ? new URL(url) : undefined;
+  if (!parsed || !/^https?:$/.test(parsed.protocol)) return 'must be an https:// or http:// URL.';
+  return parsed.username || parsed.password ? 'has a user or a password. Remove them, and use secret.' : undefined;
+}
+
+function problemWithSecret({ url, secret }: AuthorizeSettings): string | undefined {
+  if (typeof url !== 'string' || secret !== undefined) return undefined;
+  return 'has no secret, by which the application knows that the broker is asking. Add one, such as from: openssl rand -base64 32';
+}
+
+const authorize = section({
+  match: list(
+    match.refine((pattern) => !BRACE.test(pattern), 'has a brace, and only a rule takes a {claim}. Use * here.'),
+  )
+    .min(1, 'is empty, so nothing would be asked. Name a pattern, or remove authorize.')
+    .describe('The patterns of the names that the application is asked about.'),
+  // A JSON Schema cannot describe the function that the library also takes.
+  url: z
+    .any()
+    .check(checking(problemWithUrl))
+    .meta({ type: 'string', format: 'uri', description: 'Where each question is posted.' }),
+  secret: text
+    .trim()
+    .refine((secret) => /^[ -~]+$/.test(secret), 'goes in an HTTP header, so it must be one line of ASCII.')
+    .optional()
+    .describe('Sent as Authorization: Bearer, so that the application knows who is asking.'),
+}).check(checking(problemWithSecret));
 
 const most = (unit: string): z.ZodType<number> => whole(unit, -1);
 
@@ -116,6 +165,7 @@ export const auth = section({
   jwt: jwt.describe('Accepts JSON Web Tokens. Give one of secret, publicKey and jwksUrl.'),
   anonymous: flag.describe('Also lets in clients with no credentials, as the group anonymous.'),
   rules: list(rule).describe('All that no rule allows is refused. Matching rules add up.'),
+  authorize: authorize.describe('Asks the application about some names, when no rule allows.'),
   quotas: list(quota).describe(
     'What each user may take, over all of their connections. -1 is no limit. Of the entries that set a field, the most generous wins.',
   ),

@@ -18,7 +18,7 @@ export async function browse(
   const startedAt = core.journal.nextId();
 
   for (const queue of durable ? [durable] : matchingAny(core, addresses)) {
-    if (!durable && !rights.mayRead(queue.address)) continue;
+    if (!durable && !subscription.names(queue) && !rights.mayRead(queue.address)) continue;
     for await (const take of queue.pages(PAGE)) {
       const { entries } = take();
       if (subscription.hasEnded) return;

@@ -1,14 +1,11 @@
 import { durableNameIn, isDurableById } from '../../connections/dialects.ts';
-import { forbidden } from '../../connections/rights.ts';
 import type { Client } from '../../connections/session-port.ts';
 import type { Durable, DurableKey, Queue } from '../../core/core.ts';
-import { durableName } from '../../core/core.ts';
 import type { Frame } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
-import { MAX_NAME_LENGTH, parseAddress } from '../../names/address.ts';
+import { MAX_NAME_LENGTH } from '../../names/address.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
 import type { Selection } from '../../selectors/selector.ts';
-import type { SessionParts } from './parts.ts';
 
 export function checkCanBeDurable(addresses: Address[]): void {
   const other = addresses.find(({ kind, scope }) => kind !== 'topic' || scope === 'temporary');
@@ -35,17 +32,6 @@ export function checkUnchanged({ definition }: Queue, addresses: Address[], sele
   if (hasSameTopics && selector === selection.text) return;
   const message = `This connection uses the durable name ${quote(name)} for ${quote(topics.join())}${hasSameTopics ? ' with another selector' : ''}. Give each subscription a name of its own.`;
   throw new StompError('duplicate-subscription', message);
-}
-
-/** Throws if its backlog may be from a topic that the user may no longer read. */
-export function findDurable(
-  { client, core, rights }: Pick<SessionParts, 'client' | 'core' | 'rights'>,
-  key: DurableKey,
-): Queue | undefined {
-  const queue = core.queues.find(durableName(key));
-  const topic = queue?.definition.durable?.topics.find((name) => !rights.mayRead(parseAddress(name)));
-  if (topic) throw forbidden('resume a durable subscription to', topic, client.identity);
-  return queue;
 }
 
 // Each of its dead letters carries the whole name.

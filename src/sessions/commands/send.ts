@@ -34,6 +34,7 @@ export function send(parts: Parts, frame: Frame): Promise<void> | undefined {
 }
 
 export function commit(parts: Parts, transaction: Transaction): Promise<void> | undefined {
+  parts.rights.toCommit(transaction.drafts);
   return withKeys(parts, transaction.drafts, (keys) => parts.transactions.commit(transaction, keys));
 }
 

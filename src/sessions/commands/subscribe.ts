@@ -14,7 +14,7 @@ import { isQueuePattern } from '../bindings.ts';
 import { browse } from './browse.ts';
 import type { CatchUp } from './catch-up.ts';
 import { catchUp, positionAt } from './catch-up.ts';
-import { checkCanBeDurable, checkLengths, checkUnchanged, durableKeyIn, findDurable } from './durable.ts';
+import { checkCanBeDurable, checkLengths, checkUnchanged, durableKeyIn } from './durable.ts';
 import type { SessionParts } from './parts.ts';
 
 // What a SUBSCRIBE costs in the quota bytesPerSecond, for each queue and each past message that it is given.
@@ -51,7 +51,7 @@ export function subscribe(parts: Parts, frame: Frame): void {
     throw new StompError('duplicate-subscription', `The subscription id ${quote(id)} is in use. Choose another.`);
   }
   subscriptions.checkRoomFor(id, addresses, options, count);
-  const existing = key && findDurable(parts, key);
+  const existing = key && core.queues.find(durableName(key));
 
   const request = { id, headers, addresses, options };
   if (options.isBrowser) subscribeAsBrowser(parts, request, existing);
@@ -117,6 +117,7 @@ function subscribeAsBrowser(
   const { client, core, subscriptions, replies } = parts;
   replies?.takeOver(addresses);
   const subscription = subscriptions.add(id, addresses, options);
+  if (durable) subscription.filterBacklog();
   subscriptions.startInOrder(headers.get('receipt'), () => {
     confirm(client, headers);
     if (!subscription.hasEnded) core.journal.background(browse(parts, subscription, durable));
