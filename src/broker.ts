@@ -9,6 +9,7 @@ import { levelStore } from './journal/leveldb/level-store.ts';
 import type { OpenStore } from './journal/store.ts';
 import { type AttachTo, Ports } from './ports.ts';
 import { systemClock } from './runtime/clock.ts';
+import { Mutex } from './runtime/concurrency.ts';
 import type { Log } from './runtime/log.ts';
 import { Engine } from './sessions/engine.ts';
 import type { BrokerState } from './transports/broker-view.ts';
@@ -35,7 +36,7 @@ export class RunningBroker implements AdminBrokerView {
   private readonly ports: Ports;
   private readonly stopping = new AbortController();
   private running: Promise<void> = Promise.resolve();
-  private reloading: Promise<unknown> = Promise.resolve();
+  private readonly reloading = new Mutex();
   private closing: Promise<void> | undefined;
 
   private constructor(
@@ -86,7 +87,7 @@ export class RunningBroker implements AdminBrokerView {
 
   /** Applies all that can change while running, or nothing if it rejects. Resolves with the changes that cannot. */
   reload(wanted: Settings): Promise<string[]> {
-    const reloaded = this.reloading.then(async () => {
+    return this.reloading.run(async () => {
       const { settings, needRestart } = reloadable(this.settings, wanted);
       this.configuration = await prepare(settings, this.clock, this.configuration);
       this.ports.useCertificates(this.configuration.certificates);
@@ -95,8 +96,6 @@ export class RunningBroker implements AdminBrokerView {
       if (needRestart.length > 0) this.log.warn({ settings: needRestart }, 'these changes need a restart');
       return needRestart;
     });
-    this.reloading = Promise.allSettled([reloaded]);
-    return reloaded;
   }
 
   close(): Promise<void> {

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { createHistogram } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { coalesce } from '../../src/runtime/coalesce.ts';
+import { coalesce } from '../../src/runtime/concurrency.ts';
 import type { Figures } from '../harness/report.ts';
 import { type Clients, times } from '../harness/target.ts';
 import { Consumer } from './consumer.ts';

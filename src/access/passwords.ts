@@ -1,5 +1,6 @@
 import type { User } from '../config/settings.ts';
 import type { Clock } from '../runtime/clock.ts';
+import { Mutex } from '../runtime/concurrency.ts';
 import { StompError } from '../runtime/errors.ts';
 import { fingerprint } from './fingerprint.ts';
 import { configuredGroups } from './groups.ts';
@@ -36,7 +37,7 @@ export class Passwords {
   private readonly throttle: GuessThrottle;
   /** A pool that opens many connections at once makes one attempt between them. */
   private readonly underWay = new Map<string, Promise<Identity>>();
-  private lastHash: Promise<unknown> = Promise.resolve();
+  private readonly hashing = new Mutex();
   private hashesWaiting = 0;
 
   constructor(
@@ -105,17 +106,17 @@ export class Passwords {
    */
   private async learn({ account, password, offered }: Attempt): Promise<number> {
     if (this.hashesWaiting >= MAX_HASHES_WAITING) throw throttled();
-    const turn = this.lastHash.then(() => this.clock.uptime());
-    if (!account?.passwordHash || account.known) return turn;
+    if (!account?.passwordHash || account.known) return this.hashing.run(async () => this.clock.uptime());
 
     const { passwordHash } = account;
-    const hashed = turn.then(async () => {
-      if (!account.known && (await matchesHash(password, passwordHash))) account.known = offered;
-    });
     this.hashesWaiting++;
-    this.lastHash = Promise.allSettled([hashed]).then(() => this.hashesWaiting--);
-    await hashed;
-    return turn;
+    return this.hashing
+      .run(async () => {
+        const startedAt = this.clock.uptime();
+        if (!account.known && (await matchesHash(password, passwordHash))) account.known = offered;
+        return startedAt;
+      })
+      .finally(() => this.hashesWaiting--);
   }
 
   private async pause(ms: number): Promise<void> {

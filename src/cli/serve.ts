@@ -3,6 +3,7 @@ import type { Logger } from 'pino';
 import type { RunningBroker } from '../broker.ts';
 import type { SettingFlags } from '../config/load.ts';
 import type { Settings } from '../config/settings.ts';
+import { Mutex } from '../runtime/concurrency.ts';
 import { paceHeapGrowth } from './heap.ts';
 
 type ServeOptions = { config?: string } & SettingFlags;
@@ -32,9 +33,11 @@ export async function serve({ config: file, ...flags }: ServeOptions): Promise<v
     const settings = await load();
     const log = await createLogger(settings.logLevel);
     const starting = RunningBroker.start(settings, { log, signal });
-    let reloads: Promise<unknown> = Promise.allSettled([starting]);
+    const reloading = new Mutex();
+    // A SIGHUP that comes during the start waits for it.
+    void reloading.run(() => Promise.allSettled([starting]));
     onHangUp = () => {
-      reloads = reloads.then(() => (signal.aborted ? undefined : reload(starting, load, log)));
+      void reloading.run(async () => (signal.aborted ? undefined : reload(starting, load, log)));
     };
     const broker = await starting;
     paceHeapGrowth();

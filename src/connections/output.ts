@@ -1,5 +1,5 @@
 import type { Alarm, Clock } from '../runtime/clock.ts';
-import { coalesce } from '../runtime/coalesce.ts';
+import { coalesce } from '../runtime/concurrency.ts';
 
 const ASK_AGAIN_MS = 50;
 

@@ -1,4 +1,4 @@
-import { coalesce } from '../runtime/coalesce.ts';
+import { coalesce } from '../runtime/concurrency.ts';
 import { StompError } from '../runtime/errors.ts';
 import type { QuotaAccount, QuotaContext } from './quota-account.ts';
 import type { User } from './users.ts';

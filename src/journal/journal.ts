@@ -1,7 +1,7 @@
 import Denque from 'denque';
 import { NO_BYTES } from '../frames/frame.ts';
 import type { Alarm, Clock } from '../runtime/clock.ts';
-import { coalesce } from '../runtime/coalesce.ts';
+import { coalesce } from '../runtime/concurrency.ts';
 import { type StompError, storeUnavailable } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
 import { Checkpoints } from './checkpoints.ts';

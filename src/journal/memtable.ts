@@ -1,4 +1,4 @@
-import { BusyMap } from '../runtime/busy-map.ts';
+import { BusyMap } from '../runtime/collections.ts';
 
 // About what the store adds to a value: its key, its checksum and a pointer.
 const STORED_KEY_BYTES = 64;

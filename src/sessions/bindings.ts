@@ -3,7 +3,7 @@ import type { Rights } from '../connections/rights.ts';
 import type { Client } from '../connections/session-port.ts';
 import type { ConsumerOptions, Core, Queue, QueueConsumer } from '../core/core.ts';
 import type { Address } from '../names/address.ts';
-import { append } from '../runtime/append.ts';
+import { append } from '../runtime/collections.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import type { DeliveryFlow } from './delivery-flow.ts';
 

@@ -4,10 +4,9 @@ import type { SubscribeOptions } from '../connections/subscribe-options.ts';
 import type { Core, QueueEntry } from '../core/core.ts';
 import { detachedText, plainDigits } from '../frames/frame.ts';
 import type { Failure } from '../policy/verdict.ts';
-import { BusyMap } from '../runtime/busy-map.ts';
 import type { Alarm } from '../runtime/clock.ts';
-import type { Slab } from '../runtime/slabs.ts';
-import { NO_SLAB } from '../runtime/slabs.ts';
+import { BusyMap } from '../runtime/collections.ts';
+import { NO_SLAB, type Slab } from '../runtime/slabs.ts';
 import type { TopicMessage } from '../topics/topics.ts';
 
 export const RETURNED: Failure = { kind: 'returned', cause: '' };

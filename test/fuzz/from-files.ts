@@ -8,12 +8,12 @@ import { backupBytes, backupPages } from '../../src/offline/backup-format.ts';
 import { OperatorError, StompError } from '../../src/runtime/errors.ts';
 import type { Target } from './fuzz.ts';
 
-async function* each<KeyVersion>(items: KeyVersion[]) {
+async function* each<Item>(items: Item[]) {
   yield* items;
 }
 
-async function all<KeyVersion>(source: AsyncIterable<KeyVersion>) {
-  const items: KeyVersion[] = [];
+async function all<Item>(source: AsyncIterable<Item>) {
+  const items: Item[] = [];
   for await (const item of source) items.push(item);
   return items;
 }

@@ -1,8 +1,14 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { RECORD_KINDS } from '../../src/core/records/record-kinds.ts';
+import { withChecksum } from '../../src/journal/checksum.ts';
 import { KeyPrefix } from '../../src/journal/keys.ts';
 import type { Write } from '../../src/journal/store.ts';
+import { stateEntries } from '../../src/journal/stored-state.ts';
 import { Audit } from '../../src/offline/audit.ts';
+import { verifyStore } from '../../src/offline/verify.ts';
+import { openLevel, recordingLog, scratchFolder } from '../journal/support.ts';
 
 async function* pageOf(...records: Write[]) {
   yield records;
@@ -41,4 +47,16 @@ test('a record whose key is damaged does not stop a salvage', async () => {
   const body = `${KeyPrefix.bodies}\0\0\0\0\0\x01`;
   expect(await salvage(audit, [body, Buffer.from('kept')], ['Z', undefined])).toContain(body);
   expect(audit.damage).toEqual(['1 of the records cannot be read']);
+});
+
+test('a refused salvage of a data folder leaves no backup', async () => {
+  const [data, output] = [scratchFolder(), scratchFolder()];
+  const store = await openLevel(data);
+  const state = stateEntries({ checkpoint: 0, lastId: 0, crashedAtId: 0, closedCleanly: true });
+  await store.write([['Z', withChecksum('Z', Buffer.from('new'))], ...state]);
+  await store.close();
+  const verify = (salvage?: string) => verifyStore(data, { salvage, onProgress: () => {}, log: recordingLog() });
+  expect(await verify()).toMatchObject({ unknownRecords: 1, damage: [expect.stringContaining('does not know')] });
+  await expect(verify(join(output, 'rest.backup'))).rejects.toThrow('a salvage would lose it');
+  expect(readdirSync(output)).toEqual([]);
 });

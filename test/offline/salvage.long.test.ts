@@ -25,7 +25,7 @@ async function salvaged(folder: string) {
   return { ...rest, damage: [...stopped.damage, ...journal.damage, ...damage] };
 }
 
-async function* once<KeyVersion>(item: KeyVersion) {
+async function* once<Item>(item: Item) {
   yield item;
 }
 

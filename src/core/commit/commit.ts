@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import type { Journal, Keep } from '../../journal/journal.ts';
-import { append } from '../../runtime/append.ts';
+import { append } from '../../runtime/collections.ts';
 import type { Memory } from '../../runtime/memory.ts';
 import type { Message } from '../messages/message.ts';
 

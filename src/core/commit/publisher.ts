@@ -1,14 +1,12 @@
 import { detached } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
-import { append } from '../../runtime/append.ts';
+import { append } from '../../runtime/collections.ts';
 import { StompError } from '../../runtime/errors.ts';
 import type { Publication, Topics } from '../../topics/topics.ts';
 import type { Tap, Uses } from '../context.ts';
 import type { History } from '../history/history.ts';
-import type { Draft } from '../messages/draft.ts';
-import { asDeadLetter, messageOf } from '../messages/draft.ts';
-import type { Message } from '../messages/message.ts';
-import { MOST_INLINE_BYTES } from '../messages/message.ts';
+import { asDeadLetter, type Draft, messageOf } from '../messages/draft.ts';
+import { type Message, MOST_INLINE_BYTES } from '../messages/message.ts';
 import type { Sender } from '../messages/sender.ts';
 import type { Capacity } from '../queues/capacity.ts';
 import { dispatcherOf } from '../queues/dispatcher.ts';

@@ -1,9 +1,8 @@
-import { coalesce } from '../../runtime/coalesce.ts';
+import { coalesce } from '../../runtime/concurrency.ts';
 import { EVERYTHING } from '../../selectors/selector.ts';
 import { SelectorIndex } from '../../selectors/selector-index.ts';
 import type { Message } from '../messages/message.ts';
-import type { ConsumerOptions, QueueSubscriber } from './consumers.ts';
-import { HandOver, QueueConsumer, SelectorGroup } from './consumers.ts';
+import { type ConsumerOptions, HandOver, QueueConsumer, type QueueSubscriber, SelectorGroup } from './consumers.ts';
 import { MessageGroups } from './message-groups.ts';
 import type { Dispatch, PriorityLevel, Queue, QueueEntry } from './queue.ts';
 import { Window } from './window.ts';

@@ -1,9 +1,8 @@
 import type { DestinationPolicy } from '../../config/settings.ts';
 import { decodeNumber, END, KeyPrefix, LARGEST_NUMBER } from '../../journal/keys.ts';
 import type { ReadLimit } from '../../journal/store.ts';
-import type { Address } from '../../names/address.ts';
-import { parseSubscribed } from '../../names/address.ts';
-import { BusyMap } from '../../runtime/busy-map.ts';
+import { type Address, parseSubscribed } from '../../names/address.ts';
+import { BusyMap } from '../../runtime/collections.ts';
 import type { Arrival } from '../commit/commit.ts';
 import type { Uses } from '../context.ts';
 import { Message } from '../messages/message.ts';

@@ -1,5 +1,5 @@
 import type { Clock } from '../../runtime/clock.ts';
-import { Mutex } from '../../runtime/mutex.ts';
+import { Mutex } from '../../runtime/concurrency.ts';
 import type { Damage } from '../damage.ts';
 import { END } from '../keys.ts';
 import type { Entry, KeyRange, ReadLimit, Store, Write } from '../store.ts';

@@ -1,4 +1,4 @@
-import { Mutex } from '../../runtime/mutex.ts';
+import { Mutex } from '../../runtime/concurrency.ts';
 import { isDiskFull } from '../damage.ts';
 import { type Folder, withFile } from './folder.ts';
 

@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import pg from 'pg';
-import { causeOf, hasCode, needsOperator, SqlState } from './faults.ts';
+import { causeOf, hasCode, needsOperator, SqlState } from './errors.ts';
 import { type Server, serversOf } from './url.ts';
 
 const IS_WRITABLE = `SELECT WHERE NOT pg_is_in_recovery() AND current_setting('default_transaction_read_only') = 'off'`;
@@ -14,17 +14,17 @@ export class Database {
     serversOf(url);
   }
 
-  /** Gives up on a host that is silent for `patienceMs`, and on all of them when `signal` aborts. */
-  async connect(patienceMs: number, signal: AbortSignal): Promise<pg.Client> {
+  /** Gives up on a host that is silent for `silenceLimitMs`, and on all of them when `signal` aborts. */
+  async connect(silenceLimitMs: number, signal: AbortSignal): Promise<pg.Client> {
     const servers = serversOf(this.url);
-    if (servers.length === 1) return logIn(servers[0] as Server, patienceMs, signal);
+    if (servers.length === 1) return logIn(servers[0] as Server, silenceLimitMs, signal);
 
     // The host that worked last goes first, so that a dead one is not waited for at every connection.
     servers.sort((one, other) => Number(other.name === this.latest) - Number(one.name === this.latest));
     const failures: string[] = [];
     for (const server of servers) {
       try {
-        const client = await logIn(server, patienceMs, signal, refuseReadOnly);
+        const client = await logIn(server, silenceLimitMs, signal, refuseReadOnly);
         this.latest = server.name;
         return client;
       } catch (error) {
@@ -48,13 +48,18 @@ async function refuseReadOnly(client: pg.Client): Promise<void> {
   if ((await client.query(IS_WRITABLE)).rowCount === 0) throw new Error('it is read-only');
 }
 
-async function logIn({ attempts }: Server, patienceMs: number, signal: AbortSignal, check?: Check): Promise<pg.Client> {
+async function logIn(
+  { attempts }: Server,
+  silenceLimitMs: number,
+  signal: AbortSignal,
+  check?: Check,
+): Promise<pg.Client> {
   const [first, second] = attempts as [pg.ClientConfig, pg.ClientConfig?];
   try {
-    return await attempt(first, patienceMs, signal, check);
+    return await attempt(first, silenceLimitMs, signal, check);
   } catch (error) {
     if (!second || !mayConcernTls(error)) throw error;
-    return attempt(second, patienceMs, signal, check).catch((later: unknown) => {
+    return attempt(second, silenceLimitMs, signal, check).catch((later: unknown) => {
       throw causeOf(later).includes('does not support SSL') ? error : later;
     });
   }
@@ -67,7 +72,7 @@ function mayConcernTls(error: unknown): boolean {
 
 async function attempt(
   config: pg.ClientConfig,
-  patienceMs: number,
+  silenceLimitMs: number,
   signal: AbortSignal,
   check?: Check,
 ): Promise<pg.Client> {
@@ -76,12 +81,12 @@ async function attempt(
   const socket = client.connection.stream as Socket;
   let fail!: (reason: unknown) => void;
   const onAbort = (): void => fail(signal.reason);
-  const onSilence = (): void => fail(new Error(`no answer in ${Math.round(patienceMs)} ms`));
+  const onSilence = (): void => fail(new Error(`no answer in ${Math.round(silenceLimitMs)} ms`));
   try {
     await new Promise((resolve, reject) => {
       fail = reject;
       signal.addEventListener('abort', onAbort);
-      socket.setTimeout(patienceMs, onSilence);
+      socket.setTimeout(silenceLimitMs, onSilence);
       client.on('error', reject);
       client
         .connect()

@@ -2,17 +2,16 @@ import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import type { PostgresSettings } from '../../config/settings.ts';
 import { type Alarm, systemClock as clock } from '../../runtime/clock.ts';
-import { Connection } from './connection.ts';
+import { PgConnection, PgSession, type PgSessionOptions, type Statement } from './connection.ts';
 import { Database } from './database.ts';
-import { explain, hasCode, SqlState } from './faults.ts';
-import { Session, type SessionOptions, type Statement } from './session.ts';
+import { explain, hasCode, SqlState } from './errors.ts';
 import type { Tables } from './tables.ts';
 
 // The holder stops this far into its lease, which leaves room for clocks that run at different rates.
 const TRUSTED_SHARE = 0.9;
 const RENEWALS_PER_LEASE = 5;
 const RETRY_MS = 50;
-const LEAST_PATIENCE_MS = 1000;
+const LEAST_SILENCE_LIMIT_MS = 1000;
 
 export type Claim = { kind: 'taken'; seq: number } | { kind: 'held'; by: string };
 
@@ -59,7 +58,7 @@ function leaseStatements({ lease, fence }: Tables): LeaseStatements {
 export class Lease {
   /** New for each term, so nothing sent in an earlier one can pass the fence. */
   readonly holder = `hoofbeat ${randomUUID()}`;
-  readonly connection: Connection;
+  readonly connection: PgConnection;
   readonly lost: Promise<Error>;
   private readonly database: Database;
   private ending: Error | undefined;
@@ -75,14 +74,14 @@ export class Lease {
   constructor(private readonly settings: PostgresSettings) {
     this.database = new Database(settings.postgres);
     // Short enough to try a fresh connection before the lease runs out.
-    this.connection = new Connection(this.sessionOptions(Math.max(settings.leaseMs / 3, LEAST_PATIENCE_MS)));
+    this.connection = new PgConnection(this.sessionOptions(Math.max(settings.leaseMs / 3, LEAST_SILENCE_LIMIT_MS)));
     this.lost = new Promise((resolve) => {
       this.announceLoss = resolve;
     });
   }
 
-  sessionOptions(patienceMs: number): SessionOptions {
-    return { database: this.database, applicationName: this.holder, patienceMs };
+  sessionOptions(silenceLimitMs: number): PgSessionOptions {
+    return { database: this.database, applicationName: this.holder, silenceLimitMs };
   }
 
   /** Takes the lease if it is free, and from then on renews it. */
@@ -130,7 +129,7 @@ export class Lease {
     this.end(new Error('The PostgreSQL store is closed.'));
     if (!this.mayBeOurs) return;
     this.mayBeOurs = false;
-    const session = new Session(this.sessionOptions(LEAST_PATIENCE_MS));
+    const session = new PgSession(this.sessionOptions(LEAST_SILENCE_LIMIT_MS));
     await session.query(this.sql.release, [this.holder]).catch(() => {});
     session.end();
   }
@@ -161,7 +160,7 @@ export class Lease {
     const askedAt = clock.uptime();
     try {
       const renewed = await this.connection.query(this.sql.renew, [this.holder, this.settings.leaseMs]);
-      // A late answer revives nothing: output has been held back since the trust ran out.
+      // A late answer must not renew the lease, since the broker has sent nothing to clients since `trustedUntil`.
       this.check();
       if (renewed.length === 0) this.lose(new Error('Another broker has taken the lease in PostgreSQL.'));
       else this.trustFrom(askedAt);

@@ -1,15 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type pg from 'pg';
 import { systemClock as clock } from '../../runtime/clock.ts';
+import { Mutex } from '../../runtime/concurrency.ts';
 import type { Log } from '../../runtime/log.ts';
-import { Mutex } from '../../runtime/mutex.ts';
 import type { Entry, KeyRange, ReadLimit, Store, Write } from '../store.ts';
-import { byteaArray } from './bytea-array.ts';
-import { Connection } from './connection.ts';
-import { type EntryStatements, entryStatements } from './entry-statements.ts';
-import { causeOf, explain, hasCode, mayPass, SqlState } from './faults.ts';
+import { PgConnection, PgSession, type PgSessionOptions, type Statement } from './connection.ts';
+import { causeOf, explain, hasCode, isTransient, SqlState } from './errors.ts';
 import type { Lease } from './lease.ts';
-import { Session, type SessionOptions, type Statement } from './session.ts';
 import type { Tables } from './tables.ts';
 
 const MIB = 1024 * 1024;
@@ -33,23 +30,23 @@ const toBigints = ({ count, bytes }: ReadLimit): number[] =>
 export class LeasedStore implements Store {
   readonly lost: Promise<Error>;
   private readonly sql: EntryStatements;
-  private readonly writer: Connection;
-  private readonly cleaner: Connection;
-  private readonly readers: Connection[];
-  private readonly snapshots = new Set<Session>();
+  private readonly writer: PgConnection;
+  private readonly cleaner: PgConnection;
+  private readonly readers: PgConnection[];
+  private readonly snapshots = new Set<PgSession>();
   private readonly writing = new Mutex();
 
   constructor(
     private readonly lease: Lease,
     private seq: number,
     private readonly tables: Tables,
-    private readonly options: SessionOptions,
+    private readonly options: PgSessionOptions,
     private readonly logger: Log,
   ) {
     this.sql = entryStatements(tables);
-    this.writer = new Connection(options);
-    this.cleaner = new Connection(options);
-    this.readers = Array.from({ length: READERS }, () => new Connection(options));
+    this.writer = new PgConnection(options);
+    this.cleaner = new PgConnection(options);
+    this.readers = Array.from({ length: READERS }, () => new PgConnection(options));
     this.lost = lease.lost;
     void this.lost.then(() => this.disconnect());
   }
@@ -73,7 +70,7 @@ export class LeasedStore implements Store {
     const arrays = [keys, values, deleted].map(byteaArray);
     // The fence takes writes only in the order of their numbers.
     const passed = await this.writing.run(() =>
-      this.persist(this.writer, this.sql.write, [this.lease.holder, ++this.seq, ...arrays]),
+      this.queryWithRetries(this.writer, this.sql.write, [this.lease.holder, ++this.seq, ...arrays]),
     );
     if (passed.length === 0) {
       throw this.lease.lose(new Error('Another broker has taken over, or PostgreSQL has gone back to an older state.'));
@@ -93,8 +90,8 @@ export class LeasedStore implements Store {
 
   async *snapshot(): AsyncIterable<Entry[]> {
     this.lease.check();
-    // A bare session, since carrying on over a new one would mix two moments.
-    const session = new Session(this.options);
+    // It does not reconnect, since a new session would see the database at a later moment.
+    const session = new PgSession(this.options);
     this.snapshots.add(session);
     try {
       await session.beginSnapshot();
@@ -149,15 +146,17 @@ export class LeasedStore implements Store {
 
   private async select<Found extends pg.QueryResultRow>(statement: Statement, values: unknown[]): Promise<Found[]> {
     const reader = this.readers.reduce((idlest, next) => (next.load < idlest.load ? next : idlest));
-    const rows = await this.persist<Found>(reader, statement, values);
+    const rows = await this.queryWithRetries<Found>(reader, statement, values);
     // Rows that arrive after the term may be the next leader's work.
     this.lease.check();
     return rows;
   }
 
-  /** Rides out a broken connection or a restart of the database while the lease lasts. Giving up ends the term. */
-  private async persist<Found extends pg.QueryResultRow>(
-    connection: Connection,
+  /**
+   * Retries through a broken connection or a restart of the database while the lease lasts. Giving up ends the term.
+   */
+  private async queryWithRetries<Found extends pg.QueryResultRow>(
+    connection: PgConnection,
     statement: Statement,
     values: unknown[],
   ): Promise<Found[]> {
@@ -169,15 +168,69 @@ export class LeasedStore implements Store {
       } catch (error) {
         this.lease.check();
         const cause = explain(error);
-        if (!mayPass(error) || (giveUpAt !== undefined && clock.uptime() > giveUpAt)) {
+        if (!isTransient(error) || (giveUpAt !== undefined && clock.uptime() > giveUpAt)) {
           throw this.lease.lose(new Error(`PostgreSQL failed: ${cause}.`));
         }
         if (giveUpAt === undefined) this.logger.warn({ cause }, 'a statement failed in PostgreSQL; trying it again');
         // The room of deleted rows can be used again only after a vacuum, and autovacuum may be a minute away.
         if (giveUpAt === undefined && hasCode(error, SqlState.diskFull)) await this.vacuum();
-        giveUpAt ??= clock.uptime() + 2 * this.options.patienceMs;
+        giveUpAt ??= clock.uptime() + 2 * this.options.silenceLimitMs;
         await sleep(RETRY_MS);
       }
     }
   }
+}
+
+type EntryStatements = Record<'write' | 'read' | 'readOn' | 'get' | 'size' | 'vacuum', Statement>;
+
+function entryStatements({ entries, fence }: Tables): EntryStatements {
+  // octet_length reads a value's header alone, so values beyond the byte limit are never fetched.
+  const page = (range: string): string => `
+    SELECT key, value FROM (
+      SELECT key, value, sum(octet_length(value)) OVER (ORDER BY key ROWS UNBOUNDED PRECEDING) AS total
+      FROM (SELECT key, value FROM ${entries} WHERE ${range} ORDER BY key LIMIT $1) AS counted
+    ) AS summed WHERE total - octet_length(value) <= $2 ORDER BY key`;
+
+  return {
+    // One statement, so one transaction and one round trip. The fence's row lock orders it against a takeover.
+    // Write n passes when seq is n - 1 or n: if its reply is lost it is simply sent again, which changes nothing
+    // and waits for replicas anew, while a stray copy that arrives after write n + 1 is refused.
+    write: {
+      name: 'write',
+      text: `
+        WITH passed AS (
+          UPDATE ${fence} SET seq = $2 WHERE holder = $1 AND seq IN ($2::bigint - 1, $2) RETURNING 1
+        ), put AS (
+          INSERT INTO ${entries} SELECT unnest($3::bytea[]), unnest($4::bytea[]) WHERE EXISTS (SELECT FROM passed)
+          ON CONFLICT (key) DO UPDATE SET value = excluded.value
+        ), deleted AS (
+          DELETE FROM ${entries} WHERE key = ANY ($5::bytea[]) AND EXISTS (SELECT FROM passed)
+        )
+        SELECT FROM passed`,
+    },
+    read: { name: 'read', text: page('key >= $3 AND key < $4') },
+    readOn: { name: 'readOn', text: page('key >= $3') },
+    get: { name: 'get', text: `SELECT key, value FROM ${entries} WHERE key = ANY ($1::bytea[])` },
+    size: { text: 'SELECT pg_total_relation_size($1) AS bytes' },
+    vacuum: { text: `VACUUM ${entries}, ${fence}`, needsNoTransaction: true },
+  };
+}
+
+const HEADER_BYTES = 20;
+const BYTEA_OID = 17;
+
+/**
+ * A `bytea[]` parameter in PostgreSQL's binary form (`array_recv`); strings are Latin-1.
+ * pg sends a Buffer as it is, but would spell an array of them out in hex.
+ */
+function byteaArray(items: readonly (string | Buffer)[]): Buffer {
+  const array = Buffer.allocUnsafe(items.reduce((bytes, item) => bytes + 4 + item.length, HEADER_BYTES));
+  let at = 0;
+  // Dimensions, whether any item is null, the items' type, their count, and the first index.
+  for (const field of [1, 0, BYTEA_OID, items.length, 1]) at = array.writeInt32BE(field, at);
+  for (const item of items) {
+    at = array.writeInt32BE(item.length, at);
+    at += typeof item === 'string' ? array.write(item, at, 'latin1') : item.copy(array, at);
+  }
+  return array;
 }

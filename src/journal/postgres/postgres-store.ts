@@ -5,8 +5,8 @@ import { systemClock as clock } from '../../runtime/clock.ts';
 import { OperatorError } from '../../runtime/errors.ts';
 import type { Log } from '../../runtime/log.ts';
 import type { OpenStore } from '../store.ts';
-import { logDurability } from './durability.ts';
-import { explain, needsOperator } from './faults.ts';
+import type { PgConnection } from './connection.ts';
+import { explain, needsOperator } from './errors.ts';
 import { Lease } from './lease.ts';
 import { LeasedStore } from './leased-store.ts';
 import { TableSetup } from './table-setup.ts';
@@ -15,7 +15,7 @@ import { checkName, type Tables } from './tables.ts';
 const LOOK_EVERY_MS = 100;
 const PREPARE_EVERY_MS = 5000;
 const RECONNECT_EVERY_MS = 250;
-const LEAST_PATIENCE_MS = 2000;
+const LEAST_SILENCE_LIMIT_MS = 2000;
 
 /** A store that several brokers may name. Opening it stands by until this one has the lease. */
 export function postgresStore(settings: PostgresSettings, log: Log): OpenStore {
@@ -51,7 +51,7 @@ export function postgresStore(settings: PostgresSettings, log: Log): OpenStore {
         hasWorked = true;
         if (claim.kind === 'taken') {
           signal.throwIfAborted();
-          const options = lease.sessionOptions(Math.max(settings.leaseMs, LEAST_PATIENCE_MS));
+          const options = lease.sessionOptions(Math.max(settings.leaseMs, LEAST_SILENCE_LIMIT_MS));
           const isWorking = (pid: number): Promise<boolean> => lease.isWorking(pid);
           return new LeasedStore(lease, claim.seq, tables, { ...options, isWorking }, log);
         }
@@ -83,4 +83,38 @@ export function postgresStore(settings: PostgresSettings, log: Log): OpenStore {
       signal.removeEventListener('abort', hangUp);
     }
   };
+}
+
+interface Durability {
+  version: string;
+  database: string;
+  fsync: boolean;
+  synchronousCommit: string;
+  synchronousStandbyNames: string;
+  replicas: number;
+}
+
+const FIND_DURABILITY = `
+  SELECT current_setting('server_version') AS version,
+         current_database() AS database,
+         current_setting('fsync')::boolean AS fsync,
+         current_setting('synchronous_commit') AS "synchronousCommit",
+         current_setting('synchronous_standby_names') AS "synchronousStandbyNames",
+         (SELECT count(*)::int FROM pg_stat_replication) AS replicas`;
+
+/** Logs which failures a confirmed message survives on this server. */
+async function logDurability(connection: PgConnection, log: Log): Promise<void> {
+  const [found] = (await connection.query<Durability>({ text: FIND_DURABILITY })) as [Durability];
+  if (!found.fsync) {
+    log.warn(found, 'PostgreSQL runs with fsync off: a power cut can lose confirmed messages');
+  } else if (found.synchronousStandbyNames) {
+    log.info(
+      found,
+      "PostgreSQL replicates synchronously: confirmed messages survive the loss of the database's machine",
+    );
+  } else if (found.replicas > 0) {
+    log.warn(found, 'PostgreSQL replicates asynchronously: promoting a replica can lose confirmed messages');
+  } else {
+    log.info(found, "PostgreSQL has no replica: confirmed messages are as safe as the database's disk");
+  }
 }

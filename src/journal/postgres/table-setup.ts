@@ -1,9 +1,8 @@
 import pg from 'pg';
 import { OperatorError } from '../../runtime/errors.ts';
 import type { Log } from '../../runtime/log.ts';
-import type { Connection } from './connection.ts';
-import { hasCode, SqlState } from './faults.ts';
-import { findPublicRoles } from './public-roles.ts';
+import type { PgConnection } from './connection.ts';
+import { hasCode, SqlState } from './errors.ts';
 import {
   createTables,
   insertMissingRows,
@@ -17,7 +16,7 @@ import {
 // A leader's statements queue behind an ALTER TABLE that is waiting for its lock, so that wait is kept short.
 const ALTER_WAIT_MS = 100;
 
-interface Whereabouts {
+interface TableLocation {
   /** The schemas that have the table: the one that was last used, and the one that search_path leads to. */
   known: string | null;
   visible: string | null;
@@ -62,12 +61,12 @@ export class TableSetup {
     private readonly log: Log,
   ) {}
 
-  async prepare(connection: Connection): Promise<Tables> {
+  async prepare(connection: PgConnection): Promise<Tables> {
     const { schema, exists } = await this.locate(connection);
     const tables = tablesOf(schema, this.name);
     const publicRoles = await findPublicRoles(connection);
     if (!exists) {
-      // In one transaction, so that the tables are never seen with the grants that they were born with.
+      // In one transaction, so that no one ever sees the tables with the database's default grants.
       const creation = `${createTables(tables)}; ${revokeAll(Object.values(tables), publicRoles)}`;
       await this.change(connection, creation).catch((error) => {
         if (!hasCode(error, SqlState.duplicateTable, SqlState.duplicateObject, SqlState.uniqueViolation)) throw error;
@@ -85,9 +84,9 @@ export class TableSetup {
     return tables;
   }
 
-  private async locate(connection: Connection): Promise<{ schema: string; exists: boolean }> {
+  private async locate(connection: PgConnection): Promise<{ schema: string; exists: boolean }> {
     const lease = tableName(this.name, 'lease');
-    const [found] = (await connection.query<Whereabouts>({ text: LOCATE }, [lease, this.schema])) as [Whereabouts];
+    const [found] = (await connection.query<TableLocation>({ text: LOCATE }, [lease, this.schema])) as [TableLocation];
     const schema = found.known ?? found.visible;
     if (schema !== null) return { schema, exists: true };
     // New tables would hide every stored message, and let a second broker lead.
@@ -107,7 +106,7 @@ export class TableSetup {
   }
 
   private async closeToPublic(
-    connection: Connection,
+    connection: PgConnection,
     table: string,
     { isOwned, grantees }: TableState,
     publicRoles: string[],
@@ -120,7 +119,7 @@ export class TableSetup {
     this.log.warn({ table, roles }, 'took away the rights that public roles had to a table in PostgreSQL');
   }
 
-  private async allowPublication(connection: Connection, table: string, state: TableState): Promise<void> {
+  private async allowPublication(connection: PgConnection, table: string, state: TableState): Promise<void> {
     if (state.hasFullIdentity) return;
     const statement = setReplicaIdentity(table);
     if (!state.isOwned) return this.askOwner(statement, 'a publication of all tables would stop the broker');
@@ -140,7 +139,7 @@ export class TableSetup {
    * Statements sent as one text are one transaction. Brokers take turns, since two REVOKEs at once make one fail.
    * Behind a pooler the COMMIT is sent apart, and the time-out frees the locks of a broker that freezes before it.
    */
-  private async change(connection: Connection, statements: string): Promise<void> {
+  private async change(connection: PgConnection, statements: string): Promise<void> {
     await connection.query({
       text: `
         SET LOCAL idle_in_transaction_session_timeout = '1s';
@@ -148,4 +147,23 @@ export class TableSetup {
         ${statements}`,
     });
   }
+}
+
+// Supabase and Neon run their HTTP APIs' requests under these names. Other PostgREST sites choose their own, which
+// are known by their shape: they are given every new table, yet no login has their rights without a SET ROLE.
+// A role that bypasses row security, as Supabase's service_role does, is one that the host trusts.
+const FIND_PUBLIC_ROLES = `
+  SELECT quote_ident(rolname) AS name FROM pg_roles AS candidate
+  WHERE rolname <> current_user AND (
+    rolname IN ('anon', 'anonymous', 'authenticated')
+    OR NOT rolbypassrls AND NOT rolcanlogin
+      AND oid IN (SELECT (aclexplode(defaclacl)).grantee FROM pg_default_acl WHERE defaclobjtype = 'r')
+      AND NOT EXISTS (
+        SELECT FROM pg_roles AS login
+        WHERE login.rolcanlogin AND NOT login.rolsuper AND pg_has_role(login.oid, candidate.oid, 'USAGE')))`;
+
+/** The roles that stand for anyone at all, and so must have no right to a broker's tables. They are quoted for SQL. */
+async function findPublicRoles(connection: PgConnection): Promise<string[]> {
+  const roles = await connection.query<{ name: string }>({ text: FIND_PUBLIC_ROLES });
+  return ['PUBLIC', ...roles.map(({ name }) => name)];
 }

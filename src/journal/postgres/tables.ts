@@ -28,8 +28,8 @@ export function tablesOf(schema: string, name: string): Tables {
   return { entries: table('entries'), lease: table('lease'), fence: table('fence') };
 }
 
-// Values are not compressed, which costs more than it saves, and stay in their row if they fit a page.
-// Rows die young, so autovacuum is told to come early and not to dawdle.
+// Values are not compressed, which costs more than it saves, and stay in their row if they fit a page. Most rows are
+// soon deleted, so autovacuum is set to start early and to run without pauses.
 export function createTables(tables: Tables): string {
   const { entries, lease, fence } = tables;
   return `

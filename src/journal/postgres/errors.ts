@@ -4,7 +4,7 @@ import pg from 'pg';
 const SET_UP_WRONGLY = /^(28|3D|3F|42)/;
 // A database that is read-only or a replica, connection lost, deadlock, no disk, memory or connection to spare,
 // lock time-out, and the server stopping or starting.
-const PASSING = /^(25006|08|40|53|55P03|57)/;
+const TRANSIENT = /^(25006|08|40|53|55P03|57)/;
 // PgBouncer gives all its errors one SQLSTATE, and does not translate them.
 const POOLER_REFUSES = /statement pooling mode|authentication failed|^no such (database|user)|^unsupported startup/;
 // pg and Node give these no common code: no password for a server that asks for one, and TLS that cannot be agreed.
@@ -32,8 +32,8 @@ export function needsOperator(error: unknown): boolean {
   return error instanceof pg.DatabaseError ? SET_UP_WRONGLY.test(error.code ?? '') : CANNOT_LOG_IN.test(causeOf(error));
 }
 
-export function mayPass(error: unknown): boolean {
-  return !(error instanceof pg.DatabaseError) || PASSING.test(error.code ?? '');
+export function isTransient(error: unknown): boolean {
+  return !(error instanceof pg.DatabaseError) || TRANSIENT.test(error.code ?? '');
 }
 
 /** The cause, with its cure where the server's own words do not suggest one. */
