@@ -152,7 +152,7 @@ function scheduleHeaders(job: Frame, now: number): Headers {
   const headers = sendHeaders({ message: job, source: 'activemq', destination, key, receivedAt: now }, 'hoofbeat', now);
   // In a listed copy, ActiveMQ has written over these and `persistent`.
   for (const name of ['type', 'original-destination', 'original-message-id', 'scheduledJobId']) headers.delete(name);
-  headers.set('persistent', 'true').set('schedule-key', key);
+  headers.set('persistent', 'true');
   const dueAt = dueTimeOf(job);
   if (dueAt !== undefined) headers.set('AMQ_SCHEDULED_TIME', String(dueAt));
   for (const name of dueAt === undefined ? [CRON, DELAY, PERIOD, REPEAT] : []) {

@@ -11,9 +11,8 @@ export const DELIVERY_HEADERS: ReadonlySet<string> = new Set([
 const LEFT_OUT = new Set([
   ...DELIVERY_HEADERS,
   ...['message-id', 'receipt', 'transaction', 'content-length', 'expires', 'expiration'],
-  // The message has had its wait. At the target these would delay it again, or replace a schedule.
+  // The message has had its wait. At the target these would delay it again.
   ...['DELAY', 'TIME', 'PERIOD', 'REPEAT', 'CRON'].map((part) => `AMQ_SCHEDULED_${part}`),
-  ...['schedule-key', 'schedule-cancel', 'schedule-timezone'],
 ]);
 
 const TEXT_TYPE = /^text\/|^application\/(.*\+)?(json|xml)\b/i;

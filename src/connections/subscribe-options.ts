@@ -13,6 +13,8 @@ const DEFAULT_PREFETCH = 1000;
 export interface SubscribeOptions {
   readonly ack: (typeof ACK_MODES)[number];
   readonly prefetch: number;
+  /** Replaces its queues' `ackTimeout`. 0 is none. */
+  readonly ackTimeout: number | undefined;
   readonly selection: Selection;
   /** The retry settings that the client set for itself. */
   readonly retryOverrides: Declared | undefined;
@@ -24,6 +26,7 @@ export interface SubscribeOptions {
 export const PLAIN_OPTIONS: SubscribeOptions = {
   ack: 'auto',
   prefetch: DEFAULT_PREFETCH,
+  ackTimeout: undefined,
   selection: EVERYTHING,
   retryOverrides: undefined,
   isExclusive: false,
@@ -45,6 +48,7 @@ export function readSubscribeOptions(
   return {
     ack: isBrowser ? 'auto' : ack,
     prefetch: prefetch || DEFAULT_PREFETCH,
+    ackTimeout: numberHeader(headers, 'ack-timeout'),
     selection: readSelection(headers.get('selector'), limits.maxSelectorBytes),
     retryOverrides: declare(retryOverrides, headers),
     isExclusive: flagHeader(headers, 'activemq.exclusive') ?? false,

@@ -97,7 +97,7 @@ class DeliveryList {
 /** A subscription, as its deliveries see it. */
 export interface Prefetching {
   readonly id: string;
-  readonly options: Pick<SubscribeOptions, 'ack' | 'retryOverrides'>;
+  readonly options: Pick<SubscribeOptions, 'ack' | 'ackTimeout' | 'retryOverrides'>;
   /** There is room for another delivery. */
   wake(): void;
   settled(delivery: Delivery): void;
@@ -157,10 +157,15 @@ export class SubscriptionInFlight {
     const { oldest } = this.unacknowledged;
     const held = this.inTransactions.oldest;
     this.timed = held && (!oldest || held.number < oldest.number) ? held : oldest;
-    const ms = this.timed?.entry?.queue.policy.ackTimeout;
+    const ms = this.ackTimeoutOf(this.timed);
     this.timeoutAt = ms ? this.inFlight.client.uptime + ms : Infinity;
     // The alarm is left alone while the deadline only moves later, as it does with each ACK.
     if (this.timeoutAt < this.alarmAt || (this.alarm && !this.timed)) this.setAlarm();
+  }
+
+  private ackTimeoutOf(delivery: Delivery | undefined): number | undefined {
+    const entry = delivery?.entry;
+    return entry && (this.flow.options.ackTimeout ?? entry.queue.policy.ackTimeout);
   }
 
   private setAlarm(): void {
@@ -175,7 +180,7 @@ export class SubscriptionInFlight {
     const { timed, inFlight } = this;
     if (timed && inFlight.client.uptime >= this.timeoutAt) {
       timed.transaction?.lose(timed);
-      const cause = `No acknowledgement came within the ackTimeout of ${timed.entry?.queue.policy.ackTimeout} ms.`;
+      const cause = `No acknowledgement came within the ackTimeout of ${this.ackTimeoutOf(timed)} ms.`;
       inFlight.fail(timed, { kind: 'failed', cause });
     }
     this.setAlarm();

@@ -173,3 +173,14 @@ describe('ackTimeout', () => {
     expect([taken(reader), await world.waiting(DLQ)]).toEqual([['news'], []]);
   });
 });
+
+test.each([
+  [100, ['job 1', 'job 2*']],
+  [0, ['job 1']],
+])("a subscription's ack-timeout of %i replaces the policy's", async (ms, seen) => {
+  const world = await World.with({ ackTimeout: ms ? 0 : 100 });
+  await world.send(JOBS, 'job');
+  const worker = await world.consumer(JOBS, { 'ack-timeout': ms });
+  await world.advance(1100);
+  expect(attempts(worker.inbox)).toEqual(seen);
+});

@@ -192,8 +192,7 @@ export class Publisher {
       // An id is also a place in history, so no two topics can share one.
       if (number === 0 || address.kind === 'topic') number = ++this.lastNumber;
       let message = messageOf(draft, name, number, this.context.now());
-      if (draft.deadLetter && this.context.policies.holdsDeadLetters(address))
-        message = asDeadLetter(message, draft.deadLetter);
+      if (draft.deadLetter && address.kind === 'queue') message = asDeadLetter(message, draft.deadLetter);
       const queues =
         address.kind === 'queue'
           ? [parts.queues.find(address.full) ?? this.createQueue(address, draft.sender, admission)]

@@ -15,7 +15,7 @@ export interface Draft extends Content {
   idempotencyKey: string | undefined;
   timing: Timing | undefined;
   sender: Sender;
-  /** The headers of a dead letter that an admin brings from another broker. They count only in a dead-letter queue. */
+  /** The headers of a dead letter that an admin brings from another broker. A topic's messages do not get them. */
   deadLetter: Record<string, string | undefined> | undefined;
 }
 
