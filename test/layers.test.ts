@@ -3,7 +3,7 @@ import { join, posix } from 'node:path';
 import { expect, test } from 'vitest';
 
 const BASICS = ['runtime', 'frames', 'names', 'selectors', 'policy', 'access', 'config/settings.ts'];
-const SERVING = [...BASICS, 'topics', 'connections', 'core/core.ts', 'sessions', 'transports'];
+const SERVING = [...BASICS, 'topics', 'presence', 'connections', 'core/core.ts', 'sessions', 'transports'];
 
 /** The folders of src/, and the folders or files that each may import. Types count too. */
 const LAYERS = {
@@ -15,9 +15,10 @@ const LAYERS = {
   access: ['runtime', 'frames', 'names', 'config/settings.ts'],
   journal: ['runtime', 'frames', 'config/settings.ts'],
   topics: BASICS,
-  connections: [...BASICS, 'topics'],
+  presence: [...BASICS, 'topics'],
+  connections: [...BASICS, 'topics', 'presence'],
   core: [...BASICS, 'journal', 'topics'],
-  sessions: [...BASICS, 'topics', 'connections', 'core/core.ts', 'journal/store.ts'],
+  sessions: [...BASICS, 'topics', 'presence', 'connections', 'core/core.ts', 'journal/store.ts'],
   transports: [...BASICS, 'connections'],
   offline: [...BASICS, 'journal', 'core'],
   admin: [...SERVING, 'offline/backup-format.ts'],

@@ -1,5 +1,5 @@
 import type { Action, AuthSettings } from '../config/settings.ts';
-import { Address, isAdvisory, parseMatch, virtualTopicOf } from '../names/address.ts';
+import { Address, isAdvisory, parseMatch, virtualTopicOf, watchedTopicOf } from '../names/address.ts';
 import { PatternTree } from '../names/pattern-tree.ts';
 import { claimNamedBy, hasSegment } from './claims.ts';
 import { ADMINS } from './groups.ts';
@@ -10,7 +10,6 @@ const USERS_DEAD_LETTERS = '/queue/ActiveMQ.DLQ.User';
 interface Rule extends Record<Action, ReadonlySet<string>> {
   /** Each `{claim}` in its pattern, with its position among the segments. */
   readonly claims: readonly { name: string; at: number }[];
-  readonly isForAdvisories: boolean;
 }
 
 /** Who may read and write which destinations, and which of them `auth.authorize` decides. */
@@ -30,21 +29,22 @@ export class Rules {
       for (const { name } of claims) this.claimNames.add(name);
       // The tree finds the rule whatever is in a claim's position, and `hasRule` then compares that with the claim.
       const name = written.segments.map((segment) => (claimNamedBy(segment) ? '*' : segment)).join('.');
-      const rule = { read: new Set(read), write: new Set(write), claims, isForAdvisories: isAdvisory(written) };
+      const rule = { read: new Set(read), write: new Set(write), claims };
       this.tree.add(new Address(written.kind, written.scope, written.prefix, name), rule);
     }
     for (const match of authorize?.match ?? []) this.authorized.add(parseMatch(match), true);
   }
 
   allow(identity: Identity, action: Action, address: Address): boolean {
-    if (!this.allowName(identity, action, address)) return false;
+    if (!this.allowName(identity, action, watchedTopicOf(address))) return false;
     // A virtual topic's queue holds the topic's messages, so it needs the same right on the topic too.
     const topic = virtualTopicOf(address);
     return !topic || this.allowName(identity, action, topic);
   }
 
   /** The names that the authorizer must allow before `address` may be used, or undefined if that is not for it to say. */
-  toAuthorize(identity: Identity, action: Action, address: Address): Address[] | undefined {
+  toAuthorize(identity: Identity, action: Action, given: Address): Address[] | undefined {
+    const address = watchedTopicOf(given);
     if (address.isPattern || isAdvisory(address) || address.full === USERS_DEAD_LETTERS) return undefined;
     const names = [address, virtualTopicOf(address) ?? []].flat();
     const unruled = names.filter((name) => !this.allowName(identity, action, name));
@@ -60,12 +60,10 @@ export class Rules {
   }
 
   private hasRule(identity: Identity, action: Action, address: Address): boolean {
-    const isForAdvisories = isAdvisory(address);
     return this.tree
       .find(address)
       .some(
         (rule) =>
-          rule.isForAdvisories === isForAdvisories &&
           identity.groups.some((group) => rule[action].has(group)) &&
           rule.claims.every(({ name, at }) => hasSegment(identity, name, address.segments[at] as string)),
       );

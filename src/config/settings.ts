@@ -35,6 +35,8 @@ export interface DestinationPolicy {
   redelivery: RedeliveryPolicy;
   deadLetter: DeadLetterPolicy;
   history: HistoryPolicy;
+  presence: 'names' | 'count' | 'off';
+  presenceGrace: number;
   ackTimeout: number;
   maxMessages: number;
   maxBytes: number;
@@ -218,6 +220,8 @@ export const DEFAULT_POLICY: DestinationPolicy = {
     expiration: 0,
   },
   history: { messages: 0, maxAge: 0 },
+  presence: 'off',
+  presenceGrace: 3000,
   ackTimeout: 0,
   maxMessages: 0,
   maxBytes: 0,

@@ -1,5 +1,6 @@
 import type { Access } from '../access/access.ts';
 import type { Limits } from '../config/settings.ts';
+import type { OnlineUsers } from '../presence/online-users.ts';
 import { StompError } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
 import { RefusalLog } from '../runtime/refusal-log.ts';
@@ -16,6 +17,7 @@ export interface ConnectionsOptions<Session> extends Omit<ConnectionContext, 'us
   /** Begins the id of each connection. */
   readonly idPrefix: string;
   readonly log: Log;
+  readonly onlineUsers: Pick<OnlineUsers, 'firstConnected' | 'lastDisconnected'>;
   /** Whether this broker is still sure that no other has taken over. Nothing is sent while it is not. */
   isLeading(): boolean;
   openSession(client: Client): Session;
@@ -36,7 +38,7 @@ export class Connections<Session extends SessionPort = SessionPort> {
   /** What every new connection is told, once the broker has stopped. */
   private refusal: StompError | undefined;
 
-  constructor({ idPrefix, log, isLeading, openSession, ...given }: ConnectionsOptions<Session>) {
+  constructor({ idPrefix, log, onlineUsers, isLeading, openSession, ...given }: ConnectionsOptions<Session>) {
     const { clock, memory } = given;
     this.idPrefix = idPrefix;
     this.context = { ...given, users: new Users(clock, memory), refusals: new RefusalLog({ log, clock }) };
@@ -45,11 +47,15 @@ export class Connections<Session extends SessionPort = SessionPort> {
     this.registry = {
       openSession: (connection) => {
         this.notLoggedIn.delete(connection);
+        const { name, connections } = connection.account.user;
+        if (name !== undefined && connections === 1) onlineUsers.firstConnected(name);
         return openSession(connection);
       },
       ended: (connection) => {
         this.notLoggedIn.delete(connection);
         memory.connections--;
+        const user = connection.account?.user;
+        if (user?.name !== undefined && user.connections === 0) onlineUsers.lastDisconnected(user.name, user);
       },
       forget: (connection) => void this.all.delete(connection),
     };
@@ -82,7 +88,7 @@ export class Connections<Session extends SessionPort = SessionPort> {
     Object.assign(this.context, { limits, access });
     for (const connection of this.all) {
       connection.recheck();
-      connection.session?.recheckWildcards();
+      connection.session?.applyPolicies();
     }
   }
 

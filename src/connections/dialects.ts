@@ -1,7 +1,7 @@
 import type { Frame, Headers } from '../frames/frame.ts';
 import { badHeader, flagHeader, parsePersistent } from '../frames/frame.ts';
 import type { Kind } from '../names/address.ts';
-import { hasPrefix, parseAddress, splitComposite, withoutAlias } from '../names/address.ts';
+import { hasPrefix, hasPresencePrefix, parseAddress, splitComposite, withoutAlias } from '../names/address.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 
 // How other brokers' clients ask for things. A request for durability, broadcast or exclusivity is honoured or refused,
@@ -76,6 +76,7 @@ export function isDurableById({ command, headers }: Frame): boolean {
 }
 
 function kindOf(name: string): Kind {
+  if (hasPresencePrefix(name)) return 'topic';
   // A user's own destination names no user, which parseAddress would refuse.
   return parseAddress(withoutAlias(name).replace(/^\/user(?=\/(?:queue|topic)\/)/, '')).kind;
 }

@@ -1,6 +1,7 @@
 import { detachedText } from '../frames/frame.ts';
 import type { Address } from '../names/address.ts';
 import {
+  hasPresencePrefix,
   MAX_NAME_LENGTH,
   parseAddress,
   parseSubscribed,
@@ -117,6 +118,9 @@ export class Rights {
 /** The destinations that a SEND names. It checks no rights. */
 export function readSendNames(text: string): Address[] {
   return readParts(withoutOptions(text), (part) => {
+    if (hasPresencePrefix(part)) {
+      throw new StompError('forbidden', `No one may send to ${quote(part)}. To be there, subscribe to its topic.`);
+    }
     const address = withoutHash(parseAddress(part));
     if (address.isPattern) {
       throw new StompError(

@@ -53,8 +53,8 @@ export interface SessionPort {
   recheckRights(): StompError | undefined;
   /** After `recheckRights`. Resolves once the authorizer has been asked about the subscriptions that depend on it. */
   recheckGrants(): Promise<unknown>;
-  /** For a reload, which may have changed what its wildcards match. */
-  recheckWildcards(): void;
+  /** For a reload, which may have changed what its wildcards match and which topics have presence. */
+  applyPolicies(): void;
   /** The link takes frames again. */
   drained(): void;
   /** The link's `answeredPing` has risen. */

@@ -11,6 +11,7 @@ import type { Log } from '../runtime/log.ts';
 import type { Memory } from '../runtime/memory.ts';
 import type { Selection } from '../selectors/selector.ts';
 import type { Topics } from '../topics/topics.ts';
+import { Advisories } from './advisories.ts';
 import { Backpressure } from './commit/backpressure.ts';
 import type { JournalView } from './commit/commit.ts';
 import { Commit } from './commit/commit.ts';
@@ -87,6 +88,7 @@ export class Core {
   readonly schedules: Pick<Schedules, 'count' | 'page' | 'cancel'>;
   readonly redelivery: Redelivery;
   readonly deadLetters: Pick<DeadLetters, 'replay' | 'move'>;
+  readonly advisories: Advisories;
 
   private readonly context: CoreContext;
   private readonly parts: {
@@ -164,7 +166,13 @@ export class Core {
       topics,
       history,
     });
-    const deadLetters = new DeadLetters(context, queues, temporaries, this.publisher);
+    this.advisories = new Advisories(context, {
+      topics,
+      bindings: queues.bindings,
+      publisher: this.publisher,
+      sender: new Sender(this.brokerId),
+    });
+    const deadLetters = new DeadLetters(context, queues, temporaries, this.publisher, this.advisories);
     commit.beforeEachWrite(() => {
       queues.save();
       usage.save();
@@ -256,6 +264,7 @@ export class Core {
   stop(refusal: StompError): void {
     this.refusal ??= refusal;
     this.context.timers.stop();
+    this.advisories.stop();
     this.parts.queues.stop();
     this.parts.history.stop();
   }

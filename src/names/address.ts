@@ -16,6 +16,7 @@ const OTHER_USER = /^\/user\/([^/]+)\/(queue|topic)\//;
 const ALIAS = /^\/(?:exchange|amq)\//;
 const EXCHANGE = /^\/exchange\/amq\.(?:topic|direct)\//;
 const AMQ_QUEUE = '/amq/queue/';
+const PRESENCE = '/presence/';
 const TEMPORARY = /^\/(?:remote-)?temp-(queue|topic)\//;
 
 /** A destination's name, or a pattern over names. */
@@ -24,6 +25,8 @@ export class Address {
   readonly full: string;
   readonly segments: readonly string[];
   readonly isPattern: boolean;
+  /** A pattern matches only names with the same root. That is the prefix, except that advisories have their own. */
+  readonly root: string;
 
   constructor(
     readonly kind: Kind,
@@ -34,6 +37,7 @@ export class Address {
     this.full = prefix + name;
     this.segments = scope === 'temporary' ? [name] : name.split('.');
     this.isPattern = scope !== 'temporary' && (this.segments.includes('*') || this.segments.includes('>'));
+    this.root = isAdvisory(this) ? '/topic/Hoofbeat.Advisory' : prefix;
   }
 
   static of(kind: Kind, name: string): Address {
@@ -58,7 +62,7 @@ export class Address {
 
   /** Whether this pattern matches every name that `other`, a name or a pattern, can match. */
   covers(other: Address): boolean {
-    if (this.prefix !== other.prefix) return false;
+    if (this.root !== other.root) return false;
     for (let at = 0; at < this.segments.length; at++) {
       const mine = this.segments[at];
       const theirs = other.segments[at];
@@ -68,6 +72,13 @@ export class Address {
     return this.segments.length === other.segments.length;
   }
 }
+
+/** The topics on which the broker reports events. */
+export const ADVISORIES = {
+  online: Address.of('topic', 'Hoofbeat.Advisory.user.online'),
+  offline: Address.of('topic', 'Hoofbeat.Advisory.user.offline'),
+  deadLetter: Address.of('topic', 'Hoofbeat.Advisory.dead-letter'),
+};
 
 /** Reads a full name, as a sender or an operator writes it. A name with no known prefix is a queue. */
 export function parseAddress(text: string): Address {
@@ -88,6 +99,7 @@ export function parseSubscribed(text: string, user: string | undefined): Address
   const own = OWN.exec(text);
   if (own && user) return checked(userAddress(user, own[1] as Kind, text.slice(own[0].length)));
   if (own) throw new StompError('forbidden', `${quote(text)} needs a user name. Log in to subscribe to it.`);
+  if (hasPresencePrefix(text)) return parsePresence(text);
   const address = parseAddress(text);
   if (address.scope !== 'user') return address;
   throw new StompError('forbidden', `No one may subscribe to ${quote(text)}. Its user subscribes without the name.`);
@@ -107,7 +119,21 @@ export function withoutAlias(text: string): string {
 
 /** Whether it begins as some kind of destination does. A name that does not is a queue, unless a header says otherwise. */
 export function hasPrefix(text: string): boolean {
-  return [PUBLIC, OWN, OTHER_USER, TEMPORARY, ALIAS].some((prefix) => prefix.test(text));
+  return hasPresencePrefix(text) || [PUBLIC, OWN, OTHER_USER, TEMPORARY, ALIAS].some((prefix) => prefix.test(text));
+}
+
+/** Only SUBSCRIBE reads such a name as presence. A stored queue that has one is `/queue//presence/X`. */
+export function hasPresencePrefix(text: string): boolean {
+  return text.startsWith(PRESENCE);
+}
+
+export function isPresence({ prefix }: Address): boolean {
+  return prefix === PRESENCE;
+}
+
+/** `/topic/X` for `/presence/X`. Any other address is given back as it is. */
+export function watchedTopicOf(address: Address): Address {
+  return isPresence(address) ? Address.of('topic', address.name) : address;
 }
 
 /** In a topic, RabbitMQ's `#` means `>`. */
@@ -127,6 +153,11 @@ export function parseMatch(text: string): Address {
     : parseAddress(text);
   if (ALIAS.test(text))
     throw badDestination(text, "is RabbitMQ's name for a topic or a queue. Write /topic/KEY or /queue/NAME");
+  if (hasPresencePrefix(text))
+    throw badDestination(
+      text,
+      'is for presence, which goes by the rules and the policy of its topic. Write /topic/NAME',
+    );
   if (address.kind === 'topic' && address.segments.includes('#'))
     throw badDestination(text, 'has "#". Write ">" for that');
   if (text.includes(',')) throw badDestination(text, 'names several destinations. Give each its own entry');
@@ -151,6 +182,13 @@ export function virtualTopicOf({ prefix, segments }: Address): Address | undefin
 /** Whether it names only topics on which the broker reports events. A wider wildcard does not. */
 export function isAdvisory({ prefix, segments }: Address): boolean {
   return segments[0] === 'Hoofbeat' && segments[1] === 'Advisory' && prefix === '/topic/';
+}
+
+function parsePresence(text: string): Address {
+  const address = new Address('topic', 'public', PRESENCE, text.slice(PRESENCE.length));
+  if (address.isPattern || address.segments.includes('#'))
+    throw badDestination(text, 'has a wildcard, and presence is for one topic. Name each topic');
+  return checked(address);
 }
 
 function userAddress(user: string, kind: Kind, name: string): Address {

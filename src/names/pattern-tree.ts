@@ -11,7 +11,7 @@ export class PatternTree<Value> {
 
   add(pattern: Address, value: Value): void {
     let branch = this.root;
-    for (const step of [pattern.prefix, ...pattern.segments]) {
+    for (const step of [pattern.root, ...pattern.segments]) {
       branch.children ??= new Map();
       const child = branch.children.get(step) ?? new Branch();
       branch.children.set(step, child);
@@ -22,20 +22,20 @@ export class PatternTree<Value> {
   }
 
   delete(pattern: Address, value: Value): void {
-    prune(this.root, [pattern.prefix, ...pattern.segments], 0, value);
+    prune(this.root, [pattern.root, ...pattern.segments], 0, value);
   }
 
   /** The values of every pattern that covers `address`, which may itself be a pattern. */
   find(address: Address): Value[] {
     const found: Value[] = [];
-    collect(this.root.children?.get(address.prefix), address.segments, 0, found);
+    collect(this.root.children?.get(address.root), address.segments, 0, found);
     return found;
   }
 
   /** The values of every name that `pattern` covers. */
   within(pattern: Address): Value[] {
     const found: Value[] = [];
-    gather(this.root.children?.get(pattern.prefix), pattern.segments, 0, found);
+    gather(this.root.children?.get(pattern.root), pattern.segments, 0, found);
     return found;
   }
 }

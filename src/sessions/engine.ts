@@ -3,6 +3,10 @@ import type { Settings } from '../config/settings.ts';
 import { Connections } from '../connections/connections.ts';
 import { Core } from '../core/core.ts';
 import type { Store } from '../journal/store.ts';
+import { ADVISORIES, type Address } from '../names/address.ts';
+import { GracePeriods } from '../presence/grace-periods.ts';
+import { OnlineUsers } from '../presence/online-users.ts';
+import { Presence } from '../presence/presence.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { Counters } from '../runtime/counters.ts';
 import { StompError, storeUnavailable } from '../runtime/errors.ts';
@@ -27,6 +31,8 @@ export class Engine {
   readonly connections: Connections<Session>;
   /** Resolves when the store fails. By then every connection has been told and closed. */
   readonly failed: Promise<Error>;
+  private readonly gracePeriods: GracePeriods;
+  private readonly presence: Presence;
 
   /** Closes the store if it rejects. */
   static async open(options: EngineOptions): Promise<Engine> {
@@ -45,6 +51,11 @@ export class Engine {
     readonly topics: Topics,
   ) {
     const { memory, counters, journal } = core;
+    const policyOf = (topic: Address) => core.policies.for(topic);
+    const gracePeriods = new GracePeriods(clock, memory);
+    const presence = new Presence({ bootId: core.bootId, clock, gracePeriods, policyOf });
+    this.gracePeriods = gracePeriods;
+    this.presence = presence;
     this.connections = new Connections({
       idPrefix: core.bootId,
       limits: settings.limits,
@@ -54,13 +65,14 @@ export class Engine {
       memory,
       counters,
       maxSockets,
+      onlineUsers: new OnlineUsers(core.advisories, gracePeriods, () => policyOf(ADVISORIES.offline).presenceGrace),
       writeOrder: journal,
       isLeading: () => store.isHeld(),
-      openSession: (client) => new Session(client, core, topics),
+      openSession: (client) => new Session(client, core, topics, presence),
     });
     this.failed = journal.failed.then((error) => {
       const refusal = storeUnavailable();
-      core.stop(refusal);
+      this.stop(refusal);
       this.connections.closeAllAtOnce(refusal);
       return error;
     });
@@ -73,14 +85,21 @@ export class Engine {
     this.topics.context.limits = settings.limits;
     this.connections.reload(settings.limits, access);
     core.queues.wildcards.announceAll();
+    this.presence.applyPolicies();
   }
 
   /** Finishes pending writes, sends their receipts, and closes every connection and the store. */
   async close(): Promise<void> {
     const refusal = new StompError('shutting-down', 'The broker is shutting down. Connect again shortly.');
-    this.core.stop(refusal);
+    this.stop(refusal);
     this.connections.refuseAll(refusal);
     await this.core.close();
     this.connections.output.stop();
+  }
+
+  private stop(refusal: StompError): void {
+    this.core.stop(refusal);
+    this.presence.stop();
+    this.gracePeriods.stop();
   }
 }

@@ -8,6 +8,7 @@ import { Sender } from '../core/core.ts';
 import type { Frame } from '../frames/frame.ts';
 import { requiredHeader } from '../frames/frame.ts';
 import type { Address } from '../names/address.ts';
+import type { Presence } from '../presence/presence.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import type { Topics } from '../topics/topics.ts';
 import { acknowledge, failureOf, isSettling } from './commands/acknowledge.ts';
@@ -39,6 +40,7 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
     readonly client: Client,
     readonly core: Core,
     topics: Topics,
+    presence: Presence,
   ) {
     const permissions = new Permissions(client, core);
     const rights = new Rights(client, permissions, this, core.memory);
@@ -51,6 +53,7 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
       client,
       core,
       topics,
+      presence,
       rights,
       permissions,
       inFlight,
@@ -191,8 +194,9 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
     return Promise.all(Array.from(this.subscriptions.byId.values(), (subscription) => subscription.recheckGrant()));
   }
 
-  recheckWildcards(): void {
-    for (const { bindings } of this.subscriptions.byId.values()) bindings?.leaveUnmatched();
+  applyPolicies(): void {
+    const refusal = this.subscriptions.applyPolicies();
+    if (refusal) this.client.refuse(refusal, undefined, 'by-broker');
   }
 
   drained(): void {

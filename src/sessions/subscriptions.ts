@@ -6,7 +6,8 @@ import type { Rights } from '../connections/rights.ts';
 import type { SubscribeOptions } from '../connections/subscribe-options.ts';
 import type { Queue } from '../core/core.ts';
 import { detachedText } from '../frames/frame.ts';
-import type { Address } from '../names/address.ts';
+import { type Address, isPresence } from '../names/address.ts';
+import type { Presence } from '../presence/presence.ts';
 import { StompError } from '../runtime/errors.ts';
 import { FREE_BYTES_A_CONNECTION } from '../runtime/memory.ts';
 import type { Selection } from '../selectors/selector.ts';
@@ -17,6 +18,7 @@ import { BacklogFilter } from './backlog-filter.ts';
 import { Bindings, isQueuePattern } from './bindings.ts';
 import type { FlowContext } from './delivery-flow.ts';
 import { DeliveryFlow } from './delivery-flow.ts';
+import { SubscriptionPresence } from './subscription-presence.ts';
 
 const BYTES_PER = { subscription: 700, idCharacter: 6 };
 // About what a queue charges for a consumer, by which a user is ranked when memory is short.
@@ -24,6 +26,7 @@ const CONSUMER_BYTES = 1000;
 
 export interface SubscriptionContext extends FlowContext {
   readonly topics: Topics;
+  readonly presence: Presence;
   readonly rights: Pick<Rights, 'mayRead'>;
   readonly permissions: Permissions;
   consumerCount: number;
@@ -40,6 +43,8 @@ export class Subscription {
   /** Undoes what was done to that queue for `noLocal`. */
   stopIgnoring: (() => void) | undefined = undefined;
   bindings: Bindings | undefined = undefined;
+  /** Undefined unless presence has had to do with one of its names. */
+  presence: SubscriptionPresence | undefined = undefined;
   private readonly headers: MessageHeaders;
   private topic: TopicSubscription | undefined = undefined;
   private ownFlow: DeliveryFlow | undefined = undefined;
@@ -76,7 +81,10 @@ export class Subscription {
       return;
     }
     for (const address of this.addresses) {
-      if (address.kind === 'topic') topics.add(address, this.topicSubscription(this.options.ack !== 'auto'));
+      // A snapshot can be too much for a slow connection, which is then closed.
+      if (this.hasEnded) return;
+      if (isPresence(address)) this.presence?.watch(address, () => this.newWatcher());
+      else if (address.kind === 'topic') topics.add(address, this.topicSubscription(this.options.ack !== 'auto'));
       else if (address.isPattern) this.queueBindings().addPattern(address);
       else this.queueBindings().addQueue(core.queues.openToSubscribe(address));
     }
@@ -91,6 +99,14 @@ export class Subscription {
   /** Whether the SUBSCRIBE has this queue's own name, and not just a wildcard over it. */
   names({ name }: Queue): boolean {
     return this.addresses.some(({ full }) => full === name);
+  }
+
+  /** Makes its user present in those of its topics that have presence. A browser only looks, and is not there. */
+  applyPresence(): void {
+    const { client, presence } = this.context;
+    if (this.options.isBrowser || (!this.presence && presence.memoryBytesOf(this.addresses) === 0)) return;
+    this.presence ??= new SubscriptionPresence(this.addresses, client, presence);
+    this.presence.applyPolicies();
   }
 
   /** A name that the user may no longer read, whatever the authorizer might say. */
@@ -114,6 +130,7 @@ export class Subscription {
   end(how: Ending): void {
     this.hasEnded = true;
     this.grant?.end();
+    this.presence?.end();
     if (this.ownFlow) this.ownFlow.end(how, () => this.leaveSources());
     else this.leaveSources();
   }
@@ -139,6 +156,14 @@ export class Subscription {
     return this.topic;
   }
 
+  // Presence numbers its messages apart from topics, so it cannot share their `TopicSubscription`.
+  private newWatcher(): TopicSubscription {
+    const { client, topics } = this.context;
+    const watcher = new TopicSubscription(this.id, this.options, client, this.headers, topics.context);
+    if (this.options.ack !== 'auto') watcher.flow = this.flow;
+    return watcher;
+  }
+
   private queueBindings(): Bindings {
     this.bindings ??= new Bindings(this.flow, this.addresses.filter(isQueuePattern).length, this.context);
     return this.bindings;
@@ -161,9 +186,11 @@ export class Subscriptions {
 
   /** Throws unless this subscription may be added. `count` is what it counts as in the quota. */
   checkRoomFor(id: string, addresses: Address[], { selection }: SubscribeOptions, count: number): void {
-    const { client, core } = this.context;
+    const { client, core, presence } = this.context;
+    const refusal = presence.whyUnwatchable(addresses);
+    if (refusal) throw refusal;
     client.account.checkSubscriptions(count);
-    client.account.checkMemory(memoryBytesOf(id, addresses, selection));
+    client.account.checkMemory(memoryBytesOf(id, addresses, selection) + presence.memoryBytesOf(addresses));
     const max = core.limits.maxSubscriptions;
     if (this.byId.size < max) return;
     const message = `This connection has all the subscriptions that limits.maxSubscriptions allows, ${max}. Use a wildcard or raise it.`;
@@ -174,6 +201,7 @@ export class Subscriptions {
   add(id: string, addresses: Address[], options: SubscribeOptions, durable?: Queue): Subscription {
     const subscription = new Subscription(detachedText(id), addresses, options, this.context);
     this.byId.set(subscription.id, subscription);
+    subscription.applyPresence();
     this.charge(subscription, 1);
     if (this.context.client.access.authorizer) subscription.startGrant();
     if (durable) {
@@ -237,8 +265,21 @@ export class Subscriptions {
     else if (receipt !== undefined) this.context.client.send('RECEIPT', { 'receipt-id': receipt });
   }
 
-  private charge({ id, addresses, options }: Subscription, sign: 1 | -1): void {
-    const bytes = sign * memoryBytesOf(id, addresses, options.selection);
+  /** For a reload. Gives the reason if one of them watches a topic that no longer has presence. */
+  applyPolicies(): StompError | undefined {
+    let refusal: StompError | undefined;
+    for (const subscription of this.byId.values()) {
+      subscription.bindings?.leaveUnmatched();
+      this.charge(subscription, -1);
+      subscription.applyPresence();
+      this.charge(subscription, 1);
+      refusal ??= this.context.presence.whyUnwatchable(subscription.addresses);
+    }
+    return refusal;
+  }
+
+  private charge({ id, addresses, options, presence }: Subscription, sign: 1 | -1): void {
+    const bytes = sign * (memoryBytesOf(id, addresses, options.selection) + (presence?.memoryBytes ?? 0));
     const { client, core } = this.context;
     this.bytes += bytes;
     client.account.user.subscriptions += sign * addresses.length;

@@ -51,7 +51,7 @@ describe('retries', () => {
 
   test("a client's fields beat the config's, one by one", () => {
     const config = retrying({ maximumRedeliveries: 1, redeliveryDelay: 70 });
-    expect(outcome(config, { failures: 2, declared: { maximumRedeliveries: 2 } })).toBe(70);
+    expect(outcome(config, { failures: 2, overrides: { maximumRedeliveries: 2 } })).toBe(70);
   });
 
   test("a NACK's delay replaces the wait, but adds no retry", () => {

@@ -50,6 +50,10 @@ const policy = section({
   redelivery: redelivery.describe('When a failed delivery is tried again.'),
   deadLetter: deadLetter.describe('Where a message goes when its retries are spent, or it expires.'),
   history: history.describe('What a topic keeps for subscribers that reconnect.'),
+  presence: oneOf(['names', 'count', 'off']).describe(
+    'What /presence/NAME tells of those who subscribe to /topic/NAME: who they are, or only how many.',
+  ),
+  presenceGrace: duration.describe('How long a user is still present after their last subscription ends, in ms.'),
   ackTimeout: duration.describe(
     "Fails a delivery that has been its subscription's oldest this long, in ms. 0 is never.",
   ),

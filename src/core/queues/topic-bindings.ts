@@ -54,6 +54,10 @@ export class TopicBindings {
     return () => unheard.delete(sender);
   }
 
+  hasAny(topic: Address): boolean {
+    return this.tree.find(topic).length > 0;
+  }
+
   queuesFor(topic: Address, message: Message, sender?: Sender): Queue[] {
     const found = this.tree.find(topic);
     const queues: Queue[] = [];

@@ -1,4 +1,5 @@
-import { type Address, parseAddress } from '../../names/address.ts';
+import { ADVISORIES, type Address, parseAddress } from '../../names/address.ts';
+import type { Advisories } from '../advisories.ts';
 import type { Publisher } from '../commit/publisher.ts';
 import type { Uses } from '../context.ts';
 import type { DEAD_LETTER_HEADERS } from '../messages/draft.ts';
@@ -20,16 +21,17 @@ export class DeadLetters {
     private readonly queues: Pick<Queues, 'open' | 'find'>,
     private readonly temporaries: Pick<Temporaries, 'nameForReceivers'>,
     private readonly publisher: Pick<Publisher, 'forward'>,
+    private readonly advisories: Pick<Advisories, 'isWanted' | 'publish'>,
   ) {}
 
   deadLetter(entry: QueueEntry, to: Address, livesMs: number, cause: string): void {
-    const { message, queue } = entry;
+    const { message, queue, source } = entry;
     const { durable } = queue.definition;
     const headers = {
       destination: to.full,
       persistent: 'true',
       expires: String(livesMs > 0 ? this.context.now() + livesMs : 0),
-      'original-destination': entry.source.full,
+      'original-destination': source.full,
       'original-subscription': durable && `${durable.clientId ?? ''}/${durable.name}`,
       originalExpiration: message.expires > 0 ? String(message.expires) : undefined,
       dlqDeliveryFailureCause: shortened(cause),
@@ -39,6 +41,15 @@ export class DeadLetters {
     this.context.counters.deadLettered++;
     if (to.kind === 'queue') this.transfer(entry, this.queues.open(to), letter);
     else this.handOn(entry, () => this.publisher.forward(to, letter));
+    // A subscriber that fails every advisory would otherwise get a new one for each, for ever.
+    if (source.full === ADVISORIES.deadLetter.full || !this.advisories.isWanted(ADVISORIES.deadLetter)) return;
+    const fields = {
+      id: message.id,
+      origin: source.full,
+      destination: to.full,
+      cause: headers.dlqDeliveryFailureCause,
+    };
+    this.advisories.publish(ADVISORIES.deadLetter, fields);
   }
 
   /** For an entry that is waiting. */

@@ -3,14 +3,15 @@ import type { Client } from '../../connections/session-port.ts';
 import type { Durable, DurableKey, Queue } from '../../core/core.ts';
 import type { Frame } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
-import { MAX_NAME_LENGTH } from '../../names/address.ts';
+import { isPresence, MAX_NAME_LENGTH } from '../../names/address.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
 import type { Selection } from '../../selectors/selector.ts';
 
 export function checkCanBeDurable(addresses: Address[]): void {
-  const other = addresses.find(({ kind, scope }) => kind !== 'topic' || scope === 'temporary');
+  const other = addresses.find((one) => one.kind !== 'topic' || one.scope === 'temporary' || isPresence(one));
   if (!other) return;
-  const what = other.scope === 'temporary' ? 'a temporary destination' : `the queue ${quote(other.full)}`;
+  const named = `${isPresence(other) ? 'the presence' : 'the queue'} ${quote(other.full)}`;
+  const what = other.scope === 'temporary' ? 'a temporary destination' : named;
   throw new StompError('bad-destination', `A durable subscription cannot take from ${what}. Subscribe to that apart.`);
 }
 
