@@ -10,6 +10,7 @@ import { FAILOVER } from './scenarios/failover.ts';
 import { FEATURES } from './scenarios/features.ts';
 import { INTERFACES } from './scenarios/interfaces.ts';
 import { OPERATIONS } from './scenarios/operations.ts';
+import { PRESENCE } from './scenarios/presence.ts';
 import { VISITORS } from './scenarios/visitors.ts';
 import { WORKLOADS } from './scenarios/workloads.ts';
 import type { Headers } from './stomp/frame.ts';
@@ -19,7 +20,7 @@ const GROUPS: Record<string, Scenarios> = {
   features: FEATURES,
   backlogs: BACKLOGS,
   backups: BACKUPS,
-  crowds: CROWDS,
+  crowds: { ...CROWDS, ...PRESENCE },
   visitors: VISITORS,
   interfaces: INTERFACES,
   operations: OPERATIONS,
