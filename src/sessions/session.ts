@@ -195,8 +195,7 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
   }
 
   applyPolicies(): void {
-    const refusal = this.subscriptions.applyPolicies();
-    if (refusal) this.client.refuse(refusal, undefined, 'by-broker');
+    this.subscriptions.applyPolicies();
   }
 
   drained(): void {

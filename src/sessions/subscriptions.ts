@@ -265,17 +265,17 @@ export class Subscriptions {
     else if (receipt !== undefined) this.context.client.send('RECEIPT', { 'receipt-id': receipt });
   }
 
-  /** For a reload. Gives the reason if one of them watches a topic that no longer has presence. */
-  applyPolicies(): StompError | undefined {
-    let refusal: StompError | undefined;
+  /** For a reload. Ends the connection if one of them watches a topic that no longer has presence. */
+  applyPolicies(): void {
+    const { client, presence } = this.context;
     for (const subscription of this.byId.values()) {
       subscription.bindings?.leaveUnmatched();
       this.charge(subscription, -1);
       subscription.applyPresence();
       this.charge(subscription, 1);
-      refusal ??= this.context.presence.whyUnwatchable(subscription.addresses);
+      const refusal = presence.whyUnwatchable(subscription.addresses);
+      if (refusal) client.refuse(refusal, new Map([['subscription', subscription.id]]), 'by-broker');
     }
-    return refusal;
   }
 
   private charge({ id, addresses, options, presence }: Subscription, sign: 1 | -1): void {

@@ -214,7 +214,10 @@ test('a reload turns it on for those who are there, changes what is shown, and t
   }
   expect(reports(eve)).toEqual([{ snapshot: 'true', count: 1 }, snapshot(['ann']), { count: 1 }]);
   await world.reload(chatConfig({ presence: 'off' }));
-  expect(await eve.refusal()).toMatchObject(refused('bad-destination', 'no presence'));
+  expect(await eve.refusal()).toMatchObject({
+    ...refused('bad-destination', 'no presence'),
+    headers: { subscription: WHO },
+  });
   await ann.disconnect();
   await expectAllGivenBack(world);
 });
