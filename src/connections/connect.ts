@@ -2,8 +2,8 @@ import type { Credentials } from '../access/access.ts';
 import type { Headers, Version } from '../frames/frame.ts';
 import { badHeader, detachedText, VERSIONS } from '../frames/frame.ts';
 import { writeFrame } from '../frames/headers.ts';
-import type { Declared } from '../policy/declared.ts';
-import { declare } from '../policy/declared.ts';
+import type { RetryOverrides } from '../policy/retry-overrides.ts';
+import { readRetryOverrides } from '../policy/retry-overrides.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import { VERSION } from '../runtime/version.ts';
 import type { Link } from './link.ts';
@@ -16,7 +16,7 @@ const SERVER = `hoofbeat/${VERSION}(ActiveMQ-compatible)`;
 export interface ConnectRequest {
   readonly credentials: Credentials;
   readonly clientId: string | undefined;
-  readonly retryOverrides: Declared | undefined;
+  readonly retryOverrides: RetryOverrides | undefined;
   readonly takesRefusalsInReceipts: boolean;
   readonly sendEveryMs: number;
   readonly expectEveryMs: number;
@@ -43,7 +43,7 @@ export function readConnect(
   // The decoder trims 1.0's values, and could not know that this frame was 1.0.
   if (version === '1.0') for (const [name, value] of headers) headers.set(name, value.trim());
   const [expectEveryMs, sendEveryMs] = readHeartBeat(headers);
-  const retryOverrides = declare(declare(undefined, new URLSearchParams(link.query)), headers);
+  const retryOverrides = readRetryOverrides(readRetryOverrides(undefined, new URLSearchParams(link.query)), headers);
   const refusals = headers.get('refusals');
   if (refusals !== undefined && refusals !== 'receipt') throw badHeader('refusals', refusals, 'receipt, or left out');
   return {

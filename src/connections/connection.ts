@@ -2,7 +2,7 @@ import type { Access } from '../access/access.ts';
 import type { Identity } from '../access/identity.ts';
 import type { Frame, Headers, Version } from '../frames/frame.ts';
 import { escapedValue, writeFrame, writeHeaders } from '../frames/headers.ts';
-import type { Declared } from '../policy/declared.ts';
+import type { RetryOverrides } from '../policy/retry-overrides.ts';
 import type { ErrorCode } from '../runtime/errors.ts';
 import { StompError } from '../runtime/errors.ts';
 import type { ConnectRequest } from './connect.ts';
@@ -75,7 +75,7 @@ export class Connection<Session extends SessionPort = SessionPort> implements Li
     return this.login?.clientId;
   }
 
-  get retryOverrides(): Declared | undefined {
+  get retryOverrides(): RetryOverrides | undefined {
     return this.login?.retryOverrides;
   }
 

@@ -1,5 +1,5 @@
 import { type Identity, memoryBytesOf } from '../access/identity.ts';
-import type { Declared } from '../policy/declared.ts';
+import type { RetryOverrides } from '../policy/retry-overrides.ts';
 import type { Alarm } from '../runtime/clock.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import type { RefusalLog } from '../runtime/refusal-log.ts';
@@ -14,7 +14,7 @@ const LONGEST_SLEEP_MS = 60_000;
 export class Login {
   readonly account: QuotaAccount;
   readonly clientId: string | undefined;
-  readonly retryOverrides: Declared | undefined;
+  readonly retryOverrides: RetryOverrides | undefined;
   readonly connectedAt: number;
   /** What it keeps of the CONNECT and its URL, and of the token. */
   heldBytes: number;

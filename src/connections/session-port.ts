@@ -1,6 +1,6 @@
 import type { Access } from '../access/access.ts';
 import type { Frame, Headers, Version } from '../frames/frame.ts';
-import type { Declared } from '../policy/declared.ts';
+import type { RetryOverrides } from '../policy/retry-overrides.ts';
 import type { StompError } from '../runtime/errors.ts';
 import type { TopicClient } from '../topics/topic-subscription.ts';
 import type { Ending, Link } from './link.ts';
@@ -18,7 +18,7 @@ export interface Client extends TopicClient {
   readonly access: Access;
   readonly clientId: string | undefined;
   /** The retry settings that it set for itself in CONNECT. */
-  readonly retryOverrides: Declared | undefined;
+  readonly retryOverrides: RetryOverrides | undefined;
   /** The clock's `uptime`, without the time for which it was slowed. Its deadlines go by this. */
   readonly uptime: number;
   /** The frames to come that have been decoded already, if there are any. */

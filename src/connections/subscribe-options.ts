@@ -1,8 +1,8 @@
 import type { Limits } from '../config/settings.ts';
 import type { Headers } from '../frames/frame.ts';
 import { badHeader, flagHeader, numberHeader } from '../frames/frame.ts';
-import type { Declared } from '../policy/declared.ts';
-import { declare } from '../policy/declared.ts';
+import type { RetryOverrides } from '../policy/retry-overrides.ts';
+import { readRetryOverrides } from '../policy/retry-overrides.ts';
 import type { Selection } from '../selectors/selector.ts';
 import { EVERYTHING, readSelection } from '../selectors/selector.ts';
 
@@ -17,7 +17,7 @@ export interface SubscribeOptions {
   readonly ackTimeout: number | undefined;
   readonly selection: Selection;
   /** The retry settings that the client set for itself. */
-  readonly retryOverrides: Declared | undefined;
+  readonly retryOverrides: RetryOverrides | undefined;
   readonly isExclusive: boolean;
   readonly isNoLocal: boolean;
   readonly isBrowser: boolean;
@@ -36,7 +36,7 @@ export const PLAIN_OPTIONS: SubscribeOptions = {
 
 export function readSubscribeOptions(
   headers: Headers,
-  retryOverrides: Declared | undefined,
+  retryOverrides: RetryOverrides | undefined,
   limits: Limits,
 ): SubscribeOptions {
   // STOMP 1.2, "SUBSCRIBE ack Header": it is auto unless it is given.
@@ -50,7 +50,7 @@ export function readSubscribeOptions(
     prefetch: prefetch || DEFAULT_PREFETCH,
     ackTimeout: numberHeader(headers, 'ack-timeout'),
     selection: readSelection(headers.get('selector'), limits.maxSelectorBytes),
-    retryOverrides: declare(retryOverrides, headers),
+    retryOverrides: readRetryOverrides(retryOverrides, headers),
     isExclusive: flagHeader(headers, 'activemq.exclusive') ?? false,
     isNoLocal: flagHeader(headers, 'activemq.noLocal') ?? false,
     isBrowser,

@@ -7,7 +7,7 @@ export type Scope = 'public' | 'user' | 'temporary';
 
 export const MAX_NAME_LENGTH = 1024;
 const MAX_COMPOSITE_PARTS = 1024;
-// Each segment may be a branch of its own in a PatternTree.
+// A segment costs so much because a PatternTree may make a Map for each.
 const BYTES_PER = { address: 200, segment: 250, character: 4 };
 
 const PUBLIC = /^\/(queue|topic)\//;
@@ -44,7 +44,7 @@ export class Address {
     return new Address(kind, 'public', kind === 'queue' ? '/queue/' : '/topic/', name);
   }
 
-  /** The address as rules, policies and its own user name it: the same, but without the user's name. */
+  /** `/user/queue/X` for `/user/ann/queue/X`, which is how rules, policies and Ann write it. Others stay as they are. */
   get generic(): Address {
     return this.scope === 'user' ? new Address(this.kind, 'user', `/user/${this.kind}/`, this.name) : this;
   }
@@ -54,7 +54,7 @@ export class Address {
     return BYTES_PER.address + BYTES_PER.segment * this.segments.length + BYTES_PER.character * this.full.length;
   }
 
-  /** The text that every name which it matches begins with. */
+  /** The text before its first wildcard. Every name that it matches begins with that. */
   get fixedStart(): string {
     const wildcard = this.segments.findIndex((segment) => segment === '*' || segment === '>');
     return wildcard < 0 ? this.full : this.prefix + this.segments.slice(0, wildcard).join('.');
@@ -192,7 +192,7 @@ function parsePresence(text: string): Address {
 }
 
 function userAddress(user: string, kind: Kind, name: string): Address {
-  // Escaping only these keeps names readable, and still gives each user one spelling that no other user has.
+  // `/` would end the user's name, `,` would split a composite, and `%` begins an escape. The rest stays readable.
   return new Address(kind, 'user', `/user/${user.replace(/[%/,]/g, encodeURIComponent)}/${kind}/`, name);
 }
 

@@ -5,7 +5,7 @@ class Branch<Value> {
   children: Map<string, Branch<Value>> | undefined;
 }
 
-/** Values filed under patterns, and found by name at a cost that unrelated patterns do not raise. */
+/** Values under names or patterns, with one level for each segment, so that a search visits only what can match. */
 export class PatternTree<Value> {
   private readonly root = new Branch<Value>();
 

@@ -57,7 +57,7 @@ export class Policies {
     return policy;
   }
 
-  /** Topics count too, or a dead letter published to one could go round for ever. */
+  /** It goes by the name, for topics too. Otherwise a dead letter that failed on a topic would be published there again. */
   holdsDeadLetters({ scope, name }: Address): boolean {
     if (scope !== 'public') return false;
     return this.deadLetterNames.has(name) || this.deadLetterPrefixes.some((prefix) => name.startsWith(prefix));
@@ -71,7 +71,7 @@ export class Policies {
   }
 }
 
-// The closing 2 puts `a` above `a.>`, which also matches it.
+// A digit for each segment, higher for a more specific one. The last 2 ranks `a` above `a.>`, which also matches `a`.
 function specificityOf(pattern: Address): string {
   return `${pattern.segments.map((segment) => (segment === '>' ? 0 : segment === '*' ? 1 : 2)).join('')}2`;
 }

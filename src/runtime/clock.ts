@@ -9,11 +9,11 @@ export interface Clock {
   /** Milliseconds on a clock that never jumps. */
   uptime(): number;
   after(ms: number, task: () => void): Alarm;
-  /** Runs once the sockets that are ready have had their turn. */
+  /** Runs in the next turn of the event loop, after the sockets that have input have been read. */
   nextTurn(task: () => void): void;
 }
 
-// Node fires a longer time-out at once. Those who wait this long check the time when they wake.
+// Node fires a longer time-out at once. A longer wait ends at this one, so its caller must check the time and wait again.
 const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
 
 export const systemClock: Clock = {

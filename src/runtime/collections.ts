@@ -1,8 +1,9 @@
 const LEAST_DELETIONS = 256;
 
 /**
- * A Map for entries that come and go by the million. V8 links each table that a Map has outgrown to the next, so once
- * one has survived a collection, all later ones do, with all that they held. Moving to a new Map breaks that chain.
+ * A Map for entries that come and go by the million. When V8 rebuilds a Map's hash table, the old table points to the new.
+ * So one old table that awaits a full garbage collection keeps all later ones, and their entries, from being freed.
+ * Copying the entries to a new Map now and then ends that chain.
  */
 export class BusyMap<Key, Value> {
   private map = new Map<Key, Value>();

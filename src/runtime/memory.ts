@@ -3,15 +3,15 @@ import type { Slab } from './slabs.ts';
 // The shares of limits.memoryBytes that the broker's own records may take.
 const QUEUES_SHARE = 0.5;
 const HISTORY_SHARE = 0.25;
-// The shares of the rest that buffers may take. What clients hold does not shrink them, so no client slows another.
+// The shares of what those two leave. They do not depend on what clients hold, so one client cannot shrink another's prefetch.
 const CACHES_SHARE = 0.25;
 const IN_FLIGHT_SHARE = 0.5;
 /** What all visitors together may take of a limit, so that there is always some left for the others. */
 export const VISITORS_SHARE = 0.9;
-// An ordinary page's subscriptions are part of what each connection costs anyway.
+// Each connection's first few subscriptions are not charged. They are part of the fixed cost of a connection.
 export const FREE_BYTES_A_CONNECTION = 4096;
 
-/** Something that many hold, and that is charged once. */
+/** A buffer that many connections may hold, such as a broadcast's payload. It is charged once, however many do. */
 export interface Shared {
   holders: number;
   /** What it takes besides its slab. */
@@ -19,7 +19,7 @@ export interface Shared {
   readonly slab: Slab;
 }
 
-/** One kind of use of memory. */
+/** The bytes charged for one purpose, such as caches. */
 export class Pool {
   bytes = 0;
 
@@ -35,7 +35,7 @@ export class Pool {
     if (bytes > 0) this.onGrowth();
   }
 
-  /** Charges or gives back a buffer that lies in `slab`, and `ownBytes` besides. */
+  /** Charges (1) or gives back (-1) `ownBytes`. The slab is charged with its first holder, and given back with its last. */
   hold(slab: Slab, ownBytes: number, sign: 1 | -1): void {
     const holders = (slab.holders[this.index] as number) + sign;
     slab.holders[this.index] = holders;
@@ -96,12 +96,12 @@ export class Memory {
     return this.workingLimitBytes - this.limitBytes * (1 - VISITORS_SHARE);
   }
 
-  /** What the sockets' buffers may still take. Each may hold a share of it, so no number of them can take it all. */
+  /** What the sockets' buffers may still take: the free memory, less a quarter of the limit that is kept for other uses. */
   get spareBytes(): number {
     return Math.max(0, this.freeBytes - this.workingLimitBytes / 4);
   }
 
-  /** What one cache may hold: a share of what is left, or if others have taken that, part of an even share. */
+  /** What one cache may hold: an eighth of the caches' unused memory, but at least about a quarter of an even split. */
   get cacheShareBytes(): number {
     const allBytes = this.workingLimitBytes * CACHES_SHARE;
     return Math.max((allBytes - this.caches.bytes) / 8, allBytes / (16 + 4 * this.cacheCount));

@@ -4,7 +4,7 @@ import type { Log } from './log.ts';
 const PERIOD_MS = 60_000;
 const MAX_LINES_A_PERIOD = 20;
 
-/** Tells the operator of refusals, which a browser hides from its page, without letting strangers fill the log. */
+/** Logs each distinct refusal once a minute, and at most twenty, so that clients cannot fill the log. */
 export class RefusalLog {
   private readonly said = new Set<string>();
   private periodEndsAt = 0;

@@ -1,6 +1,6 @@
 const SLAB_BYTES = 8192;
 
-/** A block of memory that small buffers are cut from. It lives as long as any of them, so it is charged whole. */
+/** A block of memory that small buffers are cut from. It cannot be freed while any of them is in use, so it is charged whole. */
 export class Slab {
   /** How many holders it has in each pool of the memory account. */
   readonly holders = [0, 0, 0];

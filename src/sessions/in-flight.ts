@@ -3,7 +3,7 @@ import type { Client } from '../connections/session-port.ts';
 import type { SubscribeOptions } from '../connections/subscribe-options.ts';
 import type { Core, QueueEntry } from '../core/core.ts';
 import { detachedText, plainDigits } from '../frames/frame.ts';
-import type { Failure } from '../policy/verdict.ts';
+import type { Failure } from '../policy/outcome.ts';
 import type { Alarm } from '../runtime/clock.ts';
 import { BusyMap } from '../runtime/collections.ts';
 import { NO_SLAB, type Slab } from '../runtime/slabs.ts';

@@ -3,7 +3,7 @@ import type { QuotaAccount } from '../connections/quota-account.ts';
 import type { Core, Draft, KnownKeys, QueueEntry } from '../core/core.ts';
 import { bytesOf, MOST_INLINE_BYTES } from '../core/core.ts';
 import { detached, detachedText } from '../frames/frame.ts';
-import type { Failure } from '../policy/verdict.ts';
+import type { Failure } from '../policy/outcome.ts';
 import type { ErrorCode } from '../runtime/errors.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import { Slabs } from '../runtime/slabs.ts';

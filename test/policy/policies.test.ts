@@ -3,8 +3,8 @@ import type { Config } from '../../src/config/config.ts';
 import { withDefaults } from '../../src/config/defaults.ts';
 import { DEFAULT_POLICY } from '../../src/config/settings.ts';
 import { parseAddress } from '../../src/names/address.ts';
-import { declare } from '../../src/policy/declared.ts';
 import { Policies } from '../../src/policy/policies.ts';
+import { readRetryOverrides } from '../../src/policy/retry-overrides.ts';
 
 const policiesOf = (destinations: Config['destinations']) => new Policies(withDefaults({ destinations }));
 const field = (name: string, value: string): [string, string] => [`jms.redeliveryPolicy.${name}`, value];
@@ -58,14 +58,16 @@ test('a dead-letter queue is any that a default or configured name or prefix nam
 });
 
 test('what a client declares is laid over what it declared before', () => {
-  const before = declare(undefined, [field('maximumRedeliveries', '-1'), field('backOffMultiplier', '1.5')]);
-  expect(declare(before, [field('maximumRedeliveries', '2'), field('useCollisionAvoidance', 'True')])).toEqual({
+  const before = readRetryOverrides(undefined, [field('maximumRedeliveries', '-1'), field('backOffMultiplier', '1.5')]);
+  expect(
+    readRetryOverrides(before, [field('maximumRedeliveries', '2'), field('useCollisionAvoidance', 'True')]),
+  ).toEqual({
     maximumRedeliveries: 2,
     backOffMultiplier: 1.5,
     useCollisionAvoidance: true,
   });
   expect(before).toEqual({ maximumRedeliveries: -1, backOffMultiplier: 1.5 });
-  expect(declare(undefined, [['login', 'ann']])).toBeUndefined();
+  expect(readRetryOverrides(undefined, [['login', 'ann']])).toBeUndefined();
 });
 
 test.each([
@@ -80,5 +82,5 @@ test.each([
   ['constructor', '1'],
 ])('a client cannot declare %s as %j', (name, value) => {
   const refusal = expect.objectContaining({ code: 'bad-header', message: expect.stringContaining(name) });
-  expect(() => declare(undefined, [field(name, value)])).toThrow(refusal);
+  expect(() => readRetryOverrides(undefined, [field(name, value)])).toThrow(refusal);
 });

@@ -1,5 +1,5 @@
-import type { Declared } from '../../policy/declared.ts';
-import { decide, type Failure } from '../../policy/verdict.ts';
+import { decide, type Failure } from '../../policy/outcome.ts';
+import type { RetryOverrides } from '../../policy/retry-overrides.ts';
 import type { DropCause } from '../../runtime/counters.ts';
 import type { Uses } from '../context.ts';
 import type { QueueEntry } from '../queues/queue.ts';
@@ -31,7 +31,7 @@ export class Redelivery {
   }
 
   /** Asks the policy what becomes of the entry, and does that. */
-  handleFailure(entry: QueueEntry, given: Failure, overrides?: Declared): void {
+  handleFailure(entry: QueueEntry, given: Failure, overrides?: RetryOverrides): void {
     if (entry.state === 'gone') return;
     const { message, queue } = entry;
     const { policies, random, now } = this.context;
@@ -42,7 +42,7 @@ export class Redelivery {
     const failure = message.hasExpired(now) ? EXPIRED : given;
     const hasFailed = failure.kind === 'failed' || failure.kind === 'rejected';
     const failures = message.failures + Number(hasFailed);
-    const verdict = decide(
+    const outcome = decide(
       policies,
       {
         failure,
@@ -55,19 +55,19 @@ export class Redelivery {
       random,
     );
 
-    if (verdict.kind === 'retry') {
+    if (outcome.kind === 'retry') {
       const batchFailures = message.batchFailures + Number(hasFailed && failure.failedInBatch === true);
       const refusedCommits = hasFailed ? 0 : message.refusedCommits + Number(failure.kind === 'refused');
-      const retryAt = verdict.waitMs > 0 ? now() + verdict.waitMs : 0;
+      const retryAt = outcome.waitMs > 0 ? now() + outcome.waitMs : 0;
       this.requeue(entry, message.redelivered(failures, batchFailures, retryAt, refusedCommits));
-    } else if (verdict.kind === 'dead-letter') {
+    } else if (outcome.kind === 'dead-letter') {
       const cause =
         failure.kind === 'failed'
           ? `Delivery ${failures} failed, and no retries are left. ${failure.cause}`
           : failure.cause;
-      this.deadLetters.deadLetter(entry, verdict.to, verdict.livesMs, cause);
+      this.deadLetters.deadLetter(entry, outcome.to, outcome.livesMs, cause);
     } else {
-      this.drop(entry, verdict.cause);
+      this.drop(entry, outcome.cause);
     }
   }
 

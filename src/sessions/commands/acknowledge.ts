@@ -1,7 +1,7 @@
 import { MOST_CAUSE_BYTES } from '../../core/core.ts';
 import type { Frame, Headers, Version } from '../../frames/frame.ts';
 import { detachedText, flagHeader, numberHeader, requiredHeader } from '../../frames/frame.ts';
-import type { Failure } from '../../policy/verdict.ts';
+import type { Failure } from '../../policy/outcome.ts';
 import type { Aborted, AbortedDeliveries } from '../aborted-deliveries.ts';
 import { Delivery, RETURNED } from '../in-flight.ts';
 import type { Transaction } from '../transactions.ts';
@@ -63,7 +63,7 @@ export function isSettling({ client, inFlight }: Parts, { command, headers, size
   return named !== undefined && !named.transaction;
 }
 
-/** What a NACK's headers ask for. Its `delay` replaces the wait that `policy/verdict.ts` would choose. */
+/** What a NACK's headers ask for. Its `delay` replaces the wait that `policy/outcome.ts` would choose. */
 export function failureOf(nack: Headers): Failure {
   // A transaction may keep one for each of its deliveries.
   const reason = detachedText(nack.get('reason')?.slice(0, MOST_CAUSE_BYTES) ?? '');

@@ -124,7 +124,7 @@ export const BUGS: Bug[] = [
   },
   {
     name: 'a message gets one retry too many',
-    file: 'policy/verdict.ts',
+    file: 'policy/outcome.ts',
     right: 'failures <= redelivery.maximumRedeliveries',
     wrong: 'failures <= redelivery.maximumRedeliveries + 1',
   },

@@ -3,7 +3,7 @@ import { badHeader, parseBoolean, wholeNumber } from '../frames/frame.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 
 /** The fields of the redelivery policy that a client has set for itself. */
-export type Declared = Partial<Omit<RedeliveryPolicy, 'nonBlockingRedelivery'>>;
+export type RetryOverrides = Partial<Omit<RedeliveryPolicy, 'nonBlockingRedelivery'>>;
 
 const PREFIX = 'jms.redeliveryPolicy.';
 
@@ -28,12 +28,15 @@ const READERS = new Map(
     maximumRedeliveryDelay: orNoLimit,
     useCollisionAvoidance: parseBoolean,
     collisionAvoidanceFactor: between(0, 1, 'a number from 0 to 1'),
-  } satisfies Record<keyof Declared, Reader>),
+  } satisfies Record<keyof RetryOverrides, Reader>),
 );
 
-/** Lays the `jms.redeliveryPolicy.*` among headers or query parameters over what was declared before. */
-export function declare(before: Declared | undefined, fields: Iterable<[string, string]>): Declared | undefined {
-  let declared = before;
+/** Reads each `jms.redeliveryPolicy.*` among headers or query parameters. A field that is not there stays as in `before`. */
+export function readRetryOverrides(
+  before: RetryOverrides | undefined,
+  fields: Iterable<[string, string]>,
+): RetryOverrides | undefined {
+  let overrides = before;
   for (const [name, value] of fields) {
     if (!name.startsWith(PREFIX)) continue;
     const field = name.slice(PREFIX.length);
@@ -42,7 +45,7 @@ export function declare(before: Declared | undefined, fields: Iterable<[string, 
       const known = [...READERS.keys()].join(', ');
       throw new StompError('bad-header', `A client cannot declare ${quote(name)}. The fields are ${known}.`);
     }
-    declared = { ...declared, [field]: read(name, value) };
+    overrides = { ...overrides, [field]: read(name, value) };
   }
-  return declared;
+  return overrides;
 }

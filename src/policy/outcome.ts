@@ -1,36 +1,38 @@
 import type { DeadLetterPolicy, RedeliveryPolicy } from '../config/settings.ts';
 import { Address, MAX_NAME_LENGTH } from '../names/address.ts';
 import type { DiscardCause } from '../runtime/counters.ts';
-import type { Declared } from './declared.ts';
 import { type Policies, USER_DEAD_LETTERS } from './policies.ts';
+import type { RetryOverrides } from './retry-overrides.ts';
 
 /** Why a message is not simply acknowledged. */
 export interface Failure {
   /**
-   * `returned` is no one's fault, and spends no retry. Nor does `refused`, which is a COMMIT refused for a reason that
-   * may pass. `rejected` spends them all.
+   * `failed` spends one retry, and `rejected` (a NACK with `requeue:false`) spends them all. These spend none:
+   * `returned`, which goes back with no blame, and `refused`, whose COMMIT was refused for a reason that may pass.
    */
   kind: 'returned' | 'refused' | 'failed' | 'rejected' | 'expired';
   /** For the dead letter's `dlqDeliveryFailureCause`. */
   cause: string;
   /** Replaces the policy's wait. */
   waitMs?: number | undefined;
-  /** Other deliveries may have been the real cause. */
+  /** It failed together with other deliveries, and any of those may have been the real cause. */
   failedInBatch?: boolean;
 }
 
-export interface Case {
+/** All that `decide` needs to know of a message and its failure. */
+export interface FailedMessage {
   failure: Failure;
   source: Address;
-  /** Counting this one, if it is one. */
+  /** How often it has failed. That includes this failure if it is `failed` or `rejected`. */
   failures: number;
   /** How many of its commits in a row were refused before this. */
   refusedCommits: number;
   isPersistent: boolean;
-  overrides: Declared | undefined;
+  overrides: RetryOverrides | undefined;
 }
 
-export type Verdict =
+/** What becomes of the message. A dead letter expires after `livesMs`, or never if that is 0. */
+export type Outcome =
   | { kind: 'retry'; waitMs: number }
   | { kind: 'dead-letter'; to: Address; livesMs: number }
   | { kind: 'drop'; cause: DiscardCause };
@@ -39,7 +41,7 @@ export type Verdict =
 const LONGEST_WAIT_MS = 365 * 24 * 3_600_000;
 const REFUSED_WAIT_MS = { first: 1000, longest: 60_000 };
 
-export function decide(policies: Policies, given: Case, random: () => number): Verdict {
+export function decide(policies: Policies, given: FailedMessage, random: () => number): Outcome {
   const { failure, source, failures } = given;
   if (failure.kind === 'returned') return { kind: 'retry', waitMs: 0 };
   if (failure.kind === 'refused') {
@@ -70,20 +72,20 @@ export function decide(policies: Policies, given: Case, random: () => number): V
   return { kind: 'dead-letter', to: deadLetterAddress(source, deadLetter), livesMs: deadLetter.expiration };
 }
 
-function drop(cause: DiscardCause): Verdict {
+function drop(cause: DiscardCause): Outcome {
   return { kind: 'drop', cause };
 }
 
 function waitAfter(failures: number, policy: RedeliveryPolicy, random: () => number): number {
   const spread = policy.useCollisionAvoidance ? policy.collisionAvoidanceFactor * (2 * random() - 1) : 0;
-  return Math.round(Math.min(evenWaitAfter(failures, policy), LONGEST_WAIT_MS) * (1 + spread));
+  return Math.round(Math.min(waitBeforeSpread(failures, policy), LONGEST_WAIT_MS) * (1 + spread));
 }
 
-function evenWaitAfter(failures: number, policy: RedeliveryPolicy): number {
+function waitBeforeSpread(failures: number, policy: RedeliveryPolicy): number {
   const { initialRedeliveryDelay: first, redeliveryDelay: later, maximumRedeliveryDelay: cap } = policy;
   if (failures === 1) return first;
   if (!policy.useExponentialBackOff) return later;
-  // Nothing grows from 0, so after a first wait of 0 the back-off starts from the second.
+  // Multiplying 0 would never give a longer wait, so after a first wait of 0 the back-off starts from the second.
   const [base, steps] = first > 0 ? [first, failures - 1] : [later, failures - 2];
   const wait = base === 0 ? 0 : base * policy.backOffMultiplier ** steps;
   return cap < 0 ? wait : Math.min(wait, cap);

@@ -3,18 +3,18 @@ import type { Config } from '../../src/config/config.ts';
 import { withDefaults } from '../../src/config/defaults.ts';
 import type { DeadLetterPolicy, RedeliveryPolicy } from '../../src/config/settings.ts';
 import { parseAddress } from '../../src/names/address.ts';
+import { decide, type FailedMessage, type Failure } from '../../src/policy/outcome.ts';
 import { Policies } from '../../src/policy/policies.ts';
-import { type Case, decide, type Failure } from '../../src/policy/verdict.ts';
 
-type Given = Partial<Case> & Partial<Failure> & { from?: string; random?: number };
+type Given = Partial<FailedMessage> & Partial<Failure> & { from?: string; random?: number };
 
 /** A wait, a dead-letter queue's name, or the cause of a drop. */
 function outcome(config: Config, { from = '/queue/jobs', kind = 'failed', waitMs, random = 0.5, ...rest }: Given) {
   const given = { source: parseAddress(from), failures: 1, isPersistent: true, declared: undefined, ...rest };
   const policies = new Policies(withDefaults(config));
-  const verdict = decide(policies, { ...given, failure: { kind, cause: '', waitMs } }, () => random);
-  if (verdict.kind === 'retry') return verdict.waitMs;
-  return verdict.kind === 'drop' ? verdict.cause : verdict.to.full;
+  const decided = decide(policies, { ...given, failure: { kind, cause: '', waitMs } }, () => random);
+  if (decided.kind === 'retry') return decided.waitMs;
+  return decided.kind === 'drop' ? decided.cause : decided.to.full;
 }
 
 const retrying = (redelivery: Partial<RedeliveryPolicy>) => ({ destinations: [{ match: '>', redelivery }] });
