@@ -3,7 +3,7 @@ import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 const LOOK_EVERY_MS = 100;
 // How far the heap may grow between two collections. Buffers count towards that growth, so under large messages a
 // small heap would be collected 30 times a second. A large one must stay near its size, to keep within memoryBytes.
-const GROWTH = { bytes: 64 << 20, leastPercent: 15, mostPercent: 300 };
+const GROWTH = { bytes: 48 << 20, leastPercent: 15, mostPercent: 300 };
 
 /** Lets V8's heap grow by about the same number of bytes between collections, whatever its size. */
 export function paceHeapGrowth(): void {
