@@ -1,6 +1,6 @@
 import type { Frame, Headers } from '../frames/frame.ts';
 import { badHeader, flagHeader, parsePersistent } from '../frames/frame.ts';
-import type { Kind } from '../names/address.ts';
+import type { Address, Kind } from '../names/address.ts';
 import { hasPrefix, hasPresencePrefix, parseAddress, splitComposite, withoutAlias } from '../names/address.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 
@@ -19,7 +19,24 @@ const DESTINATION_OPTIONS = new Map([
 // A user's name may have a question mark.
 const BEFORE_OPTIONS = /^(?:\/user\/[^/]+\/(?:queue|topic)\/|[^?])*/;
 /** ActiveMQ's and Artemis's. Some clients send several, and the first of these counts. */
-const DURABLE_NAMES = ['activemq.subscriptionName', 'durable-subscription-name', 'durable-subscriber-name'];
+const DURABLE_NAMES = [
+  'activemq.subscriptionName',
+  'durable-subscription-name',
+  'durable-subscriber-name',
+  // The spelling in ActiveMQ's manual.
+  'activemq.subcriptionName',
+];
+/** Other names for SUBSCRIBE's headers, which count when the usual one is absent. */
+const SYNONYMS = [
+  // ActiveMQ takes any field of its ConsumerInfo after `activemq.`.
+  { usual: 'selector', other: 'activemq.selector' },
+  { usual: 'browser', other: 'activemq.browser' },
+  // Artemis's, and then RabbitMQ's.
+  { usual: 'activemq.noLocal', other: 'no-local' },
+  { usual: 'activemq.exclusive', other: 'exclusive' },
+];
+const FOR_A_STREAM =
+  'asks for a RabbitMQ stream, which every subscriber reads in full. Subscribe to a topic that has history, and catch up with last-message-id.';
 
 /** Gives the names in a `destination`, without its options. For a SUBSCRIBE, those go into its `headers`. */
 export function withoutOptions(destination: string, headers?: Headers): string {
@@ -41,6 +58,36 @@ export function withoutOptions(destination: string, headers?: Headers): string {
   return names;
 }
 
+/** Rewrites a SUBSCRIBE's headers under the names that the rest of the broker reads. */
+export function translateSubscribe(headers: Headers): void {
+  for (const { usual, other } of SYNONYMS) {
+    const value = headers.get(other);
+    if (value !== undefined && !headers.has(usual)) headers.set(usual, value);
+  }
+  // Artemis's window is in bytes and only a hint here, but 0 means one message at a time.
+  if (headers.get('consumer-window-size') === '0') headers.set('activemq.prefetchSize', '1');
+}
+
+/** Refuses what RabbitMQ would make of a SUBSCRIBE, if a plain subscription to `addresses` would give less. */
+export function checkRabbitMqRequest(headers: Headers, addresses: Address[], isDurable: boolean): void {
+  if (headers.has('x-stream-offset')) throw new StompError('bad-header', `x-stream-offset ${FOR_A_STREAM}`);
+  if (headers.get('x-queue-type') === 'stream') throw new StompError('bad-header', `x-queue-type ${FOR_A_STREAM}`);
+  if (isDurable || !addresses.some(({ kind }) => kind === 'topic')) return;
+  // An exclusive queue has one subscriber and ends with its connection, just as a plain topic subscription does.
+  if (flagHeader(headers, 'exclusive')) return;
+  if (flagHeader(headers, 'auto-delete') === false) {
+    const cure = 'Add durable:true to keep them, or leave auto-delete out';
+    throw new StompError(
+      'bad-header',
+      `auto-delete:false asks to keep a topic's messages while you are away. ${cure}.`,
+    );
+  }
+  if (headers.has('x-queue-name')) {
+    const cure = 'To share them, add durable:true and auto-delete:false. For a copy each, leave x-queue-name out';
+    throw new StompError('bad-header', `x-queue-name asks that its subscribers share a topic's messages. ${cure}.`);
+  }
+}
+
 /**
  * Applies Artemis's `destination-type` or `subscription-type`, which is `header`, and a durable name.
  * They make a name with no prefix a topic, and must agree with a name that has one.
@@ -55,6 +102,10 @@ export function withRoutingType(destination: string, header: string, headers: He
   const kind = type === 'ANYCAST' ? 'queue' : 'topic';
   const asked = type === undefined ? 'A durable name' : `${header}:${type}`;
   const parts = splitComposite(withoutOptions(destination)).map((part) => {
+    if (type !== undefined && part.includes('::')) {
+      const cure = "Name the queue alone. To share a topic's messages, give its subscribers one durable name";
+      throw new StompError('bad-destination', `${quote(part)} is Artemis's name for one queue of an address. ${cure}.`);
+    }
     if (!hasPrefix(part)) return `/${kind}/${part}`;
     if (kindOf(part) === kind) return part;
     const cure =
@@ -69,10 +120,11 @@ export function durableNameIn(headers: Headers): string | undefined {
   return DURABLE_NAMES.map((name) => headers.get(name)).find(Boolean);
 }
 
-/** Whether a frame means a durable subscription as RabbitMQ has them, which goes by its `id`. */
-export function isDurableById({ command, headers }: Frame): boolean {
+/** The name of a durable subscription, as RabbitMQ would have it. It needs no `client-id`. */
+export function rabbitMqDurableNameIn({ command, headers }: Frame): string | undefined {
   const isDurable = flagHeader(headers, 'durable') === true || parsePersistent(headers.get('persistent') ?? 'false');
-  return isDurable && (command === 'UNSUBSCRIBE' || flagHeader(headers, 'auto-delete') === false);
+  if (!isDurable || (command !== 'UNSUBSCRIBE' && flagHeader(headers, 'auto-delete') !== false)) return undefined;
+  return headers.get('x-queue-name') || (headers.get('id') ?? headers.get('destination'));
 }
 
 function kindOf(name: string): Kind {

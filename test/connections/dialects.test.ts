@@ -112,6 +112,7 @@ describe("RabbitMQ's names", () => {
 describe('durable subscriptions', () => {
   test.each([
     [NEWS, { 'durable-subscriber-name': 'n' }, { 'durable-subscriber-name': 'n' }],
+    [NEWS, { 'activemq.subcriptionName': 'n' }, { 'activemq.subcriptionName': 'n' }],
     ['news', { 'durable-subscription-name': 'n' }, { 'durable-subscription-name': 'n' }],
     [NEWS, { persistent: true, 'auto-delete': false }, { persistent: true }],
     [NEWS, { durable: true, 'auto-delete': false }, { durable: true }],
@@ -147,6 +148,109 @@ describe('durable subscriptions', () => {
     );
     await world.send(NEWS, 'news');
     expect(taken(reader)).toEqual(['news']);
+  });
+});
+
+describe("RabbitMQ's queue properties", () => {
+  const DURABLE = { durable: true, 'auto-delete': false };
+
+  test('x-queue-name names a durable subscription, whatever its id', async () => {
+    const world = await World.open();
+    const join = (name, id) => world.consumer(NEWS, { ...DURABLE, 'x-queue-name': name, id });
+    const [billing, ...mailers] = [
+      await join('billing', 'sub-0'),
+      await join('mail', 'sub-0'),
+      await join('mail', 'sub-1'),
+    ];
+    await world.send(NEWS, ['a', 'b']);
+    expect([taken(billing), ...mailers.map(taken)]).toEqual([['a', 'b'], ['a'], ['b']]);
+    await billing.unsubscribe('sub-0', { ...DURABLE, 'x-queue-name': 'billing' });
+    expect([...world.core.queues.byName.keys()]).toEqual([expect.stringMatching(/mail$/)]);
+  });
+
+  test('exclusive:true gives one subscriber all of a queue', async () => {
+    const world = await World.open();
+    const readers = [await world.consumer(JOBS), await world.consumer(JOBS, { exclusive: true })];
+    await world.send(JOBS, ['a', 'b']);
+    expect(readers.map(taken)).toEqual([[], ['a', 'b']]);
+  });
+
+  test.each([
+    [NEWS, { 'x-queue-name': 'shared' }, 'durable:true'],
+    [NEWS, { 'x-queue-name': 'shared', durable: true }, 'auto-delete:false'],
+    [NEWS, { 'auto-delete': false }, 'durable:true'],
+    [JOBS, { 'x-queue-type': 'stream' }, 'history'],
+    ['/amq/queue/jobs', { 'x-stream-offset': 'first' }, 'history'],
+  ])('%s with %j is refused', async (name, fields, cure) => {
+    await expect((await World.open()).consumer(name, fields)).rejects.toMatchObject(refused('bad-header', cure));
+  });
+
+  test.each([
+    [NEWS, { 'x-queue-name': 'mine', exclusive: true }],
+    [NEWS, { durable: false, 'auto-delete': true, exclusive: false }],
+    [JOBS, { ...DURABLE, 'x-queue-name': 'jobs', 'x-queue-type': 'quorum', 'x-max-priority': 5, 'x-priority': 1 }],
+  ])('%s with %j is a plain subscription', async (name, fields) => {
+    const world = await World.open();
+    const reader = await world.consumer(name, fields);
+    await world.send(name, 'a');
+    expect(taken(reader)).toEqual(['a']);
+  });
+});
+
+describe("ActiveMQ's and Artemis's other spellings", () => {
+  test('activemq.selector selects, and activemq.browser consumes nothing', async () => {
+    const world = await World.open();
+    for (const n of [1, 2]) await world.send(JOBS, `job ${n}`, { n });
+    const browser = await world.consumer(JOBS, { ack: 'auto', 'activemq.browser': true, 'activemq.selector': 'n = 2' });
+    expect((await browser.receiveMany(2)).map(({ body }) => body)).toEqual(['job 2', '']);
+    expect(await world.waiting(JOBS)).toEqual(['job 1', 'job 2']);
+  });
+
+  test("no-local leaves out the connection's own messages", async () => {
+    const world = await World.open();
+    const reader = await world.consumer(NEWS, { 'no-local': true });
+    await reader.send(NEWS, 'own');
+    await world.send(NEWS, 'other');
+    expect(taken(reader)).toEqual(['other']);
+  });
+
+  test.each([
+    [0, ['a']],
+    [-1, ['a', 'b']],
+  ])('consumer-window-size:%i lets %j through unacknowledged', async (size, sent) => {
+    const world = await World.open();
+    await world.send(JOBS, ['a', 'b']);
+    expect(taken(await world.consumer(JOBS, { ack: 'client', 'consumer-window-size': size }))).toEqual(sent);
+  });
+
+  test('JMSPriority and JMSExpiration count', async () => {
+    const world = await World.open();
+    await world.send(JOBS, 'plain', { JMSExpiration: 0 });
+    await world.send(JOBS, 'stale', { JMSExpiration: 1 });
+    await world.send(JOBS, 'low', { priority: 1, JMSPriority: 9 });
+    await world.send(JOBS, 'urgent', { JMSPriority: 9 });
+    expect((await world.drain(JOBS)).map(({ body }) => body)).toEqual(['urgent', 'plain', 'low']);
+  });
+
+  test('_AMQ_GROUP_ID makes a group', async () => {
+    const world = await World.open();
+    const workers = [await world.consumer(JOBS, { ack: 'auto' }), await world.consumer(JOBS, { ack: 'auto' })];
+    await world.send(JOBS, ['a', 'b'], { _AMQ_GROUP_ID: 'g' });
+    expect(workers.map(taken)).toEqual([['a', 'b'], []]);
+  });
+
+  test('address::queue is refused if a routing type shows that it is meant for Artemis', async () => {
+    const world = await World.open();
+    await expect(world.consumer('news::mail', { 'subscription-type': 'MULTICAST' })).rejects.toMatchObject(BAD);
+    await world.send('/queue/Mail::Job', 'job');
+    expect(await world.waiting('/queue/Mail::Job')).toEqual(['job']);
+  });
+
+  test("an order for ActiveMQ's scheduler is refused, since it would cancel nothing", async () => {
+    const order = { AMQ_SCHEDULER_ACTION: 'REMOVEALL' };
+    await expect((await World.open()).send('/topic/ActiveMQ.Scheduler.Management', '', order)).rejects.toMatchObject(
+      refused('bad-header', '/api/scheduled'),
+    );
   });
 });
 

@@ -67,15 +67,27 @@ export function readDraft(
       case 'persistent':
         draft.isPersistent = parsePersistent(value);
         return;
+      // ActiveMQ reads these two under their JMS names too.
       case 'priority':
-        draft.priority = Math.max(0, Math.min(9, wholeNumber(name, value, -Infinity)));
+      case 'JMSPriority':
+        if (name === 'priority' || !headers.has('priority'))
+          draft.priority = Math.max(0, Math.min(9, wholeNumber(name, value, -Infinity)));
         return;
       case 'expires':
+      case 'JMSExpiration':
       case 'expiration': {
         const time = wholeNumber(name, value);
-        if (time > 0) draft.expires = Math.min(draft.expires || Infinity, name === 'expires' ? time : now() + time);
+        if (time > 0) draft.expires = Math.min(draft.expires || Infinity, name === 'expiration' ? now() + time : time);
         return;
       }
+      case 'AMQ_SCHEDULER_ACTION':
+        throw badHeader(name, value, 'left out. List and cancel schedules in the console, or at /api/scheduled');
+      // Artemis's own name for a group.
+      case '_AMQ_GROUP_ID':
+        if (value === '' || headers.has('JMSXGroupID')) break;
+        draft.isGrouped = true;
+        draft.lines += headerLine('JMSXGroupID', value, '1.2');
+        break;
       case 'original-destination':
         if (sender.account.isAdmin)
           draft.deadLetter = Object.fromEntries(DEAD_LETTER_HEADERS.map((one) => [one, headers.get(one)]));

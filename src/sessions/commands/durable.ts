@@ -1,4 +1,4 @@
-import { durableNameIn, isDurableById } from '../../connections/dialects.ts';
+import { durableNameIn, rabbitMqDurableNameIn } from '../../connections/dialects.ts';
 import type { Client } from '../../connections/session-port.ts';
 import type { Durable, DurableKey, Queue } from '../../core/core.ts';
 import type { Frame } from '../../frames/frame.ts';
@@ -22,8 +22,8 @@ export function durableKeyIn(frame: Frame, { identity: { user }, clientId }: Cli
     throw new StompError('missing-header', 'A durable subscription needs a client-id header on CONNECT. Add one.');
   }
   if (name) return { user, clientId, name };
-  const id = frame.headers.get('id') ?? frame.headers.get('destination');
-  return id !== undefined && isDurableById(frame) ? { user, clientId, name: id } : undefined;
+  const queueName = rabbitMqDurableNameIn(frame);
+  return queueName === undefined ? undefined : { user, clientId, name: queueName };
 }
 
 /** For one that this connection is using. To change it would silently end what the first SUBSCRIBE asked for. */

@@ -1,4 +1,10 @@
-import { durableNameIn, withoutOptions, withRoutingType } from '../../connections/dialects.ts';
+import {
+  checkRabbitMqRequest,
+  durableNameIn,
+  translateSubscribe,
+  withoutOptions,
+  withRoutingType,
+} from '../../connections/dialects.ts';
 import type { Client } from '../../connections/session-port.ts';
 import type { SubscribeOptions } from '../../connections/subscribe-options.ts';
 import { readSubscribeOptions } from '../../connections/subscribe-options.ts';
@@ -34,6 +40,7 @@ interface Request {
 export function subscribe(parts: Parts, frame: Frame): void {
   const { headers } = frame;
   const { client, core, rights, subscriptions } = parts;
+  translateSubscribe(headers);
   const names = withoutOptions(requiredHeader(frame, 'destination'), headers);
   const id = idIn(frame);
   const options = readSubscribeOptions(headers, client.retryOverrides, core.limits);
@@ -43,6 +50,7 @@ export function subscribe(parts: Parts, frame: Frame): void {
   // RabbitMQ's clients ask for a durable queue in the same words, and a queue is durable anyway.
   const key = addresses.some(({ kind }) => kind === 'topic') ? durableKeyIn(frame, client) : undefined;
   if (key) checkCanBeDurable(addresses);
+  checkRabbitMqRequest(headers, addresses, key !== undefined);
   // Reading a selector is far more work than reading as much of a body.
   client.account.reserveBytes(options.selection.memoryBytes);
   const count = key || options.isBrowser ? addresses.length : countInQuota(parts, addresses);
