@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { AS_ADMIN, as, FORBIDDEN, guarded, guardedWorld } from '../access/guarded.ts';
+import { loadYaml } from '../config/files.ts';
 import type { Fields } from '../support/client.ts';
 import { declined, durable, expectAllGivenBack, IN_RECEIPTS, overQuota, visit } from '../support/quotas.ts';
 import { KIB, MIB, numbered, refused, taken, World } from '../support/world.ts';
@@ -160,6 +161,12 @@ describe('refusals', () => {
     expect(await admin.send(WHO)).toMatchObject(declined('forbidden'));
     expect(await admin.send(`${CHAT},${WHO}`)).toMatchObject(declined('forbidden'));
     expect(await admin.send(WHO, '', { 'destination-type': 'MULTICAST' })).toMatchObject(declined('forbidden'));
+  });
+
+  test('a rule or a policy for such a name is a mistake, since it would do nothing', async () => {
+    await expect(loadYaml('destinations: [{ match: /presence/chat.a, presence: names }]')).rejects.toThrow(
+      'Write /topic/NAME',
+    );
   });
 
   test('the right to watch is the right to read the topic, and ends with it', async () => {
