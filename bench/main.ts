@@ -11,6 +11,7 @@ import { FEATURES } from './scenarios/features.ts';
 import { INTERFACES } from './scenarios/interfaces.ts';
 import { OPERATIONS } from './scenarios/operations.ts';
 import { PRESENCE } from './scenarios/presence.ts';
+import { RIGHTS } from './scenarios/rights.ts';
 import { VISITORS } from './scenarios/visitors.ts';
 import { WORKLOADS } from './scenarios/workloads.ts';
 import type { Headers } from './stomp/frame.ts';
@@ -22,6 +23,7 @@ const GROUPS: Record<string, Scenarios> = {
   backups: BACKUPS,
   crowds: { ...CROWDS, ...PRESENCE },
   visitors: VISITORS,
+  rights: RIGHTS,
   interfaces: INTERFACES,
   operations: OPERATIONS,
   failover: FAILOVER,

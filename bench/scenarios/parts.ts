@@ -16,8 +16,8 @@ export const durable: Partial<Load> = {
   subscribeHeaders: () => ({ 'activemq.subscriptionName': 'bench' }),
 };
 
-export async function tokenLogin(user: string): Promise<Headers> {
-  const token = new SignJWT().setProtectedHeader({ alg: 'HS256' }).setSubject(user).setExpirationTime('1h');
+export async function tokenLogin(user: string, claims = {}): Promise<Headers> {
+  const token = new SignJWT(claims).setProtectedHeader({ alg: 'HS256' }).setSubject(user).setExpirationTime('1h');
   return { passcode: await token.sign(Buffer.from(SECRET)) };
 }
 

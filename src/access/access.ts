@@ -16,7 +16,7 @@ export interface Credentials {
 export interface Access {
   /** There only with `auth.authorize`. */
   readonly authorizer?: Authorizer | undefined;
-  /** Answers at once where it can, so that a login that needs no check costs no turn of the event loop. */
+  /** Gives a promise only if it must wait: for a hash, a token's signature or the delay after wrong passwords. */
   logIn(credentials: Credentials): Identity | Promise<Identity>;
   /** Checks a newer token for the same user. */
   renew(identity: Identity, token: string): Identity | Promise<Identity>;

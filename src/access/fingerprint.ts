@@ -3,8 +3,8 @@ import { createHmac, randomBytes } from 'node:crypto';
 const KEY = randomBytes(32);
 
 /**
- * A short stand-in for secrets or long text. Its key never leaves this process, so no client can aim at a value,
- * and the time that `===` takes over two of them tells nothing of what they stand for.
+ * A short keyed hash of secrets or long text. The key is random and stays in this process, so a client cannot predict
+ * a fingerprint, and comparing two with `===` leaks nothing about the secrets through its timing.
  */
 export function fingerprint(...parts: unknown[]): string {
   return createHmac('sha256', KEY).update(JSON.stringify(parts)).digest('base64');

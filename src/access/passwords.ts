@@ -4,9 +4,42 @@ import { Mutex } from '../runtime/concurrency.ts';
 import { StompError } from '../runtime/errors.ts';
 import { fingerprint } from './fingerprint.ts';
 import { configuredGroups } from './groups.ts';
-import { GuessThrottle, LONGEST_WAIT_MS } from './guess-throttle.ts';
 import type { Identity } from './identity.ts';
 import { matchesHash } from './password-hash.ts';
+
+const FREE_GUESSES = 5;
+const GUESS_EVERY_MS = 1000;
+const MAX_GUESSERS = 10_000;
+
+/** Well inside the default `connectTimeout`, so that a client hears why it was refused. */
+const LONGEST_WAIT_MS = 3000;
+
+/** Delays repeated wrong passwords: after `FREE_GUESSES`, one is checked each second. Each second forgives one, so no one is locked out. */
+export class GuessThrottle {
+  /** The uptime by which all of each guesser's tries are forgiven. The guesser who tried longest ago comes first. */
+  private readonly clearAt = new Map<string, number>();
+
+  constructor(private readonly clock: Clock) {}
+
+  /** How long this guesser's next try must wait before it is looked at. */
+  waitFor(guesser: string): number {
+    const owedMs = (this.clearAt.get(guesser) ?? 0) - this.clock.uptime();
+    return Math.max(0, owedMs - (FREE_GUESSES - 1) * GUESS_EVERY_MS);
+  }
+
+  /** Counts a try before its outcome is known, or a thousand at once would all be free. */
+  charge(guesser: string): void {
+    const from = Math.max(this.clearAt.get(guesser) ?? 0, this.clock.uptime());
+    this.clearAt.delete(guesser);
+    this.clearAt.set(guesser, from + GUESS_EVERY_MS);
+    if (this.clearAt.size > MAX_GUESSERS) this.clearAt.delete(this.clearAt.keys().next().value as string);
+  }
+
+  refund(guesser: string): void {
+    const clearAt = this.clearAt.get(guesser);
+    if (clearAt !== undefined) this.clearAt.set(guesser, clearAt - GUESS_EVERY_MS);
+  }
+}
 
 // Longer than scrypt takes, so that a wrong password and an unknown name are refused in the same time.
 const REFUSAL_MS = 400;
@@ -35,7 +68,7 @@ interface Attempt {
 export class Passwords {
   private readonly accounts = new Map<string, Account>();
   private readonly throttle: GuessThrottle;
-  /** A pool that opens many connections at once makes one attempt between them. */
+  /** Identical logins that arrive together, as from a connection pool, share one check and count as one try. */
   private readonly underWay = new Map<string, Promise<Identity>>();
   private readonly hashing = new Mutex();
   private hashesWaiting = 0;
@@ -64,7 +97,7 @@ export class Passwords {
     const account = this.accounts.get(name);
     const offered = fingerprint(password);
     const guesser = fingerprint(name, address);
-    // The right password waits its turn too. Otherwise a guesser would know any answer that is not instant for a no.
+    // The right password is delayed too. Otherwise a guesser could take any delay to mean "wrong", and not wait for it.
     const waitMs = this.throttle.waitFor(guesser);
     if (waitMs === 0 && account?.known === offered) return admit(account, address);
 
@@ -92,7 +125,7 @@ export class Passwords {
     throw new StompError('login-failed', 'The login or passcode is wrong. Check them against auth.users.');
   }
 
-  /** Keeps the way open for a user who shares an address, such as a proxy's, with someone who floods it with guesses. */
+  /** Lets in the right password from an address that has given it before, even while someone at that address floods it with guesses. */
   private async admitIfFamiliar({ account, offered, address }: Attempt): Promise<Identity> {
     await this.pause(LONGEST_WAIT_MS);
     if (account?.known === offered && account.familiar.has(address)) return account.identity;
@@ -101,8 +134,8 @@ export class Passwords {
 
   /**
    * Tries the password against the account's hash, and resolves with the time at which its turn came.
-   * Hashes run one at a time, as the store needs libuv's other threads. Unknown names wait in the same line, but
-   * add nothing to it.
+   * Hashes run one at a time, as the store needs libuv's other threads. An unknown name waits for the running
+   * hashes too, so that the delay does not show which names exist.
    */
   private async learn({ account, password, offered }: Attempt): Promise<number> {
     if (this.hashesWaiting >= MAX_HASHES_WAITING) throw throttled();

@@ -1,4 +1,5 @@
 import { DEFAULT_VISITOR_QUOTA, type QuotaEntry, type QuotaField } from '../config/settings.ts';
+import { StompError } from '../runtime/errors.ts';
 import { ANONYMOUS, VISITORS } from './groups.ts';
 import type { Identity } from './identity.ts';
 
@@ -22,7 +23,7 @@ export const NO_QUOTA: Quota = quotaFrom(() => Infinity);
 /** Works out a user's quota from their groups. */
 export class Quotas {
   private readonly byIdentity = new WeakMap<Identity, Quota>();
-  /** Its size depends on the entries alone, since each value is a default or comes from one of them. */
+  /** It is bounded by the config and not by the number of users, since each value is a default or comes from an entry. */
   private readonly byValues = new Map([[keyOf(NO_QUOTA), NO_QUOTA]]);
 
   constructor(private readonly entries: readonly QuotaEntry[]) {}
@@ -42,7 +43,7 @@ export class Quotas {
   }
 
   private limitOn(field: QuotaField, groups: readonly string[]): number {
-    // Each anonymous connection is a new user, so a stranger could collect a visitor's share again and again.
+    // Each anonymous connection is a new user, so with the visitors' default one client could make any number by reconnecting.
     if (field === 'durableSubscriptions' && groups.includes(ANONYMOUS))
       return this.mostGenerous(field, [ANONYMOUS]) ?? 0;
     return this.mostGenerous(field, groups) ?? (groups.includes(VISITORS) ? DEFAULT_VISITOR_QUOTA[field] : Infinity);
@@ -63,4 +64,26 @@ function quotaFrom(limitOn: (field: QuotaField) => number): Quota {
 
 function keyOf(quota: Quota): string {
   return Object.values(quota).join();
+}
+
+const CURES: Partial<Record<keyof Quota, string>> = {
+  connections: 'Close one of them',
+  subscriptions: 'Subscribe to fewer names or queues',
+  durableSubscriptions: 'Delete one with UNSUBSCRIBE',
+  schedules: 'Send the message at once',
+  messageBytes: 'Send less in one frame',
+  memoryBytes: 'Commit sooner, or use fewer selectors and temporary destinations',
+};
+
+/** The refusal of a user who is at their quota. */
+export class QuotaError extends StompError {
+  constructor(
+    readonly field: keyof Quota,
+    quota: Quota,
+  ) {
+    super(
+      field === 'connections' ? 'too-many-connections' : 'quota-exceeded',
+      `This would exceed the user's quota ${field}, which is ${quota[field]}. ${CURES[field] ?? 'Send more slowly'}, or raise it in auth.quotas.`,
+    );
+  }
 }

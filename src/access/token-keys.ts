@@ -1,9 +1,8 @@
 import { createPublicKey, type KeyObject, subtle } from 'node:crypto';
-import type { JWTVerifyGetKey } from 'jose';
+import { createRemoteJWKSet, errors, type JWTVerifyGetKey } from 'jose';
 import type { JwtSettings } from '../config/settings.ts';
 import type { Clock } from '../runtime/clock.ts';
-import { OperatorError } from '../runtime/errors.ts';
-import { KeySet } from './key-set.ts';
+import { OperatorError, StompError } from '../runtime/errors.ts';
 
 export interface TokenKeys {
   keyFor: JWTVerifyGetKey;
@@ -46,7 +45,7 @@ async function keysOf(
   return fromKeySet(known && known.url === jwksUrl ? known : new KeySet(jwksUrl as string, clock));
 }
 
-// Given bytes, jose would import them again for each token.
+// The keys are imported once here. Given the secret's bytes, jose would import them again for each token.
 async function fromSecret(secret: string): Promise<TokenKeys> {
   const keys = await Promise.all(
     SECRET_ALGORITHMS.map((algorithm) =>
@@ -80,4 +79,104 @@ function fromPublicKey(pem: string): TokenKeys {
 
 function fromKeySet(keySet: KeySet): TokenKeys {
   return { algorithms: Object.values(PUBLIC_KEY_ALGORITHMS).flat(), keyFor: keySet.keyFor, keySet };
+}
+
+const FRESH_FOR_MS = 10 * 60_000;
+const USABLE_FOR_MS = 24 * 3600_000;
+/** Anyone can send a token with a made-up `kid`, so such tokens must not each cause a fetch. */
+const REFETCH_AFTER_MS = 5000;
+/** How long a routine fetch may hold up logins that the keys in hand could serve. */
+const LONGEST_HOLD_MS = 1000;
+
+/** The keys at `auth.jwt.jwksUrl`. It fetches only when a token needs it, and one fetch at a time. */
+export class KeySet {
+  private readonly remote: ReturnType<typeof createRemoteJWKSet>;
+  private fetchedAt = -Infinity;
+  private triedAt = -Infinity;
+  /** Why the last fetch failed, if it did. */
+  private failure: string | undefined;
+  private fetching: Promise<void> | undefined;
+  private holding: Promise<void> | undefined;
+
+  constructor(
+    readonly url: string,
+    private readonly clock: Clock,
+  ) {
+    // With these jose fetches only on `reload`, and keeps the keys that it has when that fails.
+    this.remote = createRemoteJWKSet(new URL(url), { cacheMaxAge: Infinity, cooldownDuration: Infinity });
+  }
+
+  readonly keyFor: JWTVerifyGetKey = async (header, token) => {
+    const askedAt = this.clock.uptime();
+    const fetchedBefore = this.fetchedAt;
+    if (askedAt - this.fetchedAt >= USABLE_FOR_MS) {
+      await this.fetch();
+      if (this.failure) throw unreadable(this.failure);
+    } else if (askedAt - this.fetchedAt >= FRESH_FOR_MS && this.mayFetch()) {
+      await this.refresh();
+    }
+
+    const find = () =>
+      this.remote(header, token).catch((error: Error) => {
+        if (error instanceof errors.JWKSNoMatchingKey) return undefined;
+        throw error instanceof errors.JWKSMultipleMatchingKeys ? error : unreadable(error.message);
+      });
+    let key = await find();
+    if (!key && this.fetchedAt === fetchedBefore) {
+      // The signer may have begun to use a new key since the last fetch.
+      if (!this.mayFetch()) throw this.failure ? unreadable(this.failure) : notLookedUp();
+      await this.fetch();
+      if (this.failure) throw unreadable(this.failure);
+      key = await find();
+    }
+    if (key) return key;
+    throw new errors.JWKSNoMatchingKey();
+  };
+
+  private mayFetch(): boolean {
+    return this.clock.uptime() - this.triedAt >= REFETCH_AFTER_MS;
+  }
+
+  /** Waits a little for the new keys, so that a withdrawn one lets no one in, unless the server is known to be down. */
+  private async refresh(): Promise<void> {
+    const fetched = this.fetch();
+    if (this.failure) return;
+    this.holding ??= new Promise((resolve) => {
+      const alarm = this.clock.after(LONGEST_HOLD_MS, resolve);
+      void fetched.then(() => {
+        alarm.cancel();
+        this.holding = undefined;
+        resolve();
+      });
+    });
+    await this.holding;
+  }
+
+  /** Never rejects: it sets `failure` instead. */
+  private fetch(): Promise<void> {
+    this.fetching ??= this.remote
+      .reload()
+      .then(
+        () => undefined,
+        (error: Error) => error.message || error.name,
+      )
+      .then((failure) => {
+        this.fetching = undefined;
+        this.failure = failure;
+        this.triedAt = this.clock.uptime();
+        if (!failure) this.fetchedAt = this.triedAt;
+      });
+    return this.fetching;
+  }
+}
+
+// The token may well be good, so its client should try again rather than give up.
+function unreadable(cause: string): StompError {
+  const problem = `The keys at auth.jwt.jwksUrl could not be read (${cause})`;
+  return new StompError('login-unavailable', `${problem}. Try again shortly.`);
+}
+
+function notLookedUp(): StompError {
+  const problem = "The token's key is not among those just fetched from auth.jwt.jwksUrl";
+  return new StompError('login-unavailable', `${problem}. Try again in a few seconds, when they can be fetched anew.`);
 }

@@ -3,8 +3,7 @@ import type { JwtSettings } from '../config/settings.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { StompError } from '../runtime/errors.ts';
 import { fingerprint } from './fingerprint.ts';
-import { groupsIn, groupsToKeep } from './group-claims.ts';
-import { tokenGroups } from './groups.ts';
+import { groupsIn, groupsToKeep, tokenGroups } from './groups.ts';
 import type { Identity } from './identity.ts';
 import { loadTokenKeys, type TokenKeys } from './token-keys.ts';
 
@@ -62,7 +61,7 @@ export class Tokens {
 
   private async verify(token: string): Promise<JWTPayload> {
     const { keyFor, algorithms } = this.keys;
-    // jose has one tolerance for both ends of a token's life, so `checkTimes` judges the values. jose checks their types.
+    // jose applies one tolerance to both `nbf` and `exp`, and `exp` must have none. So `checkTimes` compares the times.
     const options = { algorithms, issuer: this.jwt.issuer, clockTolerance: Number.MAX_SAFE_INTEGER };
     try {
       return (await jwtVerify(token, keyFor, options)).payload;

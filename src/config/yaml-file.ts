@@ -4,7 +4,7 @@ import { OperatorError } from '../runtime/errors.ts';
 import type { KeyPath, Source } from './mistakes.ts';
 import { lineAt, readText } from './text-file.ts';
 
-const QUOTE_IT = `Put a value in 'single quotes' if it starts with a symbol or holds ": ", or holds \${…} inside { } or [ ]`;
+const QUOTE_IT = `Put a value in 'single quotes' if it starts with a symbol or holds ": ", or holds \${…} or a {claim} inside { } or [ ]`;
 
 // The library's own messages quote the file, which may hold passwords.
 const CURES: Partial<Record<ErrorCode, string>> = {

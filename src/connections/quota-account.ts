@@ -1,7 +1,6 @@
 import type { Access } from '../access/access.ts';
 import type { Identity } from '../access/identity.ts';
-import { QuotaError } from '../access/quota-error.ts';
-import { NO_QUOTA } from '../access/quotas.ts';
+import { NO_QUOTA, QuotaError } from '../access/quotas.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { StompError } from '../runtime/errors.ts';
 import type { Memory } from '../runtime/memory.ts';

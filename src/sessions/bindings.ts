@@ -1,4 +1,4 @@
-import { QuotaError } from '../access/quota-error.ts';
+import { QuotaError } from '../access/quotas.ts';
 import type { Rights } from '../connections/rights.ts';
 import type { Client } from '../connections/session-port.ts';
 import type { ConsumerOptions, Core, Queue, QueueConsumer } from '../core/core.ts';

@@ -1,4 +1,4 @@
-import { QuotaError } from '../access/quota-error.ts';
+import { QuotaError } from '../access/quotas.ts';
 import type { Client } from '../connections/session-port.ts';
 import { PLAIN_OPTIONS } from '../connections/subscribe-options.ts';
 import type { Core, Temporary } from '../core/core.ts';

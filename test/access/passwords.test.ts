@@ -1,7 +1,7 @@
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
 import type { Access } from '../../src/access/access.ts';
-import { GuessThrottle } from '../../src/access/guess-throttle.ts';
 import { hashPassword, isPasswordHash, matchesHash } from '../../src/access/password-hash.ts';
+import { GuessThrottle } from '../../src/access/passwords.ts';
 import { systemClock } from '../../src/runtime/clock.ts';
 import { accessWith, outcomeOf } from './support.ts';
 

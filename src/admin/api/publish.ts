@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { createRoute, z } from '@hono/zod-openapi';
-import { QuotaError } from '../../access/quota-error.ts';
+import { QuotaError } from '../../access/quotas.ts';
 import { noteIgnoredClaims } from '../../connections/login.ts';
 import { noteRefusal, QuotaAccount } from '../../connections/quota-account.ts';
 import type { Core } from '../../core/core.ts';

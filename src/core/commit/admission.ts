@@ -1,4 +1,4 @@
-import { QuotaError } from '../../access/quota-error.ts';
+import { QuotaError } from '../../access/quotas.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
 import type { Uses } from '../context.ts';
 import type { Draft } from '../messages/draft.ts';

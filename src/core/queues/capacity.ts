@@ -1,6 +1,5 @@
-import { QuotaError } from '../../access/quota-error.ts';
 import type { Quota } from '../../access/quotas.ts';
-import { NO_QUOTA } from '../../access/quotas.ts';
+import { NO_QUOTA, QuotaError } from '../../access/quotas.ts';
 import type { Address } from '../../names/address.ts';
 import { StompError } from '../../runtime/errors.ts';
 import { VISITORS_SHARE } from '../../runtime/memory.ts';
