@@ -38,8 +38,7 @@ export class Permissions {
     if (address.scope === 'temporary') return NO_QUESTIONS;
     if (action === 'read' ? access.mayRead(identity, address) : access.mayWrite(identity, address)) return NO_QUESTIONS;
     const questions = access.questionsAbout(identity, action, address);
-    const isDeadLetterQueue = address.kind === 'queue' && this.core.policies.holdsDeadLetters(address);
-    return isDeadLetterQueue ? undefined : questions;
+    return questions && this.core.policies.holdsDeadLetters(address) ? undefined : questions;
   }
 
   /** Throws `forbidden` or `Unanswered` unless all are allowed. Returns whether the rules alone allow them. */

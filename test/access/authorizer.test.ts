@@ -28,6 +28,7 @@ async function setUp(answer, match = ['/topic/>', '/queue/>', '/user/queue/>']) 
     return app.answer(question);
   };
   const config = guarded({ anonymous: true, rules, authorize: { match, url } });
+  config.destinations = [{ match: '/topic/room.*', presence: 'names' }];
   const world = await World.open(config);
   const page = async (claims = {}, fields: Fields = {}, user = 'ann') =>
     world.connect({ ...(await as(user, claims)), 'client-id': 'page', ...fields });
@@ -56,6 +57,7 @@ test.each([
   '/queue/Consumer.a.VirtualTopic.*',
   '/topic/Hoofbeat.Advisory.user.online',
   '/queue/ActiveMQ.DLQ',
+  '/topic/ActiveMQ.DLQ',
   '/amq/queue/ActiveMQ.DLQ.User',
   '/user/bob/queue/chat',
 ])('one that says yes to everything is not asked about %s', async (destination) => {
@@ -313,6 +315,17 @@ test.each([
   expect(await attach('/topic/new')).toEqual(given);
   app.answer = yes();
   expect(await attach('/topic/new')).toEqual(kept);
+});
+
+test("watching a topic's presence needs a claim or a yes for the topic, for as long as it lasts", async () => {
+  const { world, app, page, names } = await setUp(yes(1000));
+  const [byClaim, byYes] = [await page({ rooms: 7 }), await page()];
+  for (const ann of [byClaim, byYes]) await ann.subscribe('/presence/room.7');
+  await expect((await page()).send('/presence/room.7')).rejects.toMatchObject(FORBIDDEN);
+  app.answer = no;
+  await world.advance(1000);
+  expect([byClaim.isClosed, await byYes.refusal(), names()]).toMatchObject([false, FORBIDDEN, [ROOM, ROOM]]);
+  await expect(renew(byClaim, { rooms: 8 })).rejects.toMatchObject(FORBIDDEN);
 });
 
 test('publishing over HTTP is asked about too', async () => {
