@@ -26,6 +26,8 @@ export interface DeadLetterPolicy {
 
 export interface HistoryPolicy {
   messages: number;
+  /** Of headers and bodies. 0 is no limit. */
+  maxBytes: number;
   /** 0 keeps a message until newer ones push it out. */
   maxAge: number;
 }
@@ -219,7 +221,7 @@ export const DEFAULT_POLICY: DestinationPolicy = {
     processNonPersistent: false,
     expiration: 0,
   },
-  history: { messages: 0, maxAge: 0 },
+  history: { messages: 0, maxBytes: 0, maxAge: 0 },
   presence: 'off',
   presenceGrace: 3000,
   ackTimeout: 0,

@@ -23,7 +23,7 @@ export class Advisories {
   private isStopped = false;
 
   constructor(
-    private readonly context: Uses<'policies' | 'taps' | 'now' | 'log' | 'clock'>,
+    private readonly context: Uses<'journal' | 'policies' | 'taps' | 'now' | 'log' | 'clock'>,
     private readonly parts: AdvisoriesParts,
   ) {
     this.refusals = new RefusalLog(context);
@@ -43,6 +43,8 @@ export class Advisories {
     if (!this.isWanted(topic)) return;
     const { publisher, sender } = this.parts;
     const draft = readDraft([topic], HEADERS, Buffer.from(JSON.stringify(fields)), sender, this.context.now);
+    // It must not overtake the change that it reports.
+    sender.round = this.context.journal.lastRound;
     try {
       publisher.publish([draft], [], undefined);
     } catch (error) {

@@ -41,6 +41,8 @@ import { Timers } from './scheduling/timers.ts';
 
 export type { Keyed, KnownKeys } from './commit/idempotency.ts';
 export type { Tap } from './context.ts';
+export type { HistorySummary } from './history/history.ts';
+export type { HistoryReader } from './history/history-reader.ts';
 export { bytesOf, type Draft, idempotencyKeyIn, messageOf, readDraft } from './messages/draft.ts';
 export { Message, MOST_INLINE_BYTES } from './messages/message.ts';
 export { Sender, type SendersAccount } from './messages/sender.ts';
@@ -84,7 +86,9 @@ export class Core {
   readonly capacity: Capacity;
   readonly queues: Omit<Queues, 'load' | 'save' | 'stop' | 'lookUp' | 'applyPolicies' | 'openDurable'>;
   readonly temporaries: Temporaries;
-  readonly history: Pick<History, 'position' | 'replay'>;
+  readonly history: Pick<History, 'newReader' | 'totals' | 'summaryOf' | 'topicsStartingWith'> & {
+    readonly positions: Pick<History['positions'], 'current' | 'format' | 'parse'>;
+  };
   readonly schedules: Pick<Schedules, 'count' | 'page' | 'cancel'>;
   readonly redelivery: Redelivery;
   readonly deadLetters: Pick<DeadLetters, 'replay' | 'move'>;
@@ -99,6 +103,8 @@ export class Core {
     idempotencyKeys: IdempotencyKeys;
   };
   private readonly publisher: Publisher;
+  /** All who send with no connection share one order, as a connection has its own. */
+  private roundWithoutConnection = 0;
   /** Why nothing more is taken, once it has been stopped. */
   private refusal: StompError | undefined;
 
@@ -107,7 +113,7 @@ export class Core {
     let core: Core | undefined;
     try {
       core = new Core(options, await Journal.open(options.store, options.clock, options.log));
-      await core.load();
+      await core.load(options.settings);
       return core;
     } catch (error) {
       await (core ?? options.store).close();
@@ -151,7 +157,7 @@ export class Core {
     const trimmer: Trimmer = new Trimmer(context, queues, (entry) => this.redelivery.drop(entry, 'quota'));
     const temporaries = new Temporaries(queues);
     const capacity = new Capacity(context, queues, [topics.byName, temporaries.byName], usage);
-    const history = new History(context);
+    const history = new History(context, this.bootId);
     const schedules = new Schedules(context, queues, usage, new Sender(this.brokerId), (draft, isRepeat) =>
       this.publisher.release(draft, isRepeat),
     );
@@ -175,6 +181,7 @@ export class Core {
     const deadLetters = new DeadLetters(context, queues, temporaries, this.publisher, this.advisories);
     commit.beforeEachWrite(() => {
       queues.save();
+      history.save();
       usage.save();
       schedules.saveCount();
     });
@@ -225,7 +232,9 @@ export class Core {
     const keys = draft.idempotencyKey === undefined ? undefined : await this.readKeys([draft]);
     while (this.backpressure.mustWait()) await this.journal.room();
     if (this.refusal) throw this.refusal;
+    draft.sender.round = this.roundWithoutConnection;
     this.publish([draft], NO_ENTRIES, keys);
+    this.roundWithoutConnection = draft.sender.round;
     await this.journal.flushed();
   }
 
@@ -258,6 +267,7 @@ export class Core {
     this.context.policies = new Policies(settings);
     this.context.limits = settings.limits;
     this.parts.queues.applyPolicies();
+    this.parts.history.reload(settings.destinations);
   }
 
   /** Starts no more work of its own. What connections give back as they end is still stored. */
@@ -266,7 +276,6 @@ export class Core {
     this.context.timers.stop();
     this.advisories.stop();
     this.parts.queues.stop();
-    this.parts.history.stop();
   }
 
   /** Finishes writing, unless the store has failed, and closes it. */
@@ -275,12 +284,13 @@ export class Core {
     return this.ownJournal.close();
   }
 
-  private async load(): Promise<void> {
-    const { schedules, usage, queues } = this.parts;
+  private async load({ destinations }: Settings): Promise<void> {
+    const { schedules, usage, queues, history } = this.parts;
     await schedules.load();
     await usage.load();
+    await history.load(destinations);
     await queues.load();
-    let liveBytes = schedules.count * USUAL_SCHEDULE_BYTES + queues.packed.totals.bytes;
+    let liveBytes = schedules.count * USUAL_SCHEDULE_BYTES + queues.packed.totals.bytes + history.totals.bytes;
     for (const { counts } of queues.byName.values()) liveBytes += counts.bytes;
     this.journal.reclaimer.estimateGarbage(liveBytes);
     this.context.timers.start();

@@ -7,6 +7,18 @@ export class FlushQueue {
   private forNextWrite: Task[] = [];
   /** The tasks that wait for the write in flight, or that are being run because it is done. */
   private inFlight: Task[] | undefined;
+  /** The tasks that wait for one write are a round. This is the number of the next write's. */
+  private nextRound = 2;
+
+  /** The round of the last task that is waiting, or 0 if none is. */
+  get lastRound(): number {
+    if (this.forNextWrite.length > 0) return this.nextRound;
+    return this.inFlight?.length ? this.nextRound - 1 : 0;
+  }
+
+  isWaiting(round: number): boolean {
+    return round === this.nextRound || (round === this.nextRound - 1 && this.inFlight !== undefined);
+  }
 
   get awaitsNextWrite(): boolean {
     return this.forNextWrite.length > 0;
@@ -35,7 +47,14 @@ export class FlushQueue {
     else this.afterWriteInFlight(task);
   }
 
+  afterRound(round: number, task: Task): void {
+    if (!this.isWaiting(round)) task();
+    else if (round === this.nextRound) this.forNextWrite.push(task);
+    else this.inFlight?.push(task);
+  }
+
   writeStarted(): void {
+    this.nextRound++;
     this.inFlight = this.forNextWrite;
     this.forNextWrite = [];
   }

@@ -158,9 +158,19 @@ export class Journal {
     this.flushQueue.afterOthers(task);
   }
 
-  /** Whether a task given to `inOrder` would run at once. */
-  get isNoOneWaiting(): boolean {
-    return this.flushQueue.isEmpty;
+  /** Stands for all the tasks given so far, for `afterRound`. */
+  get lastRound(): number {
+    return this.flushQueue.lastRound;
+  }
+
+  /** Runs `task` after the tasks of an earlier `lastRound`, and waits for no later write. That may be at once. */
+  afterRound(round: number, task: () => void): void {
+    this.flushQueue.afterRound(round, task);
+  }
+
+  /** Whether a task given to `afterRound` would have to wait. */
+  isWaiting(round: number): boolean {
+    return this.flushQueue.isWaiting(round);
   }
 
   flushed(): Promise<void> {

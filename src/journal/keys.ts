@@ -33,6 +33,8 @@ export const KeyPrefix = {
   usersDeadLetters: prefix('d'),
   holders: prefix('h'),
   idempotencyKeys: prefix('i'),
+  historyNames: prefix('k'),
+  histories: prefix('l'),
   packedNames: prefix('n'),
   packedQueues: prefix('p'),
   queues: prefix('q'),
@@ -44,6 +46,9 @@ export const KeyPrefix = {
 } as const;
 
 export const STATE_KEY = `${KeyPrefix.state}state`;
+
+/** Is in the state from a restore until the next start. */
+export const RESTORED_SUFFIX = 'restored';
 
 /** Holds the format version as plain digits, with no checksum, so that every version can read it. */
 export const FORMAT_KEY = `${KeyPrefix.state}format`;

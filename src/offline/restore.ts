@@ -1,7 +1,8 @@
 import { existsSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import { END, KeyPrefix } from '../journal/keys.ts';
+import { withChecksum } from '../journal/checksum.ts';
+import { END, KeyPrefix, RESTORED_SUFFIX } from '../journal/keys.ts';
 import { levelStore } from '../journal/leveldb/level-store.ts';
 import { withLock } from '../journal/leveldb/lock.ts';
 import { namesIn } from '../journal/leveldb/system-folder.ts';
@@ -73,7 +74,11 @@ export async function fill(store: Store, name: string, pages: AsyncIterable<Entr
   } finally {
     await writing;
   }
-  await store.write([[RESTORING_KEY, undefined]]);
+  const restored = KeyPrefix.state + RESTORED_SUFFIX;
+  await store.write([
+    [RESTORING_KEY, undefined],
+    [restored, withChecksum(restored, Buffer.from('1'))],
+  ]);
 }
 
 function notEmpty(name: string): OperatorError {
@@ -83,5 +88,7 @@ function notEmpty(name: string): OperatorError {
 /** A store on which a broker has only been started is empty too. */
 async function isEmpty(store: Store): Promise<boolean> {
   const [first] = await store.read({ from: '', to: END }, { count: 1, bytes: 1 });
-  return (!first || first[0].startsWith(KeyPrefix.state)) && (await recover(store)).memtable.count === 0;
+  if (first && first[0] < KeyPrefix.log) return false;
+  const { memtable } = await recover(store);
+  return [...memtable.prefixes].every(([prefix, { entries }]) => prefix >= KeyPrefix.log || entries.size === 0);
 }

@@ -1,4 +1,10 @@
-import { DEFAULT_POLICY, type DestinationEntry, type DestinationPolicy, type Settings } from '../config/settings.ts';
+import {
+  DEFAULT_POLICY,
+  DEFAULT_SETTINGS,
+  type DestinationEntry,
+  type DestinationPolicy,
+  type Settings,
+} from '../config/settings.ts';
 import { type Address, parseMatch } from '../names/address.ts';
 import { PatternTree } from '../names/pattern-tree.ts';
 
@@ -23,15 +29,22 @@ export class Policies {
   readonly discard: Settings['discardDeadLetters'];
   readonly hasIdleExpiry: boolean;
   private readonly entries = new PatternTree<Ranked>();
+  /** The patterns of the entries that turn history off. */
+  private readonly withoutHistory: Address[] = [];
   private readonly merged = new Map<string, DestinationPolicy>();
   private readonly deadLetterNames = new Set([USER_DEAD_LETTERS]);
   private readonly deadLetterPrefixes: string[] = [];
   private readonly dropOnly: RegExp[];
 
+  static of(destinations: DestinationEntry[]): Policies {
+    return new Policies({ destinations, discardDeadLetters: DEFAULT_SETTINGS.discardDeadLetters });
+  }
+
   constructor(settings: Pick<Settings, 'destinations' | 'discardDeadLetters'>) {
     [...BUILT_IN, ...settings.destinations].forEach((entry, position) => {
       const pattern = parseMatch(entry.match);
       this.entries.add(pattern, { entry, specificity: specificityOf(pattern), position });
+      if (entry.history?.messages === 0 || entry.history?.maxBytes === 0) this.withoutHistory.push(pattern);
     });
     for (const { deadLetter } of [DEFAULT_POLICY, ...settings.destinations]) {
       if (deadLetter?.queue) this.deadLetterNames.add(deadLetter.queue);
@@ -52,9 +65,18 @@ export class Policies {
     if (!policy) {
       if (this.merged.size >= MAX_REMEMBERED) this.merged.clear();
       policy = matching.sort(leastSpecificFirst).reduce(overlay, DEFAULT_POLICY);
+      if (policy.history.maxBytes > 0 && matching.every(({ entry }) => entry.history?.messages === undefined))
+        policy.history.messages = Number.MAX_SAFE_INTEGER;
       this.merged.set(key, policy);
     }
     return policy;
+  }
+
+  /** Whether every topic that a name or pattern can match is sure to have a history. */
+  keepsHistoryOfAll(address: Address): boolean {
+    const { generic } = address;
+    const hasException = this.withoutHistory.some((pattern) => !pattern.covers(generic) && overlap(pattern, generic));
+    return !hasException && this.for(address).history.messages > 0;
   }
 
   /** It goes by the name, for topics too. Otherwise a dead letter that failed on a topic would be published there again. */
@@ -68,6 +90,17 @@ export class Policies {
     return (
       scope === 'temporary' && (kind === 'queue' ? this.discard.dropTemporaryQueues : this.discard.dropTemporaryTopics)
     );
+  }
+}
+
+/** Whether some name matches both. */
+function overlap(one: Address, other: Address): boolean {
+  if (one.root !== other.root) return false;
+  for (let at = 0; ; at++) {
+    const pair = [one.segments[at], other.segments[at]];
+    if (pair.includes('>')) return true;
+    if (pair.includes(undefined)) return pair[0] === pair[1];
+    if (pair[0] !== pair[1] && !pair.includes('*')) return false;
   }
 }
 

@@ -128,7 +128,7 @@ export class Presence {
       // It has another form than a topic's ids, so `last-message-id` cannot take it for a position in history.
       const id = `presence.${bootId}.${number}`;
       const message = new PresenceMessage(id, address.full, report, isSnapshot, clock.now());
-      return { address, message, number, senderId: undefined };
+      return { address, message, number, isKept: false, senderId: undefined };
     });
   }
 

@@ -2,8 +2,11 @@ import type { Slab } from './slabs.ts';
 
 // The shares of limits.memoryBytes that the broker's own records may take.
 const QUEUES_SHARE = 0.5;
-const HISTORY_SHARE = 0.25;
-// The shares of what those two leave. They do not depend on what clients hold, so one client cannot shrink another's prefetch.
+const HISTORY_SHARE = 0.5;
+const QUEUES_AND_HISTORY_SHARE = 0.75;
+// For the messages in history that are not stored.
+const UNSTORED_HISTORY_SHARE = 0.25;
+// The shares of what queues and history leave. They do not depend on what clients hold, so one client cannot shrink another's prefetch.
 const CACHES_SHARE = 0.25;
 const IN_FLIGHT_SHARE = 0.5;
 /** What all visitors together may take of a limit, so that there is always some left for the others. */
@@ -55,6 +58,7 @@ export class Memory {
   readonly caches: Pool;
   /** Durable subscriptions, and the queues that no one subscribes to. */
   readonly queues: Pool;
+  /** A line for each topic that has a history, and the messages in those that are not stored. */
   readonly history: Pool;
   connections = 0;
   /** How many caches there are. */
@@ -85,11 +89,16 @@ export class Memory {
   }
 
   get mostQueuesBytes(): number {
-    return this.limitBytes * QUEUES_SHARE;
+    return Math.min(this.limitBytes * QUEUES_SHARE, this.limitBytes * QUEUES_AND_HISTORY_SHARE - this.historyBytes);
   }
 
   get mostHistoryBytes(): number {
-    return this.limitBytes * HISTORY_SHARE;
+    const queuesBytes = Math.min(this.queues.bytes, this.limitBytes * QUEUES_SHARE);
+    return Math.min(this.limitBytes * HISTORY_SHARE, this.limitBytes * QUEUES_AND_HISTORY_SHARE - queuesBytes);
+  }
+
+  get mostUnstoredHistoryBytes(): number {
+    return this.limitBytes * UNSTORED_HISTORY_SHARE;
   }
 
   get mostVisitorsBytes(): number {
@@ -125,7 +134,11 @@ export class Memory {
 
   // A store that was filled under a higher limit may have more queues than their share, and must still serve.
   private get workingLimitBytes(): number {
-    return this.limitBytes - Math.min(this.queues.bytes, this.mostQueuesBytes) - this.history.bytes;
+    return this.limitBytes - Math.min(this.queues.bytes, this.mostQueuesBytes) - this.historyBytes;
+  }
+
+  private get historyBytes(): number {
+    return Math.min(this.history.bytes, this.limitBytes * HISTORY_SHARE);
   }
 
   private get workingBytes(): number {

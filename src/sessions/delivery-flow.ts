@@ -114,10 +114,10 @@ export class DeliveryFlow implements QueueSubscriber, FlowControl, Prefetching, 
     return true;
   }
 
-  takeCopy(message: TopicMessage, isFromHistory: boolean): boolean {
-    const mustWait = isFromHistory || Boolean(this.waiting?.length);
+  takeCopy(message: TopicMessage): boolean {
+    const mustWait = Boolean(this.waiting?.length);
     if (!mustWait && this.options.ack === 'auto') return false;
-    if (mustWait || !this.maySend(undefined)) this.buffer.addCopy(message, isFromHistory);
+    if (mustWait || !this.maySend(undefined)) this.buffer.addCopy(message, false);
     else this.send(message, undefined);
     return true;
   }

@@ -26,7 +26,7 @@ export class Replies {
 
   constructor(
     private readonly client: Pick<Client, 'account' | 'link' | 'refuse' | 'isOpen'>,
-    private readonly core: Pick<Core, 'temporaries' | 'capacity' | 'memory' | 'limits' | 'journal'>,
+    private readonly core: Pick<Core, 'temporaries' | 'capacity' | 'memory' | 'limits'>,
     private readonly subscriptions: Pick<Subscriptions, 'byId' | 'add' | 'end'>,
   ) {}
 
@@ -81,12 +81,12 @@ export class Replies {
 
   // rx-stomp's RPC never subscribes to its reply queue, because RabbitMQ does that for it.
   private subscribeForOwner({ address, alias }: Temporary): void {
-    const { client, subscriptions, core } = this;
+    const { client, subscriptions } = this;
     if (!client.link.subscribesToReplies || this.subscribers.get(address.full) !== 'none') return;
     if (subscriptions.byId.has(alias)) return;
     const subscription = subscriptions.add(alias, [address], PLAIN_OPTIONS);
     this.subscribers.set(address.full, subscription);
-    core.journal.inOrder(() => subscription.start());
+    subscription.start();
   }
 
   // Anyone may send to a temporary queue, so what waits there is the owner's to answer for.

@@ -58,7 +58,9 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
       permissions,
       inFlight,
       socket: this.socket,
+      sender: this.sender,
       consumerCount: 0,
+      catchUpBytes: 0,
     });
     this.transactions = new Transactions(client.account, core, inFlight);
   }
@@ -132,8 +134,7 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
         break;
       case 'SUBSCRIBE':
         // It sends its own receipt, which says where it starts.
-        subscribe(this, frame);
-        return undefined;
+        return subscribe(this, frame);
       case 'UNSUBSCRIBE':
         unsubscribe(this, frame);
         break;
@@ -146,6 +147,8 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
     // STOMP 1.2, "Header receipt": any frame but CONNECT may ask for one.
     if (unfinished) return unfinished.then(() => (client.isOpen ? client.confirm(headers) : undefined));
     client.confirm(headers);
+    // A message that this connection sends next does not overtake that receipt.
+    if (command !== 'SEND' && headers.has('receipt')) this.sender.round = this.core.journal.lastRound;
     return undefined;
   }
 

@@ -4,7 +4,7 @@ import type { Ending } from '../connections/link.ts';
 import { forbidden, type Permissions } from '../connections/permissions.ts';
 import type { Rights } from '../connections/rights.ts';
 import type { SubscribeOptions } from '../connections/subscribe-options.ts';
-import type { Queue } from '../core/core.ts';
+import type { Queue, Sender } from '../core/core.ts';
 import { detachedText } from '../frames/frame.ts';
 import { type Address, isPresence } from '../names/address.ts';
 import type { Presence } from '../presence/presence.ts';
@@ -13,9 +13,10 @@ import { FREE_BYTES_A_CONNECTION } from '../runtime/memory.ts';
 import type { Selection } from '../selectors/selector.ts';
 import { MessageHeaders } from '../topics/message-headers.ts';
 import { TopicSubscription } from '../topics/topic-subscription.ts';
-import type { Publication, Topics } from '../topics/topics.ts';
+import type { Topics } from '../topics/topics.ts';
 import { BacklogFilter } from './backlog-filter.ts';
 import { Bindings, isQueuePattern } from './bindings.ts';
+import { CatchUp } from './catch-up.ts';
 import type { FlowContext } from './delivery-flow.ts';
 import { DeliveryFlow } from './delivery-flow.ts';
 import { SubscriptionPresence } from './subscription-presence.ts';
@@ -29,7 +30,10 @@ export interface SubscriptionContext extends FlowContext {
   readonly presence: Presence;
   readonly rights: Pick<Rights, 'mayRead'>;
   readonly permissions: Permissions;
+  readonly sender: Pick<Sender, 'round'>;
   consumerCount: number;
+  /** What the subscriptions that are catching up hold. */
+  catchUpBytes: number;
 }
 
 /**
@@ -47,6 +51,7 @@ export class Subscription {
   presence: SubscriptionPresence | undefined = undefined;
   private readonly headers: MessageHeaders;
   private topic: TopicSubscription | undefined = undefined;
+  private catchUp: CatchUp | undefined = undefined;
   private ownFlow: DeliveryFlow | undefined = undefined;
   /** There only if it needs the authorizer's yes. */
   private grant: Grant | undefined = undefined;
@@ -66,26 +71,40 @@ export class Subscription {
     return this.ownFlow;
   }
 
-  /** For a message from history, before `start`. */
-  replay(publication: Publication): void {
-    this.topicSubscription(true).deliver(publication, true);
+  /** Attaches it to its topics, whose live messages then wait until it has caught up. */
+  beginCatchUp(): CatchUp {
+    const topic = this.topicSubscription(true);
+    const { buffer } = this.flow;
+    this.catchUp = new CatchUp(this.context, {
+      replay: ({ message }, isFromHistory) => {
+        if (!isFromHistory || topic.wants(message)) buffer.addCopy(message, true);
+      },
+      emptied: () => buffer.emptied(),
+      goLive: () => {
+        topic.catchUp = this.catchUp = undefined;
+      },
+    });
+    topic.catchUp = this.catchUp;
+    this.attachToTopics();
+    return this.catchUp;
   }
 
   /** Attaches it to its queues and topics. */
   start(): void {
-    const { core, topics } = this.context;
+    const { core } = this.context;
     if (this.hasEnded) return;
     if (this.durable) {
       this.filterBacklog();
       this.queueBindings().addQueue(this.durable);
       return;
     }
+    if (!this.topic) this.attachToTopics();
     for (const address of this.addresses) {
       // A snapshot can be too much for a slow connection, which is then closed.
       if (this.hasEnded) return;
       if (isPresence(address)) this.presence?.watch(address, () => this.newWatcher());
-      else if (address.kind === 'topic') topics.add(address, this.topicSubscription(this.options.ack !== 'auto'));
-      else if (address.isPattern) this.queueBindings().addPattern(address);
+      if (address.kind === 'topic') continue;
+      if (address.isPattern) this.queueBindings().addPattern(address);
       else this.queueBindings().addQueue(core.queues.openToSubscribe(address));
     }
   }
@@ -142,7 +161,15 @@ export class Subscription {
     return this.grant;
   }
 
+  private attachToTopics(): void {
+    for (const address of this.addresses) {
+      if (address.kind === 'topic' && !isPresence(address))
+        this.context.topics.add(address, this.topicSubscription(this.options.ack !== 'auto'));
+    }
+  }
+
   private leaveSources(): void {
+    this.catchUp?.end();
     const { topic } = this;
     if (topic) for (const address of this.addresses) this.context.topics.delete(address, topic);
     this.bindings?.leaveAll();
@@ -181,7 +208,10 @@ export class Subscriptions {
   constructor(private readonly context: SubscriptionContext) {}
 
   get heldBytes(): number {
-    return Math.max(0, this.bytes + CONSUMER_BYTES * this.context.consumerCount - FREE_BYTES_A_CONNECTION);
+    return Math.max(
+      0,
+      this.bytes + this.context.catchUpBytes + CONSUMER_BYTES * this.context.consumerCount - FREE_BYTES_A_CONNECTION,
+    );
   }
 
   /** Throws unless this subscription may be added. `count` is what it counts as in the quota. */
@@ -213,16 +243,23 @@ export class Subscriptions {
   }
 
   /**
-   * Runs `start` after all that came before, and after the flush too if there is a `receipt` for it to send. It is
+   * Runs `start` after all that came before on this connection, and after the flush too if there is a `receipt` for it to send. It is
    * kept here, so that a connection that ends meanwhile lets go of its selectors at once.
    */
   startInOrder(receipt: string | undefined, start: () => void): void {
-    const { journal } = this.context.core;
+    const {
+      core: { journal },
+      sender,
+    } = this.context;
     const startNext = this.startNext.bind(this, receipt);
     this.starts ??= new Denque();
     this.starts.push(start);
-    if (receipt === undefined) journal.inOrder(startNext);
-    else journal.afterFlush(startNext);
+    if (receipt === undefined) {
+      journal.afterRound(sender.round, startNext);
+    } else {
+      journal.afterFlush(startNext);
+      sender.round = journal.lastRound;
+    }
   }
 
   end(id: string, how: Ending = 'orderly'): void {

@@ -19,12 +19,14 @@ export interface TopicClient {
 export interface FlowControl {
   readonly inFlightCount: number;
   /** Returns false, and does nothing, if the message can simply be sent. */
-  takeCopy(message: TopicMessage, isFromHistory: boolean): boolean;
+  takeCopy(message: TopicMessage): boolean;
 }
 
 /** A subscription to topics that is not durable. By itself it sends each message at once, as `ack:auto` asks. */
 export class TopicSubscription implements TopicSubscriber {
   flow: FlowControl | undefined = undefined;
+  /** While it catches up on history, this takes its live messages. */
+  catchUp: { hold(publication: Publication): void } | undefined = undefined;
   private lastNumber = 0;
 
   constructor(
@@ -39,8 +41,14 @@ export class TopicSubscription implements TopicSubscriber {
     return this.flow?.inFlightCount ?? 0;
   }
 
-  /** Messages from history go at the client's pace, and live ones wait behind them. */
-  deliver({ message, number, senderId }: Publication, isFromHistory = false): void {
+  /** For a message from history, whose id begins with that of its sender's connection. */
+  wants(message: TopicMessage): boolean {
+    const { client, options } = this;
+    return !(options.isNoLocal && message.id.startsWith(`${client.id}-`)) && options.selection.selects(message);
+  }
+
+  deliver(publication: Publication): void {
+    const { message, number, senderId } = publication;
     const { client, options, headers, context } = this;
     // Two parts of a composite may match one message.
     if (number === this.lastNumber) return;
@@ -50,7 +58,9 @@ export class TopicSubscription implements TopicSubscriber {
     if (client.pendingBytes > max) {
       const cause = `More than limits.maxPendingBytes, ${max}, is waiting to be sent to this connection. Read faster, or use a durable subscription.`;
       client.shed(new StompError('slow-consumer', cause));
-    } else if (!this.flow?.takeCopy(message, isFromHistory)) {
+    } else if (this.catchUp) {
+      this.catchUp.hold(publication);
+    } else if (!this.flow?.takeCopy(message)) {
       context.counters.delivered++;
       client.link.send(headers.withoutAck(message, message.isRedelivered), message.payload.in(headers.version));
     }

@@ -23,8 +23,10 @@ export interface TopicMessage extends Fields {
 export interface Publication<Message extends TopicMessage = TopicMessage> {
   readonly address: Address;
   readonly message: Message;
-  /** Rises in the order in which messages become visible. */
+  /** No two have the same, and those that have history become visible in its order. */
   readonly number: number;
+  /** Whether it is in its topic's history. */
+  readonly isKept: boolean;
   /** For `noLocal`. */
   readonly senderId: string | undefined;
 }

@@ -111,8 +111,8 @@ test('groups go on while the grouped messages that a restart has ended are still
   const world = await World.open();
   await world.send(JOBS, numbered(1100), { JMSXGroupID: 'a', persistent: false });
   await world.advance(3000);
-  // The clearing gets through one page, and then waits for the first write after those of the stop and the start.
-  const delays = [0, 0, 10];
+  // The clearing gets through one page, and then waits for the first write after that of the stop and the two of the start.
+  const delays = [0, 0, 0, 10];
   world.disk.writes.delayMs = () => delays.shift() ?? 0;
   await world.restart();
   world.disk.reads.hold();

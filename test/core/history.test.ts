@@ -1,17 +1,9 @@
 import { describe, expect, test } from 'vitest';
-import { bodies, type Fields } from '../support/client.ts';
+import { bodies } from '../support/client.ts';
+import { RETROACTIVE, visit } from '../support/history.ts';
 import { KIB, LITTLE_MEMORY, NEWS, numbered, taken, World, workThrough } from '../support/world.ts';
 
 const KEEPING = { history: { messages: 3, maxAge: 60_000 } };
-const RETROACTIVE = { 'activemq.retroactive': true };
-
-/** Subscribes and leaves again. `last` is the id to come back with. */
-async function visit(world: World, after?: string, topic = NEWS, fields: Fields = {}) {
-  const page = await world.connect({ login: 'ann' });
-  const { recovered, position } = (await page.subscribe(topic, { 'last-message-id': after, ...fields })).headers;
-  await page.disconnect();
-  return { recovered, position, got: bodies(page.inbox), last: page.inbox.at(-1)?.headers['message-id'] ?? position };
-}
 
 describe('activemq.retroactive', () => {
   test('gives all that is kept, and only to those who ask', async () => {
@@ -90,8 +82,6 @@ describe('last-message-id', () => {
   test.each<[string, (world: World) => Promise<unknown>, string[]]>([
     ['newer ones pushed some out', (world) => world.send(NEWS, ['a', 'b', 'c']), ['a', 'b', 'c']],
     ['some grew too old', (world) => world.advance(200_000), []],
-    ['the broker restarted', (world) => world.restart(), []],
-    ['the broker crashed', (world) => world.crash().then(() => world.send(NEWS, ['a', 'b'])), ['a', 'b']],
   ])('says recovered:false, with all that is kept, if %s', async (_, lose, got) => {
     const world = await World.with(KEEPING);
     const { position } = await visit(world);
@@ -139,19 +129,22 @@ describe('last-message-id', () => {
     expect(await visit(world, seen)).toMatchObject({ recovered: 'true', got: ['committed', 'scheduled'] });
   });
 
-  test("nor one that waited for the disk while another sender's overtook it", async () => {
-    const world = await World.with(KEEPING);
-    const [slow, quick, page] = [await world.connect(), await world.connect(), await world.consumer(NEWS)];
+  test('reports a gap after the id of a message that overtook one with history', async () => {
+    const world = await World.open({ destinations: [{ match: NEWS, ...KEEPING }] });
+    const both = `${NEWS},/topic/plain`;
+    const [slow, quick, page] = [await world.connect(), await world.connect(), await world.consumer(both)];
     world.disk.writes.hold();
-    slow.post('SEND', { destination: `/queue/stored,${NEWS}` }, 'slow');
+    slow.post('SEND', { destination: NEWS }, 'slow');
     await world.settle();
-    quick.post('SEND', { destination: NEWS, persistent: false }, 'quick');
+    quick.post('SEND', { destination: '/topic/plain' }, 'quick');
     await world.settle();
     world.disk.writes.release();
     await slow.sync();
-    const [first, second] = page.inbox;
-    expect((await visit(world, first.headers['message-id'])).got).toEqual([second.body]);
-    expect((await visit(world, second.headers['message-id'])).got).toEqual([]);
+    expect(bodies(page.inbox)).toEqual(['quick', 'slow']);
+    expect(await visit(world, page.inbox[0].headers['message-id'], both)).toMatchObject({
+      recovered: 'false',
+      got: ['slow'],
+    });
   });
 
   test('gives none twice and skips none while the receipt waits for the disk', async () => {
@@ -169,10 +162,10 @@ describe('last-message-id', () => {
     expect(taken(page)).toEqual(numbered(3));
   });
 
-  test('history gives way when memory is short, and says so', async () => {
+  test('what is not persistent gives way when memory is short, and says so', async () => {
     const world = await World.with({ history: { messages: 10_000 } }, LITTLE_MEMORY);
     const { position } = await visit(world);
-    await world.send(NEWS, numbered(1000, 4 * KIB));
+    await world.send(NEWS, numbered(1000, 4 * KIB), { persistent: false });
     const { recovered, got } = await visit(world, position);
     expect([recovered, got.at(-1)?.trim()]).toEqual(['false', '999']);
     expect(got.length).toBeLessThan(256);
@@ -188,17 +181,4 @@ test("a user's topics keep 100 messages for five minutes, for that user", async 
   expect(await kept()).toEqual(numbered(101).slice(1));
   await world.advance(2000);
   expect(await kept()).toEqual([]);
-});
-
-test('a subscriber that is closed as it catches up leaves nothing behind', async () => {
-  const world = await World.with(KEEPING, { limits: { maxPendingBytes: 64 * KIB } });
-  await world.send(NEWS, ['a', 'b']);
-  const page = await world.consumer('/topic/films', { ack: 'auto' });
-  page.socket.stall();
-  await world.send('/topic/films', numbered(1, 256 * KIB));
-  page.post('SUBSCRIBE', { destination: NEWS, id: 1, ...RETROACTIVE });
-  await world.settle();
-  page.socket.unstall();
-  expect(await page.refusal()).toMatchObject({ code: 'slow-consumer' });
-  expect([...world.core.topics.byName.keys()]).toEqual([]);
 });

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { type PackedQueue, PackedQueues } from '../../src/core/queues/packed-queues.ts';
+import { countsOf, type PackedQueue, PackedQueues } from '../../src/core/queues/packed-queues.ts';
 import { Pool } from '../../src/runtime/memory.ts';
 import { operate, pick } from '../admin/support.ts';
 import { checkStoreIsWhole } from '../simulation/checks/leftovers.ts';
@@ -110,7 +110,9 @@ test('PackedQueues agrees with a map, also when it is loaded again', async () =>
       reader: { pages: () => [() => ({ entries: [...stored] })] },
     };
     const [memory, model] = [new Pool(() => {}), new Map<string, PackedQueue>()];
-    let packed = new PackedQueues(journal as never, journal as never, memory);
+    let packed = new PackedQueues('p', journal as never, journal as never, memory, (queue: PackedQueue) =>
+      countsOf(queue, 0),
+    );
     for (const [id, one] of names.entries()) {
       expect(packed.take(one)).toEqual(model.get(one));
       if (model.delete(one)) continue;
@@ -119,7 +121,9 @@ test('PackedQueues agrees with a map, also when it is loaded again', async () =>
     }
     packed.save();
     memory.bytes = 0;
-    packed = new PackedQueues(journal as never, journal as never, memory);
+    packed = new PackedQueues('p', journal as never, journal as never, memory, (queue: PackedQueue) =>
+      countsOf(queue, 0),
+    );
     await packed.load();
     expect(packed.totals).toMatchObject({ queues: model.size, bytes: 10 * model.size });
     for (const start of ['', 'a', '"', '🐎']) {

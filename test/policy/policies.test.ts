@@ -45,7 +45,7 @@ test('of equals, the later entry wins', () => {
 
 test("only users' topics have history by default, and an entry can change it", () => {
   const tabs = parseAddress('/user/ann/topic/x');
-  expect(policiesOf([]).for(tabs).history).toEqual({ messages: 100, maxAge: 300_000 });
+  expect(policiesOf([]).for(tabs).history).toEqual({ messages: 100, maxBytes: 0, maxAge: 300_000 });
   expect(policiesOf([]).for(parseAddress('/topic/x')).history.messages).toBe(0);
   expect(policiesOf([{ match: '/user/topic/>', history: { messages: 0 } }]).for(tabs).history.messages).toBe(0);
 });

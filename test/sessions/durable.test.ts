@@ -271,5 +271,5 @@ test('one that is deleted by name straight after its SUBSCRIBE ends with no erro
 test('its receipt has a position, as for any topic', async () => {
   const client = await (await World.open()).connect({ 'client-id': 'shop' });
   const { headers } = await client.subscribe(NEWS, { 'activemq.subscriptionName': 'all' });
-  expect(headers.position).toMatch(/-0$/);
+  expect(headers.position).toMatch(/^\w+-_-\d+$/);
 });

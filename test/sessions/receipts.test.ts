@@ -56,6 +56,7 @@ describe('a receipt', () => {
     sender.post('SEND', { destination, persistent: false }, 'message');
     await world.settle();
     world.disk.writes.release();
+    await world.settle();
     await sender.send(destination, 'last');
     expect(story(client)[0]).toBe('subscribed');
     expect(story(client).at(-1)).toBe('last');

@@ -74,6 +74,8 @@ export interface Subscription {
   kind: 'queue' | 'topic' | 'browser';
   deliveries: Delivery[];
   unsubscribe?: Request;
+  /** The headers of its RECEIPT. */
+  receipt?: Record<string, string>;
 }
 
 export interface Delivery {

@@ -42,6 +42,8 @@ export class Host {
     this.disk.checkpoints.delayMs = () => (random.chance(0.3) ? random.between(0, 10 * plan.slowestDiskMs) : 0);
     this.disk.reads.delayMs = () => random.between(0, Math.ceil(readShare * plan.slowestDiskMs));
     if (plan.settings.limits.memoryBytes < 2 ** 28) this.refusals.add('memory-full').add('slow-consumer');
+    // So short a history may overtake a subscriber that is catching up.
+    if (plan.historyMessages === 5) this.refusals.add('slow-consumer');
     if (plan.maxMessages > 0) this.refusals.add('destination-full');
   }
 

@@ -91,6 +91,13 @@ export function sourceFields(source: string): Fields {
   return { destination, selector, 'activemq.subscriptionName': source };
 }
 
+/** A position or a message's id that an earlier subscription to these topics was given. */
+function someIdFrom(source: string, { history, random }: World): string | undefined {
+  const earlier = history.subscriptions.filter(({ kind, fields }) => kind === 'topic' && fields.destination === source);
+  const { receipt, deliveries = [] } = random.pick(earlier.slice(-3)) ?? {};
+  return random.pick([receipt?.position, ...deliveries.slice(-3).map(({ headers }) => headers['message-id'])]);
+}
+
 const subscribe: Move = (peer, world) => {
   const { plan, random } = world;
   const open = [...peer.witness.subscriptions.values()].filter(({ unsubscribe }) => !unsubscribe);
@@ -106,6 +113,7 @@ const subscribe: Move = (peer, world) => {
     'activemq.exclusive': (isQueue && plan.uses('exclusive', 0.08)) || undefined,
     'activemq.noLocal': (source.startsWith('/topic/') && plan.uses('no local', 0.2)) || undefined,
     'activemq.retroactive': (source.startsWith('/topic/') && plan.uses('retroactive', 0.3)) || undefined,
+    'last-message-id': plan.uses('resume', 0.5) ? someIdFrom(source, world) : undefined,
     'jms.redeliveryPolicy.maximumRedeliveries': plan.uses('declared', 0.1) ? random.between(0, 2) : undefined,
     ...sourceFields(source),
   });

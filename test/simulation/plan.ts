@@ -42,6 +42,7 @@ export class Plan {
   readonly settings: Settings;
   readonly ackTimeout: number;
   readonly maxMessages: number;
+  readonly historyMessages: number;
   readonly steps: number;
   readonly clients: number;
   readonly slowestDiskMs: number;
@@ -54,13 +55,14 @@ export class Plan {
     this.slowestDiskMs = random.pick([0, 2, 10, 10, 60]);
     this.ackTimeout = random.pick([0, 0, 0, 0, 700]);
     this.maxMessages = random.chance(0.1) ? 25 : 0;
+    this.historyMessages = random.pick([0, 5, 1000]);
     const everywhere = { ackTimeout: this.ackTimeout, maxMessages: this.maxMessages, dedupWindow: DEDUP_WINDOW_MS };
     const matches = [...WORK_QUEUES, ...VIRTUAL_QUEUES, '/topic/news.>', INBOX.readAs];
     this.settings = {
       ...DEFAULT_SETTINGS,
       destinations: [
         ...['/queue/>', '/topic/>', '/user/queue/>'].map((match) => ({ match, ...everywhere })),
-        { match: '/topic/news.*', history: { messages: random.pick([0, 5]), maxAge: HISTORY_MS } },
+        { match: '/topic/news.*', history: { messages: this.historyMessages, maxAge: HISTORY_MS } },
         ...matches.map((match) => this.entryFor(match)),
       ],
       limits: { ...DEFAULT_SETTINGS.limits, memoryBytes: random.pick([2 ** 17, 2 ** 18, 2 ** 20, 2 ** 28]) },

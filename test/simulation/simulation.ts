@@ -108,6 +108,9 @@ class Run {
     await this.acknowledgeUntilQuiet(0);
     this.world.history.jump(2 * DEDUP_WINDOW_MS);
     await this.world.pass(2 * HISTORY_MS + QUIET_MS);
+    // An empty history is remembered for a day.
+    this.world.history.jump(25 * 3_600_000);
+    await this.world.pass(QUIET_MS);
     await checkNothingIsLeft(this.host);
   }
 

@@ -58,7 +58,7 @@ export class Witness {
   brokerWrote(frame: Received): void {
     const { command, headers } = frame;
     this.history.note(this.connection.name, `< ${command}`, headers);
-    if (command === 'RECEIPT') this.confirm(headers['receipt-id']);
+    if (command === 'RECEIPT') this.confirm(headers);
     if (command === 'ERROR' && headers['receipt-id']) this.refuse(headers['receipt-id']);
     if (command === 'MESSAGE') this.deliver(frame);
   }
@@ -127,7 +127,10 @@ export class Witness {
     for (const own of this.subscriptions.values()) if (own.sources[0] === name) own.unsubscribe ??= request;
   }
 
-  private confirm(id: string): void {
+  private confirm(headers: Received['headers']): void {
+    const id = headers['receipt-id'];
+    for (const subscription of this.subscriptions.values())
+      if (subscription.fields.receipt === id) subscription.receipt = headers;
     const at = this.history.now();
     for (const { request } of this.unconfirmed.splice(0, this.turnOf(id) + 1)) request.confirmedAt = at;
   }

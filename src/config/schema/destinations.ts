@@ -42,7 +42,10 @@ const deadLetter = section({
 }).partial();
 
 const history = section({
-  messages: whole('messages', 0).describe('How many recent messages each topic keeps in memory. 0 is none.'),
+  messages: whole('messages', 0).describe('How many recent messages each topic keeps. 0 is none.'),
+  maxBytes: whole('bytes', 0).describe(
+    'How many bytes of them each topic keeps. 0 is no limit. Given without messages, it is the only limit on size.',
+  ),
   maxAge: duration.describe('How long they are kept, in ms. 0 is until newer ones push them out.'),
 }).partial();
 

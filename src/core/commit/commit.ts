@@ -25,6 +25,8 @@ class OpenCommit {
   /** The memory that they take. */
   bytes = 0;
   needsFlush = false;
+  /** The round that its messages follow, if they need not follow all others. */
+  round: number | undefined = undefined;
   hasChanges = false;
 }
 
@@ -113,13 +115,18 @@ export class Commit {
     this.current.needsFlush = true;
   }
 
+  /** Lets this commit's messages overtake those that came after `round`, unless they must wait for the flush. */
+  waitOnlyFor(round: number): void {
+    this.current.round = round;
+  }
+
   private get current(): OpenCommit {
     const { open } = this;
     if (open) return open;
     throw new Error('A record was changed outside a commit, perhaps after an await.');
   }
 
-  private makeVisibleInOrder(arrivals: Arrival[], { bytes, needsFlush }: OpenCommit): void {
+  private makeVisibleInOrder(arrivals: Arrival[], { bytes, needsFlush, round }: OpenCommit): void {
     let effort = 0;
     for (const arrival of arrivals) effort += 1 + EFFORT_A_SUBSCRIBER * arrival.countSubscribers();
     this.countInvisible(effort, bytes);
@@ -128,7 +135,8 @@ export class Commit {
       for (const arrival of arrivals) arrival.makeVisible();
     };
     if (needsFlush) this.journal.afterFlush(makeVisible);
-    else this.journal.inOrder(makeVisible);
+    else if (round === undefined) this.journal.inOrder(makeVisible);
+    else this.journal.afterRound(round, makeVisible);
   }
 
   private countInvisible(effort: number, bytes: number): void {

@@ -29,12 +29,14 @@ interface Route {
   message: Message;
   number: number;
   queues: Queue[];
+  /** Whether it goes into its topic's history. */
+  isKept: boolean;
 }
 
 interface Plan {
   draft: Draft;
   routes: Route[];
-  /** How many queues are to hold it, over all its routes. */
+  /** How many queues and stored histories are to hold it, over all its routes. */
   copies: number;
   /** The records of all those copies. */
   recordBytes: number;
@@ -48,15 +50,16 @@ export interface PublisherParts {
   readonly idempotencyKeys: Pick<IdempotencyKeys, 'use'>;
   readonly schedules: Pick<Schedules, 'add'>;
   readonly topics: Pick<Topics, 'countSubscribers' | 'fanOut'>;
-  readonly history: Pick<History, 'record'>;
+  readonly history: Pick<History, 'isKept' | 'checkRoomFor' | 'add' | 'show'>;
 }
 
-/** A message on its way to a topic's history and its present subscribers. */
+/** A message on its way to a topic's present subscribers. */
 class TopicArrival implements Arrival, Publication<Message> {
   constructor(
     readonly address: Address,
     readonly message: Message,
     readonly number: number,
+    readonly isKept: boolean,
     readonly senderId: string | undefined,
     private readonly parts: Pick<PublisherParts, 'topics' | 'history'>,
     private readonly taps: ReadonlySet<Tap>,
@@ -67,7 +70,7 @@ class TopicArrival implements Arrival, Publication<Message> {
   }
 
   makeVisible(): void {
-    this.parts.history.record(this);
+    this.parts.history.show(this);
     this.parts.topics.fanOut(this);
     if (this.taps.size > 0) for (const tap of this.taps) tap(this.address, this.message);
   }
@@ -75,9 +78,6 @@ class TopicArrival implements Arrival, Publication<Message> {
 
 /** The one way to publish: it turns drafts into messages in queues and on topics. */
 export class Publisher {
-  /** Ends a message's id, and is also its position in a topic's history. */
-  private lastNumber = 0;
-
   constructor(
     private readonly context: Uses<
       'journal' | 'commit' | 'bodies' | 'counters' | 'policies' | 'limits' | 'now' | 'taps'
@@ -90,7 +90,7 @@ export class Publisher {
    * that could refuse, and only then commits. `keys` must cover the drafts that have idempotency keys.
    */
   publish(drafts: readonly Draft[], acknowledged: readonly QueueEntry[], keys: KnownKeys | undefined): void {
-    const { counters, commit } = this.context;
+    const { counters, commit, journal } = this.context;
     const admission = this.newAdmission(acknowledged);
     const newKeys = keys && new Map<string, number>();
     let plans: Plan[] | undefined;
@@ -102,7 +102,10 @@ export class Publisher {
     }
     if (newKeys?.size) admission.checkDisk(0);
     const isAlone = drafts.length === 1 && acknowledged.length === 0 && !keys;
+    const sender = drafts[0]?.sender;
+    const mayOvertake = sender && acknowledged.length === 0 && !newKeys?.size && plans?.every(isUnordered);
     commit.run(() => {
+      if (mayOvertake) commit.waitOnlyFor(sender.round);
       for (const entry of acknowledged) entry.queue.remove(entry);
       counters.acknowledged += acknowledged.length;
       counters.drop('duplicate', duplicates);
@@ -112,6 +115,7 @@ export class Publisher {
         else this.carryOut(plan, isAlone);
       }
     });
+    if (sender && !mayOvertake) sender.round = journal.lastRound;
   }
 
   /** In the open commit, sends to a topic a message that comes from a queue, and whose body may be on disk. */
@@ -125,7 +129,7 @@ export class Publisher {
     }
     addCopies(this.parts.queues.bindings.queuesFor(topic, message), topic, message);
     if (message.lacksBody) journal.background(this.fanOutOnceLoaded(topic, message));
-    else this.fanOut(topic, message, ++this.lastNumber, undefined);
+    else this.fanOutForwarded(topic, message);
   }
 
   /** Sends a scheduled message whose time has come. The room for its first delivery was counted when it was sent. */
@@ -190,7 +194,7 @@ export class Publisher {
         continue;
       }
       // An id is also a place in history, so no two topics can share one.
-      if (number === 0 || address.kind === 'topic') number = ++this.lastNumber;
+      if (number === 0 || address.kind === 'topic') number = this.context.journal.nextId();
       let message = messageOf(draft, name, number, this.context.now());
       if (draft.deadLetter && address.kind === 'queue') message = asDeadLetter(message, draft.deadLetter);
       const queues =
@@ -198,12 +202,17 @@ export class Publisher {
           ? [parts.queues.find(address.full) ?? this.createQueue(address, draft.sender, admission)]
           : parts.queues.bindings.queuesFor(address, message, draft.sender);
       for (const queue of queues) admission?.checkQueue(queue, message);
-      routes = append(routes, { address, message, number, queues });
-      copies += queues.length;
+      const isKept = parts.history.isKept(address);
+      // A history that is new is stored, even for a message that is not.
+      if (isKept && admission && !parts.history.checkRoomFor(address, draft.sender.account.isVisitor))
+        admission.checkDisk(address.full.length);
+      const route = { address, message, number, queues, isKept };
+      routes = append(routes, route);
+      copies += copiesIn(route);
     }
     if (routes && copies > 1) shareBody(draft.body, routes, copies);
     let recordBytes = 0;
-    for (const { message, queues } of routes ?? []) recordBytes += message.record.length * queues.length;
+    for (const route of routes ?? []) recordBytes += route.message.record.length * copiesIn(route);
     return { draft, routes: routes ?? [], copies, recordBytes };
   }
 
@@ -227,19 +236,41 @@ export class Publisher {
   private carryOut({ draft, routes, copies }: Plan, isAlone: boolean): void {
     const largeBody = routes[0]?.message.largeBody;
     if (largeBody && copies > 0) this.storeBody(largeBody, routes, copies);
-    const mayHandOver = isAlone && routes.length === 1 && !largeBody;
-    for (const { address, message, number, queues } of routes) {
+    const mayHandOver =
+      isAlone && routes.length === 1 && !largeBody && !this.context.journal.isWaiting(draft.sender.round);
+    for (const { address, message, number, queues, isKept } of routes) {
       if (address.scope === 'temporary') this.parts.temporaries.byName.get(address.full)?.onReply(queues[0]);
       if (mayHandOver && address.kind === 'queue' && dispatcherOf(queues[0] as Queue)?.handOver(message)) break;
       addCopies(queues, address, message);
-      if (address.kind === 'topic') this.fanOut(address, message, number, draft.sender.id);
+      if (isKept) this.parts.history.add(address, message, number);
+      if (address.kind === 'topic') this.fanOut(address, message, number, isKept, draft.sender.id);
     }
     this.context.counters.published += routes.length;
   }
 
-  private fanOut(topic: Address, message: Message, number: number, senderId: string | undefined): void {
+  private fanOut(
+    topic: Address,
+    message: Message,
+    number: number,
+    isKept: boolean,
+    senderId: string | undefined,
+  ): void {
     const { commit, taps } = this.context;
-    commit.addArrival(new TopicArrival(topic, message, number, senderId, this.parts, taps));
+    commit.addArrival(new TopicArrival(topic, message, number, isKept, senderId, this.parts, taps));
+  }
+
+  /** For a message that has its body. */
+  private fanOutForwarded(topic: Address, message: Message): void {
+    const { journal, bodies, now } = this.context;
+    const number = journal.nextId();
+    const isKept = this.parts.history.isKept(topic);
+    if (isKept) {
+      // History goes by the time at which a message came to it, and the shared body may have been swept by now.
+      const copy = message.restarted({ timestamp: String(now()) });
+      if (copy.largeBody) copy.storeBodyAs(bodies.store(copy.largeBody, true), true);
+      this.parts.history.add(topic, copy, number);
+    }
+    this.fanOut(topic, message, number, isKept, undefined);
   }
 
   private async fanOutOnceLoaded(topic: Address, message: Message): Promise<void> {
@@ -247,16 +278,33 @@ export class Publisher {
     const [whole] = await bodies.load([message]);
     if (!whole) return;
     commit.run(() => {
-      this.fanOut(topic, whole, ++this.lastNumber, undefined);
+      this.fanOutForwarded(topic, whole);
       commit.waitForFlush();
     });
   }
 
   private storeBody(body: Buffer, routes: Route[], copies: number): void {
-    const isDurable = routes.some(({ message, queues }) => queues.some((queue) => queue.isDurable(message)));
+    const isDurable = routes.some(
+      ({ message, queues, isKept }) =>
+        (isKept && message.isPersistent) || queues.some((queue) => queue.isDurable(message)),
+    );
     const bodyId = this.context.bodies.store(body, isDurable);
     for (const { message } of routes) message.storeBodyAs(bodyId, copies > 1);
   }
+}
+
+function copiesIn({ queues, isKept, message }: Route): number {
+  return queues.length + (isKept && message.isPersistent ? 1 : 0);
+}
+
+/** Whether nothing but its own sender's earlier messages has to be shown before it. */
+function isUnordered({ draft, routes }: Plan): boolean {
+  if (draft.timing) return false;
+  for (const { message, queues, isKept } of routes) {
+    if (isKept) return false;
+    for (const queue of queues) if (queue.isDurable(message) || queue.isHeld) return false;
+  }
+  return true;
 }
 
 function addCopies(queues: Queue[], sentTo: Address, message: Message): void {

@@ -1,152 +1,122 @@
-import Denque from 'denque';
+import type { DestinationEntry } from '../../config/settings.ts';
 import type { Address } from '../../names/address.ts';
-import { PatternTree } from '../../names/pattern-tree.ts';
-import type { Alarm } from '../../runtime/clock.ts';
+import { StompError } from '../../runtime/errors.ts';
+import { VISITORS_SHARE } from '../../runtime/memory.ts';
 import type { Publication } from '../../topics/topics.ts';
-import type { Uses } from '../context.ts';
-import { Message } from '../messages/message.ts';
-import { HistoryGaps } from './history-gaps.ts';
+import type { Message } from '../messages/message.ts';
+import type { QueueContext } from '../queues/queue.ts';
+import { HistoryIndex } from './history-index.ts';
+import { HistoryReader } from './history-reader.ts';
+import { HistoryTrimmer } from './history-trimmer.ts';
+import { Positions } from './positions.ts';
 
-const BYTES_PER = { log: 300, message: 150 };
-const TRIM_EVERY_MS = 10_000;
-
-/** A message in history. As text its record takes just its own size, where a buffer would keep a whole slab alive. */
-interface Kept {
-  readonly record: string;
-  readonly largeBody: Buffer | undefined;
-  readonly number: number;
-  readonly senderId: string | undefined;
-  readonly at: number;
-}
-
-interface Log {
-  readonly address: Address;
-  readonly kept: Denque<Kept>;
-}
-
-export interface Replay {
-  /** The number of the first, if there is one. */
-  first: number | undefined;
-  /** Each is made when its turn comes. */
-  publications: Iterable<Publication>;
-  /** Whether nothing after the given place is missing from it. */
-  isComplete: boolean;
+/** What an operator is shown of one topic's history. */
+export interface HistorySummary {
+  readonly messages: number;
+  readonly bytes: number;
+  /** How many of the messages are only in memory. */
+  readonly inMemory: number;
 }
 
 /** The latest messages of each topic that has `history`, for subscribers that were away. */
 export class History {
-  /** The number of the newest message of any topic. */
-  position = 0;
-  /** The one written to longest ago first. */
-  private readonly logs = new Map<string, Log>();
-  private readonly names = new PatternTree<Log>();
-  private readonly gaps = new HistoryGaps((bytes) => this.charge(bytes));
-  private bytes = 0;
-  private alarm: Alarm | undefined;
+  readonly positions: Positions;
+  private readonly index: HistoryIndex;
+  private readonly trimmer: HistoryTrimmer;
 
-  constructor(private readonly context: Uses<'clock' | 'memory' | 'policies'>) {}
-
-  stop(): void {
-    this.alarm?.cancel();
+  constructor(
+    private readonly context: QueueContext['core'],
+    bootId: string,
+  ) {
+    this.positions = new Positions(context, bootId);
+    this.index = new HistoryIndex(context, this.positions, (history) => this.trimmer.trimSoon(history));
+    this.trimmer = new HistoryTrimmer(context, this.index, this.positions);
   }
 
-  record(publication: Publication<Message>): void {
-    const { address, message, number, senderId } = publication;
-    this.position = number;
-    if (address.scope === 'temporary') return;
-    if (!this.isKept(address)) {
-      this.gaps.neverKept(address, number);
-      return;
-    }
-    const log = this.logs.get(address.full) ?? this.newLog(address);
-    this.logs.delete(address.full);
-    this.logs.set(address.full, log);
-    const { record, largeBody } = message;
-    const kept = { record: record.toString('latin1'), largeBody, number, senderId, at: this.context.clock.uptime() };
-    log.kept.push(kept);
-    this.charge(keptBytes(kept));
-    this.trim(log);
-    if (this.bytes > this.mostBytes) this.makeRoom();
-    this.trimLater();
+  /** Of what is stored. `queues` counts the topics. */
+  get totals(): HistoryIndex['totals'] {
+    return this.index.totals;
   }
 
-  /** What is kept after the message numbered `after`, or all that is kept if that is not known or some is missing. */
-  replay(addresses: readonly Address[], after: number | undefined): Replay {
-    const logs = new Set(addresses.flatMap((address) => this.names.within(address)));
-    for (const log of logs) this.trim(log);
-    const isComplete =
-      after !== undefined &&
-      after <= this.position &&
-      addresses.every((address) => this.gaps.latest(address, !address.isPattern && this.isKept(address)) <= after);
-    const from = isComplete ? after : 0;
-    const missed = [...logs]
-      .flatMap(({ address, kept }) => kept.toArray().flatMap((one) => (one.number > from ? [{ address, one }] : [])))
-      .sort((a, b) => a.one.number - b.one.number);
-    return { first: missed[0]?.one.number, publications: published(missed), isComplete };
+  async load(destinations: readonly DestinationEntry[]): Promise<void> {
+    await this.index.load();
+    await this.positions.load(destinations);
+    this.applyConfig();
+    // A position may be given out only once this start is on disk.
+    await this.context.journal.flushed();
   }
 
-  private get mostBytes(): number {
-    return this.context.memory.mostHistoryBytes;
+  reload(destinations: readonly DestinationEntry[]): void {
+    this.index.applyPolicies();
+    this.positions.configure(destinations);
+    this.applyConfig();
   }
 
-  private isKept(address: Address): boolean {
+  /** Call this before each write. */
+  save(): void {
+    this.index.save();
+    this.positions.saveChanges();
+  }
+
+  isKept(address: Address): boolean {
+    if (address.kind !== 'topic' || address.scope === 'temporary') return false;
     return this.context.policies.for(address).history.messages > 0;
   }
 
-  private newLog(address: Address): Log {
-    const log = { address, kept: new Denque<Kept>() };
-    this.names.add(address, log);
-    this.charge(BYTES_PER.log + address.memoryBytes);
-    return log;
+  /** Throws unless a topic has a history or there is memory for one more. Returns whether it has one. */
+  checkRoomFor(topic: Address, isVisitor: boolean): boolean {
+    if (this.index.find(topic)) return true;
+    const { mostHistoryBytes, limitBytes } = this.context.memory;
+    if (this.index.memoryBytes < mostHistoryBytes * (isVisitor ? VISITORS_SHARE : 1)) return false;
+    const message = `Topics with history take all their share of limits.memoryBytes, ${limitBytes}. Give their history a shorter maxAge, or raise it.`;
+    throw new StompError('memory-full', message);
   }
 
-  private trim(log: Log): void {
-    const { messages, maxAge } = this.context.policies.for(log.address).history;
-    const tooOld = maxAge > 0 ? this.context.clock.uptime() - maxAge : -Infinity;
-    while (log.kept.length > messages || (log.kept.peekFront()?.at ?? Infinity) <= tooOld) this.dropOldest(log);
-  }
-
-  private trimLater(): void {
-    this.alarm ??= this.context.clock.after(TRIM_EVERY_MS, () => {
-      for (const log of this.logs.values()) this.trim(log);
-      this.alarm = undefined;
-      if (this.logs.size > 0) this.trimLater();
-    });
-  }
-
-  // More than is needed, so that this is rare.
-  private makeRoom(): void {
-    for (const log of this.logs.values()) {
-      while (log.kept.length > 0) {
-        if (this.bytes <= this.mostBytes * 0.95) return;
-        this.dropOldest(log);
-      }
+  /** In the open commit, which must also make the message visible. */
+  add(topic: Address, message: Message, number: number): void {
+    const { commit } = this.context;
+    const history = this.index.find(topic) ?? this.index.create(topic, number);
+    const [wasEmpty, wasOverLimit] = [history.messages === 0, history.isOverLimit];
+    if (!message.isPersistent && history.newestInMemory === 0) {
+      // The next start must know that this history had messages in memory, or it would not report their loss.
+      this.index.writeSoon(history);
+      this.positions.noteUnstored();
+      commit.waitForFlush();
     }
+    this.positions.expect(number);
+    history.add(message, number);
+    this.trimmer.added(history, wasEmpty, wasOverLimit);
   }
 
-  private dropOldest(log: Log): void {
-    const oldest = log.kept.shift() as Kept;
-    this.gaps.dropped(log.address, oldest.number, this.mostBytes / 4);
-    this.charge(-keptBytes(oldest));
-    if (log.kept.length > 0) return;
-    this.logs.delete(log.address.full);
-    this.names.delete(log.address, log);
-    this.charge(-BYTES_PER.log - log.address.memoryBytes);
+  /** For each message to a topic, as it becomes visible. */
+  show({ address, number, isKept }: Publication): void {
+    if (isKept) this.positions.showKept(number);
+    else if (address.scope !== 'temporary') this.positions.showUnkept(address, number);
   }
 
-  private charge(bytes: number): void {
-    this.bytes += bytes;
-    this.context.memory.history.charge(bytes);
+  /** It reads what is visible now. `charge` hears of the memory that it takes, until the caller closes it. */
+  newReader(charge: (bytes: number) => void): HistoryReader {
+    return new HistoryReader(
+      this.context,
+      { index: this.index, trimmer: this.trimmer, positions: this.positions },
+      charge,
+    );
   }
-}
 
-function keptBytes({ record, largeBody }: Kept): number {
-  return BYTES_PER.message + record.length + (largeBody ? BYTES_PER.message + largeBody.length : 0);
-}
+  /** The topics that have a history and whose names begin with `start`, in no order. */
+  topicsStartingWith(start: string): Iterable<Address> {
+    return this.index.topicsStartingWith(start);
+  }
 
-function* published(missed: { address: Address; one: Kept }[]): Generator<Publication> {
-  for (const { address, one } of missed) {
-    const message = Message.read(Buffer.from(one.record, 'latin1')).withBody(one.largeBody);
-    yield { address, message, number: one.number, senderId: one.senderId };
+  /** It may count messages that have just passed a limit and are about to be dropped. */
+  summaryOf(topic: Address): HistorySummary | undefined {
+    const history = this.index.find(topic);
+    if (!history) return undefined;
+    const { messages, bytes, queue } = history;
+    return { messages, bytes, inMemory: messages - queue.counts.messages };
+  }
+
+  private applyConfig(): void {
+    if (!this.positions.isConfigApplied) this.context.journal.background(this.trimmer.applyConfig());
   }
 }

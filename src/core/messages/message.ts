@@ -198,6 +198,14 @@ export class Message {
     return largeBody === this.largeBody ? this : new Message(this.record, largeBody, this.slab);
   }
 
+  /** The message as a queue would order it with this priority. Its headers stay as they are. */
+  withPriority(priority: number): Message {
+    if (priority === this.priority) return this;
+    const record = RECORD_SLABS.copy(this.record);
+    record[AT.priority] = priority;
+    return new Message(record, this.largeBody, RECORD_SLABS.latest);
+  }
+
   /** The message in a buffer of its own, and without a body that is stored apart. */
   alone(): Message {
     const record = detached(this.record);

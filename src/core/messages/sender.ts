@@ -19,6 +19,8 @@ export class Sender {
   readonly userLine: string;
   /** Whose quota its schedules count towards. Each anonymous connection is a user of its own. */
   readonly owner: string;
+  /** The journal's round that has the last of what it has asked for. What it sends next is shown after that. */
+  round = 0;
   private destination = '';
   private start = '';
   private stamp: Stamp | undefined = undefined;

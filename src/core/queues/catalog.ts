@@ -50,7 +50,9 @@ export class Catalog {
     private readonly commit: Commit,
     memory: Pool,
   ) {
-    this.packed = new PackedQueues(journal, commit, memory);
+    this.packed = new PackedQueues(KeyPrefix.packedQueues, journal, commit, memory, (queue: PackedQueue) =>
+      countsOf(queue, journal.startId),
+    );
   }
 
   /** Gives those that are not packed, some at a time. */

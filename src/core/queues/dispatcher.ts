@@ -105,7 +105,7 @@ export class Dispatcher implements Dispatch {
   handOver(message: Message): boolean {
     const { queue, selectorGroups } = this;
     const { journal, taps, now } = queue.context.core;
-    if (queue.isDurable(message) || taps.size > 0 || !journal.isNoOneWaiting) return false;
+    if (queue.isDurable(message) || taps.size > 0) return false;
     const isPlain = selectorGroups.size === 1 && !this.exclusive && !queue.definition.isPaused;
     if (!isPlain || queue.counts.messages > 0 || this.groups.isGrouped(message) || message.hasExpired(now))
       return false;

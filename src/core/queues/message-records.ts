@@ -30,6 +30,7 @@ function readMessage(inventory: Inventory, key: string, message: Message): Entry
     return [];
   }
   queue.counts.count(message, 1);
+  queue.newestNumber = Math.max(queue.newestNumber, number);
   if (!queue.priorities.includes(message.priority)) queue.priorities.push(message.priority);
   const entries: Entry[] = [[key, message.record]];
   if (bodyId > 0) inventory.isBodyUsed.set(bodyId, true);

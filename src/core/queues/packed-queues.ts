@@ -1,5 +1,6 @@
 import { detachedText } from '../../frames/frame.ts';
 import { decodeNumber, encodeNumber, KeyPrefix } from '../../journal/keys.ts';
+import type { Entry } from '../../journal/store.ts';
 import type { Pool } from '../../runtime/memory.ts';
 import type { Commit, JournalView } from '../commit/commit.ts';
 import { DERIVED_PLURAL, type RecordKind } from '../records/record-kind.ts';
@@ -8,6 +9,7 @@ import { QueueCounts } from './queue-counts.ts';
 // A change to one queue writes its whole page again, and a start reads every page.
 const MOST_PAGE_CHARACTERS = 1536;
 const PAGE_OBJECT_BYTES = 150;
+const SALVAGED_A_PAGE = 16;
 const READ = { count: 4096, bytes: 4 << 20 };
 
 /** The counts of the messages that are not persistent, and the `startId` of the start that they end with. */
@@ -27,6 +29,8 @@ export type PackedQueue = [
   volatile?: VolatileCounts,
 ];
 
+type NamedLine = [name: string, id: number, ...rest: unknown[]];
+
 /** The queues whose names sort from `from` up to the next page's. */
 interface PackedPage {
   readonly id: number;
@@ -35,29 +39,40 @@ interface PackedPage {
   lines: string;
 }
 
+/** A queue, and where its line is. */
+interface Located<Line> {
+  page: PackedPage;
+  index: number;
+  start: number;
+  end: number;
+  queue: Line;
+}
+
 /**
  * The queues that no one is using, at about 60 bytes each. They are kept as pages of text, in memory as on disk, so
  * that any of them can be found without a wait, and a start reads one record for every twenty or so.
  */
-export class PackedQueues {
+export class PackedQueues<Line extends NamedLine = PackedQueue> {
   readonly totals = { queues: 0, messages: 0, bytes: 0, delayed: 0 };
   /** In the order of their names. */
   private readonly pages: PackedPage[] = [];
   private readonly changed = new Set<PackedPage>();
 
   constructor(
+    private readonly prefix: string,
     private readonly journal: JournalView,
     private readonly commit: Commit,
     private readonly memory: Pool,
+    private readonly countsIn: (queue: Line) => QueueCounts,
   ) {}
 
   async load(): Promise<void> {
-    for await (const take of this.journal.reader.pages(KeyPrefix.packedQueues, READ)) {
+    for await (const take of this.journal.reader.pages(this.prefix, READ)) {
       for (const [suffix, value] of take().entries) {
         const page = { id: decodeNumber(suffix), ...decodePage(value) };
         this.pages.push(page);
         this.memory.charge(PAGE_OBJECT_BYTES + textBytes(page.from) + textBytes(page.lines));
-        for (const queue of queuesIn(page)) this.count(queue, 1);
+        for (const queue of queuesIn<Line>(page)) this.count(queue, 1);
       }
     }
     this.pages.sort((one, other) => (one.from < other.from ? -1 : 1));
@@ -67,63 +82,81 @@ export class PackedQueues {
     return this.pages[this.indexOf(name)]?.lines.includes(startOfLine(name)) ?? false;
   }
 
-  add(queue: PackedQueue): void {
+  add(queue: Line): void {
     const found = this.indexOf(queue[0]);
     const index = Math.max(found, 0);
     const page = this.pages[found] ?? this.insertPage(index, '');
     this.count(queue, 1);
     this.setLines(page, `${page.lines}\n${JSON.stringify(queue)}`);
     if (page.lines.length <= MOST_PAGE_CHARACTERS) return;
-    const queues = queuesIn(page).sort(([one], [other]) => (one < other ? -1 : 1));
+    const queues = queuesIn<Line>(page).sort(byName);
     const upper = queues.splice(Math.ceil(queues.length / 2));
     if (!upper[0]) return;
     this.setLines(page, linesOf(queues));
     this.setLines(this.insertPage(index + 1, upper[0][0]), linesOf(upper));
   }
 
+  get(name: string): Line | undefined {
+    return this.locate(name)?.queue;
+  }
+
+  /** For a queue that is here. */
+  replace(queue: Line): void {
+    this.cut(this.locate(queue[0]) as Located<Line>);
+    this.add(queue);
+  }
+
   /** Removes a queue and gives it, if it is here. */
-  take(name: string): PackedQueue | undefined {
-    const index = this.indexOf(name);
-    const page = this.pages[index];
-    const start = page?.lines.indexOf(startOfLine(name)) ?? -1;
-    if (!page || start < 0) return undefined;
-    const { lines } = page;
-    const next = lines.indexOf('\n', start + 1);
-    const end = next < 0 ? lines.length : next;
-    const queue = JSON.parse(lines.slice(start, end)) as PackedQueue;
-    this.count(queue, -1);
-    this.setLines(page, lines.slice(0, start) + lines.slice(end));
+  take(name: string): Line | undefined {
+    const found = this.locate(name);
+    if (!found) return undefined;
+    const { page, index } = found;
+    this.cut(found);
     if (page.lines === '') {
       this.pages.splice(index, 1);
       this.memory.charge(-PAGE_OBJECT_BYTES - textBytes(page.from));
     }
-    return queue;
+    return found.queue;
   }
 
   /** Those whose names begin with `start`. Queues may come and go meanwhile, and none is given twice. */
-  *startingWith(start: string): Generator<PackedQueue> {
+  *startingWith(start: string): Generator<Line> {
     for (let from: string | undefined = start; from?.startsWith(start); ) {
       const index = this.indexOf(from);
       const least: string = from;
       const page = this.pages[index];
       from = this.pages[index + 1]?.from;
-      if (page) yield* queuesIn(page).filter(([name]) => name >= least && name.startsWith(start));
+      if (page) yield* queuesIn<Line>(page).filter(([name]) => name >= least && name.startsWith(start));
     }
   }
 
   /** As `startingWith`, for those who need only what each queue holds. */
   *countsStartingWith(start: string): Generator<{ name: string; counts: QueueCounts }> {
-    for (const queue of this.startingWith(start))
-      yield { name: queue[0], counts: countsOf(queue, this.journal.startId) };
+    for (const queue of this.startingWith(start)) yield { name: queue[0], counts: this.countsIn(queue) };
   }
 
   /** Call this before each write. */
   save(): void {
     for (const { id, from, lines } of this.changed) {
-      if (lines === '') this.commit.delete(KeyPrefix.packedQueues, encodeNumber(id));
-      else this.commit.put(KeyPrefix.packedQueues, encodeNumber(id), Buffer.from(JSON.stringify(from) + lines));
+      if (lines === '') this.commit.delete(this.prefix, encodeNumber(id));
+      else this.commit.put(this.prefix, encodeNumber(id), encodePage(from, lines));
     }
     this.changed.clear();
+  }
+
+  private locate(name: string): Located<Line> | undefined {
+    const index = this.indexOf(name);
+    const page = this.pages[index];
+    const start = page?.lines.indexOf(startOfLine(name)) ?? -1;
+    if (!page || start < 0) return undefined;
+    const next = page.lines.indexOf('\n', start + 1);
+    const end = next < 0 ? page.lines.length : next;
+    return { page, index, start, end, queue: JSON.parse(page.lines.slice(start, end)) as Line };
+  }
+
+  private cut({ page, start, end, queue }: Located<Line>): void {
+    this.count(queue, -1);
+    this.setLines(page, page.lines.slice(0, start) + page.lines.slice(end));
   }
 
   /** The index of the page that a name belongs in, or -1 if it sorts before them all. */
@@ -150,8 +183,8 @@ export class PackedQueues {
     this.changed.add(page);
   }
 
-  private count(queue: PackedQueue, sign: 1 | -1): void {
-    const { messages, bytes, delayed } = countsOf(queue, this.journal.startId);
+  private count(queue: Line, sign: 1 | -1): void {
+    const { messages, bytes, delayed } = this.countsIn(queue);
     this.totals.queues += sign;
     this.totals.messages += sign * messages;
     this.totals.bytes += sign * bytes;
@@ -176,7 +209,7 @@ export const PACKED_QUEUE_RECORDS: RecordKind = {
   startCheck: (inventory) => ({
     read(key, value) {
       inventory.claimId(key);
-      for (const [name, id, messages, , , , , , idleSince] of queuesIn(decodePage(value))) {
+      for (const [name, id, messages, , , , , , idleSince] of readPackedPage<PackedQueue>(value)) {
         const queue = inventory.queue(id);
         queue.definition = { name, idleSince: idleSince || undefined };
         queue.recordedMessages = messages;
@@ -186,17 +219,38 @@ export const PACKED_QUEUE_RECORDS: RecordKind = {
   }),
 };
 
+export function readPackedPage<Line>(value: Buffer): Line[] {
+  return queuesIn(decodePage(value));
+}
+
+/** What `PackedQueues` would store for these queues, for a salvage. It gives one page at a time. */
+export function* packedPageEntries(prefix: string, queues: NamedLine[], nextId: () => number): Generator<Entry[]> {
+  queues.sort(byName);
+  for (let at = 0; at < queues.length; at += SALVAGED_A_PAGE) {
+    const some = queues.slice(at, at + SALVAGED_A_PAGE);
+    yield [[prefix + encodeNumber(nextId()), encodePage(at === 0 ? '' : (some[0] as NamedLine)[0], linesOf(some))]];
+  }
+}
+
+function byName([one]: NamedLine, [other]: NamedLine): number {
+  return one < other ? -1 : 1;
+}
+
 /** A stored page is its `from` as JSON, and then its lines. */
+function encodePage(from: string, lines: string): Buffer {
+  return Buffer.from(JSON.stringify(from) + lines);
+}
+
 function decodePage(value: Buffer): Pick<PackedPage, 'from' | 'lines'> {
   const end = value.indexOf('\n');
   return { from: JSON.parse(value.toString(undefined, 0, end)) as string, lines: value.toString(undefined, end) };
 }
 
-function queuesIn({ lines }: Pick<PackedPage, 'lines'>): PackedQueue[] {
-  return JSON.parse(`[${lines.slice(1).replaceAll('\n', ',')}]`) as PackedQueue[];
+function queuesIn<Line>({ lines }: Pick<PackedPage, 'lines'>): Line[] {
+  return JSON.parse(`[${lines.slice(1).replaceAll('\n', ',')}]`) as Line[];
 }
 
-function linesOf(queues: PackedQueue[]): string {
+function linesOf(queues: NamedLine[]): string {
   return queues.map((queue) => `\n${JSON.stringify(queue)}`).join('');
 }
 

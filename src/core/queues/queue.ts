@@ -120,7 +120,7 @@ export class QueueEntry implements Arrival {
   }
 }
 
-/** The one kind of queue, which is also a durable subscription, an inbox and a dead-letter queue. It lives on disk. */
+/** The one kind of queue, which is also a durable subscription, an inbox, a dead-letter queue and a topic's history. */
 export class Queue {
   readonly prefix: string;
   /** Highest priority first. */
@@ -169,15 +169,20 @@ export class Queue {
     return !this.dispatcher && this.holds === 0 && !this.resident?.entries.size;
   }
 
+  /** It may have messages that are not yet visible. */
+  get isHeld(): boolean {
+    return this.holds > 0;
+  }
+
   isDurable(message: Message): boolean {
     return message.isPersistent && this.address.scope !== 'temporary';
   }
 
   /** Adds a message in the open commit, which then makes it visible. */
-  add(message: Message): void {
-    const { journal, commit } = this.context.core;
+  add(message: Message, number = this.context.core.journal.nextId()): void {
+    const { commit } = this.context.core;
     if (this.isDurable(message)) commit.waitForFlush();
-    commit.addArrival(this.store(message, journal.nextId()));
+    commit.addArrival(this.store(message, number));
     this.enqueued++;
   }
 
@@ -195,7 +200,7 @@ export class Queue {
   makeVisible(entry: QueueEntry): void {
     const { taps } = this.context.core;
     this.reveal(entry);
-    if (taps.size > 0 && !this.definition.durable) for (const tap of taps) tap(this.address, entry.message);
+    if (taps.size > 0 && this.address.kind === 'queue') for (const tap of taps) tap(this.address, entry.message);
   }
 
   /** Counts a scheduled message more or fewer. */

@@ -41,6 +41,7 @@ export class FoundQueue {
   /** How many messages its stored counts say that it has. */
   recordedMessages: number | undefined;
   damagedMessages = 0;
+  newestNumber = 0;
 }
 
 export interface FoundUsage {
@@ -50,11 +51,13 @@ export interface FoundUsage {
 
 /** What the checks of one store have found so far. It holds only what more than one kind needs. */
 export class Inventory {
-  readonly totals = { queues: 0, messages: 0, scheduled: 0 };
+  readonly totals = { queues: 0, messages: 0, scheduled: 0, inHistory: 0 };
   /** Sentences without their full stops. */
   readonly damage: string[] = [];
   highestId = 0;
   readonly queues = new Map<number, FoundQueue>();
+  /** By the id of a queue that is a history, the name of its topic. */
+  readonly histories = new Map<number, string>();
   /** By the id of each large body, whether a message refers to it. */
   readonly isBodyUsed = new Map<number, boolean>();
   /** By a queue's name, the scheduled messages that may count towards its limits. */

@@ -1,4 +1,10 @@
 import { IDEMPOTENCY_KEY_RECORDS } from '../commit/idempotency.ts';
+import {
+  HISTORY_NAME_RECORDS,
+  HISTORY_RECORDS,
+  POSITIONS_RECORD,
+  RESTORED_RECORD,
+} from '../history/history-records.ts';
 import { BODY_RECORDS, HOLDER_RECORDS } from '../messages/bodies.ts';
 import { COUNTS_RECORDS, DEFINITION_RECORDS, PACKED_NAME_RECORDS } from '../queues/catalog.ts';
 import { MESSAGE_RECORDS } from '../queues/message-records.ts';
@@ -16,6 +22,10 @@ export const RECORD_KINDS: readonly RecordKind[] = [
   MESSAGE_RECORDS,
   BODY_RECORDS,
   HOLDER_RECORDS,
+  HISTORY_NAME_RECORDS,
+  HISTORY_RECORDS,
+  POSITIONS_RECORD,
+  RESTORED_RECORD,
   DEFINITION_RECORDS,
   COUNTS_RECORDS,
   PACKED_QUEUE_RECORDS,

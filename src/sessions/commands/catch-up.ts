@@ -1,45 +1,51 @@
 import type { Core } from '../../core/core.ts';
 import type { Headers } from '../../frames/frame.ts';
-import { flagHeader } from '../../frames/frame.ts';
-import type { Address } from '../../names/address.ts';
-import type { Publication } from '../../topics/topics.ts';
+import { flagHeader, wholeNumber } from '../../frames/frame.ts';
+import { type Address, isPresence } from '../../names/address.ts';
+import type { Subscription } from '../subscriptions.ts';
 
-// A message's id: the start of the broker, the sender's connection, and the message's number.
-const ID = /^(\w+)-\w+-(\d{1,15})$/;
-
-export interface CatchUp {
-  /** For the RECEIPT. */
-  fields: { position: string; recovered?: string };
-  publications: Iterable<Publication>;
+/** What a SUBSCRIBE asks of history. */
+export interface HistoryRequest {
+  readonly topics: Address[];
+  readonly lastId: string | undefined;
+  /** An epoch time, or 0 for all that is kept. */
+  readonly since: number;
 }
 
-/** Reads what a SUBSCRIBE asks of history. Call the result at the moment that the subscription starts. */
-export function catchUp(
-  core: Pick<Core, 'history' | 'bootId'>,
-  addresses: Address[],
-  headers: Headers,
-): (() => CatchUp) | undefined {
-  const topics = addresses.filter(({ kind }) => kind === 'topic');
+/** For the RECEIPT of a subscription to topics. */
+export type PositionFields = { position: string; recovered?: string };
+
+export function readHistoryRequest(addresses: Address[], headers: Headers): HistoryRequest | undefined {
+  const topics = addresses.filter((address) => address.kind === 'topic' && !isPresence(address));
   if (topics.length === 0) return undefined;
-  const { history } = core;
   const lastId = headers.get('last-message-id');
+  const sinceText = headers.get('since');
+  const since = sinceText === undefined ? undefined : wholeNumber('since', sinceText);
   const isRetroactive = flagHeader(headers, 'activemq.retroactive');
-  const [, bootId, number] = ID.exec(lastId ?? '') ?? [];
-  const after = bootId === core.bootId ? Number(number) : undefined;
-
-  return () => {
-    const replay = lastId !== undefined || isRetroactive ? history.replay(topics, after) : undefined;
-    const publications = replay?.publications ?? [];
-    // A client that is cut off in the middle of the replay must not skip the rest when it comes back.
-    const position = positionAt(core, replay?.first ? replay.first - 1 : history.position);
-    return {
-      fields: { position, recovered: lastId === undefined ? undefined : String(replay?.isComplete) },
-      publications,
-    };
-  };
+  if (lastId === undefined && since === undefined && !isRetroactive) return undefined;
+  return { topics, lastId, since: lastId === undefined ? (since ?? 0) : 0 };
 }
 
-/** A position has the form of a message's id, so that either can be sent as `last-message-id`. */
-export function positionAt({ bootId }: Pick<Core, 'bootId'>, number: number): string {
-  return `${bootId}-0-${number}`;
+/** Starts a subscription in its topics' histories. Resolves once `confirm` has been called, and then sends on by itself. */
+export async function startInHistory(
+  { journal, history }: Pick<Core, 'journal' | 'history'>,
+  subscription: Subscription,
+  { topics, lastId, since }: HistoryRequest,
+  confirm: (fields: PositionFields) => void,
+): Promise<void> {
+  if (subscription.hasEnded) return;
+  const catchUp = subscription.beginCatchUp();
+  const after = lastId === undefined ? undefined : history.positions.parse(lastId);
+  const { position, isComplete } = await catchUp.open(topics, after, since);
+  if (subscription.hasEnded) return;
+  confirm({
+    position: history.positions.format(position),
+    recovered: lastId === undefined ? undefined : String(isComplete),
+  });
+  journal.background(catchUp.run());
+  subscription.start();
+}
+
+export function currentPosition({ history: { positions } }: Pick<Core, 'history'>): string {
+  return positions.format(positions.current());
 }

@@ -18,13 +18,13 @@ import { quote, StompError } from '../../runtime/errors.ts';
 import { EVERYTHING } from '../../selectors/selector.ts';
 import { isQueuePattern } from '../bindings.ts';
 import { browse } from './browse.ts';
-import type { CatchUp } from './catch-up.ts';
-import { catchUp, positionAt } from './catch-up.ts';
+import type { PositionFields } from './catch-up.ts';
+import { currentPosition, readHistoryRequest, startInHistory } from './catch-up.ts';
 import { checkCanBeDurable, checkLengths, checkUnchanged, durableKeyIn } from './durable.ts';
 import type { SessionParts } from './parts.ts';
 
-// What a SUBSCRIBE costs in the quota bytesPerSecond, for each queue and each past message that it is given.
-const WORK_BYTES = { queue: 1000, pastMessage: 250 };
+// What a SUBSCRIBE costs in the quota bytesPerSecond, for each queue.
+const QUEUE_WORK_BYTES = 1000;
 
 type Parts = Pick<SessionParts, 'client' | 'core' | 'sender' | 'rights' | 'subscriptions' | 'replies'>;
 
@@ -37,7 +37,7 @@ interface Request {
 }
 
 /** What is stored of a subscription is changed at once, so that its receipt covers that. It starts after the receipt. */
-export function subscribe(parts: Parts, frame: Frame): void {
+export function subscribe(parts: Parts, frame: Frame): Promise<void> | undefined {
   const { headers } = frame;
   const { client, core, rights, subscriptions } = parts;
   translateSubscribe(headers);
@@ -64,7 +64,8 @@ export function subscribe(parts: Parts, frame: Frame): void {
   const request = { id, headers, addresses, options };
   if (options.isBrowser) subscribeAsBrowser(parts, request, existing);
   else if (key) subscribeDurably(parts, request, key, existing);
-  else subscribePlainly(parts, request);
+  else return subscribePlainly(parts, request);
+  return undefined;
 }
 
 export function unsubscribe({ client, core, subscriptions }: Parts, frame: Frame): void {
@@ -76,24 +77,25 @@ export function unsubscribe({ client, core, subscriptions }: Parts, frame: Frame
   core.queues.delete(queue);
 }
 
-function subscribePlainly(parts: Parts, request: Request): void {
+function subscribePlainly(parts: Parts, request: Request): Promise<void> | undefined {
   const { client, core, subscriptions, replies } = parts;
   const { id, headers, addresses, options } = request;
-  const readHistory = catchUp(core, addresses, headers);
+  const historyRequest = readHistoryRequest(addresses, headers);
   openQueues(parts, addresses);
   replies?.takeOver(addresses);
   const subscription = subscriptions.add(id, addresses, options);
+  if (historyRequest) {
+    // Its receipt needs a read of the store, and the connection's later frames wait so that theirs stay behind it.
+    return core.journal
+      .flushed()
+      .then(() => startInHistory(core, subscription, historyRequest, (fields) => confirm(client, headers, fields)));
+  }
   subscriptions.startInOrder(headers.get('receipt'), () => {
-    const { fields, publications = [] } = readHistory?.() ?? {};
-    confirm(client, headers, fields);
-    for (const publication of publications) {
-      // A connection that is too far behind is closed on the way.
-      if (subscription.hasEnded) break;
-      client.account.reserveBytes(WORK_BYTES.pastMessage);
-      subscription.replay(publication);
-    }
+    const hasTopic = addresses.some(({ kind }) => kind === 'topic');
+    confirm(client, headers, hasTopic ? { position: currentPosition(core) } : undefined);
     subscription.start();
   });
+  return undefined;
 }
 
 function subscribeDurably(
@@ -110,7 +112,7 @@ function subscribeDurably(
   const subscription = subscriptions.add(id, addresses, { ...options, selection: EVERYTHING }, queue);
   if (options.isNoLocal) subscription.stopIgnoring = core.queues.bindings.ignore(queue, sender);
   subscriptions.startInOrder(headers.get('receipt'), () => {
-    const position = positionAt(core, core.history.position);
+    const position = currentPosition(core);
     confirm(client, headers, { position, recovered: queue.definition.hasGap ? 'false' : undefined });
     if (headers.has('receipt') && !subscription.hasEnded) core.queues.setGap(queue, false);
     subscription.start();
@@ -147,7 +149,7 @@ function countInQuota({ client: { account }, core, rights }: Parts, addresses: A
       if (rights.mayRead(queue.address) && matched.add(queue).size > room) break;
     }
   }
-  account.reserveBytes(WORK_BYTES.queue * (matched.size + addresses.length - 1));
+  account.reserveBytes(QUEUE_WORK_BYTES * (matched.size + addresses.length - 1));
   return addresses.length + Math.max(0, matched.size - patterns.length);
 }
 
@@ -161,6 +163,6 @@ function openQueues({ client: { account }, core: { capacity, queues } }: Parts, 
   for (const address of addresses) if (address.kind === 'queue' && !address.isPattern) queues.openToSubscribe(address);
 }
 
-function confirm(client: Client, headers: Headers, fields?: CatchUp['fields']): void {
+function confirm(client: Client, headers: Headers, fields?: PositionFields): void {
   if (headers.has('receipt')) client.send('RECEIPT', { 'receipt-id': headers.get('receipt'), ...fields });
 }

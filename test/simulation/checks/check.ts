@@ -1,4 +1,5 @@
 import type { World } from '../world.ts';
+import { checkCatchUps } from './catch-ups.ts';
 import { checkEndings } from './endings.ts';
 import { Evidence } from './evidence.ts';
 import { checkOrder } from './order.ts';
@@ -13,4 +14,5 @@ export function check({ history, plan }: World): void {
   checkRedeliveries(evidence);
   checkOrder(evidence);
   checkSubscriptions(evidence);
+  checkCatchUps(evidence);
 }

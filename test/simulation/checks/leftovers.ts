@@ -22,10 +22,9 @@ export async function checkStoreIsWhole(disk: MemoryDisk): Promise<void> {
 
 /** For when every message has been consumed, every client has gone and every window of time has passed. */
 export async function checkNothingIsLeft(host: Host): Promise<void> {
-  const { memory, queues, history } = host.engine.core;
+  const { memory, queues } = host.engine.core;
   for (const queue of [...queues.byName.values()]) queues.delete(queue);
-  // History goes on remembering where it has gaps.
-  const usedBytes = memory.usedBytes - history.gaps.bytes;
+  const { usedBytes } = memory;
   if (usedBytes !== 0) throw new Violation('leftover', `the memory account stands at ${usedBytes} bytes`);
   await host.stop();
   await checkStoreIsWhole(host.disk);
