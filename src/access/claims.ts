@@ -13,22 +13,21 @@ export function claimNamedBy(segment: string): string | undefined {
 export function withSegments(identity: Identity, names: ReadonlySet<string>): Identity {
   if (identity.claims === undefined || (names.size === 0 && !identity.segments)) return identity;
   const claims = JSON.parse(identity.claims) as Record<string, unknown>;
-  const segments = new Map<string, string>();
+  const segments = new Map<string, Set<string>>();
   const ignored: string[] = [];
   for (const name of names) {
     if (!Object.hasOwn(claims, name)) continue;
     const values = [claims[name]].flat();
     const literal = values.filter(isLiteralSegment);
     if (literal.length < values.length) ignored.push(name);
-    // One string takes far less memory than a set of them, and no segment has a dot.
-    if (literal.length > 0) segments.set(name, ['', ...literal, ''].join('.'));
+    if (literal.length > 0) segments.set(name, new Set(literal.map(String)));
   }
   return { ...identity, segments, ignoredClaims: ignored };
 }
 
 /** Whether `segment` is the value of a claim, or one of its values. */
 export function hasSegment({ segments }: Identity, claim: string, segment: string): boolean {
-  return segments?.get(claim)?.includes(`.${segment}.`) === true;
+  return segments?.get(claim)?.has(segment) === true;
 }
 
 // JSON.parse rounds a larger integer, which could then name someone else's destination.

@@ -1,5 +1,4 @@
-// A Map, and each entry in it.
-const BYTES_PER = { segments: 250, claim: 60 };
+const BYTES_PER = { segments: 250, claim: 250, value: 70 };
 
 /** Who a client is. */
 export interface Identity {
@@ -14,8 +13,8 @@ export interface Identity {
   readonly basis?: string;
   /** Its token's claims, as JSON. Long ones are kept only while the config uses claims. */
   readonly claims?: string | undefined;
-  /** For each claim that a rule names, the segments that it stands for, with a dot before and after each. */
-  readonly segments?: ReadonlyMap<string, string>;
+  /** For each claim that a rule names, the segments that it stands for. */
+  readonly segments?: ReadonlyMap<string, ReadonlySet<string>>;
   /** The claims that a rule names, and that have a value which cannot be a segment. */
   readonly ignoredClaims?: readonly string[];
 }
@@ -23,6 +22,9 @@ export interface Identity {
 /** About the memory that it takes beyond what every connection does. */
 export function memoryBytesOf({ user = '', groups, claims = '', segments }: Identity): number {
   let bytes = 2 * groups.reduce((sum, group) => sum + group.length, user.length + claims.length);
-  if (segments) for (const text of segments.values()) bytes += BYTES_PER.claim + 2 * text.length;
+  for (const values of segments?.values() ?? []) {
+    bytes += BYTES_PER.claim;
+    for (const value of values) bytes += BYTES_PER.value + 2 * value.length;
+  }
   return bytes + (segments ? BYTES_PER.segments : 0);
 }

@@ -153,7 +153,7 @@ test("kept claims count towards the user's memory, through renewals, and are giv
   const orders = (count: number) => ({ orders: Array.from({ length: count }, (_, n) => 100_000 + n) });
   await expect(page(world, orders(2000))).rejects.toMatchObject(overQuota('memoryBytes'));
   const ann = await page(world, orders(1), IN_RECEIPTS);
-  await renew(ann, orders(500));
+  await renew(ann, orders(200));
   expect(world.connections.context.users.visitors.heldBytes).toBeGreaterThan(14_000);
   expect(await refusalIn(renew(ann, orders(2000)))).toBe('quota-exceeded');
   await ann.disconnect();
