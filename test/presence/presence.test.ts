@@ -82,6 +82,20 @@ describe('members', () => {
     expect(taken(both)).toEqual(['one', 'two']);
   });
 
+  test('a composite with presence catches up on its topic, and a presence id is no position', async () => {
+    const world = await chatWorld({ presence: 'names', history: { messages: 10 } });
+    const { position } = (await (await visit(world, 'ann')).subscribe(CHAT)).headers;
+    await world.send(CHAT, 'missed');
+    const bob = await visit(world, 'bob');
+    const receipt = await bob.subscribe(`${CHAT},${WHO}`, { 'last-message-id': position });
+    const messages = await bob.receiveMany(2);
+    const [past, who] = [CHAT, WHO].map((name) => messages.find(({ headers }) => headers.destination === name));
+    expect([receipt.headers.recovered, past?.body]).toEqual(['true', 'missed']);
+    expect(reports({ inbox: [who] })).toEqual([snapshot(['ann', 'bob'])]);
+    const again = await bob.subscribe(CHAT, { 'last-message-id': who?.headers['message-id'] });
+    expect(again.headers.recovered).toBe('false');
+  });
+
   test('a durable subscriber is there while it is attached', async () => {
     const world = await chatWorld();
     const ann = await page(world, 'ann', CHAT, durable('d'));
