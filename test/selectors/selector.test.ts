@@ -211,10 +211,15 @@ test('any text either compiles and runs, or is refused on one short line', () =>
     { arbitrary: fc.constantFrom(...words, '\x01'.repeat(90)), weight: 9 },
     fc.string({ unit: 'binary' }),
   );
+  const seen = { refused: 0, compiled: 0 };
   const outcome = (parts) => {
     const error = refusal(parts.join(' '));
+    // Blank text compiles too, and would prove nothing.
+    if (parts.join('').trim()) seen[error ? 'refused' : 'compiled']++;
     if (error) expect(error.message).toMatch(/^[^\r\n\0]{1,299}$/);
     else expect(selects(parts.join(' '))).toBeTypeOf('boolean');
   };
   fc.assert(fc.property(fc.array(word, { maxLength: 7 }), outcome), { seed: 1, numRuns: 3000 });
+  expect(seen.refused).toBeGreaterThan(1000);
+  expect(seen.compiled).toBeGreaterThan(20);
 });
