@@ -51,6 +51,13 @@ export function withoutOptions(destination: string, headers?: Headers): string {
         `The destination option ${quote(option)} has no counterpart here. Remove it. The options are ${known}.`,
       );
     }
+    const [, ...afterCommas] = value.split(',');
+    if (afterCommas.some((part) => header !== 'selector' || hasPrefix(part.trim()))) {
+      throw new StompError(
+        'bad-destination',
+        `A destination follows the option ${quote(option)}. Put the options after the last destination.`,
+      );
+    }
     const given = headers?.get(header) ?? value;
     if (given !== value) throw badHeader(header, given, `left out, since the destination has ${option}`);
     headers?.set(header, value);

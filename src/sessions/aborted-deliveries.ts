@@ -11,7 +11,9 @@ export interface Aborted {
   readonly messageId: string;
   readonly subscription: SubscriptionInFlight;
   /** Undefined for a topic's message. `failures` is its count after the ABORT. */
-  readonly place: { queueName: string; position: string; failures: number } | undefined;
+  readonly place: { queueName: string; suffix: string; failures: number } | undefined;
+  /** Shared by all that one ABORT gave back. It is not whole once any of them has been forgotten for lack of room. */
+  readonly batch: { isWhole: boolean };
 }
 
 /**
@@ -21,28 +23,37 @@ export interface Aborted {
 export class AbortedDeliveries {
   /** By delivery number, the one aborted longest ago first. */
   private readonly byNumber = new Map<number, Aborted>();
+  private bytes = 0;
 
   constructor(
     private readonly core: Pick<Core, 'queues' | 'memory' | 'now'>,
     private readonly inFlight: Pick<InFlight, 'add' | 'numberIn'>,
   ) {}
 
-  /** Call this before the delivery is given back. */
-  remember({ number, messageId, subscription, entry }: Delivery): void {
-    const place = entry && {
-      queueName: entry.queue.name,
-      position: entry.suffix,
-      failures: entry.message.failures + 1,
-    };
-    this.byNumber.set(number, { number, messageId: detachedText(messageId), subscription, place });
-    this.core.memory.caches.charge(ABORTED_BYTES);
-    const isTooMany =
-      this.byNumber.size > MOST_REMEMBERED || this.byNumber.size * ABORTED_BYTES > this.core.memory.cacheShareBytes;
-    const [oldest] = isTooMany ? this.byNumber.values() : [];
-    if (oldest) this.forget(oldest);
+  /** Call this with the deliveries of one ABORT, before they are given back. */
+  remember(deliveries: Iterable<Delivery>): void {
+    const batch = { isWhole: true };
+    for (const { number, messageId, subscription, entry } of deliveries) {
+      const place = entry && {
+        queueName: entry.queue.name,
+        suffix: entry.suffix,
+        failures: entry.message.failures + 1,
+      };
+      const aborted = { number, messageId: detachedText(messageId), subscription, place, batch };
+      this.byNumber.set(number, aborted);
+      this.charge(aborted, 1);
+    }
+    for (const oldest of this.byNumber.values()) {
+      if (this.byNumber.size <= MOST_REMEMBERED && this.bytes <= this.core.memory.cacheShareBytes) break;
+      oldest.batch.isWhole = false;
+      this.forget(oldest);
+    }
   }
 
-  /** What an ACK with this id applies to, with the one that it names last. Empty if it names none of these. */
+  /**
+   * What an ACK with this id applies to, or nothing if it names none of these. Under `ack:client` that includes the
+   * earlier ones of the same ABORT. Those of other ABORTs are not being retried, and wait for their redelivery.
+   */
   coveredBy(id: string, subscriptionId: string | undefined): Aborted[] {
     const number = this.inFlight.numberIn(id);
     if (number !== undefined && !this.byNumber.has(number)) return [];
@@ -53,15 +64,22 @@ export class AbortedDeliveries {
         : one.number === number,
     );
     if (named?.subscription.flow.options.ack !== 'client') return named ? [named] : [];
-    const earlier = all.filter((one) => one.subscription === named.subscription && one.number <= named.number);
+    const { subscription, batch } = named;
+    if (!batch.isWhole) return [];
+    const earlier = all.filter(
+      (one) => one.batch === batch && one.subscription === subscription && one.number <= named.number,
+    );
     return earlier.sort((one, other) => one.number - other.number);
   }
 
-  /** Reads the messages. The result makes deliveries again of those that still wait, and gives undefined for the others. */
+  /**
+   * Reads the messages. Calling the result puts those that still wait in flight again. It gives `copy` for a topic's
+   * message, which needs nothing, and undefined for one that is no longer to be had.
+   */
   async read(covered: Aborted[]): Promise<() => (Delivery | 'copy' | undefined)[]> {
     const queues = covered.map(({ place }) => place && this.core.queues.find(place.queueName));
     const releases = queues.map((queue) => queue?.hold());
-    const reads = await Promise.all(covered.map(({ place }, at) => place && queues[at]?.entriesAt([place.position])));
+    const reads = await Promise.all(covered.map(({ place }, at) => place && queues[at]?.entriesAt([place.suffix])));
     for (const release of releases) release?.();
     return () =>
       covered.map((aborted, at) => {
@@ -76,11 +94,22 @@ export class AbortedDeliveries {
       });
   }
 
+  /** For a new token or a reload, which checks the rights of running subscriptions alone. */
+  forgetEndedSubscriptions(): void {
+    for (const aborted of this.byNumber.values()) if (aborted.subscription.hasEnded) this.forget(aborted);
+  }
+
   clear(): void {
     for (const aborted of this.byNumber.values()) this.forget(aborted);
   }
 
-  private forget({ number }: Aborted): void {
-    if (this.byNumber.delete(number)) this.core.memory.caches.charge(-ABORTED_BYTES);
+  private forget(aborted: Aborted): void {
+    if (this.byNumber.delete(aborted.number)) this.charge(aborted, -1);
+  }
+
+  private charge({ subscription }: Aborted, sign: 1 | -1): void {
+    const bytes = sign * (ABORTED_BYTES + subscription.flow.id.length);
+    this.bytes += bytes;
+    this.core.memory.caches.charge(bytes);
   }
 }

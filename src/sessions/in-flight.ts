@@ -103,17 +103,20 @@ export interface Prefetching {
   settled(delivery: Delivery): void;
 }
 
+function doNothing(): void {}
+
 /** The deliveries that one subscription holds, and the `ackTimeout` on the oldest of them. */
 export class SubscriptionInFlight {
   readonly unacknowledged = new DeliveryList();
   private readonly inTransactions = new DeliveryList();
+  hasEnded = false;
   private timed: Delivery | undefined = undefined;
   private timeoutAt = Infinity;
   private alarm: Alarm | undefined = undefined;
   private alarmAt = Infinity;
 
   constructor(
-    readonly flow: Prefetching,
+    public flow: Prefetching,
     private readonly inFlight: InFlight,
   ) {}
 
@@ -147,6 +150,11 @@ export class SubscriptionInFlight {
 
   /** Gives back all but what transactions hold. */
   end(how: Ending): void {
+    const { id, options } = this.flow;
+    const { ack, ackTimeout, retryOverrides } = options;
+    this.hasEnded = true;
+    // Open transactions and aborted deliveries still refer to this, and must not keep the flow's selector in memory.
+    this.flow = { id, options: { ack, ackTimeout, retryOverrides }, wake: doNothing, settled: doNothing };
     this.unacknowledged.through(Infinity).forEach((delivery, index) => {
       // The client was working on the oldest, and the others were merely prefetched.
       this.inFlight.fail(delivery, how === 'lost' && index === 0 && delivery.entry ? LOST : RETURNED);

@@ -190,6 +190,7 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
 
   recheckRights(): StompError | undefined {
     this.rights.changed();
+    this.transactions.aborted?.forgetEndedSubscriptions();
     return this.subscriptions.whyForbidden();
   }
 

@@ -120,7 +120,9 @@ export class Transactions {
   }
 
   hold(transaction: Transaction, delivery: Delivery, failure: Failure | undefined): void {
-    this.chargeOther(transaction, BYTES_PER.delivery + delivery.memoryBytes + (failure?.cause.length ?? 0));
+    // It may outlive its subscription, whose id it then keeps in memory.
+    const textBytes = delivery.subscription.flow.id.length + (failure?.cause.length ?? 0);
+    this.chargeOther(transaction, BYTES_PER.delivery + delivery.memoryBytes + textBytes);
     transaction.deliveries.set(delivery, failure);
     this.inFlight.handTo(transaction, delivery);
     if (!failure) delivery.entry?.queue.acknowledgeForNow(delivery.entry);
@@ -140,14 +142,14 @@ export class Transactions {
         if (failure) inFlight.fail(delivery, failure);
         else inFlight.release(delivery);
       });
+      this.close(transaction);
     });
-    this.close(transaction);
   }
 
   abort(transaction: Transaction): void {
-    for (const delivery of transaction.deliveries.keys()) {
+    if (transaction.deliveries.size > 0) {
       this.aborted ??= new AbortedDeliveries(this.core, this.inFlight);
-      this.aborted.remember(delivery);
+      this.aborted.remember(transaction.deliveries.keys());
     }
     this.rollBack(transaction, ABORTED);
   }
@@ -186,10 +188,11 @@ export class Transactions {
   private drop(transaction: Transaction, failureFor: (nack: Failure | undefined) => Failure): void {
     this.core.commit(() => {
       for (const [delivery, nack] of transaction.deliveries) this.inFlight.fail(delivery, failureFor(nack));
+      this.close(transaction);
     });
-    this.close(transaction);
   }
 
+  /** Call this inside the commit, whose messages may end this connection as soon as it is over. */
   private close(transaction: Transaction): void {
     this.open?.delete(transaction.id);
     this.chargeSent(transaction, -transaction.bytes);

@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { settingsFrom } from '../../src/config/load.ts';
 import { as, FORBIDDEN, guardedWorld } from '../access/guarded.ts';
 import { operate } from '../admin/support.ts';
-import { attempts, DLQ, JOBS, KIB, NEWS, refused, taken, valuesOf, World } from '../support/world.ts';
+import { attempts, DLQ, JOBS, KIB, NEWS, numbered, refused, taken, valuesOf, World } from '../support/world.ts';
 
 const SHOP = { 'client-id': 'shop' };
 const BAD = refused('bad-destination');
@@ -45,6 +45,14 @@ describe('destination options', () => {
       refused('bad-header'),
     );
   });
+
+  test.each(['consumer.exclusive=true,other', 'consumer.selector=a,/queue/other'])(
+    'a destination after ?%s is refused, and not silently left out',
+    async (rest) => {
+      const world = await World.open();
+      await expect(world.send(`${JOBS}?${rest}`, 'a')).rejects.toMatchObject(refused('bad-destination', 'last'));
+    },
+  );
 
   test("a user's name may have a question mark", async () => {
     const world = await World.open();
@@ -307,6 +315,55 @@ describe('an ACK after an ABORT', () => {
     await worker.commit(await acknowledge());
     await world.advance(5000);
     expect([worker.inbox, world.core.queues.find(JOBS).counts.messages]).toEqual([[], 0]);
+  });
+
+  test('leaves alone an earlier message that another ABORT gave back', async () => {
+    const world = await World.open();
+    await world.send(JOBS, ['given up', 'retried']);
+    const worker = await world.consumer(JOBS, { ack: 'client' });
+    const messages = await worker.receiveMany(2);
+    for (const message of messages) {
+      const tx = await worker.begin();
+      await worker.ack(message, tx);
+      await worker.abort(tx);
+    }
+    await worker.ack(messages[1]);
+    await world.advance(1000);
+    expect(attempts(worker.inbox)).toEqual(['given up 2*']);
+  });
+
+  test('dooms its transaction if another consumer holds an earlier message of the batch', async () => {
+    const { world, worker, acknowledge } = await aborted('client', ['a', 'b']);
+    await worker.unsubscribe(JOBS);
+    const other = await world.consumer(JOBS, { 'prefetch-count': 1 });
+    await world.advance(1000);
+    expect(taken(other)).toEqual(['a']);
+    await expect(worker.commit(await acknowledge())).rejects.toMatchObject(refused('delivery-not-held'));
+  });
+
+  test('dooms its transaction if the batch was too large to remember', async () => {
+    const world = await World.open();
+    await world.send(JOBS, numbered(1100));
+    const worker = await world.consumer(JOBS, { ack: 'client', 'prefetch-count': 1100 });
+    const last = (await worker.receiveMany(1100)).at(-1);
+    const [first, second] = [await worker.begin(), await worker.begin()];
+    await worker.ack(last, first);
+    await worker.abort(first);
+    await worker.ack(last, second);
+    await expect(worker.commit(second)).rejects.toMatchObject(refused('delivery-not-held'));
+  });
+
+  test('takes nothing from a queue that a reload has forbidden', async () => {
+    const world = await guardedWorld({ rules: [{ match: JOBS, read: ['everyone'] }] });
+    await world.send(JOBS, 'job');
+    const worker = await world.consumer(JOBS, {}, await as('ann'));
+    const [job, tx] = [await worker.receive(), await worker.begin()];
+    await worker.ack(job, tx);
+    await worker.abort(tx);
+    await worker.unsubscribe(JOBS);
+    await world.reload({ auth: { ...world.settings.auth, rules: [] } });
+    await worker.ack(job);
+    expect(world.core.queues.find(JOBS).counts.messages).toBe(1);
   });
 
   test('spends a retry at each ABORT', async () => {

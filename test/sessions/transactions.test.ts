@@ -234,3 +234,49 @@ test("it keeps no more of a NACK's reason than a dead letter could show", () => 
   const { cause } = failureOf(new Map([['reason', 'why'.repeat(20_000)]]));
   expect(cause).toBe(`NACK: ${'why'.repeat(20_000).slice(0, 500)}`);
 });
+
+describe('a connection that its own frame makes a slow consumer gives back its memory exactly once', () => {
+  const limits = { maxPendingBytes: 64 * KIB };
+  const bodies = numbered(40, 4000);
+
+  test('at a COMMIT', async () => {
+    const world = await World.open({ limits });
+    const client = await world.consumer(NEWS, { ack: 'auto' });
+    const tx = await client.begin();
+    await client.sendAll(NEWS, bodies, tx);
+    client.post('COMMIT', tx);
+    expect(await client.refusal()).toMatchObject(refused('slow-consumer'));
+    await world.advance(5000);
+    expect(world.core.memory.usedBytes).toBe(0);
+  });
+
+  test.each(['ABORT', 'NACK'])('at %s, whose dead letters go to its topic', async (command) => {
+    const deadLetter = { useQueueForQueueMessages: false, processNonPersistent: true };
+    const world = await World.with({ redelivery: { maximumRedeliveries: 0 }, deadLetter }, { limits });
+    const client = await world.consumer(JOBS, { ack: 'client' });
+    await client.subscribe('/topic/>');
+    await world.send(JOBS, bodies, { persistent: false });
+    const last = (await client.receiveMany(bodies.length)).at(-1);
+    const tx = await client.begin();
+    if (command === 'ABORT') await client.ack(last, tx);
+    await world.advance(100);
+    client.post(command, command === 'ABORT' ? tx : { id: last.headers.ack });
+    expect(await client.refusal()).toMatchObject(refused('slow-consumer'));
+    await world.advance(5000);
+    expect(world.core.memory.usedBytes).toBe(0);
+  });
+});
+
+test("a delivery in a transaction keeps no hold on its ended subscription's selector", async () => {
+  const world = await World.open();
+  await world.send(JOBS, 'job');
+  const worker = await world.consumer(JOBS, { selector: 'gone IS NULL' });
+  const [job, tx] = [await worker.receive(), await worker.begin()];
+  await worker.ack(job, tx);
+  await worker.unsubscribe(JOBS);
+  const [{ session }] = world.connections.all;
+  const { subscription } = session.inFlight.find(job.headers.ack, undefined);
+  expect(subscription.flow.options).toEqual({ ack: 'client-individual' });
+  await worker.commit(tx);
+  expect(await world.waiting(JOBS)).toEqual([]);
+});

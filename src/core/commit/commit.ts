@@ -28,6 +28,14 @@ class OpenCommit {
   /** The round that its messages follow, if they need not follow all others. */
   round: number | undefined = undefined;
   hasChanges = false;
+
+  takeOver(arrivals: Arrival[], inner: OpenCommit): void {
+    if (this.arrivals) for (const arrival of arrivals) this.arrivals.push(arrival);
+    else this.arrivals = arrivals;
+    this.bytes += inner.bytes;
+    this.needsFlush ||= inner.needsFlush;
+    this.hasChanges = true;
+  }
 }
 
 /**
@@ -51,7 +59,11 @@ export class Commit {
     return Math.max(this.invisibleEffort / MOST_INVISIBLE.effort, this.invisibleBytes / mostBytes);
   }
 
-  /** `change` may refuse by throwing, but only before it has changed a record. One run inside another is part of it. */
+  /**
+   * `change` may refuse by throwing, but only before it has changed a record or added a message. A run inside another
+   * is in the same write, and its messages become visible with the outer one's. Its other changes do not stop the
+   * outer one from refusing, since merely looking up a packed queue changes records.
+   */
   run<Result>(change: () => Result): Result {
     const outer = this.open;
     const open = new OpenCommit();
@@ -65,7 +77,10 @@ export class Commit {
     } finally {
       this.open = outer;
     }
-    if (open.arrivals) this.makeVisibleInOrder(open.arrivals, open);
+    if (!open.arrivals) return result;
+    // Making a message visible can end a slow connection, which must not happen in the middle of its own commit.
+    if (outer) outer.takeOver(open.arrivals, open);
+    else this.makeVisibleInOrder(open.arrivals, open);
     return result;
   }
 

@@ -10,7 +10,7 @@ import type { SessionParts } from './parts.ts';
 // An ACK or NACK that is larger counts towards the quota's rates, like any other frame.
 const MOST_FREE_BYTES = 8192;
 
-type Parts = Pick<SessionParts, 'client' | 'inFlight' | 'transactions'>;
+type Parts = Pick<SessionParts, 'client' | 'core' | 'inFlight' | 'transactions'>;
 
 /** An ACK, or with a failure a NACK. One that names no delivery of this connection does nothing but doom its transaction. */
 export function acknowledge(parts: Parts, frame: Frame, nack: Failure | undefined): Promise<void> | undefined {
@@ -28,16 +28,21 @@ export function acknowledge(parts: Parts, frame: Frame, nack: Failure | undefine
 }
 
 function settle(
-  { inFlight, transactions }: Parts,
+  { core, inFlight, transactions }: Parts,
   covered: Delivery[],
   transaction: Transaction | undefined,
   nack?: Failure,
 ): void {
   const failure = nack && covered.length > 1 ? { ...nack, failedInBatch: true } : nack;
-  for (const delivery of covered) {
-    if (transaction) transactions.hold(transaction, delivery, failure);
-    else if (failure) inFlight.fail(delivery, failure);
-    else inFlight.acknowledge(delivery);
+  if (transaction) {
+    for (const delivery of covered) transactions.hold(transaction, delivery, failure);
+  } else if (failure) {
+    // One commit, or a dead letter that goes to a topic could end this connection in the middle of the loop.
+    core.commit(() => {
+      for (const delivery of covered) inFlight.fail(delivery, failure);
+    });
+  } else {
+    for (const delivery of covered) inFlight.acknowledge(delivery);
   }
 }
 
@@ -45,7 +50,7 @@ async function takeBack(parts: Parts, aborted: Aborted[], transaction: Transacti
   const take = await (parts.transactions.aborted as AbortedDeliveries).read(aborted);
   if (!parts.client.isOpen) return;
   const taken = take();
-  if (taken.at(-1) === undefined) transaction?.lose();
+  if (taken.includes(undefined)) transaction?.lose();
   const deliveries = taken.filter((one) => one instanceof Delivery);
   try {
     settle(parts, deliveries, transaction);
