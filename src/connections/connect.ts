@@ -40,7 +40,7 @@ export function readConnect(
   version: Version,
   link: Pick<Link, 'query' | 'remoteAddress'>,
 ): ConnectRequest {
-  // The decoder trims 1.0's values, and could not know that this frame was 1.0.
+  // The decoder trims header values in 1.0, but it decoded this frame before the version was agreed.
   if (version === '1.0') for (const [name, value] of headers) headers.set(name, value.trim());
   const [expectEveryMs, sendEveryMs] = readHeartBeat(headers);
   const retryOverrides = readRetryOverrides(readRetryOverrides(undefined, new URLSearchParams(link.query)), headers);

@@ -11,13 +11,13 @@ import type { ConnectionContext } from './context.ts';
 import { endingFor, errorFrame, mayGoInReceipt, notConnected } from './errors.ts';
 import type { FrameHandler } from './frame-loop.ts';
 import { FrameLoop } from './frame-loop.ts';
-import type { Watched } from './heart-beats.ts';
+import type { HeartBeatTarget } from './heart-beats.ts';
 import { HeartBeats } from './heart-beats.ts';
 import type { Ending, Link, LinkListener } from './link.ts';
 import { Login } from './login.ts';
 import type { Lookahead } from './lookahead.ts';
 import type { QuotaAccount } from './quota-account.ts';
-import { noteRefusal } from './quota-account.ts';
+import { logRefusal } from './quota-account.ts';
 import type { Client, SessionPort } from './session-port.ts';
 
 const RENEWAL = '/auth/renew';
@@ -40,7 +40,9 @@ export interface Registry<Session extends SessionPort> {
  * One client, from its first byte to its close. It handles CONNECT, a token's renewal and DISCONNECT itself, and gives
  * every other frame to its session. It knows nothing of the store but when a write is done.
  */
-export class Connection<Session extends SessionPort = SessionPort> implements LinkListener, FrameHandler, Watched {
+export class Connection<Session extends SessionPort = SessionPort>
+  implements LinkListener, FrameHandler, HeartBeatTarget
+{
   /** Until it has ended. It may be a while longer before its link is closed. */
   isOpen = true;
   version: Version | undefined = undefined;
@@ -141,7 +143,7 @@ export class Connection<Session extends SessionPort = SessionPort> implements Li
   closed(how: Ending): void {
     this.isLinkClosed = true;
     if (this.isOpen) this.frameLoop.finish(how);
-    else this.leave();
+    else this.deregister();
   }
 
   // What the frame loop asks.
@@ -153,7 +155,8 @@ export class Connection<Session extends SessionPort = SessionPort> implements Li
     if (!login || !session) throw notConnected(command);
     if (command === 'SEND' && headers.get('destination') === RENEWAL) return this.renew(login, frame);
     if (command !== 'DISCONNECT') return session.handleFrame(frame);
-    // STOMP 1.2, "DISCONNECT": its RECEIPT tells the client that it may close. So it waits for what the ending returns.
+    // STOMP 1.2, "DISCONNECT": its RECEIPT tells the client that it may close. So it waits until the unacknowledged
+    // messages are back in their queues, on disk.
     this.end('orderly', undefined, headers);
     return undefined;
   }
@@ -171,6 +174,7 @@ export class Connection<Session extends SessionPort = SessionPort> implements Li
   }
 
   setPaused(isPaused: boolean): void {
+    // Time in which the socket was not read is not the client's silence.
     this.heartBeats.received();
     if (isPaused) this.link.pause();
     else this.link.resume();
@@ -195,7 +199,9 @@ export class Connection<Session extends SessionPort = SessionPort> implements Li
     }
   }
 
-  /** What the frame's transaction held answers for the refusal, and then the connection's other deliveries do not. */
+  /**
+   * If the frame's transaction held deliveries, the refusal fails those, and the connection's others return unblamed.
+   */
   refuseInput(error: StompError, headers: Headers | undefined): void {
     const heldAny = this.session?.refuseTransaction(headers?.get('transaction'), error);
     this.refuse(error, headers, heldAny ? 'by-broker' : endingFor(error));
@@ -211,7 +217,7 @@ export class Connection<Session extends SessionPort = SessionPort> implements Li
     this.link.send(writeFrame(command, fields, this.version ?? '1.0'));
   }
 
-  // STOMP 1.2, "RECEIPT": it also covers every earlier frame. Here it means that they are all on disk.
+  // STOMP 1.2, "RECEIPT": it also says that every earlier frame was received. Here they are all on disk too.
   confirm(headers: Headers, moreLines = ''): void {
     const id = headers.get('receipt');
     if (id === undefined) return;
@@ -236,15 +242,15 @@ export class Connection<Session extends SessionPort = SessionPort> implements Li
 
   // STOMP 1.2, "ERROR": the server must close the connection just after it.
   refuse(error: StompError, headers?: Headers, how = endingFor(error)): void {
-    if (this.isOpen) this.end(how, this.report(error, headers));
+    if (this.isOpen) this.end(how, this.logAndFormat(error, headers));
   }
 
   log(error: StompError): void {
     const { code, message } = error;
     if (!this.isOpen || code === 'shutting-down' || code === 'store-unavailable') return;
-    // What a frame that could not be read quotes might be a body or a passcode.
+    // The message quotes the unreadable input, which might be a body or a passcode.
     const reason = UNREADABLE.has(code) ? 'A frame could not be read.' : message;
-    noteRefusal(this.context, error, reason, this.link.remoteAddress, {
+    logRefusal(this.context, error, reason, this.link.remoteAddress, {
       connection: this.id,
       user: this.identity?.user,
     });
@@ -255,9 +261,9 @@ export class Connection<Session extends SessionPort = SessionPort> implements Li
     this.refuse(error);
   }
 
-  /** For when nothing more will be flushed, or nothing is owed. */
+  /** Closes without waiting for a flush: the store has failed, or no receipts are owed. */
   closeAtOnce(error: StompError): void {
-    const lastFrame = this.report(error);
+    const lastFrame = this.logAndFormat(error);
     this.end('by-broker', lastFrame);
     this.link.close(lastFrame);
   }
@@ -271,7 +277,7 @@ export class Connection<Session extends SessionPort = SessionPort> implements Li
     this.registry.ended(this);
     if (toConfirm) this.confirm(toConfirm);
     this.context.writeOrder.afterFlush(() => this.link.close(lastFrame));
-    if (this.isLinkClosed) this.leave();
+    if (this.isLinkClosed) this.deregister();
   }
 
   private connect(headers: Headers): Promise<void> | undefined {
@@ -304,7 +310,7 @@ export class Connection<Session extends SessionPort = SessionPort> implements Li
 
   private sendConnected(request: ConnectRequest): undefined {
     if (!this.isOpen) return;
-    // Its pong then comes before any SUBSCRIBE, and shows that ack:auto can wait for this client's pongs.
+    // The pong to this ping comes before any SUBSCRIBE, and tells `AutoAck` that this client answers pings.
     this.link.ping?.();
     this.link.send(connectedFrame(request, this.version as Version, this.id));
     this.heartBeats.start(request.sendEveryMs, request.expectEveryMs);
@@ -331,12 +337,12 @@ export class Connection<Session extends SessionPort = SessionPort> implements Li
     this.confirm(headers, writeHeaders(Object.entries(fields), this.version ?? '1.0'));
   }
 
-  private leave(): void {
+  private deregister(): void {
     this.heartBeats.stop();
     this.registry.forget(this);
   }
 
-  private report(error: StompError, headers?: Headers): string {
+  private logAndFormat(error: StompError, headers?: Headers): string {
     this.log(error);
     return errorFrame(error, headers, this.version ?? '1.0');
   }

@@ -25,7 +25,7 @@ export interface ConnectionsOptions<Session> extends Omit<ConnectionContext, 'us
 
 /** Every connection of one broker. */
 export class Connections<Session extends SessionPort = SessionPort> {
-  /** With those that have ended, and whose links have yet to close. */
+  /** Includes those that have ended, and whose links have yet to close. */
   readonly all = new Set<Connection<Session>>();
   readonly context: ConnectionContext;
   readonly output: Output;
@@ -77,7 +77,7 @@ export class Connections<Session extends SessionPort = SessionPort> {
       connection.closeAtOnce(this.refusal);
     } else if (context.memory.connections > max) {
       const message = `The broker has all the connections that limits.maxConnections allows, ${max}. Try later or raise it.`;
-      // The oldest makes way, or connections that never log in could keep everyone out.
+      // The oldest that has not logged in is closed, or connections that never log in could keep everyone out.
       const [oldest = connection] = this.notLoggedIn;
       oldest.closeAtOnce(new StompError('too-many-connections', message));
     }

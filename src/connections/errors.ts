@@ -4,6 +4,7 @@ import { writeFrame } from '../frames/headers.ts';
 import type { ErrorCode } from '../runtime/errors.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import type { Ending } from './link.ts';
+import type { Client } from './session-port.ts';
 
 const NOT_THE_CLIENTS_FAULT = new Set<ErrorCode>([
   'login-unavailable',
@@ -24,7 +25,7 @@ export function endingFor({ code }: StompError): Ending {
   return NOT_THE_CLIENTS_FAULT.has(code) ? 'by-broker' : 'lost';
 }
 
-// These end the connection for its own sake, whatever frame met them.
+// These are about the whole connection and not one frame, so they always end it.
 const ENDS_CONNECTION = new Set<ErrorCode>([
   'bad-frame',
   'unknown-command',
@@ -37,6 +38,11 @@ const ENDS_CONNECTION = new Set<ErrorCode>([
 /** Whether a client that connected with `refusals:receipt` can be told of it in a RECEIPT. */
 export function mayGoInReceipt({ code }: StompError): boolean {
   return !ENDS_CONNECTION.has(code);
+}
+
+/** Ends a connection because one of its subscriptions cannot go on. Its deliveries return without having failed. */
+export function refuseSubscription(client: Pick<Client, 'refuse'>, id: string, error: StompError): void {
+  client.refuse(error, new Map([['subscription', id]]), 'by-broker');
 }
 
 export function notConnected(command: string): StompError {
@@ -56,7 +62,7 @@ export function errorFrame({ code, message }: StompError, headers: Headers | und
     transaction: headers?.get('transaction'),
     // STOMP 1.2, "Protocol Negotiation": with no version in common, the ERROR lists those that the server has.
     version: code === 'unsupported-version' ? VERSIONS.join() : undefined,
-    // Plain text/plain crashes stompit.
+    // The stompit client crashes on text/plain with no charset.
     'content-type': 'text/plain;charset=utf-8',
     'content-length': String(Buffer.byteLength(body)),
   };

@@ -11,11 +11,12 @@ import { Throttle } from './throttle.ts';
 
 const FRAME_BYTES_BEFORE_LOGIN = 64 * 1024;
 const MOST_UNREAD_BYTES = 256 * 1024;
-// Any frame may come in two reads, also the COMMIT or ACK of a user who has no memory left.
+// A partial frame this small is not refused, since the COMMIT or ACK of a user with no memory left
+// may come in two reads.
 const FREE_PARTIAL_BYTES = 4096;
 // A connection that has kept the broker busy for this long lets the event loop serve the others.
 const TIME_SLICE_MS = 4;
-const FRAMES_BETWEEN_LOOKS = 8;
+const FRAMES_BETWEEN_CLOCK_READS = 8;
 
 /** What a frame loop gives its frames to. */
 export interface FrameHandler {
@@ -24,7 +25,7 @@ export interface FrameHandler {
   readonly account: QuotaAccount | undefined;
   /** Whether the frame is free of the quota's rates. */
   isFree(frame: Frame): boolean;
-  /** Whether the frame must wait for the disk. `isFirst` says that no other came with it, before it. */
+  /** Whether the frame must wait for the disk. `isFirst` says that it is the first of the frames at hand. */
   mustWaitForRoom(frame: Frame, isFirst: boolean): boolean;
   whenRoom(task: () => void): void;
   /** If it gives a promise, the next frame waits for that. A refusal is a StompError. */
@@ -78,6 +79,7 @@ export class FrameLoop {
     else if (isOpen && !this.isWaiting) this.slow(this.throttle.waitAfterRead(account, this.decoder.heldBytes));
   }
 
+  // STOMP 1.2, "RECEIPT": frames that were received should still be processed after the client disconnects.
   /** No more will come, so the connection ends once the frames so far have been handled. */
   finish(how: Ending): void {
     this.ending ??= how;
@@ -117,7 +119,7 @@ export class FrameLoop {
     let isYielding = false;
     try {
       for (let count = 0; !this.isWaiting && handler.isOpen; count++) {
-        isYielding = count % FRAMES_BETWEEN_LOOKS === 0 && clock.uptime() - startedAt >= TIME_SLICE_MS;
+        isYielding = count % FRAMES_BETWEEN_CLOCK_READS === 0 && clock.uptime() - startedAt >= TIME_SLICE_MS;
         if (isYielding) break;
         const { postponed } = this;
         const frame = postponed ?? this.next();
@@ -211,10 +213,10 @@ export class FrameLoop {
   }
 
   private waitFor(unfinished: Promise<void>, frame: Frame): void {
-    const goOn = this.wait();
-    unfinished.then(goOn, (error: unknown) => {
+    const resume = this.wait();
+    unfinished.then(resume, (error: unknown) => {
       this.handler.refuseFrame(asRefusal(error), frame);
-      goOn();
+      resume();
     });
   }
 

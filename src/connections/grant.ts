@@ -3,6 +3,7 @@ import type { Address } from '../names/address.ts';
 import type { Alarm, Clock } from '../runtime/clock.ts';
 import type { StompError } from '../runtime/errors.ts';
 import type { Memory } from '../runtime/memory.ts';
+import { refuseSubscription } from './errors.ts';
 import { forbidden, type Permissions } from './permissions.ts';
 import type { Client } from './session-port.ts';
 
@@ -109,7 +110,7 @@ export class Grant {
   }
 
   private refuse(error: StompError): void {
-    this.context.client.refuse(error, new Map([['subscription', this.subscriptionId]]), 'by-broker');
+    refuseSubscription(this.context.client, this.subscriptionId, error);
   }
 
   private setQuestions(questions: readonly Question[]): void {

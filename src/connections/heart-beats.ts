@@ -10,7 +10,7 @@ const BROWSER_SILENCE_MS = 90_000;
 const PING_EVERY_MS = 25_000;
 
 /** A connection, as its heart-beats see it. */
-export interface Watched {
+export interface HeartBeatTarget {
   readonly isOpen: boolean;
   /** Whether more would be read if it came, so that silence is the client's. */
   readonly isReading: boolean;
@@ -24,13 +24,14 @@ export class HeartBeats {
   private mostSilenceMs = Infinity;
   private receivedAt = 0;
   private pingedAt: number;
+  /** A browser has answered a ping since it last sent data, so it is alive and may only be throttled. */
   private hasAnswered = false;
   private alarm: Alarm | undefined;
 
   constructor(
     { clock, limits }: Pick<ConnectionContext, 'clock' | 'limits'>,
     private readonly link: Pick<Link, 'isBrowser' | 'lastSentAt' | 'beat' | 'ping'>,
-    private readonly connection: Watched,
+    private readonly connection: HeartBeatTarget,
   ) {
     const ms = limits.connectTimeout;
     this.clock = clock;
@@ -43,6 +44,7 @@ export class HeartBeats {
 
   /** An interval of 0 is none. */
   start(sendEveryMs: number, expectEveryMs: number): void {
+    // STOMP 1.2, "Heart-beating": data must be sent at least once in each interval.
     // Some clients allow a beat to be only 100 ms late.
     if (sendEveryMs > 0) this.beatEveryMs = sendEveryMs / 2;
     // STOMP 1.2, "Heart-beating": the receiver should allow an error margin.
@@ -76,7 +78,7 @@ export class HeartBeats {
   private get pingAt(): number {
     const { link } = this;
     if (!link.ping) return Infinity;
-    // Late enough that a page which beats on time is not asked.
+    // Late enough that a page which beats on time is not pinged.
     const askAt = this.receivedAt + this.mostSilenceMs * 0.6;
     const forProxies = Math.max(this.pingedAt, link.lastSentAt) + PING_EVERY_MS;
     return link.isBrowser && this.pingedAt < askAt ? Math.min(askAt, forProxies) : forProxies;

@@ -43,14 +43,14 @@ export class Login {
     this.retryOverrides = retryOverrides;
     this.connectedAt = context.clock.now();
     this.watchExpiry();
-    noteIgnoredClaims(context.refusals, identity);
+    logIgnoredClaims(context.refusals, identity);
   }
 
   /** For the identity of a newer token. Throws if the user has no room for its claims. */
   renew(identity: Identity): void {
     const moreBytes = memoryBytesOf(identity) - memoryBytesOf(this.identity);
     if (moreBytes > 0) this.account.checkMemory(moreBytes);
-    this.become(identity);
+    this.setIdentity(identity);
     this.watchExpiry();
   }
 
@@ -58,7 +58,7 @@ export class Login {
   recheck(): boolean {
     const { access } = this.context;
     const identity = access.recheck(this.identity);
-    if (identity) this.become(identity);
+    if (identity) this.setIdentity(identity);
     this.account.apply(this.identity, access);
     return identity !== undefined;
   }
@@ -70,13 +70,13 @@ export class Login {
     this.context.memory.subscriptions.charge(-this.heldBytes);
   }
 
-  private become(identity: Identity): void {
+  private setIdentity(identity: Identity): void {
     const moreBytes = memoryBytesOf(identity) - memoryBytesOf(this.identity);
     this.identity = identity;
     this.heldBytes += moreBytes;
     this.account.hold(moreBytes);
     this.context.memory.subscriptions.charge(moreBytes);
-    noteIgnoredClaims(this.context.refusals, identity);
+    logIgnoredClaims(this.context.refusals, identity);
   }
 
   private watchExpiry(): void {
@@ -93,7 +93,7 @@ export class Login {
 }
 
 /** Tells the operator, since the client learns only that some destination is forbidden. */
-export function noteIgnoredClaims(refusals: RefusalLog, { user, ignoredClaims = [] }: Identity): void {
+export function logIgnoredClaims(refusals: RefusalLog, { user, ignoredClaims = [] }: Identity): void {
   for (const claim of ignoredClaims) {
     const reason = `A value of the token's claim ${quote(claim)} grants nothing. Give an integer, or text with none of . , * > # ? or white space.`;
     refusals.note(reason, undefined, { user });

@@ -7,7 +7,10 @@ export interface Flushable {
   flush(uptime: number): void;
 }
 
-/** Writes what each socket has gathered in a turn, and only while this broker is sure that the store is still its own. */
+/**
+ * Writes what each socket has gathered in one turn of the event loop, and only while this broker is sure that the store
+ * is still its own.
+ */
 export class Output {
   private due: Flushable[] = [];
   private alarm: Alarm | undefined;
@@ -20,7 +23,7 @@ export class Output {
     this.flushSoon = coalesce(clock.nextTurn.bind(clock), () => this.flush());
   }
 
-  /** Once for each call of its `flush`. */
+  /** Has the outbox flushed once. It must not be scheduled again before that. */
   schedule(outbox: Flushable): void {
     this.due.push(outbox);
     this.flushSoon();

@@ -9,7 +9,8 @@ import type { RefusalLog } from '../runtime/refusal-log.ts';
 import type { User, Users } from './users.ts';
 import { Rate } from './users.ts';
 
-// Work that takes no frame is counted as a share of a second's bytes, which holds a user to so many a second.
+// Each login, or read with no frame in it, uses this fraction of `bytesPerSecond`, which limits a
+// user to so many a second.
 const MOST_A_SECOND = { logins: 50, readsWithoutFrame: 1000 };
 
 export interface QuotaContext {
@@ -95,18 +96,18 @@ export class QuotaAccount {
     );
   }
 
-  /** A negative amount gives back. The memory account is charged apart from this. */
+  /** A negative amount gives back. This counts towards the quota only, and the caller charges `Memory`. */
   hold(bytes: number): void {
     this.heldBytes += bytes;
     this.user.heldBytes += bytes;
     if (this.isVisitor) this.countVisitorsBytes(bytes);
   }
 
-  /** Each of these gives how long the connection must wait. */
+  /** Like the other `reserve` methods, it gives how many milliseconds the connection must wait. */
   reserveFrame(bytes: number): number {
     this.user.frames ??= new Rate();
     const waitMs = this.user.frames.reserve(1, this.quota.framesPerSecond, this.context.clock.uptime());
-    if (waitMs > 0) this.noteSlowed('framesPerSecond');
+    if (waitMs > 0) this.logSlowed('framesPerSecond');
     return Math.max(waitMs, this.reserveBytes(bytes));
   }
 
@@ -114,7 +115,7 @@ export class QuotaAccount {
     if (this.quota.bytesPerSecond === Infinity) return 0;
     this.user.bytes ??= new Rate();
     const waitMs = this.user.bytes.reserve(bytes, this.quota.bytesPerSecond, this.context.clock.uptime());
-    if (waitMs > 0) this.noteSlowed('bytesPerSecond');
+    if (waitMs > 0) this.logSlowed('bytesPerSecond');
     return waitMs;
   }
 
@@ -130,7 +131,7 @@ export class QuotaAccount {
     if (quota.bytesPerSecond < Infinity && user.bytes?.waitMs(now)) throw new QuotaError('bytesPerSecond', quota);
   }
 
-  private noteSlowed(field: 'framesPerSecond' | 'bytesPerSecond'): void {
+  private logSlowed(field: 'framesPerSecond' | 'bytesPerSecond'): void {
     this.context.users.exceeded[field]++;
     const reason = `A user is being slowed to the quota ${field}, which is ${this.quota[field]}. To allow more, raise it in auth.quotas.`;
     this.context.refusals.note(reason, undefined, { user: this.user.name });
@@ -150,7 +151,7 @@ export class QuotaAccount {
 }
 
 /** Logs a refusal, and counts it if it is for a quota. */
-export function noteRefusal(
+export function logRefusal(
   context: QuotaContext,
   error: StompError,
   reason: string,

@@ -44,7 +44,7 @@ export class Rights {
   ) {}
 
   toSend(text: string): Address[] {
-    // Comparing is cheaper than hashing.
+    // Most sends repeat the last destination, and comparing with that is cheaper than a lookup in the map.
     if (text === this.last?.text) return this.last.addresses;
     const known = this.remembered?.get(text);
     if (known) {

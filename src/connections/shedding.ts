@@ -3,10 +3,11 @@ import { StompError } from '../runtime/errors.ts';
 import type { QuotaAccount, QuotaContext } from './quota-account.ts';
 import type { User } from './users.ts';
 
-const AIM_FREE_SHARE = 0.1;
-// A user who holds less is not the cause.
-const INNOCENT_BYTES = 4096;
-const REST_MS = 50;
+const TARGET_FREE_SHARE = 0.1;
+// Closing a user who holds less than this would free too little to help.
+const NEGLIGIBLE_BYTES = 4096;
+// Ranking reads every connection, so after a round that freed too little the next waits this long.
+const RETRY_MS = 50;
 
 export interface Sheddable {
   readonly account: QuotaAccount | undefined;
@@ -25,9 +26,9 @@ interface Holder {
  * Gives what to call when memory is full. It closes connections of whoever holds most, once the present change is done.
  */
 export function shedOnMemoryFull({ memory, clock, users }: QuotaContext, connections: Iterable<Sheddable>): () => void {
-  let restUntil = -Infinity;
+  let retryAt = -Infinity;
   return coalesce(queueMicrotask, () => {
-    if (memory.freeBytes >= 0 || clock.uptime() < restUntil) return;
+    if (memory.freeBytes >= 0 || clock.uptime() < retryAt) return;
     const message = `The broker has used all of limits.memoryBytes, ${memory.limitBytes}, and this connection's user held most. Read faster, commit sooner or raise it.`;
     const holders = rankedHolders(connections);
     const shed = new Set<Sheddable>();
@@ -35,21 +36,21 @@ export function shedOnMemoryFull({ memory, clock, users }: QuotaContext, connect
       const among = holders.filter(({ connection }) => !shed.has(connection) && isAmong(connection.account));
       let heldBytes = among.reduce((sum, { bytes }) => sum + bytes, 0);
       for (const { connection, bytes, usersBytes } of among) {
-        const isEnough = heldBytes <= mostBytes || memory.freeBytes >= memory.limitBytes * AIM_FREE_SHARE;
-        if (isEnough || usersBytes <= INNOCENT_BYTES) return;
+        const isEnough = heldBytes <= mostBytes || memory.freeBytes >= memory.limitBytes * TARGET_FREE_SHARE;
+        if (isEnough || usersBytes <= NEGLIGIBLE_BYTES) return;
         connection.shed(new StompError('memory-full', message));
         shed.add(connection);
         heldBytes -= bytes;
       }
     };
-    // Many who each hold little must not make a service pay.
+    // Anonymous clients and then visitors are cut to their shares first, or many small ones would get a service closed.
     shedDownTo(
       users.mostAnonymousBytes,
       (account) => !account || (account.isVisitor && account.user.name === undefined),
     );
     shedDownTo(memory.mostVisitorsBytes - memory.caches.bytes, (account) => account?.isVisitor !== false);
     shedDownTo(0, () => true);
-    if (memory.freeBytes < 0) restUntil = clock.uptime() + REST_MS;
+    if (memory.freeBytes < 0) retryAt = clock.uptime() + RETRY_MS;
   });
 }
 

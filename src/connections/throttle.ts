@@ -5,7 +5,7 @@ import { Rate } from './users.ts';
 
 // The NUL, a line end, and a WebSocket's own header.
 const FRAMING_BYTES = 32;
-// Heart-beats and pongs come no faster than this from a client that means well.
+// Heart-beats and pongs come no faster than this from an ordinary client.
 const FREE_READS_A_SECOND = 20;
 
 /** Slows one connection to its user's `framesPerSecond` and `bytesPerSecond`. */
@@ -55,13 +55,13 @@ export class Throttle {
     return account.reserveBytes(wastedBytes);
   }
 
-  slow(ms: number, goOn: () => void): void {
+  slow(ms: number, resume: () => void): void {
     const { clock } = this;
     const since = clock.uptime();
     const alarm = clock.after(ms, () => {
       this.slowedMs += clock.uptime() - since;
       this.slowed = undefined;
-      goOn();
+      resume();
     });
     this.slowed = { since, alarm };
   }

@@ -8,22 +8,22 @@ const ANONYMOUS_SHARE = 0.25;
 
 /** Spaces out the use of something, and lets a burst pass. */
 export class Rate {
-  /** The uptime by which all that has been used will have been earned. */
-  private earnedAt = -Infinity;
+  /** The uptime at which all use so far would have ended, had it gone at exactly the allowed rate. */
+  private busyUntil = -Infinity;
 
-  /** Gives how long to wait before using `amount`, whose place in line is then taken. */
+  /** Counts `amount` as used, and gives how long to wait before using it. Later callers wait longer. */
   reserve(amount: number, perSecond: number, now: number): number {
     if (perSecond === Infinity) return 0;
-    this.earnedAt = Math.max(this.earnedAt, now) + (1000 * amount) / perSecond;
+    this.busyUntil = Math.max(this.busyUntil, now) + (1000 * amount) / perSecond;
     return this.waitMs(now);
   }
 
   waitMs(now: number): number {
-    return Math.max(0, this.earnedAt - now - BURST_MS);
+    return Math.max(0, this.busyUntil - now - BURST_MS);
   }
 
-  isRested(now: number): boolean {
-    return this.earnedAt <= now;
+  isIdle(now: number): boolean {
+    return this.busyUntil <= now;
   }
 }
 
@@ -52,7 +52,7 @@ export class Users {
   >;
   private readonly byName = new Map<string, User>();
   /** They have no connection, and are remembered so that connecting again does not renew their rates. */
-  private readonly away = new Set<User>();
+  private readonly disconnected = new Set<User>();
 
   constructor(
     private readonly clock: Clock,
@@ -67,7 +67,7 @@ export class Users {
   enter(name: string | undefined): User {
     const user = (name !== undefined && this.byName.get(name)) || new User(name);
     if (name !== undefined) this.byName.set(name, user);
-    this.away.delete(user);
+    this.disconnected.delete(user);
     user.accounts++;
     return user;
   }
@@ -75,12 +75,12 @@ export class Users {
   leave(user: User): void {
     if (--user.accounts > 0 || user.name === undefined) return;
     const now = this.clock.uptime();
-    this.away.add(user);
-    for (const oldest of this.away) {
-      this.away.delete(oldest);
-      if (oldest.frames?.isRested(now) === false || oldest.bytes?.isRested(now) === false) {
+    this.disconnected.add(user);
+    for (const oldest of this.disconnected) {
+      this.disconnected.delete(oldest);
+      if (oldest.frames?.isIdle(now) === false || oldest.bytes?.isIdle(now) === false) {
         // It goes to the back, or one user with a long wait would keep all who left later in memory.
-        this.away.add(oldest);
+        this.disconnected.add(oldest);
         break;
       }
       this.byName.delete(oldest.name as string);

@@ -45,7 +45,9 @@ export class AutoAck {
   private readonly awaitingPong = new Denque<AutoDelivery>();
   private hasEnded = false;
 
-  /** `waiting` has those of this connection that wait for a pong, or have ended in the middle of a write. */
+  /**
+   * `waiting` is the connection's set of the `AutoAck`s that wait for a pong, or have ended in the middle of a write.
+   */
   constructor(
     private readonly context: AutoAckContext,
     private readonly waiting: Set<AutoAck>,
@@ -82,7 +84,7 @@ export class AutoAck {
       else this.giveBack(delivery);
       if (this.unwritten.length > 0) return;
       this.waiting.delete(this);
-      // The receipt for the UNSUBSCRIBE or DISCONNECT comes next, and says that this is on disk.
+      // The receipt for the UNSUBSCRIBE or DISCONNECT comes next, and must not go before this change is on disk.
       this.context.core.journal.afterFlush(link.hold());
     } else if (delivery.state === 'written') {
       this.unwritten.shift();
@@ -111,7 +113,7 @@ export class AutoAck {
     }
     for (const delivery of takeAll(unwritten)) {
       if (delivery.entry instanceof HandOver) delivery.entry = delivery.entry.enqueue();
-      // A write cannot be called back, so its outcome decides.
+      // A write in progress cannot be undone, so its outcome decides between settling and returning.
       const awaitsWrite = delivery.state === 'writing' && (how === 'orderly' || !delivery.needsPong);
       if (awaitsWrite && delivery.entry) unwritten.push(delivery);
       else this.giveBack(delivery);

@@ -1,3 +1,4 @@
+import { refuseSubscription } from '../connections/errors.ts';
 import { LEAST_ASKING_INTERVAL_MS } from '../connections/grant.ts';
 import { forbidden, type Permissions } from '../connections/permissions.ts';
 import type { Client } from '../connections/session-port.ts';
@@ -77,7 +78,7 @@ export class BacklogFilter {
 
   private refuse(error: StompError): void {
     const { id, hasEnded } = this.subscription;
-    if (!hasEnded) this.context.client.refuse(error, new Map([['subscription', id]]), 'by-broker');
+    if (!hasEnded) refuseSubscription(this.context.client, id, error);
   }
 }
 

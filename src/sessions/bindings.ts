@@ -1,4 +1,5 @@
 import { QuotaError } from '../access/quotas.ts';
+import { refuseSubscription } from '../connections/errors.ts';
 import type { Rights } from '../connections/rights.ts';
 import type { Client } from '../connections/session-port.ts';
 import type { ConsumerOptions, Core, Queue, QueueConsumer } from '../core/core.ts';
@@ -7,7 +8,7 @@ import { append } from '../runtime/collections.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import type { DeliveryFlow } from './delivery-flow.ts';
 
-// So far past limits.memoryBytes, a wildcard does not wait for connections to be closed.
+// Once limits.memoryBytes is exceeded by this share, a wildcard is refused at once, without waiting for shedding.
 const MOST_OVERDRAWN_SHARE = 1 / 16;
 
 export interface BindingsContext {
@@ -21,11 +22,14 @@ export interface BindingsContext {
 /** The queues that one subscription takes from: by name, by wildcard, or as a durable subscription. */
 export class Bindings {
   private readonly consumers = new Map<Queue, QueueConsumer>();
-  private readonly byName: ConsumerOptions = { isByWildcard: false, queueDeleted: (consumer) => this.lose(consumer) };
+  private readonly byName: ConsumerOptions = {
+    isByWildcard: false,
+    queueDeleted: (consumer) => this.queueDeleted(consumer),
+  };
   private byWildcard: ConsumerOptions | undefined = undefined;
   private patterns: { pattern: Address; stopWatching: () => void }[] | undefined = undefined;
   private wildcardCount = 0;
-  private isOutgrown = false;
+  private isOverLimit = false;
 
   /** `patternCount` is how many wildcards over queues the subscription has. */
   constructor(
@@ -65,12 +69,12 @@ export class Bindings {
 
   /** Returns whether it can take more queues. */
   private joinByWildcard(queue: Queue): boolean {
-    if (this.isOutgrown) return false;
+    if (this.isOverLimit) return false;
     // A rule may cover the pattern and yet not the topic behind one of its queues.
     if (this.consumers.has(queue) || !this.context.rights.mayRead(queue.address)) return true;
-    const refusal = this.whyOutgrown();
+    const refusal = this.whyOverLimit();
     if (refusal) {
-      this.isOutgrown = true;
+      this.isOverLimit = true;
       // Not in the middle of the commit that made the queue.
       queueMicrotask(() => this.refuse(refusal));
       return false;
@@ -80,7 +84,7 @@ export class Bindings {
     return true;
   }
 
-  private whyOutgrown(): StompError | undefined {
+  private whyOverLimit(): StompError | undefined {
     const { client, core } = this.context;
     const { user, quota } = client.account;
     const isMore = this.wildcardCount >= this.patternCount;
@@ -98,15 +102,15 @@ export class Bindings {
     }
     const existing = this.consumers.get(queue);
     if (existing && !existing.options.isByWildcard) return;
-    // A name keeps an empty queue in being, and a wildcard does not.
+    // A consumer by name replaces one by wildcard, since only that keeps an empty queue from being deleted.
     if (existing) this.leave(existing);
     const consumer = this.context.core.queues.addConsumer(queue, this.flow, options);
     this.consumers.set(queue, consumer);
     this.count(consumer, 1);
   }
 
-  /** Only a wildcard goes on without one of its queues. */
-  private lose(consumer: QueueConsumer): void {
+  /** A wildcard goes on without the queue. A subscription that names it ends its connection. */
+  private queueDeleted(consumer: QueueConsumer): void {
     this.leave(consumer);
     if (!consumer.options.isByWildcard) this.refuse(deleted(consumer.queue));
   }
@@ -128,7 +132,7 @@ export class Bindings {
   }
 
   private refuse(error: StompError): void {
-    this.context.client.refuse(error, new Map([['subscription', this.flow.id]]), 'by-broker');
+    refuseSubscription(this.context.client, this.flow.id, error);
   }
 }
 

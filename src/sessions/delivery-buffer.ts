@@ -28,9 +28,9 @@ export interface BufferOutlet {
 
 /** What a subscription has been given and cannot be sent yet: for its body, the prefetch, its socket, or isolation. */
 export class DeliveryBuffer {
-  /** Of the whole messages, loaded or not. */
+  /** The size of its messages, including bodies that are not loaded yet. */
   bytes = 0;
-  /** How many of them must be sent alone. */
+  /** How many of its messages `PoisonIsolation` must send alone. */
   suspects = 0;
   private readonly items = new Denque<Item>();
   private isLoading = false;

@@ -61,8 +61,8 @@ export class DeliveryFlow implements QueueSubscriber, FlowControl, Prefetching, 
   private autoAck: AutoAck | undefined = undefined;
   private waiting: DeliveryBuffer | undefined = undefined;
   private isolation: PoisonIsolation | undefined = undefined;
-  /** Its places at the queues that had a message when it was not ready. */
-  private passedOver: Set<QueueConsumer> | undefined = undefined;
+  /** Its consumers that a queue skipped because it was not ready. They are resumed when it is. */
+  private skipped: Set<QueueConsumer> | undefined = undefined;
   private memoryAlarm: Alarm | undefined = undefined;
   private isWaking = false;
 
@@ -91,8 +91,8 @@ export class DeliveryFlow implements QueueSubscriber, FlowControl, Prefetching, 
 
   get isReady(): boolean {
     const { waiting } = this;
-    if (!waiting?.length) return this.hasPlace(0);
-    return this.hasPlace(waiting.length) && waiting.suspects === 0 && waiting.bytes < waiting.loadBytes;
+    if (!waiting?.length) return this.maySendAfter(0);
+    return this.maySendAfter(waiting.length) && waiting.suspects === 0 && waiting.bytes < waiting.loadBytes;
   }
 
   get hasRoom(): boolean {
@@ -123,14 +123,14 @@ export class DeliveryFlow implements QueueSubscriber, FlowControl, Prefetching, 
   }
 
   whenReady(consumer: QueueConsumer): void {
-    this.passedOver ??= new Set();
-    this.passedOver.add(consumer);
+    this.skipped ??= new Set();
+    this.skipped.add(consumer);
     this.context.socket.whenDrained(this);
   }
 
   /** For a consumer that has left its queue. */
   forget(consumer: QueueConsumer): void {
-    this.passedOver?.delete(consumer);
+    this.skipped?.delete(consumer);
   }
 
   mustIsolate(entry: QueueEntry): boolean {
@@ -142,7 +142,7 @@ export class DeliveryFlow implements QueueSubscriber, FlowControl, Prefetching, 
   }
 
   maySend(entry: QueueEntry | undefined): boolean {
-    if (!this.hasPlace(0)) return false;
+    if (!this.maySendAfter(0)) return false;
     if (!entry || !this.mustIsolate(entry)) return true;
     this.isolation ??= new PoisonIsolation(this.context.core.clock, this);
     return this.isolation.maySend(entry);
@@ -173,9 +173,9 @@ export class DeliveryFlow implements QueueSubscriber, FlowControl, Prefetching, 
     this.wake();
   }
 
-  /** Sends what it can, once the frames that are being handled have been. */
+  /** Sends what it can in a microtask, so after all the frames that are being handled now. */
   wake(): void {
-    if (this.isWaking || !(this.waiting?.length || this.passedOver?.size)) return;
+    if (this.isWaking || !(this.waiting?.length || this.skipped?.size)) return;
     this.isWaking = true;
     queueMicrotask(() => {
       this.isWaking = false;
@@ -186,9 +186,9 @@ export class DeliveryFlow implements QueueSubscriber, FlowControl, Prefetching, 
   /** Gives back all that it holds. `leaveSources` takes the subscription from its queues and topics. */
   end(how: Ending, leaveSources: () => void): void {
     this.context.socket.forget(this);
-    this.passedOver = undefined;
+    this.skipped = undefined;
     this.memoryAlarm?.cancel();
-    // Before it leaves, or an empty queue might be removed before a hand-over returns to it.
+    // This comes first, or an empty queue might be deleted before a hand-over returns to it.
     this.autoAck?.end(how);
     leaveSources();
     this.isolation?.end();
@@ -208,16 +208,16 @@ export class DeliveryFlow implements QueueSubscriber, FlowControl, Prefetching, 
 
   private resume(): void {
     this.waiting?.flush();
-    for (const consumer of this.passedOver ?? []) {
+    for (const consumer of this.skipped ?? []) {
       if (!this.isReady) break;
-      this.passedOver?.delete(consumer);
+      this.skipped?.delete(consumer);
       consumer.resume();
     }
-    if (this.waiting?.length || this.passedOver?.size) this.context.socket.whenDrained(this);
+    if (this.waiting?.length || this.skipped?.size) this.context.socket.whenDrained(this);
   }
 
   /** Whether one more message could be sent after `ahead` others. */
-  private hasPlace(ahead: number): boolean {
+  private maySendAfter(ahead: number): boolean {
     const { client, autoAck, held } = this;
     if (!client.link.isDraining || this.isolation?.isolated) return false;
     const count = autoAck?.unconfirmedCount ?? held.unacknowledged.size;
@@ -228,12 +228,12 @@ export class DeliveryFlow implements QueueSubscriber, FlowControl, Prefetching, 
     const { inFlightBytes } = user;
     if (inFlightBytes < quota.memoryBytes && bytes <= this.context.core.memory.prefetchShareBytes(inFlightBytes))
       return true;
-    this.memoryAlarm ??= this.lookAgainLater();
+    this.memoryAlarm ??= this.wakeLater();
     return false;
   }
 
   // Memory may be freed by others, and a client may be waiting for a full batch before it acknowledges any.
-  private lookAgainLater(): Alarm {
+  private wakeLater(): Alarm {
     return this.context.core.clock.after(MEMORY_WAIT_MS, () => {
       this.memoryAlarm = undefined;
       this.wake();

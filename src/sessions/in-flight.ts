@@ -10,7 +10,7 @@ import { NO_SLAB, type Slab } from '../runtime/slabs.ts';
 import type { TopicMessage } from '../topics/topics.ts';
 
 export const RETURNED: Failure = { kind: 'returned', cause: '' };
-// What an ending gives back has no wait, even if it has failed, so that it returns in order with the rest.
+// These two have no retry delay, so that all that an ended connection held returns to its queue in order.
 export const LOST: Failure = {
   kind: 'failed',
   cause: "The consumer's connection was lost.",
@@ -23,7 +23,7 @@ export const ABANDONED: Failure = {
   waitMs: 0,
 };
 
-/** With the objects of its message. */
+/** The memory of one delivery, including the objects of its message. */
 export const DELIVERY_BYTES = 500;
 
 /** An open transaction, as the deliveries that it has acknowledged see it. */
@@ -39,7 +39,7 @@ export class Delivery {
   newer: Delivery | undefined = undefined;
   readonly memoryBytes: number;
   readonly slab: Slab;
-  /** A topic's message is not kept. */
+  /** The id of a topic's message, which is all that is kept of it. */
   private readonly copyId: string | undefined;
 
   /** `entry` is undefined for a topic's message. */
@@ -129,7 +129,7 @@ export class SubscriptionInFlight {
     if (!this.timed) this.timeOldest();
   }
 
-  // STOMP 1.2, "SUBSCRIBE ack Header": under ack:client, an ACK or NACK also covers every earlier message.
+  // STOMP 1.2, "SUBSCRIBE ack Header" and "NACK": under ack:client, an ACK or NACK also covers every earlier message.
   coveredBy(named: Delivery): Delivery[] {
     if (this.flow.options.ack === 'client') return this.unacknowledged.through(named.number);
     return named.transaction ? [] : [named];
@@ -148,6 +148,7 @@ export class SubscriptionInFlight {
     this.flow.settled(delivery);
   }
 
+  // STOMP 1.2, "SUBSCRIBE ack Header": a message that was never acknowledged counts as not processed.
   /** Gives back all but what transactions hold. */
   end(how: Ending): void {
     const { id, options } = this.flow;

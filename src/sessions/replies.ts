@@ -30,7 +30,7 @@ export class Replies {
     private readonly subscriptions: Pick<Subscriptions, 'byId' | 'add' | 'end'>,
   ) {}
 
-  /** The unguessable name behind `/temp-queue/X`, which comes into being on use. */
+  /** The unguessable name behind `/temp-queue/X`, which is made on first use. */
   addressOf(alias: Address): Address {
     return (this.byAlias.get(alias.full) ?? this.create(alias)).address;
   }
@@ -89,11 +89,11 @@ export class Replies {
     subscription.start();
   }
 
-  // Anyone may send to a temporary queue, so what waits there is the owner's to answer for.
+  // Anyone may send to a temporary queue, so what waits there counts towards its owner's limits.
   private countWaiting(bytes: number): void {
     // A queue is emptied in the background, and its owner has given back all that it held by then.
     if (!this.client.isOpen) return;
-    // The reply that passes a limit is let in, so that one of any size can be had.
+    // The reply that passes a limit is let in, so that a single reply of any size can be received.
     const refusal = bytes > 0 && !this.isOverfull && this.overfull();
     this.waitingBytes += bytes;
     this.client.account.hold(bytes);

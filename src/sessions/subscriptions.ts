@@ -1,4 +1,5 @@
 import Denque from 'denque';
+import { refuseSubscription } from '../connections/errors.ts';
 import { Grant } from '../connections/grant.ts';
 import type { Ending } from '../connections/link.ts';
 import { forbidden, type Permissions } from '../connections/permissions.ts';
@@ -311,7 +312,7 @@ export class Subscriptions {
       subscription.applyPresence();
       this.charge(subscription, 1);
       const refusal = presence.whyUnwatchable(subscription.addresses);
-      if (refusal) client.refuse(refusal, new Map([['subscription', subscription.id]]), 'by-broker');
+      if (refusal) refuseSubscription(client, subscription.id, refusal);
     }
   }
 

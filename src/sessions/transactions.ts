@@ -13,6 +13,7 @@ import { ABANDONED, LOST, RETURNED } from './in-flight.ts';
 
 const ABORTED: Failure = { kind: 'failed', cause: 'The transaction was aborted.' };
 
+// A COMMIT that is refused with one of these may succeed later, so its deliveries spend no retry.
 const MAY_PASS = new Set<ErrorCode>([
   'destination-full',
   'disk-full',
@@ -38,7 +39,7 @@ export class Transaction implements HoldingTransaction {
 
   constructor(readonly id: string) {}
 
-  /** Copies what a draft shares with its frame, beside this transaction's other bodies, so that it keeps no more alive. */
+  /** Adds a draft, copied out of its frame so that it does not keep the socket's whole buffer in memory. */
   keep(draft: Draft): void {
     this.slabs ??= new Slabs(FIRST_SLAB_BYTES);
     draft.body = draft.body.length > MOST_INLINE_BYTES ? detached(draft.body) : this.slabs.copy(draft.body);
@@ -128,6 +129,7 @@ export class Transactions {
     if (!failure) delivery.entry?.queue.acknowledgeForNow(delivery.entry);
   }
 
+  // STOMP 1.2, "BEGIN": all that is sent or acknowledged in a transaction is processed atomically.
   /** Its sends, ACKs and NACKs are one commit. If it throws, nothing has changed, and the transaction is still open. */
   commit(transaction: Transaction, keys: KnownKeys | undefined): void {
     const { core, inFlight } = this;
@@ -159,7 +161,7 @@ export class Transactions {
     this.drop(transaction, (nack) => ({ ...failure, cause: nack?.cause ?? failure.cause, failedInBatch }));
   }
 
-  /** It stays open until its COMMIT, which is told why. Its sends are let go at once. */
+  /** Makes its COMMIT fail with this error. It stays open until then, and its sends are dropped at once. */
   doom(transaction: Transaction, error: StompError): void {
     transaction.refusal ??= error;
     transaction.dropDrafts();

@@ -31,7 +31,7 @@ export interface Publication<Message extends TopicMessage = TopicMessage> {
   readonly senderId: string | undefined;
 }
 
-/** What an operator is shown of a subscription to a queue or a topic. */
+/** What the API reports of a subscription to a queue or a topic. */
 export interface SubscriberView {
   readonly id: string;
   readonly client: { readonly id: string; readonly identity: Identity };

@@ -1,8 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import { createRoute, z } from '@hono/zod-openapi';
 import { QuotaError } from '../../access/quotas.ts';
-import { noteIgnoredClaims } from '../../connections/login.ts';
-import { noteRefusal, QuotaAccount } from '../../connections/quota-account.ts';
+import { logIgnoredClaims } from '../../connections/login.ts';
+import { logRefusal, QuotaAccount } from '../../connections/quota-account.ts';
 import type { Core } from '../../core/core.ts';
 import type { Headers } from '../../frames/frame.ts';
 import { checkBodySize, noRoomForBody, Publishing } from '../../sessions/publish.ts';
@@ -43,7 +43,7 @@ export function addPublishRoute(api: Api, context: Pick<AdminContext, 'engine'>)
     const { identity } = c.var;
     const { destination } = c.req.valid('query');
     const publishing = new Publishing(engine, identity, destination, headersOf(c.env.incoming));
-    noteIgnoredClaims(shared.refusals, identity);
+    logIgnoredClaims(shared.refusals, identity);
     const account = new QuotaAccount(shared, identity, shared.access);
     try {
       account.checkRates();
@@ -53,7 +53,7 @@ export function addPublishRoute(api: Api, context: Pick<AdminContext, 'engine'>)
       await withBody(c.env.incoming, core, account, uploads, (body) => publishing.send(body, account));
     } catch (error) {
       if (error instanceof QuotaError)
-        noteRefusal(shared, error, error.message, clientAddress(c.env.incoming), { user: identity.user });
+        logRefusal(shared, error, error.message, clientAddress(c.env.incoming), { user: identity.user });
       throw error;
     } finally {
       account.close();

@@ -77,7 +77,7 @@ export function addScheduledRoutes(api: Api, context: Pick<AdminContext, 'core'>
   });
 }
 
-function toScheduledMessage({ id, draft, sentAt, turn }: Schedule, bodyBytes: number): ScheduledMessage {
+function toScheduledMessage({ id, draft, sentAt, occurrence }: Schedule, bodyBytes: number): ScheduledMessage {
   const { addresses, lines, priority, expires, isPersistent, timing, body } = draft;
   const headers = {
     ...Object.fromEntries(readHeaders(`${lines}\n`, 0, '1.2')),
@@ -86,16 +86,16 @@ function toScheduledMessage({ id, draft, sentAt, turn }: Schedule, bodyBytes: nu
     priority: String(priority),
     persistent: String(isPersistent),
     ...(timing?.cron && { AMQ_SCHEDULED_CRON: timing.cron }),
-    ...(turn.repeatsLeft > 0 && {
+    ...(occurrence.repeatsLeft > 0 && {
       AMQ_SCHEDULED_PERIOD: String(timing?.period),
-      AMQ_SCHEDULED_REPEAT: String(turn.repeatsLeft),
+      AMQ_SCHEDULED_REPEAT: String(occurrence.repeatsLeft),
     }),
   };
   return {
     id: String(id),
     destination: addresses.map(({ full }) => full).join(),
-    dueAt: turn.dueAt,
-    repeats: turn.repeatsLeft > 0 || Boolean(timing?.cron),
+    dueAt: occurrence.dueAt,
+    repeats: occurrence.repeatsLeft > 0 || Boolean(timing?.cron),
     headers,
     ...bodyOf(body, bodyBytes),
   };

@@ -15,7 +15,7 @@ const COPY_BYTES = 600;
 
 /** Checks that all the messages of one commit fit, before any is stored. */
 export class Admission {
-  /** How each queue with a limit would stand, were all so far stored. */
+  /** The counts that each queue with a limit would have, if all that has been checked so far were stored. */
   private counts: Map<Queue, QueueCounts> | undefined = undefined;
   private draftBytes = 0;
   private copyBytes = 0;

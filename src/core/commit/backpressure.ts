@@ -1,8 +1,8 @@
 import Denque from 'denque';
 import type { Commit, JournalView } from './commit.ts';
 
-// The load above which a send waits. One who sends a small frame at a time goes on while those who flood the disk wait.
-// Those who have waited go on for longer still, or newcomers would take all the room.
+// The load above which a send waits. It is higher for a client that sends one small frame at a time, so that those who
+// flood the disk wait first. It is higher still for sends that have waited, or new ones would take all the room.
 const MOST_LOAD = { usual: 1, lone: 1.5, afterWaiting: 2 };
 
 /** Makes senders wait, in order, while they outrun the disk. */
@@ -37,7 +37,7 @@ export class Backpressure {
   private admitWaiting(): void {
     const { waiting } = this;
     do {
-      // It stays in line while it runs, so that a task which it adds does not start a second wait.
+      // It stays in `waiting` while it runs, so that a task which it adds does not start a second wait.
       waiting.peekFront()?.();
       waiting.shift();
     } while (waiting.length > 0 && this.load <= MOST_LOAD.afterWaiting);

@@ -12,7 +12,10 @@ const SUFFIX_BYTES = 16;
 
 export type Keyed = Pick<Draft, 'addresses' | 'idempotencyKey'>;
 
-/** Some idempotency keys, read ahead so that a commit need not wait. While it is held, it keeps every later change in memory. */
+/**
+ * Some idempotency keys, read ahead so that a commit need not wait. Do not keep it long: its lookup keeps every later
+ * change in memory.
+ */
 export class KnownKeys {
   constructor(
     private readonly suffixes: Map<string, string>,

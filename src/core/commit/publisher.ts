@@ -20,7 +20,8 @@ import { Admission } from './admission.ts';
 import type { Arrival } from './commit.ts';
 import type { IdempotencyKeys, KnownKeys } from './idempotency.ts';
 
-// A body that several queues hold is stored once if that saves more than this for each, which its holders' keys cost.
+// A body that several queues hold is stored once if that saves more than this for each, which is
+// what a holder's key costs.
 const LEAST_SAVED_BYTES = 256;
 
 /** One part of a SEND, and the queues that are to hold it. */
@@ -96,7 +97,7 @@ export class Publisher {
     let plans: Plan[] | undefined;
     let duplicates = 0;
     for (const sent of drafts) {
-      const draft = keys && newKeys ? this.unrepeated(sent, keys, newKeys) : sent;
+      const draft = keys && newKeys ? this.withoutDuplicates(sent, keys, newKeys) : sent;
       duplicates += sent.addresses.length - draft.addresses.length;
       plans = append(plans, this.admit(draft, admission));
     }
@@ -112,7 +113,7 @@ export class Publisher {
       if (newKeys) for (const [suffix, windowMs] of newKeys) this.parts.idempotencyKeys.use(suffix, windowMs);
       for (const plan of plans ?? []) {
         if (plan.draft.timing && plan.routes.length > 0) this.schedule(plan);
-        else this.carryOut(plan, isAlone);
+        else this.applyPlan(plan, isAlone);
       }
     });
     if (sender && !mayOvertake) sender.round = journal.lastRound;
@@ -146,7 +147,7 @@ export class Publisher {
       if (error instanceof StompError) return error;
       throw error;
     }
-    this.context.commit.run(() => this.carryOut(plan, false));
+    this.context.commit.run(() => this.applyPlan(plan, false));
     return plan.routes.length > 0 ? 'sent' : 'nowhere-to-go';
   }
 
@@ -155,7 +156,7 @@ export class Publisher {
   }
 
   /** The draft without the destinations that have had its key. The rest go into `newKeys`, with their windows. */
-  private unrepeated(draft: Draft, keys: KnownKeys, newKeys: Map<string, number>): Draft {
+  private withoutDuplicates(draft: Draft, keys: KnownKeys, newKeys: Map<string, number>): Draft {
     const { idempotencyKey: key } = draft;
     if (key === undefined) return draft;
     const { policies, now } = this.context;
@@ -233,7 +234,7 @@ export class Publisher {
   }
 
   /** `isAlone` says that the commit has nothing else. */
-  private carryOut({ draft, routes, copies }: Plan, isAlone: boolean): void {
+  private applyPlan({ draft, routes, copies }: Plan, isAlone: boolean): void {
     const largeBody = routes[0]?.message.largeBody;
     if (largeBody && copies > 0) this.storeBody(largeBody, routes, copies);
     const mayHandOver =
@@ -297,7 +298,7 @@ function copiesIn({ queues, isKept, message }: Route): number {
   return queues.length + (isKept && message.isPersistent ? 1 : 0);
 }
 
-/** Whether nothing but its own sender's earlier messages has to be shown before it. */
+/** Whether nothing but its own sender's earlier messages has to become visible before it. */
 function isUnordered({ draft, routes }: Plan): boolean {
   if (draft.timing) return false;
   for (const { message, queues, isKept } of routes) {

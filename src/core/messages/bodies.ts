@@ -49,14 +49,14 @@ export class Bodies {
     this.commit.add(KeyPrefix.holders, holderSuffix(message, holderId), NO_BYTES, isDurable ? 'log' : 'memory');
   }
 
-  /** `isHandedOn` says that the message lives on in another queue. */
-  release(message: Message, holderId: number, isHandedOn: boolean): void {
+  /** `isMoved` says that the message lives on in another queue. */
+  release(message: Message, holderId: number, isMoved: boolean): void {
     const { bodyId } = message;
     if (bodyId === 0) return;
     if (message.sharesBody) {
       this.commit.delete(KeyPrefix.holders, holderSuffix(message, holderId));
       this.sweepSoon(message);
-    } else if (!isHandedOn) {
+    } else if (!isMoved) {
       this.commit.delete(KeyPrefix.bodies, encodeNumber(bodyId), message.bodyBytes);
     }
   }

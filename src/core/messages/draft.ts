@@ -30,7 +30,7 @@ export const DEAD_LETTER_HEADERS = [
   'dlqDeliveryFailureCause',
 ] as const;
 
-/** Those that the broker sets or uses up. */
+/** The headers that the broker sets or consumes, which therefore do not pass through. */
 const RESERVED = new Set<string>([
   ...['destination', 'receipt', 'transaction', 'content-length', 'persistent', 'priority', 'expires', 'expiration'],
   ...['message-id', 'subscription', 'ack', 'timestamp', 'redelivered', 'browser', 'JMSXDeliveryCount', 'JMSXUserID'],
@@ -99,6 +99,7 @@ export function readDraft(
       case '_AMQ_DUPL_ID':
         draft.idempotencyKey = idempotencyKeyIn(headers);
     }
+    // STOMP 1.2, "SEND": user-defined headers are passed through to the MESSAGE.
     // A STOMP 1.0 receiver trims names, so padding must not smuggle a reserved one through.
     if (!RESERVED.has(name.trim())) draft.lines += headerLine(name, value, '1.2');
     else if (name.startsWith('AMQ_SCHEDULED_')) draft.timing ??= readTiming(headers, now());

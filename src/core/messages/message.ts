@@ -24,11 +24,12 @@ const FLAG = { persistent: 1, text: 2, grouped: 4, redelivered: 8, sharedBody: 1
 
 export const MOST_INLINE_BYTES = 4096;
 const OBJECT_BYTES = 256;
-// With its entry in a queue, its payload and their buffers.
+// The objects of a message in a queue: itself, its entry, its payload and their buffers.
 const HELD_OBJECTS_BYTES = 400;
 
 // Many selectors in a row ask one message for the same few headers.
 const MOST_REMEMBERED = 16;
+// The headers that were looked up in the message that was asked last.
 let asked: { of?: Message; names: string[]; values: (string | undefined)[] } = { names: [], values: [] };
 
 /** Where the records of messages lie. */

@@ -19,7 +19,7 @@ export class Sender {
   readonly userLine: string;
   /** Whose quota its schedules count towards. Each anonymous connection is a user of its own. */
   readonly owner: string;
-  /** The journal's round that has the last of what it has asked for. What it sends next is shown after that. */
+  /** The journal's round that has the last of what it has asked for. What it sends next becomes visible after that. */
   round = 0;
   private destination = '';
   private start = '';
@@ -71,7 +71,7 @@ export class Sender {
   }
 }
 
-// A template would give a tree of pieces, which each message would have to walk again.
+// V8 keeps a template's result as a tree of pieces, which each message would have to walk again. A join is flat.
 function flat(...pieces: (string | number)[]): string {
   return pieces.join('');
 }

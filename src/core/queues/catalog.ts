@@ -28,7 +28,7 @@ export interface SavedQueue {
   id: number;
   definition: Definition;
   counts: QueueCounts;
-  /** The part of the counts that a restart forgets. */
+  /** As `Queue.volatile`. */
   volatile: QueueCounts;
   scheduled: QueueCounts | undefined;
   priorities: number[];
@@ -40,8 +40,10 @@ export interface SavedQueue {
  */
 export class Catalog {
   readonly packed: PackedQueues;
-  /** Queues that may still hold messages which the last stop should have ended. */
-  readonly withLeftovers = new Set<number>();
+  /**
+   * Queues that may still store messages which are not durable, from before this start. Those are yet to be deleted.
+   */
+  readonly withStaleVolatile = new Set<number>();
   private readonly defined = new Set<number>();
   private readonly changed = new Set<Queue>();
 
@@ -67,7 +69,7 @@ export class Catalog {
         const saved = JSON.parse(find(KeyPrefix.counts, suffix)?.toString() ?? '[0,0,0,0,[]]') as SavedCounts;
         const [messages, bytes, delayed, volatileMessages, priorities, scheduledMessages, scheduledBytes] = saved;
         this.defined.add(id);
-        if (volatileMessages > 0) this.withLeftovers.add(id);
+        if (volatileMessages > 0) this.withStaleVolatile.add(id);
         return {
           id,
           definition: JSON.parse(value.toString()) as Definition,
@@ -89,13 +91,14 @@ export class Catalog {
     }
   }
 
-  counted(queue: Queue): void {
+  /** Has the queue's counts saved with the next write. */
+  countsChanged(queue: Queue): void {
     this.changed.add(queue);
   }
 
   forget(queue: Queue): void {
     this.changed.delete(queue);
-    this.withLeftovers.delete(queue.id);
+    this.withStaleVolatile.delete(queue.id);
     if (!this.defined.delete(queue.id)) return;
     this.commit.delete(KeyPrefix.queues, encodeNumber(queue.id));
     this.commit.delete(KeyPrefix.counts, encodeNumber(queue.id));
@@ -116,7 +119,7 @@ export class Catalog {
       scheduledBytes,
       definition.idleSince ?? 0,
     ];
-    if (this.withLeftovers.has(id)) packed[9] = [EARLIER, 0, 0, 0];
+    if (this.withStaleVolatile.has(id)) packed[9] = [EARLIER, 0, 0, 0];
     else if (volatile.messages > 0)
       packed[9] = [this.journal.startId, volatile.messages, volatile.bytes, volatile.delayed];
     this.forget(queue);
@@ -124,25 +127,26 @@ export class Catalog {
     this.commit.put(KeyPrefix.packedNames, encodeNumber(id), Buffer.from(name));
   }
 
-  /** The queue that is made of the result must be `counted` in the same write. */
+  /** The queue that is made of the result must be given to `countsChanged` before the next write. */
   unpack(name: string): SavedQueue | undefined {
     const packed = this.packed.take(name);
     if (!packed) return undefined;
     const [, id, , , , priorities, scheduledMessages, scheduledBytes, idleSince, volatile] = packed;
-    const hasLeftovers = this.hasLeftovers(packed);
-    if (hasLeftovers) this.withLeftovers.add(id);
+    const hasStaleVolatile = this.hasStaleVolatile(packed);
+    if (hasStaleVolatile) this.withStaleVolatile.add(id);
     this.commit.delete(KeyPrefix.packedNames, encodeNumber(id));
     return {
       id,
       definition: { name: packed[0], idleSince: idleSince || undefined },
       counts: countsOf(packed, this.journal.startId),
-      volatile: volatile && !hasLeftovers ? new QueueCounts(volatile[1], volatile[2], volatile[3]) : new QueueCounts(),
+      volatile:
+        volatile && !hasStaleVolatile ? new QueueCounts(volatile[1], volatile[2], volatile[3]) : new QueueCounts(),
       scheduled: scheduledMessages > 0 ? new QueueCounts(scheduledMessages, scheduledBytes) : undefined,
       priorities,
     };
   }
 
-  hasLeftovers(packed: PackedQueue): boolean {
+  hasStaleVolatile(packed: PackedQueue): boolean {
     return packed[9] !== undefined && packed[9][0] !== this.journal.startId;
   }
 
@@ -150,7 +154,7 @@ export class Catalog {
   save(): void {
     for (const queue of this.changed) {
       if (!this.defined.has(queue.id)) {
-        if (queue.counts.messages === 0 && !queue.scheduled && !this.withLeftovers.has(queue.id)) continue;
+        if (queue.counts.messages === 0 && !queue.scheduled && !this.withStaleVolatile.has(queue.id)) continue;
         this.define(queue);
       }
       this.commit.put(KeyPrefix.counts, encodeNumber(queue.id), json(this.savedCounts(queue)));
@@ -164,7 +168,7 @@ export class Catalog {
       counts.messages - volatile.messages,
       counts.bytes - volatile.bytes,
       counts.delayed - volatile.delayed,
-      volatile.messages + Number(this.withLeftovers.has(id)),
+      volatile.messages + Number(this.withStaleVolatile.has(id)),
       levels.map(({ priority }) => priority),
     ];
     if (scheduled) saved.push(scheduled.messages, scheduled.bytes);

@@ -24,7 +24,7 @@ export interface QueueSubscriber extends SubscriberView {
   readonly isExclusive: boolean;
   /** It can be sent a message now. */
   readonly isReady: boolean;
-  /** It can keep a message of one of its groups until it is ready. */
+  /** It has memory to buffer a message of a message group that it owns, until it is ready. */
   readonly hasRoom: boolean;
   take(entry: QueueEntry): void;
   /** Returns false, and does nothing, if it would have to keep the message or wait for an ACK. */
@@ -49,18 +49,21 @@ export class QueueConsumer {
     readonly subscriber: QueueSubscriber,
     readonly queue: Queue,
     readonly options: ConsumerOptions,
-    readonly group: SelectorGroup,
+    readonly selectorGroup: SelectorGroup,
     private readonly dispatcher: { dispatch(): void },
   ) {}
 
   resume(): void {
     if (this.hasLeft) return;
-    this.group.add(this);
+    this.selectorGroup.add(this);
     this.dispatcher.dispatch();
   }
 }
 
-/** The consumers of one queue that have the same selector. They read the queue once between them, and take turns. */
+/**
+ * The consumers of one queue that have the same selector. They read the queue once between them, and are served in
+ * rotation.
+ */
 export class SelectorGroup {
   consumerCount = 0;
   /** The number of the last arrival that its selector might match. */

@@ -5,7 +5,7 @@ export interface DurableKey {
   name: string;
 }
 
-/** Whose durable subscription a queue is, and what feeds it. */
+/** Whose durable subscription a queue is, and which topics it takes copies from. */
 export interface Durable extends DurableKey {
   /** Full names or patterns. */
   topics: string[];

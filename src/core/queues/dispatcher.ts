@@ -9,11 +9,14 @@ import { Window } from './window.ts';
 
 const BYTES_PER = { dispatcher: 1100, selectorGroup: 350, consumer: 200 };
 
-/** Hands a queue's messages to its consumers. A queue has one only while it has consumers. */
+/**
+ * Hands a queue's messages to its consumers. A queue has one only while it has consumers. A message leaves by
+ * `dispatch` or by `handOver`, so a rule on when the queue may deliver, such as `isPaused`, must be checked in both.
+ */
 export class Dispatcher implements Dispatch {
   readonly consumers = new Set<QueueConsumer>();
-  groups: MessageGroups<QueueConsumer>;
-  /** Dispatches once the present run of changes is over, so that what returns together goes out in order. */
+  messageGroups: MessageGroups<QueueConsumer>;
+  /** Dispatches in a microtask, so that messages which return together are all back in order before any goes out. */
   readonly wake = coalesce(queueMicrotask, () => this.dispatch());
 
   /** By selector, the one served longest ago first. */
@@ -22,7 +25,7 @@ export class Dispatcher implements Dispatch {
   private exclusive: Set<QueueConsumer> | undefined = undefined;
 
   constructor(private readonly queue: Queue) {
-    this.groups = new MessageGroups(queue);
+    this.messageGroups = new MessageGroups(queue);
     this.charge(BYTES_PER.dispatcher);
   }
 
@@ -48,7 +51,7 @@ export class Dispatcher implements Dispatch {
   }
 
   remove(consumer: QueueConsumer): void {
-    const { group } = consumer;
+    const group = consumer.selectorGroup;
     consumer.hasLeft = true;
     this.consumers.delete(consumer);
     group.remove(consumer);
@@ -65,13 +68,13 @@ export class Dispatcher implements Dispatch {
 
   close(): void {
     this.charge(-BYTES_PER.dispatcher);
-    this.groups.close();
+    this.messageGroups.close();
   }
 
   /** For when a reload has made the whole queue one message group, or undone that. */
   regroup(): void {
-    this.groups.close();
-    this.groups = new MessageGroups(this.queue);
+    this.messageGroups.close();
+    this.messageGroups = new MessageGroups(this.queue);
     for (const group of this.selectorGroups.values()) group.rewind();
     this.wake();
   }
@@ -101,19 +104,23 @@ export class Dispatcher implements Dispatch {
     if (last) while (this.dispatchNext(last));
   }
 
-  /** Gives a message that need not be stored straight to a consumer, if it would go there at once. Says if it did. */
+  /**
+   * Gives a message that need not be stored straight to a consumer, if it would go there at once. Returns whether it
+   * did.
+   */
   handOver(message: Message): boolean {
     const { queue, selectorGroups } = this;
     const { journal, taps, now } = queue.context.core;
     if (queue.isDurable(message) || taps.size > 0) return false;
     const isPlain = selectorGroups.size === 1 && !this.exclusive && !queue.definition.isPaused;
-    if (!isPlain || queue.counts.messages > 0 || this.groups.isGrouped(message) || message.hasExpired(now))
+    if (!isPlain || queue.counts.messages > 0 || this.messageGroups.isGrouped(message) || message.hasExpired(now))
       return false;
     const consumer = selectorGroups.get(EVERYTHING.text)?.nextReady();
-    // A wildcard does not keep an empty queue in being, so its unsent message might have nowhere to return to.
+    // A wildcard does not keep an empty queue from being deleted, so its unsent message might have
+    // nowhere to return to.
     if (!consumer || consumer.options.isByWildcard) return false;
     if (!consumer.subscriber.takeHandOver(new HandOver(queue, journal.nextId(), message))) return false;
-    consumer.group.rotate();
+    consumer.selectorGroup.rotate();
     queue.enqueued++;
     queue.dequeued++;
     return true;
@@ -135,7 +142,7 @@ export class Dispatcher implements Dispatch {
       this.selectorGroups.set(group.selection.text, group);
     }
     queue.take(entry);
-    this.groups.taken(entry);
+    this.messageGroups.taken(entry);
     consumer.subscriber.take(entry);
     return true;
   }
@@ -143,7 +150,7 @@ export class Dispatcher implements Dispatch {
   private consumerFor(entry: QueueEntry, group: SelectorGroup): QueueConsumer | undefined {
     const next = group.nextReady();
     if (!next) return undefined;
-    const consumer = this.groups.ownerOf(entry, next);
+    const consumer = this.messageGroups.ownerOf(entry, next);
     // A busy owner takes the message for later, so that its message group does not hold up the others.
     if (consumer !== next) return consumer.subscriber.hasRoom ? consumer : waitFor(consumer);
     group.rotate();
@@ -162,7 +169,7 @@ export function dispatcherOf(queue: Queue): Dispatcher | undefined {
 
 /** The oldest exclusive consumer gets everything. */
 function exclusiveConsumer([oldest]: Set<QueueConsumer>, group: SelectorGroup): QueueConsumer | undefined {
-  if (oldest?.group !== group) return undefined;
+  if (oldest?.selectorGroup !== group) return undefined;
   return oldest.subscriber.isReady ? oldest : waitFor(oldest);
 }
 

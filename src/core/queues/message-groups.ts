@@ -8,28 +8,29 @@ import type { Queue, QueueEntry } from './queue.ts';
 const MOST_OWNERS = 100_000;
 const LONGEST_KEY = 128;
 const OWNER_BYTES = 80;
-const LINE_BYTES = 200;
+const LIST_BYTES = 200;
 const SUFFIX_BYTES = 48;
 const LEAST_BYTES = 128 << 10;
 
 /** The consumer that a group stays with. */
 export interface GroupOwner {
   readonly hasLeft: boolean;
-  readonly group: { readonly selection: Selection };
+  readonly selectorGroup: { readonly selection: Selection };
 }
 
 /**
- * Keeps each `JMSXGroupID` in order and with one consumer. Every grouped message that a window passes joins its group's
- * line, as a suffix only, and just the first of a line may be delivered.
+ * Keeps each `JMSXGroupID` in order and with one consumer. Each group has a list of the key suffixes of its messages,
+ * as far as the windows have read, and only the first in a list may be delivered.
  */
 export class MessageGroups<Owner extends GroupOwner> {
+  /** Without `nonBlockingRedelivery` the whole queue is one group, so a retry holds up all behind it. */
   private readonly isOneGroup: boolean;
-  private lines: Map<string, Denque<string>> | undefined;
-  /** Suffixes that have left from the middle of a line, and are skipped when they reach its front. */
+  private lists: Map<string, Denque<string>> | undefined;
+  /** Suffixes that have left from the middle of a list, and are skipped when they reach its front. */
   private left: Set<string> | undefined;
   private owners: Map<string, Owner> | undefined;
-  /** By priority, the number of the newest message that has joined. */
-  private readonly notedThrough: number[] = [];
+  /** By priority, the number of the newest message that has been listed. */
+  private readonly listedThrough: number[] = [];
   private toFetch: string[] = [];
   private bytes = 0;
   private ownersBytes = 0;
@@ -42,38 +43,39 @@ export class MessageGroups<Owner extends GroupOwner> {
     return this.isOneGroup || message.isGrouped;
   }
 
-  /** Returns false if there is no room to note it. */
-  note(entry: QueueEntry): boolean {
-    if (!this.isGrouped(entry.message) || this.isNoted(entry)) return true;
+  /** Adds a message to its group's list, once. Returns false if there is no memory for that. */
+  join(entry: QueueEntry): boolean {
+    if (!this.isGrouped(entry.message) || this.isListed(entry)) return true;
     if (this.bytes > this.mostBytes) return false;
-    this.notedThrough[entry.message.priority] = entry.number;
-    if (entry.state !== 'acknowledged') this.lineToJoin(entry).push(entry.suffix);
+    this.listedThrough[entry.message.priority] = entry.number;
+    if (entry.state !== 'acknowledged') this.listToJoin(entry).push(entry.suffix);
     return true;
   }
 
+  /** Whether a window may read on from this message, though the lists may have to grow. */
   mayReadPast(priority: number, number: number): boolean {
-    return this.bytes <= this.mostBytes / 2 || number < (this.notedThrough[priority] ?? 0);
+    return this.bytes <= this.mostBytes / 2 || number < (this.listedThrough[priority] ?? 0);
   }
 
   isNext(entry: QueueEntry): boolean {
-    return !this.isGrouped(entry.message) || this.lines?.get(this.groupOf(entry))?.peekFront() === entry.suffix;
+    return !this.isGrouped(entry.message) || this.lists?.get(this.groupOf(entry))?.peekFront() === entry.suffix;
   }
 
   leave(entry: QueueEntry): void {
-    if (!this.isGrouped(entry.message) || !this.isNoted(entry)) return;
+    if (!this.isGrouped(entry.message) || !this.isListed(entry)) return;
     const group = this.groupOf(entry);
-    const line = this.lines?.get(group) as Denque<string>;
+    const list = this.lists?.get(group) as Denque<string>;
     this.left ??= new Set();
     this.left.add(entry.suffix);
-    if (line.peekFront() !== entry.suffix) return;
-    while (this.left.delete(line.peekFront() as string)) {
-      line.shift();
+    if (list.peekFront() !== entry.suffix) return;
+    while (this.left.delete(list.peekFront() as string)) {
+      list.shift();
       this.charge(-SUFFIX_BYTES);
     }
-    const next = line.peekFront();
+    const next = list.peekFront();
     if (next === undefined) {
-      this.lines?.delete(group);
-      this.charge(-LINE_BYTES - group.length);
+      this.lists?.delete(group);
+      this.charge(-LIST_BYTES - group.length);
     } else if (this.toFetch.push(next) === 1) {
       this.queue.context.core.journal.background(this.fetch());
     }
@@ -82,11 +84,11 @@ export class MessageGroups<Owner extends GroupOwner> {
 
   /** For an entry whose acknowledgement was aborted. */
   rejoin(entry: QueueEntry): void {
-    if (!this.isGrouped(entry.message) || !this.isNoted(entry) || this.left?.delete(entry.suffix)) return;
-    const line = this.lineToJoin(entry);
+    if (!this.isGrouped(entry.message) || !this.isListed(entry) || this.left?.delete(entry.suffix)) return;
+    const list = this.listToJoin(entry);
     let at = 0;
-    while (at < line.length && isOlder(line.peekAt(at) as string, entry.suffix)) at++;
-    line.splice(at, 0, entry.suffix);
+    while (at < list.length && isOlder(list.peekAt(at) as string, entry.suffix)) at++;
+    list.splice(at, 0, entry.suffix);
   }
 
   /** The consumer that the entry's group stays with, which is `next` if it has none that can take it. */
@@ -94,7 +96,7 @@ export class MessageGroups<Owner extends GroupOwner> {
     if (!this.isGrouped(entry.message)) return next;
     const group = this.groupOf(entry);
     const owner = this.owners?.get(group);
-    if (owner && !owner.hasLeft && owner.group.selection.selects(entry.message)) return owner;
+    if (owner && !owner.hasLeft && owner.selectorGroup.selection.selects(entry.message)) return owner;
     this.owners ??= new Map();
     if (!owner) this.makeRoomForOwner(this.owners, group);
     this.owners.set(detachedText(group), next);
@@ -135,8 +137,8 @@ export class MessageGroups<Owner extends GroupOwner> {
     return this.isOneGroup ? LEAST_BYTES : Math.max(LEAST_BYTES, 2 * this.queue.context.core.memory.cacheShareBytes);
   }
 
-  private isNoted({ message, number }: QueueEntry): boolean {
-    return number <= (this.notedThrough[message.priority] ?? 0);
+  private isListed({ message, number }: QueueEntry): boolean {
+    return number <= (this.listedThrough[message.priority] ?? 0);
   }
 
   private groupOf({ message }: QueueEntry): string {
@@ -144,21 +146,22 @@ export class MessageGroups<Owner extends GroupOwner> {
     return group.length > LONGEST_KEY ? hash('sha256', group) : group;
   }
 
-  private lineToJoin(entry: QueueEntry): Denque<string> {
+  private listToJoin(entry: QueueEntry): Denque<string> {
     const group = this.groupOf(entry);
-    this.lines ??= new Map();
-    let line = this.lines.get(group);
-    if (!line) {
-      line = new Denque();
-      this.lines.set(detachedText(group), line);
-      this.charge(LINE_BYTES + group.length);
+    this.lists ??= new Map();
+    let list = this.lists.get(group);
+    if (!list) {
+      list = new Denque();
+      this.lists.set(detachedText(group), list);
+      this.charge(LIST_BYTES + group.length);
     }
     this.charge(SUFFIX_BYTES);
-    return line;
+    return list;
   }
 
-  /** Reads the messages that have come to the front of their lines, all in one go. */
+  /** Reads the messages that have come to the front of their lists, all in one go. */
   private async fetch(): Promise<void> {
+    // Lets the rest of the present commit add to `toFetch` first.
     await undefined;
     const { queue } = this;
     const { dispatcher } = queue;

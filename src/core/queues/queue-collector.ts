@@ -12,7 +12,7 @@ const SWEEP_EVERY_MS = 500;
 const MOST_AT_ONCE = 5000;
 const PACKED_A_SWEEP = 2000;
 
-interface Swept {
+interface QueueActions {
   /** Deletes a queue that has no more use. */
   remove(queue: Queue): void;
   unpack(name: string): void;
@@ -20,27 +20,31 @@ interface Swept {
   pack(): void;
 }
 
-/** Finds the queues that have no more use: the empty ones that no one names, and those past their `idleExpiry`. */
+/**
+ * Finds the queues that have no more use: the empty ones that no one subscribes to by name, and those past their
+ * `idleExpiry`.
+ */
 export class QueueCollector {
-  private readonly suspects = new Set<Queue>();
+  private readonly candidates = new Set<Queue>();
   /** How far it has got through the packed queues, which it goes through a few at a time. */
-  private round: Iterator<PackedQueue> | undefined;
+  private packedScan: Iterator<PackedQueue> | undefined;
   private alarm: Alarm | undefined;
   private isStopped = false;
 
   constructor(
     private readonly context: Uses<'clock' | 'now' | 'policies'>,
     private readonly catalog: Catalog,
-    private readonly queues: Swept,
+    private readonly queues: QueueActions,
   ) {}
 
-  suspect(queue: Queue): void {
-    this.suspects.add(queue);
+  /** Has the next sweep look at this queue. */
+  consider(queue: Queue): void {
+    this.candidates.add(queue);
     this.start();
   }
 
   forget(queue: Queue): void {
-    this.suspects.delete(queue);
+    this.candidates.delete(queue);
   }
 
   start(): void {
@@ -60,33 +64,36 @@ export class QueueCollector {
     const now = this.context.now();
     let removed = 0;
     this.unpackOverdue(now);
-    for (const queue of this.suspects) {
+    for (const queue of this.candidates) {
       const { idleSince, isDeleted } = queue.definition;
       const isOver = !isDeleted && (hasExpired(idleSince, queue.policy, now) || isUnused(queue));
       if (isOver) this.queues.remove(queue);
-      if (isOver || isDeleted || idleSince === undefined) this.suspects.delete(queue);
+      if (isOver || isDeleted || idleSince === undefined) this.candidates.delete(queue);
       if (isOver && ++removed === MOST_AT_ONCE) break;
     }
     this.queues.pack();
     this.alarm = undefined;
-    const hasMore = this.suspects.size > 0 || this.catalog.packed.totals.queues > 0;
+    const hasMore = this.candidates.size > 0 || this.catalog.packed.totals.queues > 0;
     if (hasMore) this.sweepIn(removed === MOST_AT_ONCE ? 0 : SWEEP_EVERY_MS);
   }
 
-  /** Unpacks those that hold leftovers, have expired, or have had their `idleExpiry` set or removed. */
+  /**
+   * Unpacks those that hold volatile messages of an earlier start, have expired, or have had their `idleExpiry` set or
+   * removed.
+   */
   private unpackOverdue(now: number): void {
     const { policies } = this.context;
-    this.round ??= this.catalog.packed.startingWith('');
-    for (let count = 0; count < PACKED_A_SWEEP && this.round; count++) {
-      const packed: PackedQueue | undefined = this.round.next().value;
+    this.packedScan ??= this.catalog.packed.startingWith('');
+    for (let count = 0; count < PACKED_A_SWEEP && this.packedScan; count++) {
+      const packed: PackedQueue | undefined = this.packedScan.next().value;
       if (!packed) {
-        this.round = undefined;
+        this.packedScan = undefined;
         return;
       }
       const [name, idleSince] = [packed[0], packed[8] || undefined];
       const policy = policies.hasIdleExpiry ? policies.for(parseAddress(name)) : DEFAULT_POLICY;
       const isOutdated = policy.idleExpiry > 0 !== (idleSince !== undefined);
-      if (isOutdated || hasExpired(idleSince, policy, now) || this.catalog.hasLeftovers(packed))
+      if (isOutdated || hasExpired(idleSince, policy, now) || this.catalog.hasStaleVolatile(packed))
         this.queues.unpack(name);
     }
   }

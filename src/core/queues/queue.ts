@@ -31,13 +31,13 @@ export interface QueueContext {
 /** A queue's dispatcher, as the queue sees it. */
 export interface Dispatch {
   readonly selectorCount: number;
-  readonly groups: {
+  readonly messageGroups: {
     isNext(entry: QueueEntry): boolean;
     leave(entry: QueueEntry): void;
     rejoin(entry: QueueEntry): void;
   };
   arrived(entry: QueueEntry, level: PriorityLevel): void;
-  /** For an entry that was passed over, and may go now. */
+  /** For an entry that the windows have already gone past, and that may be delivered now. */
   offer(entry: QueueEntry): void;
   wake(): void;
 }
@@ -65,7 +65,7 @@ export interface QueuePage {
  * - `returning`: back after a failure, and held until its new count is on disk.
  * - `taken`: with a subscription, which has yet to send it.
  * - `sent`: with a client.
- * - `acknowledged`: in a transaction that is still open.
+ * - `acknowledged`: in a transaction that is still open, or written under `ack:auto` and waiting for a pong.
  * - `gone`: removed, or replaced by a new entry when it returned.
  */
 export type EntryState = 'waiting' | 'returning' | 'taken' | 'sent' | 'acknowledged' | 'gone';
@@ -126,13 +126,13 @@ export class Queue {
   /** Highest priority first. */
   readonly levels: PriorityLevel[] = [];
   counts = new QueueCounts();
-  /** The part of the counts that a restart forgets. */
+  /** The part of the counts that is for messages which are not durable, and so end at a restart. */
   volatile = new QueueCounts();
   /** The scheduled messages that count towards its limits, if there are any. */
   scheduled: QueueCounts | undefined = undefined;
   /** Whether it has changed since it was last considered for packing. */
   wasUsed = false;
-  /** Hears of each change in its bytes, where those count towards a user's quota. */
+  /** Is called with each change in its bytes, where those count towards a user's quota. */
   meter: ((bytes: number) => void) | undefined = undefined;
   inFlight = 0;
   enqueued = 0;
@@ -192,18 +192,18 @@ export class Queue {
     this.dequeued--;
     this.take(entry);
     // A reload may have made the whole queue one group since the hand-over.
-    this.dispatcher?.groups.rejoin(entry);
-    this.reveal(entry);
+    this.dispatcher?.messageGroups.rejoin(entry);
+    this.advanceVisible(entry);
     return entry;
   }
 
   makeVisible(entry: QueueEntry): void {
     const { taps } = this.context.core;
-    this.reveal(entry);
+    this.advanceVisible(entry);
     if (taps.size > 0 && this.address.kind === 'queue') for (const tap of taps) tap(this.address, entry.message);
   }
 
-  /** Counts a scheduled message more or fewer. */
+  /** Adds a scheduled message to its counts, or with a `sign` of -1 takes one away. */
   countScheduled(bytes: number, sign: 1 | -1): void {
     const scheduled = this.scheduled ?? new QueueCounts();
     scheduled.messages += sign;
@@ -240,7 +240,9 @@ export class Queue {
 
   /** Whether an entry that was taken a while ago may still be sent. */
   maySend(entry: QueueEntry): boolean {
-    return entry.state === 'taken' && !this.definition.isDeleted && this.dispatcher?.groups.isNext(entry) !== false;
+    return (
+      entry.state === 'taken' && !this.definition.isDeleted && this.dispatcher?.messageGroups.isNext(entry) !== false
+    );
   }
 
   /** Until it is settled or returns, its large body need not be in memory. */
@@ -249,25 +251,25 @@ export class Queue {
     entry.message = entry.message.withBody(undefined);
   }
 
-  /** An open transaction has acknowledged it, which lets its group go on. */
+  /** For an entry whose acknowledgement is not final, as in an open transaction. Its message group may go on. */
   acknowledgeForNow(entry: QueueEntry): void {
     if (entry.state !== 'sent') return;
-    this.dispatcher?.groups.leave(entry);
+    this.dispatcher?.messageGroups.leave(entry);
     entry.state = 'acknowledged';
   }
 
-  /** `isHandedOn` says that the message lives on in another queue. */
-  remove(entry: QueueEntry, isHandedOn = false): void {
+  /** `isMoved` says that the message lives on in another queue. */
+  remove(entry: QueueEntry, isMoved = false): void {
     if (entry.state === 'gone') return;
     const { message, suffix } = entry;
     const { commit, timers, bodies } = this.context.core;
     if (this.isDurable(message)) commit.waitForFlush();
     commit.delete(this.prefix, suffix, message.record.length);
-    bodies.release(message, entry.number, isHandedOn);
+    bodies.release(message, entry.number, isMoved);
     if (message.expires > 0) timers.delete(message.expires, 'expiry', this.prefix + suffix);
     if (message.retryAt > 0) timers.delete(message.retryAt, 'retry', this.prefix + suffix);
     if (message.isInUsersQuota) this.context.countDeadLetter(this.prefix + suffix, message, -1);
-    if (entry.state !== 'acknowledged' && !this.isLeftover(entry)) this.dispatcher?.groups.leave(entry);
+    if (entry.state !== 'acknowledged' && !this.isStaleVolatile(entry)) this.dispatcher?.messageGroups.leave(entry);
     this.retire(entry);
     this.count(message, -1);
     this.dequeued++;
@@ -304,7 +306,7 @@ export class Queue {
   }
 
   /**
-   * The one way to go through a queue: each `page` in turn. Call each before asking for the next. Here, a page's `next`
+   * The one way to go through a queue, a `page` at a time. Call each before asking for the next. Here, a page's `next`
    * is a position.
    */
   async *pages(limit: ReadLimit, options: PagingOptions = {}): AsyncGenerator<() => QueuePage, undefined> {
@@ -356,14 +358,14 @@ export class Queue {
       });
   }
 
-  /** The entry for a record just read. If it should not have survived the last stop, it is deleted instead. */
+  /** The entry for a record just read. One that `isStaleVolatile` is deleted instead. */
   entryAt(suffix: string, record: Buffer): QueueEntry | undefined {
     const number = decodeNumber(suffix, 1);
     const known = this.resident?.get(number);
     if (known) return known;
     const entry = new QueueEntry(this, number, suffix, Message.read(record));
-    if (!this.isLeftover(entry)) return entry;
-    // The saved counts leave it out.
+    if (!this.isStaleVolatile(entry)) return entry;
+    // The saved counts do not include it, and `remove` will subtract it.
     this.count(entry.message, 1);
     this.context.core.commit.run(() => this.remove(entry));
     this.dequeued--;
@@ -371,7 +373,9 @@ export class Queue {
     return undefined;
   }
 
-  /** Whether it may have been sent before. A crash forgets which were. */
+  /**
+   * Whether it may have been sent before. Sending is not recorded, so after a crash every older message may have been.
+   */
   isRedelivery({ message, number }: QueueEntry): boolean {
     return message.isRedelivered || number <= this.context.core.journal.crashedAtId;
   }
@@ -396,7 +400,7 @@ export class Queue {
 
   private replace(old: QueueEntry, message: Message): QueueEntry {
     const entry = new QueueEntry(this, old.number, old.suffix, message);
-    if (old.state === 'acknowledged') this.dispatcher?.groups.rejoin(entry);
+    if (old.state === 'acknowledged') this.dispatcher?.messageGroups.rejoin(entry);
     this.retire(old);
     if (message.record !== old.message.record) {
       this.context.core.commit.put(this.prefix, entry.suffix, message.record);
@@ -421,7 +425,7 @@ export class Queue {
     return entry;
   }
 
-  private reveal(entry: QueueEntry): void {
+  private advanceVisible(entry: QueueEntry): void {
     const level = this.levelOf(entry.message.priority);
     this.holds--;
     // A hand-over that comes back may be older than what is visible.
@@ -434,8 +438,8 @@ export class Queue {
     return entry !== undefined && entry.number <= this.levelOf(entry.message.priority).visibleThrough;
   }
 
-  /** It should not have survived the last stop. It is deleted when first read, so it never joins a group. */
-  private isLeftover({ number, message }: QueueEntry): boolean {
+  /** It is not durable, and is from before this start. It is deleted when first read, so it never joins a group. */
+  private isStaleVolatile({ number, message }: QueueEntry): boolean {
     return number <= this.context.core.journal.startId && !this.isDurable(message);
   }
 
@@ -445,7 +449,7 @@ export class Queue {
     entry.state = 'gone';
   }
 
-  // Or a crash could make a consumer see the same JMSXDeliveryCount twice.
+  // If it were sent before its new count is on disk, a crash could make a consumer see one JMSXDeliveryCount twice.
   private holdUntilFlushed(entry: QueueEntry): void {
     entry.state = 'returning';
     this.pin(entry);

@@ -21,7 +21,7 @@ const SCAN_PAGE = { count: 1024, bytes: 2 << 20 };
 
 export type EntryKey = readonly [prefix: string, suffix: string];
 
-/** Every queue, from when it comes into being until it is forgotten. */
+/** Makes, finds, packs and deletes queues. */
 export class Queues {
   readonly bindings = new TopicBindings();
   readonly wildcards: Wildcards;
@@ -161,7 +161,7 @@ export class Queues {
 
   setPaused(queue: Queue, isPaused: boolean): void {
     this.redefine(queue, { isPaused });
-    this.collector.suspect(queue);
+    this.collector.consider(queue);
     queue.dispatcher?.wake();
   }
 
@@ -172,7 +172,7 @@ export class Queues {
     queue.definition.isDeleted = true;
     this.charge(queue);
     for (const consumer of [...this.consumersOf(queue)]) consumer.options.queueDeleted(consumer);
-    if (queue.counts.messages === 0 && !this.catalog.withLeftovers.has(queue.id)) {
+    if (queue.counts.messages === 0 && !this.catalog.withStaleVolatile.has(queue.id)) {
       this.forget(queue);
     } else {
       this.saveDefinition(queue);
@@ -194,8 +194,8 @@ export class Queues {
 
   private countsChanged(queue: Queue): void {
     queue.wasUsed = true;
-    this.catalog.counted(queue);
-    if (queue.counts.messages === 0) this.collector.suspect(queue);
+    this.catalog.countsChanged(queue);
+    if (queue.counts.messages === 0) this.collector.consider(queue);
   }
 
   private consumersChanged(queue: Queue): void {
@@ -207,7 +207,7 @@ export class Queues {
       definition.idleSince = isIdle ? this.context.now() : undefined;
       this.saveDefinition(queue);
     }
-    this.collector.suspect(queue);
+    this.collector.consider(queue);
   }
 
   private create(address: Address, definition: Definition): Queue {
@@ -240,7 +240,7 @@ export class Queues {
   private packUnused(): boolean {
     let packed = 0;
     for (const queue of this.memory.excess()) {
-      if (isUnused(queue) && !this.catalog.withLeftovers.has(queue.id)) {
+      if (isUnused(queue) && !this.catalog.withStaleVolatile.has(queue.id)) {
         this.delete(queue);
         continue;
       }
@@ -293,11 +293,11 @@ export class Queues {
     this.context.commit.run(() => this.catalog.define(queue));
   }
 
-  /** Goes on with a deletion that a stop cut short, or deletes the messages that the stop should have ended. */
+  /** Goes on with a deletion that a stop cut short, or deletes the messages from before it that were not durable. */
   private finishLastStop(queue: Queue): void {
     const { journal } = this.context;
     if (queue.definition.isDeleted) journal.background(this.empty(queue));
-    else if (this.catalog.withLeftovers.has(queue.id)) journal.background(this.deleteLeftovers(queue));
+    else if (this.catalog.withStaleVolatile.has(queue.id)) journal.background(this.deleteStaleVolatile(queue));
   }
 
   private async empty(queue: Queue): Promise<void> {
@@ -308,10 +308,10 @@ export class Queues {
     this.forget(queue);
   }
 
-  // A queue deletes a leftover as soon as it reads one.
-  private async deleteLeftovers(queue: Queue): Promise<void> {
+  // `Queue.entryAt` deletes each of them as it is read, so reading them all is enough.
+  private async deleteStaleVolatile(queue: Queue): Promise<void> {
     await this.scan(queue, () => {});
-    this.catalog.withLeftovers.delete(queue.id);
+    this.catalog.withStaleVolatile.delete(queue.id);
     if (!queue.definition.isDeleted) this.countsChanged(queue);
   }
 

@@ -8,7 +8,7 @@ export interface Temporary {
   readonly address: Address;
   /** What its owner calls it, such as `/temp-queue/replies`. */
   readonly alias: string;
-  /** Is told just before a message is sent to it, with its queue unless it is a topic. */
+  /** Is called just before a message is sent to it, with its queue unless it is a topic. */
   readonly onReply: (queue: Queue | undefined) => void;
 }
 

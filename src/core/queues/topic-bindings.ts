@@ -5,7 +5,7 @@ import type { Message } from '../messages/message.ts';
 import type { Sender } from '../messages/sender.ts';
 import type { Queue } from './queue.ts';
 
-// With what one copy of a broadcast takes while it is written.
+// This includes the queue's copy of one broadcast while that is written, which `Admission` therefore does not count.
 const BINDING_BYTES = 1000;
 
 interface Binding {
@@ -13,7 +13,7 @@ interface Binding {
   topics: Address[];
   selection: Selection;
   /** The connections that hold it with `noLocal`. */
-  unheard?: Set<Sender>;
+  ignoredSenders?: Set<Sender>;
 }
 
 /** Which queues take copies from which topics: durable subscriptions, and the queues of virtual topics. */
@@ -23,35 +23,35 @@ export class TopicBindings {
 
   /** Binds a queue to the topics that its definition names. */
   connect(queue: Queue): void {
-    const unheard = this.byQueue.get(queue)?.unheard;
+    const ignoredSenders = this.byQueue.get(queue)?.ignoredSenders;
     this.disconnect(queue);
     const { durable, isVirtual } = queue.definition;
     const topics = isVirtual ? [virtualTopicOf(queue.address) as Address] : durable?.topics.map(parseAddress);
     if (!topics) return;
-    const feed = { queue, topics, selection: readSelection(durable?.selector), unheard };
-    this.byQueue.set(queue, feed);
-    for (const topic of topics) this.tree.add(topic, feed);
+    const binding = { queue, topics, selection: readSelection(durable?.selector), ignoredSenders };
+    this.byQueue.set(queue, binding);
+    for (const topic of topics) this.tree.add(topic, binding);
   }
 
   disconnect(queue: Queue): void {
-    const feed = this.byQueue.get(queue);
-    if (!feed) return;
+    const binding = this.byQueue.get(queue);
+    if (!binding) return;
     this.byQueue.delete(queue);
-    for (const topic of feed.topics) this.tree.delete(topic, feed);
+    for (const topic of binding.topics) this.tree.delete(topic, binding);
   }
 
-  /** What it takes to feed a queue, or 0 if it is not fed. */
+  /** The memory that a queue's binding takes, or 0 if it has none. */
   memoryBytesOf(queue: Queue): number {
-    const feed = this.byQueue.get(queue);
-    return feed ? bindingBytes(feed.topics, feed.selection) : 0;
+    const binding = this.byQueue.get(queue);
+    return binding ? bindingBytes(binding.topics, binding.selection) : 0;
   }
 
-  /** Keeps what `sender` sends out of a durable subscription. Returns the way to stop that. */
+  /** Keeps what `sender` sends out of a durable subscription. Returns the function that undoes this. */
   ignore(queue: Queue, sender: Sender): () => void {
-    const feed = this.byQueue.get(queue) as Binding;
-    feed.unheard ??= new Set();
-    const unheard = feed.unheard.add(sender);
-    return () => unheard.delete(sender);
+    const binding = this.byQueue.get(queue) as Binding;
+    binding.ignoredSenders ??= new Set();
+    const ignoredSenders = binding.ignoredSenders.add(sender);
+    return () => ignoredSenders.delete(sender);
   }
 
   hasAny(topic: Address): boolean {
@@ -61,8 +61,8 @@ export class TopicBindings {
   queuesFor(topic: Address, message: Message, sender?: Sender): Queue[] {
     const found = this.tree.find(topic);
     const queues: Queue[] = [];
-    for (const { queue, selection, unheard } of found.length > 1 ? new Set(found) : found) {
-      if (selection.selects(message) && !(sender && unheard?.has(sender))) queues.push(queue);
+    for (const { queue, selection, ignoredSenders } of found.length > 1 ? new Set(found) : found) {
+      if (selection.selects(message) && !(sender && ignoredSenders?.has(sender))) queues.push(queue);
     }
     return queues;
   }

@@ -7,8 +7,8 @@ import type { Queues } from './queues.ts';
 import type { UserUsage } from './usage.ts';
 import { deadLetterKey } from './usage.ts';
 
-// A little more than is needed goes, so that a full subscription is not read again for each message that comes.
-const AIM_SHARE = 31 / 32;
+// A little more than is needed is dropped, so that a full subscription is not read again for each message that comes.
+const TARGET_SHARE = 31 / 32;
 const PAGE = { count: 256, bytes: 256 << 10 };
 const MOST_QUEUES_AT_ONCE = 16;
 
@@ -36,14 +36,14 @@ export class Trimmer {
   private async run(): Promise<void> {
     const { journal } = this.context;
     while (this.overQuota.size > 0) {
-      // The change that is being made must be finished, and what it adds can be read only once it is flushed.
+      // `add` is called in the middle of a commit, which must end first. Its messages are visible only after its flush.
       await undefined;
       const users = [...this.overQuota];
       this.overQuota.clear();
       await journal.room();
       for (const usage of users.filter(({ storedBytes, mostBytes }) => storedBytes > mostBytes)) {
         await this.dropDeadLetters(usage);
-        while (isAboveAim(usage) && (await this.dropMessages(usage)));
+        while (isAboveTarget(usage) && (await this.dropMessages(usage)));
         if (journal.load > 1) await journal.room();
       }
     }
@@ -57,9 +57,9 @@ export class Trimmer {
       const keys = take().entries.map(([suffix]) => deadLetterKey(suffix));
       const find = await this.queues.lookUp(keys);
       for (const key of keys) {
-        if (!isAboveAim(usage)) return;
+        if (!isAboveTarget(usage)) return;
         const letter = find(key);
-        // One that is still being written would be shown to consumers after it was dropped.
+        // One that is still being written would become visible after it was dropped.
         if (letter?.isWaiting && letter.queue.isVisible(letter)) this.drop(letter);
       }
     }
@@ -75,7 +75,7 @@ export class Trimmer {
       .sort((one, other) => other.counts.bytes - one.counts.bytes)
       .slice(0, MOST_QUEUES_AT_ONCE);
     let hasDropped = false;
-    for (let through = 0; through < LARGEST_NUMBER && isAboveAim(usage); ) {
+    for (let through = 0; through < LARGEST_NUMBER && isAboveTarget(usage); ) {
       const reads = queues.flatMap((queue) =>
         queue.levels.map(({ priority }) =>
           queue.page(suffixOf(priority, through + 1), PAGE, suffixOf(priority, LARGEST_NUMBER)),
@@ -87,9 +87,9 @@ export class Trimmer {
         ...pages.flatMap(({ next }) => (next === undefined ? [] : numberBefore(next))),
       );
       for (const entry of pages.flatMap(({ entries }) => entries).sort((one, other) => one.number - other.number)) {
-        if (entry.number > through || !isAboveAim(usage)) break;
+        if (entry.number > through || !isAboveTarget(usage)) break;
         if (!entry.isWaiting) continue;
-        this.noteGap(entry.queue, usage);
+        this.markGap(entry.queue, usage);
         this.drop(entry);
         hasDropped = true;
       }
@@ -97,7 +97,7 @@ export class Trimmer {
     return hasDropped;
   }
 
-  private noteGap(queue: Queue, { mostBytes }: UserUsage): void {
+  private markGap(queue: Queue, { mostBytes }: UserUsage): void {
     if (queue.definition.hasGap) return;
     this.queues.setGap(queue, true);
     const reason = `A user's durable subscriptions hold more than the quota storedBytes, ${mostBytes}, so their oldest messages are dropped. Read them sooner, or raise it in auth.quotas.`;
@@ -105,6 +105,6 @@ export class Trimmer {
   }
 }
 
-function isAboveAim({ storedBytes, mostBytes }: UserUsage): boolean {
-  return storedBytes > mostBytes * AIM_SHARE;
+function isAboveTarget({ storedBytes, mostBytes }: UserUsage): boolean {
+  return storedBytes > mostBytes * TARGET_SHARE;
 }

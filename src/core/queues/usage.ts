@@ -26,7 +26,7 @@ export class UserUsage {
   readonly durables = new Set<Queue>();
   /** Scheduled messages that are not finished. */
   schedules = 0;
-  /** What those of its durable subscriptions hold that have `storedBytes`. */
+  /** The bytes in its durable subscriptions, counting only those that were made under a `storedBytes` quota. */
   heldBytes = 0;
   deadLetterBytes = 0;
   /** The `storedBytes` of the subscription that was last added to. */
@@ -158,7 +158,7 @@ function encode({ schedules, deadLetterBytes }: FoundUsage): Buffer {
   return Buffer.from(JSON.stringify([schedules, deadLetterBytes] satisfies SavedUsage));
 }
 
-// A name may be longer than a suffix can be.
+// A user's name is hashed, since it may be too long for a key.
 export function userSuffix(user = ''): string {
   return hash('sha256', user, 'binary').slice(0, USER_SUFFIX_BYTES);
 }

@@ -41,7 +41,7 @@ export class Wildcards {
     return (first !== '*' && first !== '>') || !this.context.policies.holdsDeadLetters(address);
   }
 
-  /** Tells `watcher` of the queues that match, now and to come. Returns the way to stop that. */
+  /** Tells `watcher` of the queues that match, now and to come. Returns the function that stops this. */
   watch(pattern: Address, watcher: Watcher): () => void {
     const watch = { pattern, watcher };
     this.watches.add(watch);

@@ -10,7 +10,9 @@ const PAGE = { count: 1024, leastBytes: 64 << 10, mostBytes: 1 << 20 };
 const SCAN_BUDGET_MS = 10;
 const WINDOW_BYTES = 200;
 
-/** The oldest messages of one level that one selector wants, in memory. It follows arrivals, or else reads the store. */
+/**
+ * The oldest messages of one priority that one selector wants, in memory. It follows arrivals, or else reads the store.
+ */
 export class Window {
   private entries: QueueEntry[] = [];
   private start = 0;
@@ -26,7 +28,7 @@ export class Window {
     private readonly queue: Queue,
     private readonly level: PriorityLevel,
     private readonly selection: Selection,
-    private readonly dispatcher: { readonly groups: MessageGroups<GroupOwner>; dispatch(): void },
+    private readonly dispatcher: { readonly messageGroups: MessageGroups<GroupOwner>; dispatch(): void },
   ) {
     const context = queue.context.core;
     this.context = context;
@@ -41,7 +43,7 @@ export class Window {
 
   first(): QueueEntry | undefined {
     let entry = this.entries[this.start];
-    while (entry && !(entry.isWaiting && this.dispatcher.groups.isNext(entry))) {
+    while (entry && !(entry.isWaiting && this.dispatcher.messageGroups.isNext(entry))) {
       this.drop(entry);
       if (++this.start * 2 >= this.entries.length) {
         this.entries = this.entries.slice(this.start);
@@ -53,12 +55,15 @@ export class Window {
     return entry;
   }
 
-  /** Call this before the level counts the entry as shown. Without `mayMatch`, the selector need not be asked. */
+  /**
+   * Call this before the level's `visibleThrough` is raised to the entry. Without `mayMatch`, the selector need not be
+   * asked.
+   */
   arrived(entry: QueueEntry, mayMatch: boolean): void {
-    if (this.through >= this.level.visibleThrough) this.pass(entry, mayMatch);
+    if (this.through >= this.level.visibleThrough) this.advancePast(entry, mayMatch);
   }
 
-  /** Takes in an entry that it has passed before, and that may now be wanted. */
+  /** Takes in an entry that it skipped or gave out before, and that may now be delivered. */
   offer(entry: QueueEntry): void {
     if (entry.number > this.through || !this.wants(entry)) return;
     const at = this.placeFor(entry.number);
@@ -84,16 +89,17 @@ export class Window {
     return (
       entry.isWaiting &&
       message.retryAt === 0 &&
-      // On a short disk an expired message is left to its timer, which keeps pace with the space that it frees.
+      // When disk space is short, an expired message is left to its timer, which waits for room to
+      // write its dead letter.
       !(message.hasExpired(this.context.now) && this.context.journal.disk.isShort) &&
-      this.dispatcher.groups.isNext(entry) &&
+      this.dispatcher.messageGroups.isNext(entry) &&
       this.selection.selects(message)
     );
   }
 
   /** Moves on past the next message of the level, unless there is no room for it. */
-  private pass(entry: QueueEntry, mayMatch = true): boolean {
-    if (!this.dispatcher.groups.note(entry)) return false;
+  private advancePast(entry: QueueEntry, mayMatch = true): boolean {
+    if (!this.dispatcher.messageGroups.join(entry)) return false;
     if (mayMatch && this.wants(entry)) {
       if (this.bytes > this.mostBytes) return false;
       this.entries.push(entry);
@@ -106,7 +112,7 @@ export class Window {
   private readOnIfLow(): void {
     const { queue, level, through } = this;
     if (queue.counts.messages === 0) this.through = level.visibleThrough;
-    else if (this.bytes <= this.mostBytes / 2 && this.dispatcher.groups.mayReadPast(level.priority, through)) {
+    else if (this.bytes <= this.mostBytes / 2 && this.dispatcher.messageGroups.mayReadPast(level.priority, through)) {
       this.context.journal.background(this.read());
     }
   }
@@ -120,16 +126,16 @@ export class Window {
     this.isReading = false;
     if (this.isClosed) return;
     // If it shrank meanwhile, the page starts in the wrong place.
-    if (this.through === through) this.passPage(take());
+    if (this.through === through) this.advancePastPage(take());
     this.dispatcher.dispatch();
     this.hasJustReadToEnd = false;
   }
 
-  private passPage({ entries, next }: QueuePage): void {
+  private advancePastPage({ entries, next }: QueuePage): void {
     const { clock } = this.context;
     const stopAt = clock.uptime() + SCAN_BUDGET_MS;
     for (const [index, entry] of entries.entries()) {
-      if (!this.pass(entry) || (index % 64 === 63 && clock.uptime() > stopAt)) return;
+      if (!this.advancePast(entry) || (index % 64 === 63 && clock.uptime() > stopAt)) return;
     }
     const readThrough = next === undefined ? Infinity : numberBefore(next);
     this.through = Math.min(readThrough, this.level.visibleThrough);
@@ -155,7 +161,7 @@ export class Window {
   }
 
   private keep(entry: QueueEntry): void {
-    // It keeps one message however little room there is, so that one must take no more than it has to.
+    // A window keeps one message however little room there is. That one is copied out, so as not to keep a whole slab.
     if (entry.pins === 0 && this.mostBytes < entry.message.ownBytes + entry.message.slab.size)
       entry.message = entry.message.alone();
     this.queue.pin(entry);

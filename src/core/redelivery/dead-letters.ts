@@ -40,7 +40,7 @@ export class DeadLetters {
     if (durable?.storedBytes !== undefined) letter.countInUsersQuota();
     this.context.counters.deadLettered++;
     if (to.kind === 'queue') this.transfer(entry, this.queues.open(to), letter);
-    else this.handOn(entry, () => this.publisher.forward(to, letter));
+    else this.moveOut(entry, () => this.publisher.forward(to, letter));
     // A subscriber that fails every advisory would otherwise get a new one for each, for ever.
     if (source.full === ADVISORIES.deadLetter.full || !this.advisories.isWanted(ADVISORIES.deadLetter)) return;
     const fields = {
@@ -78,20 +78,20 @@ export class DeadLetters {
     return 'replayed';
   }
 
-  /** Moves an entry that is waiting to another queue, as it is but for a fresh count. */
+  /** Moves an entry that is waiting to another queue, with its delivery count reset. */
   move(entry: QueueEntry, to: Address): void {
     this.transfer(entry, this.queues.open(to), entry.message.restarted({ destination: to.generic.full }));
   }
 
   private transfer(entry: QueueEntry, to: Queue, message: Message): void {
-    this.handOn(entry, () => {
+    this.moveOut(entry, () => {
       if (to.isDurable(message)) this.context.bodies.makeDurable(message);
       to.add(message);
     });
   }
 
   /** Removes an entry and lets `add` put its message elsewhere, in one commit. */
-  private handOn(entry: QueueEntry, add: () => void): void {
+  private moveOut(entry: QueueEntry, add: () => void): void {
     this.context.commit.run(() => {
       entry.queue.remove(entry, true);
       add();

@@ -8,10 +8,10 @@ import type { DeadLetters } from './dead-letters.ts';
 
 export const EXPIRED: Failure = { kind: 'expired', cause: 'The message expired.' };
 
-// Only a crash could make the timer matter: otherwise a message that returns is checked then.
+// A message that expires in flight is checked when it returns. Its timer is set again in case a crash comes first.
 const IN_FLIGHT_RECHECK_MS = 1000;
 
-/** The one way to fail. NACK, ABORT, a time-out, a lost connection and expiry all come here. */
+/** The one way to fail. NACK, ABORT, a time-out, a lost connection, a refused COMMIT and expiry all come here. */
 export class Redelivery {
   private discarded = 0;
 
@@ -30,7 +30,7 @@ export class Redelivery {
     });
   }
 
-  /** Asks the policy what becomes of the entry, and does that. */
+  /** Has `decide` choose between a retry and its delay, a dead letter and a drop, and does that. */
   handleFailure(entry: QueueEntry, given: Failure, overrides?: RetryOverrides): void {
     if (entry.state === 'gone') return;
     const { message, queue } = entry;
@@ -71,7 +71,7 @@ export class Redelivery {
     }
   }
 
-  /** Makes an entry wait again in its old place. As it is, it counts as never sent. */
+  /** Makes an entry wait again in its old place. Without a new `message`, it counts as never sent. */
   requeue(entry: QueueEntry, message = entry.message): void {
     this.context.commit.run(() => entry.queue.requeue(entry, message));
   }

@@ -28,7 +28,7 @@ export interface Schedule {
   id: number;
   draft: Draft;
   sentAt: number;
-  turn: Occurrence;
+  occurrence: Occurrence;
   /** It has been delivered before. */
   isRepeat: boolean;
   /** The queues whose limits it counts towards until its first delivery, and the size that it counts as. */
@@ -37,8 +37,12 @@ export interface Schedule {
   owner?: string | undefined;
 }
 
-type Saved = Omit<Schedule, 'id' | 'draft'> &
-  Pick<Draft, 'lines' | 'priority' | 'expires' | 'isPersistent' | 'isGrouped' | 'timing'> & { to: string[] };
+/** The stored JSON, in which the occurrence has the key `turn`. */
+type Saved = Omit<Schedule, 'id' | 'draft' | 'occurrence'> &
+  Pick<Draft, 'lines' | 'priority' | 'expires' | 'isPersistent' | 'isGrouped' | 'timing'> & {
+    to: string[];
+    turn: Occurrence;
+  };
 
 /** Delayed, repeated and cron deliveries. They wait on disk. */
 export class Schedules {
@@ -77,11 +81,11 @@ export class Schedules {
 
   add(draft: Draft, countedIn: Queue[], bytes: number): void {
     const sentAt = this.context.now();
-    const turn = firstOccurrence(draft.timing as Timing, sentAt);
-    if (!turn) return;
+    const occurrence = firstOccurrence(draft.timing as Timing, sentAt);
+    if (!occurrence) return;
     const counted = { in: countedIn.map(({ name }) => name), bytes };
     const owner = draft.sender.account.quota.schedules === Infinity ? undefined : draft.sender.owner;
-    const schedule = { id: this.journal.nextId(), draft, sentAt, turn, isRepeat: false, counted, owner };
+    const schedule = { id: this.journal.nextId(), draft, sentAt, occurrence, isRepeat: false, counted, owner };
     for (const queue of countedIn) queue.countScheduled(bytes, 1);
     if (owner !== undefined) this.usage.countSchedule(owner, 1);
     this.commit.add(KeyPrefix.schedules, encodeNumber(schedule.id), encode(schedule), 'log');
@@ -104,7 +108,7 @@ export class Schedules {
     if (!value) return false;
     const schedule = this.decode(suffix, value);
     this.commit.run(() => {
-      this.context.timers.delete(schedule.turn.dueAt, 'schedule', KeyPrefix.schedules + suffix);
+      this.context.timers.delete(schedule.occurrence.dueAt, 'schedule', KeyPrefix.schedules + suffix);
       this.delete(schedule);
     });
     return true;
@@ -119,23 +123,24 @@ export class Schedules {
     }
     const now = this.context.now();
     const timing = draft.timing as Timing;
-    // Each repeat gets the time to live that the first had, or all but the first few would be born expired.
+    // Each repeat gets the time to live that the first had, or all but the first few would have
+    // expired before they were due.
     const isRenewed = draft.expires > 0 && (isRepeat || timing.cron);
     const expires = isRenewed ? draft.expires + Math.max(0, now - sentAt) : draft.expires;
     const due = { ...draft, expires, lines: withJobId(draft.lines, id) };
     const released = this.release(due, isRepeat);
     if (released instanceof StompError) {
       this.refusals.note(`A scheduled message is due, and must wait. ${released.message}`, undefined);
-      this.replace({ ...schedule, turn: { ...schedule.turn, dueAt: now + NO_ROOM_WAIT_MS } });
+      this.replace({ ...schedule, occurrence: { ...schedule.occurrence, dueAt: now + NO_ROOM_WAIT_MS } });
       return;
     }
-    const turn = released === 'sent' && nextOccurrence(timing, schedule.turn, now);
-    if (!turn) {
+    const occurrence = released === 'sent' && nextOccurrence(timing, schedule.occurrence, now);
+    if (!occurrence) {
       this.delete(schedule);
       return;
     }
     this.uncount(schedule);
-    this.replace({ ...schedule, turn, isRepeat: true, counted: undefined });
+    this.replace({ ...schedule, occurrence, isRepeat: true, counted: undefined });
   }
 
   private replace(schedule: Schedule): void {
@@ -151,10 +156,10 @@ export class Schedules {
     }
   }
 
-  private setTimer({ id, draft, turn, counted }: Schedule): void {
+  private setTimer({ id, draft, occurrence, counted }: Schedule): void {
     const key = KeyPrefix.schedules + encodeNumber(id);
     const bytes = bytesOf(draft) + (counted?.in.reduce((sum, name) => sum + name.length, 0) ?? 0);
-    this.context.timers.add(turn.dueAt, 'schedule', key, 'log', bytes);
+    this.context.timers.add(occurrence.dueAt, 'schedule', key, 'log', bytes);
   }
 
   private delete(schedule: Schedule): void {
@@ -170,7 +175,7 @@ export class Schedules {
     const {
       to,
       sentAt,
-      turn,
+      turn: occurrence,
       isRepeat,
       counted,
       owner,
@@ -195,7 +200,7 @@ export class Schedules {
       sender: this.sender,
       deadLetter: undefined,
     };
-    return { id: decodeNumber(suffix), draft, sentAt, turn, isRepeat, counted, owner };
+    return { id: decodeNumber(suffix), draft, sentAt, occurrence, isRepeat, counted, owner };
   }
 }
 
@@ -205,13 +210,13 @@ export const SCHEDULE_RECORDS: RecordKind = {
   startCheck: (inventory) => ({
     read(key, value) {
       const id = inventory.claimId(key);
-      const { turn, counted = { in: [], bytes: 0 }, owner } = readSaved(value);
+      const { turn: occurrence, counted = { in: [], bytes: 0 }, owner } = readSaved(value);
       const { totals, scheduledFor } = inventory;
       totals.scheduled++;
       for (const name of counted.in)
         scheduledFor.set(name, append(scheduledFor.get(name), { id, bytes: counted.bytes }));
       if (owner !== undefined) inventory.usageOf(userSuffix(owner)).schedules++;
-      return [[key, value], timerEntry(turn.dueAt, 'schedule', key, value.length)];
+      return [[key, value], timerEntry(occurrence.dueAt, 'schedule', key, value.length)];
     },
   }),
 };
@@ -248,13 +253,13 @@ function withJobId(lines: string, id: number): string {
   return withChanges(`${lines}\n`, { scheduledJobId: String(id) }).slice(0, -1);
 }
 
-function encode({ draft, sentAt, turn, isRepeat, counted, owner }: Schedule): Buffer {
+function encode({ draft, sentAt, occurrence, isRepeat, counted, owner }: Schedule): Buffer {
   const { addresses, lines, priority, expires, isPersistent, isGrouped, timing, body } = draft;
   const to = addresses.map(({ full }) => full);
   const saved: Saved = {
     to,
     sentAt,
-    turn,
+    turn: occurrence,
     isRepeat,
     counted,
     owner,

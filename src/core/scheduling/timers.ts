@@ -77,14 +77,14 @@ export class Timers {
   add(dueAt: number, kind: TimerKind, key: string, keep: Keep, subjectBytes = 0): void {
     const suffix = timerSuffix(dueAt, kind, key);
     this.commit.add(KeyPrefix.timers, suffix, timerValue(subjectBytes), keep);
-    this.expect(suffix);
+    this.rewindTo(suffix);
   }
 
   /** For a timer that may be set already. */
   put(dueAt: number, kind: TimerKind, key: string): void {
     const suffix = timerSuffix(dueAt, kind, key);
     this.commit.put(KeyPrefix.timers, suffix, NO_BYTES);
-    this.expect(suffix);
+    this.rewindTo(suffix);
   }
 
   delete(dueAt: number, kind: TimerKind, key: string): void {
@@ -95,7 +95,8 @@ export class Timers {
     return this.from === END ? Infinity : decodeNumber(this.from);
   }
 
-  private expect(suffix: string): void {
+  /** Makes sure that the next read of the index starts no later than this timer. */
+  private rewindTo(suffix: string): void {
     if (suffix >= this.from) return;
     this.from = suffix;
     if (this.state === 'sleeping') this.sleep();
@@ -113,7 +114,7 @@ export class Timers {
     this.state = 'firing';
     while (this.state === 'firing' && this.nextDue <= this.clock.now()) {
       const due = await this.takeDue();
-      // What a timer is about is shown to consumers only once it is flushed.
+      // What a timer is about is visible only once it is flushed, and a handler finds only what is visible.
       if (due.length > 0) await this.journal.roomToMove();
       for (const [kind, handler] of this.handlers) {
         const suffixes = due.filter((suffix) => suffix[NUMBER_BYTES] === kind);
@@ -135,7 +136,7 @@ export class Timers {
     if (this.state === 'stopped') return;
     this.resumeAlarm = this.clock.after(LONGEST_SLEEP_MS, () => {
       if (this.journal.disk.isTooFullToMove) return this.resumeWhenRoom();
-      this.expect(this.postponedFrom);
+      this.rewindTo(this.postponedFrom);
       this.postponedFrom = END;
     });
   }
@@ -146,7 +147,7 @@ export class Timers {
     const { entries, next } = (await this.journal.reader.page(KeyPrefix.timers, from, END, BATCH))();
     const due = dueAmong(entries, this.clock.now());
     const following = entries[due.length]?.[0] ?? next;
-    if (following !== undefined) this.expect(following);
+    if (following !== undefined) this.rewindTo(following);
     return due;
   }
 

@@ -53,9 +53,10 @@ export function nextOccurrence(
   now: number,
 ): Occurrence | undefined {
   if (repeatsLeft === 0) return timing.cron ? firstOccurrence(timing, Math.max(now, dueAt) - timing.delay) : undefined;
-  // Repeats keep their beat, but after a stop they do not all come at once.
-  const onBeat = dueAt + timing.period;
-  return { dueAt: onBeat > now ? onBeat : now + timing.period, repeatsLeft: repeatsLeft - 1 };
+  // The period counts from when the last was due, so repeats do not drift. Those missed in a stop
+  // do not all come at once.
+  const onTime = dueAt + timing.period;
+  return { dueAt: onTime > now ? onTime : now + timing.period, repeatsLeft: repeatsLeft - 1 };
 }
 
 /** Undefined also if `cron` is malformed, or `after` is beyond the calendar. */

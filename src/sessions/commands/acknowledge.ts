@@ -46,6 +46,7 @@ function settle(
   }
 }
 
+/** An ACK of deliveries that an ABORT gave back. Its transaction can commit only if all of them are still to be had. */
 async function takeBack(parts: Parts, aborted: Aborted[], transaction: Transaction | undefined): Promise<void> {
   const take = await (parts.transactions.aborted as AbortedDeliveries).read(aborted);
   if (!parts.client.isOpen) return;

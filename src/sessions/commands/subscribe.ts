@@ -108,7 +108,7 @@ function subscribeDurably(
   checkLengths(key);
   if (existing && subscriptions.holds(existing)) checkUnchanged(existing, addresses, options.selection);
   const queue = core.openDurable(key, addresses, options.selection, client.account);
-  // It selects as messages are stored, so its backlog is not selected again.
+  // Its selector is applied as messages are stored, so it is not applied again to the backlog.
   const subscription = subscriptions.add(id, addresses, { ...options, selection: EVERYTHING }, queue);
   if (options.isNoLocal) subscription.stopIgnoring = core.queues.bindings.ignore(queue, sender);
   subscriptions.startInOrder(headers.get('receipt'), () => {
