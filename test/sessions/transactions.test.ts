@@ -280,3 +280,16 @@ test("a delivery in a transaction keeps no hold on its ended subscription's sele
   await worker.commit(tx);
   expect(await world.waiting(JOBS)).toEqual([]);
 });
+
+test('a message that needs no disk does not overtake the COMMIT before it', async () => {
+  const world = await World.open();
+  const reader = await world.consumer(`${JOBS},${NEWS}`, { ack: 'auto' });
+  const sender = await world.connect();
+  const tx = await sender.begin();
+  sender.post('SEND', { destination: JOBS, ...tx }, 'job');
+  sender.post('SEND', { destination: NEWS, ...tx }, 'first');
+  sender.post('COMMIT', tx);
+  sender.post('SEND', { destination: NEWS, persistent: false }, 'second');
+  await sender.sync();
+  expect(taken(reader).filter((body) => body !== 'job')).toEqual(['first', 'second']);
+});

@@ -30,6 +30,7 @@ class OpenCommit {
   hasChanges = false;
 
   takeOver(arrivals: Arrival[], inner: OpenCommit): void {
+    this.round = this.arrivals ? undefined : inner.round;
     if (this.arrivals) for (const arrival of arrivals) this.arrivals.push(arrival);
     else this.arrivals = arrivals;
     this.bytes += inner.bytes;

@@ -35,7 +35,11 @@ export function send(parts: Parts, frame: Frame): Promise<void> | undefined {
 
 export function commit(parts: Parts, transaction: Transaction): Promise<void> | undefined {
   parts.rights.toCommit(transaction.drafts);
-  return withKeys(parts, transaction.drafts, (keys) => parts.transactions.commit(transaction, keys));
+  return withKeys(parts, transaction.drafts, (keys) => {
+    parts.transactions.commit(transaction, keys);
+    // Its messages join the journal's queue only as the commit ends, and what this client sends next must follow them.
+    parts.sender.round = parts.core.journal.lastRound;
+  });
 }
 
 // Apart from `send`, so that a plain SEND makes no closure.
