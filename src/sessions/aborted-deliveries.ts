@@ -18,7 +18,7 @@ export interface Aborted {
 
 /**
  * The latest deliveries that a connection has aborted. The Ruby gem retries by handling the same frame again and
- * acknowledging it anew, so an ACK may take one back while it still waits and no one else has failed it.
+ * acknowledging it anew, so an ACK may take one back while it still waits and no one else has had it.
  */
 export class AbortedDeliveries {
   /** By delivery number, the one aborted longest ago first. */
@@ -42,6 +42,7 @@ export class AbortedDeliveries {
       const aborted = { number, messageId: detachedText(messageId), subscription, place, batch };
       this.byNumber.set(number, aborted);
       this.charge(aborted, 1);
+      if (entry) entry.queue.aborted = (entry.queue.aborted ?? new Set<string>()).add(entry.suffix);
     }
     for (const oldest of this.byNumber.values()) {
       if (this.byNumber.size <= MOST_REMEMBERED && this.bytes <= this.core.memory.cacheShareBytes) break;
@@ -83,10 +84,13 @@ export class AbortedDeliveries {
     for (const release of releases) release?.();
     return () =>
       covered.map((aborted, at) => {
+        const { place } = aborted;
+        const isUntaken = place && queues[at]?.aborted?.has(place.suffix);
         this.forget(aborted);
-        if (!aborted.place) return 'copy';
+        if (!place) return 'copy';
         const [entry] = reads[at]?.() ?? [];
-        const isUntouched = entry?.isWaiting && entry.message.failures === aborted.place.failures;
+        // Another connection's ABORT would have raised the count.
+        const isUntouched = isUntaken && entry?.isWaiting && entry.message.failures === place.failures;
         if (!isUntouched || entry.queue.definition.isDeleted || entry.message.hasExpired(this.core.now))
           return undefined;
         const taken = entry.queue.takeBack(entry);
@@ -104,7 +108,10 @@ export class AbortedDeliveries {
   }
 
   private forget(aborted: Aborted): void {
-    if (this.byNumber.delete(aborted.number)) this.charge(aborted, -1);
+    const { number, place } = aborted;
+    if (!this.byNumber.delete(number)) return;
+    this.charge(aborted, -1);
+    if (place) this.core.queues.byName.get(place.queueName)?.aborted?.delete(place.suffix);
   }
 
   private charge({ subscription }: Aborted, sign: 1 | -1): void {

@@ -373,14 +373,18 @@ describe('an ACK after an ABORT', () => {
     expect(attempts(worker.inbox)).toEqual(['a 3*']);
   });
 
-  test.each(['holds', 'has failed'])('dooms its transaction if another consumer %s the message', async (what) => {
-    const { world, worker, acknowledge } = await aborted('client-individual', ['a']);
-    await worker.unsubscribe(JOBS);
-    const other = await world.consumer(JOBS);
-    await world.advance(1000);
-    if (what === 'has failed') await other.nack(await other.receive());
-    await expect(worker.commit(await acknowledge())).rejects.toMatchObject(refused('delivery-not-held'));
-  });
+  test.each(['holds', 'has failed', 'has given back'])(
+    'dooms its transaction if another consumer %s the message',
+    async (what) => {
+      const { world, worker, acknowledge } = await aborted('client-individual', ['a']);
+      await worker.unsubscribe(JOBS);
+      const other = await world.consumer(JOBS);
+      await world.advance(1000);
+      if (what === 'has failed') await other.nack(await other.receive());
+      if (what === 'has given back') await other.disconnect();
+      await expect(worker.commit(await acknowledge())).rejects.toMatchObject(refused('delivery-not-held'));
+    },
+  );
 });
 
 test('JMSXGroupSeq:-1 frees a group from its consumer', async () => {

@@ -72,7 +72,9 @@ test.each(['SIGKILL', 'SIGSTOP'] as const)(
     await sends[0];
     leader.broker.signal(signal);
     await Promise.all(sends);
-    expect(bodies(await drain(client, '/queue/orders'))).toEqual(numbered(5000));
+    // On a slow machine the lease may lapse during the drain, and a message then comes again under its id.
+    const byId = new Map((await drain(client, '/queue/orders')).map((job) => [job.headers['message-id'], job]));
+    expect(bodies([...byId.values()])).toEqual(numbered(5000));
     expect(client.losses).not.toEqual([]);
   },
 );

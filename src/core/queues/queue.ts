@@ -134,6 +134,8 @@ export class Queue {
   wasUsed = false;
   /** Is called with each change in its bytes, where those count towards a user's quota. */
   meter: ((bytes: number) => void) | undefined = undefined;
+  /** The suffixes of aborted messages that no consumer has taken since, which their last one may still take back. */
+  aborted: Set<string> | undefined = undefined;
   inFlight = 0;
   enqueued = 0;
   dequeued = 0;
@@ -219,6 +221,7 @@ export class Queue {
   }
 
   take(entry: QueueEntry): void {
+    this.aborted?.delete(entry.suffix);
     entry.state = 'taken';
     this.pin(entry);
     this.inFlight++;
