@@ -8,6 +8,7 @@ import { BRIDGES } from './scenarios/bridges.ts';
 import { CROWDS } from './scenarios/crowds.ts';
 import { FAILOVER } from './scenarios/failover.ts';
 import { FEATURES } from './scenarios/features.ts';
+import { HISTORY } from './scenarios/history.ts';
 import { INTERFACES } from './scenarios/interfaces.ts';
 import { OPERATIONS } from './scenarios/operations.ts';
 import { PRESENCE } from './scenarios/presence.ts';
@@ -21,6 +22,7 @@ const GROUPS: Record<string, Scenarios> = {
   features: FEATURES,
   backlogs: BACKLOGS,
   backups: BACKUPS,
+  histories: HISTORY,
   crowds: { ...CROWDS, ...PRESENCE },
   visitors: VISITORS,
   rights: RIGHTS,

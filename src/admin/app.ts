@@ -9,6 +9,7 @@ import { addBrokerRoutes, addWhoAmIRoute } from './api/broker.ts';
 import { addConnectionRoutes } from './api/connections.ts';
 import { addDeadLetterRoute } from './api/dead-letters.ts';
 import { addDestinationRoutes } from './api/destinations.ts';
+import { addHistoryRoutes } from './api/history.ts';
 import { addJobRoutes } from './api/jobs.ts';
 import { addMessageRoutes } from './api/messages.ts';
 import { addPublishRoute } from './api/publish.ts';
@@ -31,6 +32,7 @@ const FOR_ADMINS = [
   addDeadLetterRoute,
   addTailRoute,
   addScheduledRoutes,
+  addHistoryRoutes,
   addJobRoutes,
   addConnectionRoutes,
 ];

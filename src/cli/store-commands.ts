@@ -93,8 +93,9 @@ async function* download(remote: Remote, progress: Progress): AsyncGenerator<Buf
   }
 }
 
-function report({ queues, messages, scheduled, damage, unknownRecords }: Findings, salvage: string | undefined): void {
-  const sound = `${counted(messages, 'message')} in ${counted(queues, 'queue')}, and ${scheduled} scheduled`;
+function report({ queues, messages, scheduled, inHistory, damage, unknownRecords }: Findings, salvage: string | undefined): void {
+  const history = inHistory > 0 ? `, ${inHistory} in topics' history` : '';
+  const sound = `${counted(messages, 'message')} in ${counted(queues, 'queue')}${history}, and ${scheduled} scheduled`;
   print(damage.length === 0 ? `The store is sound: ${sound}.` : 'The store is damaged:');
   for (const what of damage) print(`  - ${what}`);
   if (salvage) print(`Saved ${sound}, to ${salvage}. Restore it into a new store.`);

@@ -117,3 +117,27 @@ export async function expectWhole(broker: BrokerProcess) {
     expect(bodies(await drain(broker, `/queue/Consumer.${name}.VirtualTopic.sales`))).toEqual(['sold']);
   }
 }
+
+/** Keeps what `addHistory` has sent, however long ago that was. */
+export const KEEPING_HISTORY = { destinations: [{ match: '/user/topic/>', history: { maxAge: 0 } }] };
+
+/** Stores of format 3 and later have this too. */
+export async function addHistory(broker: BrokerProcess) {
+  const client = await clientOf(broker);
+  await client.send('/user/ann/topic/alerts', 'packed');
+  await client.send('/user/ann/topic/offers', LARGE, { priority: 9 });
+  await client.send('/user/ann/topic/alerts', 'shipped');
+  await client.send('/user/bob/topic/alerts', 'fleeting', { persistent: false });
+  await client.disconnect();
+}
+
+/** `recovered` is what a page should be told that resumes from the first message. */
+export async function expectHistory(broker: BrokerProcess, recovered: string) {
+  const page = await clientOf(broker, { login: 'ann' });
+  await page.subscribe('/user/topic/>', { 'activemq.retroactive': true });
+  const messages = await page.receiveMany(3);
+  expect(bodies(messages)).toEqual(['packed', LARGE, 'shipped']);
+  const receipt = await page.subscribe('/user/topic/alerts', { 'last-message-id': messages[0].headers['message-id'] });
+  expect(receipt.headers.recovered).toBe(recovered);
+  await page.disconnect();
+}

@@ -1,6 +1,6 @@
 // All that the console can change. Each asks first if it destroys, tells how it went, and says whether it was done.
 import { counted, whole } from './format.ts';
-import { type Closed, type Connection, type Destination, get, type Job, request } from './live/api.ts';
+import { type Closed, type Connection, type Destination, get, type Job, request, type TopicHistory } from './live/api.ts';
 import { refresh } from './live/poll.ts';
 import { confirmed, type Question } from './parts/confirm.tsx';
 import { dismiss, notify } from './parts/notices.tsx';
@@ -67,6 +67,15 @@ export function cancelScheduled({ id, destination }: { id: string; destination: 
     subject: { To: destination, Message: id },
     consequence: `It is never delivered, and nor are its repeats. ${FOR_GOOD}`,
     verb: 'Delete',
+  });
+}
+
+export function purgeHistory({ topic, messages }: Pick<TopicHistory, 'topic' | 'messages'>): Promise<boolean> {
+  return attempt(() => request('DELETE', '/history', { destination: topic }).then(() => 'Purged.'), {
+    title: "Purge this topic's history?",
+    subject: { Topic: topic, Messages: whole(messages) },
+    consequence: `Subscribers that had not seen them all are told of a gap when they resume. ${FOR_GOOD}`,
+    verb: 'Purge',
   });
 }
 

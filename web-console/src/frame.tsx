@@ -11,6 +11,7 @@ import { Connections } from './pages/connections.tsx';
 import { DeadLetters } from './pages/dead-letters.tsx';
 import { DestinationPage } from './pages/destination.tsx';
 import { Destinations } from './pages/destinations.tsx';
+import { History } from './pages/history.tsx';
 import { NotServing, STATES } from './pages/not-serving.tsx';
 import { OverviewPage } from './pages/overview.tsx';
 import { Scheduled } from './pages/scheduled.tsx';
@@ -32,6 +33,7 @@ const SECTIONS: Section[] = [
   { page: 'destinations', title: 'Destinations', View: Destinations },
   { page: 'dead-letters', title: 'Dead letters', View: DeadLetters, count: 'deadLetters' },
   { page: 'scheduled', title: 'Scheduled', View: Scheduled, count: 'scheduled' },
+  { page: 'history', title: 'History', View: History },
   { page: 'subscriptions', title: 'Subscriptions', View: Subscriptions, count: 'durableSubscriptions' },
   { page: 'connections', title: 'Connections', View: Connections, count: 'connections' },
 ];

@@ -11,6 +11,7 @@ export type {
   DestinationSummary as Destination,
   DurableSubscription,
 } from './destinations.ts';
+export type { TopicHistory } from './history.ts';
 export type { Job } from './jobs.ts';
 export type { TailedMessage } from './message-content.ts';
 export type { ListedMessage as Message } from './messages.ts';

@@ -109,6 +109,11 @@ export class HistoryIndex {
     for (const [name] of this.packed.startingWith(start)) yield parseAddress(name);
   }
 
+  storedCounts(): Iterable<{ name: string; counts: QueueCounts }> {
+    this.pack();
+    return this.packed.countsStartingWith('');
+  }
+
   /** For a reload. */
   applyPolicies(): void {
     for (const { queue } of this.open.values()) queue.policy = this.context.policies.for(queue.address);

@@ -104,6 +104,12 @@ export class HistoryReader {
     return isComplete;
   }
 
+  /** Passes over the messages up to this number, after `open`. */
+  skipThrough(number: number): void {
+    for (const cursor of this.cursors) cursor.next = Math.max(cursor.next, number + 1);
+    this.setCursors(this.cursors);
+  }
+
   /** Goes on to the present, once it has read all. `firstNumbers` has the first unread message of each topic. */
   extend(firstNumbers: ReadonlyMap<string, number>): void {
     this.through = this.parts.positions.current();

@@ -53,6 +53,22 @@ export class HistoryTrimmer {
     }
   }
 
+  async purge(history: TopicHistory): Promise<void> {
+    const { journal, commit, now } = this.context;
+    const release = history.queue.hold();
+    const through = this.positions.current();
+    for (let from = 0; from <= through; await journal.room()) {
+      const take = await history.read(from, through, PAGE);
+      commit.run(() => {
+        const page = take();
+        for (const kept of page.kept) history.drop(kept);
+        if (page.kept.length > 0 && history.messages === 0) this.setOldest(history, now(), false);
+        from = page.through + 1;
+      });
+    }
+    release();
+  }
+
   /** Looks at every history, since its limits may have changed. */
   async applyConfig(): Promise<void> {
     const { journal, commit, clock } = this.context;

@@ -12,6 +12,7 @@ import { Positions } from './positions.ts';
 
 /** What an operator is shown of one topic's history. */
 export interface HistorySummary {
+  readonly topic: string;
   readonly messages: number;
   readonly bytes: number;
   /** How many of the messages are only in memory. */
@@ -103,17 +104,18 @@ export class History {
     );
   }
 
-  /** The topics that have a history and whose names begin with `start`, in no order. */
-  topicsStartingWith(start: string): Iterable<Address> {
-    return this.index.topicsStartingWith(start);
+  /** Every history, in no order. They may come and go meanwhile. */
+  *summaries(): Generator<HistorySummary> {
+    for (const { name, counts } of this.index.storedCounts()) {
+      const { kept = [], bytes = 0 } = this.index.inMemory.of(name) ?? {};
+      yield { topic: name, messages: counts.messages + kept.length, bytes: counts.bytes + bytes, inMemory: kept.length };
+    }
   }
 
-  /** It may count messages that have just passed a limit and are about to be dropped. */
-  summaryOf(topic: Address): HistorySummary | undefined {
+  /** Drops all that a topic's history shows now, and resolves once that is on disk. */
+  async purge(topic: Address): Promise<void> {
     const history = this.index.find(topic);
-    if (!history) return undefined;
-    const { messages, bytes, queue } = history;
-    return { messages, bytes, inMemory: messages - queue.counts.messages };
+    if (history) await this.trimmer.purge(history);
   }
 
   private applyConfig(): void {

@@ -34,8 +34,8 @@ export class MemoryHistory {
     private readonly onLost: (topic: Address, number: number) => void,
   ) {}
 
-  of(topic: Address): { readonly kept: { readonly length: number }; readonly bytes: number } | undefined {
-    return this.logs.size > 0 ? this.logs.get(topic.full) : undefined;
+  of(topic: string): { readonly kept: { readonly length: number }; readonly bytes: number } | undefined {
+    return this.logs.size > 0 ? this.logs.get(topic) : undefined;
   }
 
   add(topic: Address, { record, largeBody, size }: Message, number: number): void {

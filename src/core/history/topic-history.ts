@@ -77,11 +77,11 @@ export class TopicHistory {
   }
 
   get messages(): number {
-    return this.queue.counts.messages + (this.inMemory.of(this.address)?.kept.length ?? 0);
+    return this.queue.counts.messages + (this.inMemory.of(this.address.full)?.kept.length ?? 0);
   }
 
   get bytes(): number {
-    return this.queue.counts.bytes + (this.inMemory.of(this.address)?.bytes ?? 0);
+    return this.queue.counts.bytes + (this.inMemory.of(this.address.full)?.bytes ?? 0);
   }
 
   /** No message has a lower number. A history's id is the number of its first message. */
