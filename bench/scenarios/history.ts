@@ -49,9 +49,13 @@ export const HISTORY: Scenarios = {
       const config = keeping('/user/topic/>', { maxAge: DAY_MS });
       let clients = await stage.start({ config });
       const sender = await clients.connect();
-      const send = (user: number) => sender.request('SEND', { destination: `/user/user${user}/topic/alerts` }, `${user}`);
+      const send = (user: number) =>
+        sender.request('SEND', { destination: `/user/user${user}/topic/alerts` }, `${user}`);
       const filled = await probed(clients.target, () =>
-        clients.rateOf('msg', async () => (await times(count, (user) => send(user).then(() => {}), SENDS_AT_ONCE)).length),
+        clients.rateOf(
+          'msg',
+          async () => (await times(count, (user) => send(user).then(() => {}), SENDS_AT_ONCE)).length,
+        ),
       );
       const size = { 'MB peak RSS': clients.usage()?.peakRssMb, 'MB on disk': stage.broker.diskMb() };
       await stage.crash();

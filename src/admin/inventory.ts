@@ -135,7 +135,11 @@ export function forEachLoggedIn(
 }
 
 /** Visits each item of a list that may be very long, and yields to the event loop now and then, so that clients are served. */
-export async function forEachYielding<Item>(items: Iterable<Item>, clock: Clock, visit: (item: Item) => void): Promise<void> {
+export async function forEachYielding<Item>(
+  items: Iterable<Item>,
+  clock: Clock,
+  visit: (item: Item) => void,
+): Promise<void> {
   let visited = 0;
   for (const item of items) {
     visit(item);

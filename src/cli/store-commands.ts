@@ -93,7 +93,10 @@ async function* download(remote: Remote, progress: Progress): AsyncGenerator<Buf
   }
 }
 
-function report({ queues, messages, scheduled, inHistory, damage, unknownRecords }: Findings, salvage: string | undefined): void {
+function report(
+  { queues, messages, scheduled, inHistory, damage, unknownRecords }: Findings,
+  salvage: string | undefined,
+): void {
   const history = inHistory > 0 ? `, ${inHistory} in topics' history` : '';
   const sound = `${counted(messages, 'message')} in ${counted(queues, 'queue')}${history}, and ${scheduled} scheduled`;
   print(damage.length === 0 ? `The store is sound: ${sound}.` : 'The store is damaged:');

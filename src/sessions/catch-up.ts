@@ -9,6 +9,7 @@ import type { Publication } from '../topics/topics.ts';
 const WORK_BYTES = { topic: 250, message: 250 };
 const MOST_HELD_BYTES = 4 << 20;
 const ITEM_BYTES = 100;
+const TOPIC_BYTES = 200;
 
 export interface CatchUpContext {
   readonly client: Pick<Client, 'id' | 'account' | 'refuse'>;
@@ -80,7 +81,7 @@ export class CatchUp {
         await new Promise<void>((resolve) => core.clock.nextTurn(resolve));
       } else if (letGo.size > 0) {
         reader.extend(letGo);
-        letGo.clear();
+        this.clearLetGo();
       } else {
         this.replayHeld(Infinity);
         this.end();
@@ -111,6 +112,7 @@ export class CatchUp {
   end(): void {
     this.hasEnded = true;
     this.reader.close();
+    this.clearLetGo();
     for (let one = this.held.shift(); one; one = this.held.shift()) this.count(one, -1);
   }
 
@@ -133,7 +135,19 @@ export class CatchUp {
   }
 
   private noteLetGo({ address, number }: Publication): void {
-    if (!this.letGo.has(address.full)) this.letGo.set(address.full, number);
+    if (this.letGo.has(address.full)) return;
+    this.letGo.set(address.full, number);
+    this.chargeLetGo(1);
+  }
+
+  private clearLetGo(): void {
+    this.chargeLetGo(-this.letGo.size);
+    this.letGo.clear();
+  }
+
+  private chargeLetGo(topics: number): void {
+    this.context.socket.bufferedBytes += topics * TOPIC_BYTES;
+    this.context.core.memory.charge(topics * TOPIC_BYTES);
   }
 
   private count({ message, isKept }: Publication, sign: 1 | -1): void {

@@ -30,7 +30,9 @@ test('a history is read in pages, under a wildcard and from a time', async () =>
   const second = await api.get('history', { destination: '/topic/n.*', after: first.next });
   expect([textsOf(first), textsOf(second), second.next]).toEqual([numbered(4), ['4', 'late'], null]);
   expect(textsOf(await api.get('history', { destination: '/topic/n.0', since: world.clock.now() }))).toEqual(['late']);
-  await expect(api.get('history', { destination: '/queue/jobs' })).rejects.toMatchObject(problem(400, 'bad-destination'));
+  await expect(api.get('history', { destination: '/queue/jobs' })).rejects.toMatchObject(
+    problem(400, 'bad-destination'),
+  );
 });
 
 test('a purge empties a history for good, and is a gap to those who had not seen it all', async () => {

@@ -190,6 +190,19 @@ describe('destinations', () => {
   });
 });
 
+test("a topic's history can be read and purged", async () => {
+  const { page, client } = await visit();
+  await client.send('/user/ann/topic/alerts', 'Your order has shipped');
+
+  await goTo(page, 'History');
+  await page.getByRole('link', { name: '/user/ann/topic/alerts' }).click();
+  await sees(page, 'Your order has shipped');
+  await goTo(page, 'History');
+  await button(row(page, 'Histories', '/user/ann/topic/alerts'), 'Purge').click();
+  await answer(page, 'Purge');
+  await sees(page, 'No topic has messages in its history.');
+});
+
 test('a scheduled message and a durable subscription can be deleted', async () => {
   const { page, client } = await visit({ login: { clientId: 'till' } });
   await client.send('/queue/a', 'later', { AMQ_SCHEDULED_DELAY: 7_230_000 });
@@ -245,7 +258,15 @@ test('hostile names, headers and bodies stay text, on a phone too', async () => 
     expect(await page.locator('html, dialog').evaluateAll(overflows)).toBe(0);
   }
 
-  for (const section of ['Overview', 'Dead letters', 'Scheduled', 'Subscriptions', 'Connections', 'Destinations']) {
+  for (const section of [
+    'Overview',
+    'Dead letters',
+    'Scheduled',
+    'History',
+    'Subscriptions',
+    'Connections',
+    'Destinations',
+  ]) {
     await goTo(page, section);
     await page.getByRole('heading', { level: 1, name: section }).waitFor();
     await expectOnlyText();

@@ -31,7 +31,12 @@ test.each(STORES)('%s is sound, and opens whole', async (name) => {
   const broker = await prepared({ config: KEEPING_HISTORY });
   cpSync(join(FIXTURES, name, 'data'), broker.dataDir, { recursive: true });
   const { stdout } = await hoofbeat('verify', '--data', broker.dataDir, '--json');
-  expect(JSON.parse(stdout)).toMatchObject({ messages: 10, scheduled: 2, inHistory: hasHistory(name) ? 3 : 0, damage: [] });
+  expect(JSON.parse(stdout)).toMatchObject({
+    messages: 10,
+    scheduled: 2,
+    inHistory: hasHistory(name) ? 3 : 0,
+    damage: [],
+  });
   await broker.start();
   if (hasHistory(name)) await expectHistory(broker, 'true');
   await expectWhole(broker);

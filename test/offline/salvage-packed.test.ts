@@ -4,8 +4,9 @@ import { END } from '../../src/journal/keys.ts';
 import { StoppedJournal } from '../../src/journal/stopped-journal.ts';
 import type { Entry } from '../../src/journal/store.ts';
 import { Audit } from '../../src/offline/audit.ts';
+import * as page from '../support/history.ts';
 import { durable, overQuota, visit, worldWithQuota } from '../support/quotas.ts';
-import { DLQ, JOBS, KIB, LITTLE_MEMORY, NEWS, numbered, refused, type World } from '../support/world.ts';
+import { DLQ, JOBS, KIB, LITTLE_MEMORY, NEWS, numbered, refused, World } from '../support/world.ts';
 
 /** Starts again on a store in which all counts, timers and indexes are made anew. */
 async function salvage(world: World) {
@@ -50,4 +51,18 @@ test('a salvage keeps packed queues, scheduled counts, and what counts towards q
   expect(await world.waiting(DLQ)).toHaveLength(1);
   await world.send(NEWS, numbered(2, 10 * KIB));
   expect(await world.waiting(DLQ)).toEqual([]);
+});
+
+test('a salvage keeps histories and their limits, and reports every earlier position as a gap', async () => {
+  const world = await World.with({ history: { messages: 2, maxAge: 60_000 } });
+  const { position } = await page.visit(world);
+  for (const n of numbered(40)) await world.send(`/topic/t.${n}`, n, { expiration: 3_600_000 });
+  await world.send(NEWS, ['a', 'b'.repeat(10 * KIB)], { priority: 1 });
+
+  await salvage(world);
+  expect(await page.visit(world, position, '/topic/t.*')).toMatchObject({ recovered: 'false', got: numbered(40) });
+  await world.send(NEWS, 'c');
+  expect((await page.visit(world, position)).got).toEqual(['b'.repeat(10 * KIB), 'c']);
+  await world.advance(62_000);
+  expect(world.core.history.totals.messages).toBe(0);
 });

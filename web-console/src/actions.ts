@@ -1,6 +1,14 @@
 // All that the console can change. Each asks first if it destroys, tells how it went, and says whether it was done.
 import { counted, whole } from './format.ts';
-import { type Closed, type Connection, type Destination, get, type Job, request, type TopicHistory } from './live/api.ts';
+import {
+  type Closed,
+  type Connection,
+  type Destination,
+  get,
+  type Job,
+  request,
+  type TopicHistory,
+} from './live/api.ts';
 import { refresh } from './live/poll.ts';
 import { confirmed, type Question } from './parts/confirm.tsx';
 import { dismiss, notify } from './parts/notices.tsx';

@@ -110,7 +110,8 @@ export function addHistoryRoutes(api: Api, context: Pick<AdminContext, 'core' | 
 
   api.openapi(purgeHistory, async (c) => {
     const topic = topicAddress(c.req.valid('query').destination);
-    if (topic.isPattern) throw new StompError('bad-destination', `${quote(topic.full)} names several topics. Name one.`);
+    if (topic.isPattern)
+      throw new StompError('bad-destination', `${quote(topic.full)} names several topics. Name one.`);
     await context.core.history.purge(topic);
     return c.body(null, 204);
   });

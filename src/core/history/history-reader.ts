@@ -72,7 +72,7 @@ export class HistoryReader {
       const { lostThrough, trimmedThrough, oldestNumber: next, queue } = history;
       missingThrough = Math.max(missingThrough, lostThrough, trimmedThrough);
       if (history.messages === 0) return;
-      this.cursors.push({ name: queue.name, next, count: LEAST_COUNT, lostThrough, isPromised: false });
+      this.cursors.push({ name: queue.name, next, count: BATCH.count, lostThrough, isPromised: false });
       newest.push(history.newest);
     };
     for (const topic of topicsAmong(addresses, index)) {
@@ -118,7 +118,7 @@ export class HistoryReader {
       Array.from(firstNumbers, ([name, next]) => ({
         name,
         next,
-        count: LEAST_COUNT,
+        count: BATCH.count,
         lostThrough: 0,
         isPromised: true,
       })),

@@ -108,7 +108,12 @@ export class History {
   *summaries(): Generator<HistorySummary> {
     for (const { name, counts } of this.index.storedCounts()) {
       const { kept = [], bytes = 0 } = this.index.inMemory.of(name) ?? {};
-      yield { topic: name, messages: counts.messages + kept.length, bytes: counts.bytes + bytes, inMemory: kept.length };
+      yield {
+        topic: name,
+        messages: counts.messages + kept.length,
+        bytes: counts.bytes + bytes,
+        inMemory: kept.length,
+      };
     }
   }
 

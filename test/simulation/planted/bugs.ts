@@ -26,6 +26,18 @@ export const BUGS: Bug[] = [
     wrong: 'this.flushQueue.afterOthers(task);',
   },
   {
+    name: 'a catch-up starts one message late',
+    file: 'core/history/history-reader.ts',
+    right: 'Math.max(cursor.next, after + 1)',
+    wrong: 'Math.max(cursor.next, after + 1) + 1',
+  },
+  {
+    name: 'a restart hides that it ended the part of a history that was in memory',
+    file: 'core/history/history-index.ts',
+    right: 'history.lostThrough = Math.max(history.lostThrough, lost);',
+    wrong: '',
+  },
+  {
     name: 'a failed write is taken for a good one',
     file: 'journal/journal.ts',
     right: 'Buffer.concat(parts)]]));',
