@@ -6,6 +6,7 @@ import { type Listener, type ListenOptions, TopicListener } from './listener.ts'
 import type { Message } from './message.ts';
 import { type ConnectOptions, type Status, settingsOf } from './options.ts';
 import { Outbox } from './outbox.ts';
+import { type Presence, PresenceWatcher, type Watcher } from './presence.ts';
 import { Replies, type RequestOptions, type Responder, type RespondOptions, replying } from './requests.ts';
 import { Subscription } from './subscription.ts';
 import { QueueWorker, type Worker, type WorkOptions } from './worker.ts';
@@ -51,9 +52,25 @@ export class Client {
       if (topic.split(',').every((part) => TOPIC.test(part))) {
         return new TopicListener(this.connection, topic, handler, options);
       }
+      if (options.since !== undefined || options.retroactive) {
+        throw new ClientError(
+          'bad-option',
+          `${topic} is not a topic, so it has no history. Leave out since and retroactive.`,
+        );
+      }
       // A queue keeps the place itself, so long as nothing is acknowledged before it has been handled.
       return Object.assign(new QueueWorker(this.connection, topic, handler, options), { position: undefined });
     });
+  }
+
+  /** Calls `handler` with who is subscribed to a topic: at first, and after each change. */
+  presence(topic: string, handler: (presence: Presence) => unknown): Promise<Watcher> {
+    return this.subscribe(() => new PresenceWatcher(this.connection, topic, handler));
+  }
+
+  /** Calls the `token` function now, as when the user has gained a right. Resolves once the new token is in force. */
+  renewToken(): Promise<void> {
+    return this.connection.renewToken();
   }
 
   /** Sends a request, and resolves to its reply. */

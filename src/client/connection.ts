@@ -1,7 +1,7 @@
 import { ClientError, isPassing, reasonOf } from './errors.ts';
 import { Link } from './link.ts';
 import type { Settings, Status } from './options.ts';
-import { fetchToken, keepRenewed, startsSoon } from './token.ts';
+import { fetchToken, startsSoon, TokenRenewal } from './token.ts';
 
 /** Something that outlives links, and takes up its work again on each. */
 export interface Resumable {
@@ -34,6 +34,7 @@ export class Connection {
   readonly opened: Promise<void>;
   private readonly parts = new Set<Resumable>();
   private first: { resolve(): void; reject(error: ClientError): void } | undefined;
+  private renewal: TokenRenewal | undefined;
   private lastFailure: ClientError | undefined;
   private failures = 0;
   private urlIndex = 0;
@@ -74,6 +75,25 @@ export class Connection {
     this.parts.delete(part);
   }
 
+  /** Resolves once a link holds a token that was fetched after this call. */
+  renewToken(): Promise<void> {
+    return new Promise((resolve, reject) => {
+      if (typeof this.settings.token !== 'function') {
+        throw new ClientError('bad-option', 'There is no way to get a new token. Give connect a token function.');
+      }
+      const online = async (link: Link): Promise<void> => {
+        const failure = await this.renewal?.renew().catch((error: ClientError) => error);
+        // If the link ended meanwhile, the next one does this again.
+        if (!link.isOpen) return;
+        this.remove(part);
+        if (failure) reject(failure);
+        else resolve();
+      };
+      const part: Resumable = { online, offline() {}, closed: reject };
+      this.add(part);
+    });
+  }
+
   /** The frame that is ending this link will not be sent again, so there is no reason to wait or to go elsewhere. */
   excuse(): void {
     this.isExcused = true;
@@ -95,7 +115,6 @@ export class Connection {
     const { settings } = this;
     const url = settings.urls[this.urlIndex] as URL;
     let link: Link | undefined;
-    let stopRenewing: (() => void) | undefined;
     let openedAt: number | undefined;
     let isOver = false;
     let isEarly = false;
@@ -104,7 +123,8 @@ export class Connection {
       if (isOver) return;
       isOver = true;
       clearTimeout(handshake);
-      stopRenewing?.();
+      this.renewal?.stop();
+      this.renewal = undefined;
       link?.end(error);
       this.ended(error, openedAt, isEarly);
     };
@@ -121,7 +141,8 @@ export class Connection {
       const opened = (): void => {
         clearTimeout(handshake);
         openedAt = Date.now();
-        if (token && typeof settings.token === 'function') stopRenewing = keepRenewed(link as Link, token, settings);
+        if (token && typeof settings.token === 'function')
+          this.renewal = new TokenRenewal(link as Link, token, settings);
         this.resume(link as Link);
       };
       link = new Link(url, login, settings, { opened, ended });

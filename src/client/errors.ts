@@ -46,6 +46,11 @@ export function isPassing(error: ClientError): boolean {
   return PASSING.has(error.code);
 }
 
+/** The application did not say whether one name is allowed. The connection is sound, so only that frame is tried again. */
+export function isUndecided(error: ClientError): boolean {
+  return error.code === 'authorization-unavailable';
+}
+
 const LONGEST_REASON = 500;
 
 /** Whatever was thrown, as text that is fit for a header. */

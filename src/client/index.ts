@@ -5,5 +5,6 @@ export type { Job } from './job.ts';
 export type { Listener, ListenOptions } from './listener.ts';
 export type { Message } from './message.ts';
 export type { ConnectOptions, Status } from './options.ts';
+export type { Presence, Watcher } from './presence.ts';
 export type { RequestOptions, Responder, RespondOptions } from './requests.ts';
 export type { RetryPolicy, Worker, WorkOptions } from './worker.ts';

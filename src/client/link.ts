@@ -1,6 +1,6 @@
 import { openSocket } from '#socket';
 import type { Socket } from './browser-socket.ts';
-import { ClientError, isPassing } from './errors.ts';
+import { ClientError, isPassing, isUndecided } from './errors.ts';
 import { encodeFrame, type Frame, frameReader, type Headers, uniqueId } from './frames.ts';
 import type { Settings } from './options.ts';
 
@@ -135,7 +135,7 @@ export class Link {
     const { 'receipt-id': receipt = '', refused, message = 'The broker refused the frame.' } = headers;
     const outcome = this.unconfirmed.get(receipt);
     const refusal = refused === undefined ? undefined : new ClientError(refused, message);
-    if (refusal && isPassing(refusal) && !outcome?.retriesItself) {
+    if (refusal && isPassing(refusal) && !isUndecided(refusal) && !outcome?.retriesItself) {
       this.end(refusal);
       return;
     }

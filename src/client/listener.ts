@@ -1,5 +1,5 @@
 import type { Connection } from './connection.ts';
-import { ClientError, handlerFailed } from './errors.ts';
+import { ClientError } from './errors.ts';
 import type { Frame, Headers } from './frames.ts';
 import { Message } from './message.ts';
 import { type SubscribeOptions, Subscription } from './subscription.ts';
@@ -9,6 +9,10 @@ export interface ListenOptions extends SubscribeOptions {
   onGap?: () => unknown;
   /** An earlier listener's `position`, to go on from there. */
   after?: string;
+  /** Starts with what the topic's history has from this time on. `after` beats it. */
+  since?: number | Date;
+  /** Starts with all that the history has. Under `history: { messages: 1 }`, that is each topic's last value. */
+  retroactive?: boolean;
 }
 
 export interface Listener {
@@ -22,6 +26,8 @@ const REMEMBERED_MESSAGES = 5000;
 export class TopicListener extends Subscription implements Listener {
   position: string | undefined;
   private readonly onGap: ListenOptions['onGap'];
+  /** Where to begin, for as long as there is no position. */
+  private readonly beginning: Headers;
   // After a gap the broker sends all that it has kept, and under a wildcard some of that may have been seen.
   private seen = new Set<string>();
   private seenEarlier = new Set<string>();
@@ -35,10 +41,11 @@ export class TopicListener extends Subscription implements Listener {
     super(connection, topic, options);
     this.position = options.after;
     this.onGap = options.onGap;
+    this.beginning = { since: epochOf(options.since), 'activemq.retroactive': options.retroactive || undefined };
   }
 
   protected ownHeaders(): Headers {
-    return { ack: 'auto', 'last-message-id': this.position };
+    return { ack: 'auto', ...(this.position === undefined ? this.beginning : { 'last-message-id': this.position }) };
   }
 
   protected override subscribed({ position, recovered }: Frame['headers']): void {
@@ -47,7 +54,7 @@ export class TopicListener extends Subscription implements Listener {
     const isGap = this.position !== undefined;
     this.position = position;
     if (!isGap || this.isStopped) return;
-    if (this.onGap) void this.call(this.onGap);
+    if (this.onGap) void this.runHandler(this.onGap);
     else
       this.connection.settings.onError(new ClientError('gap', `Messages on ${this.destination} may have been missed.`));
   }
@@ -59,14 +66,12 @@ export class TopicListener extends Subscription implements Listener {
     if (this.seen.has(key) || this.seenEarlier.has(key)) return;
     if (this.seen.size === REMEMBERED_MESSAGES) [this.seenEarlier, this.seen] = [this.seen, new Set()];
     this.seen.add(key);
-    void this.call(() => this.handler(message));
+    void this.runHandler(() => this.handler(message));
   }
+}
 
-  private async call(callback: () => unknown): Promise<void> {
-    try {
-      await callback();
-    } catch (thrown) {
-      this.connection.settings.onError(handlerFailed(this.destination, thrown));
-    }
-  }
+function epochOf(since: ListenOptions['since']): number | undefined {
+  const time = since instanceof Date ? since.getTime() : since;
+  if (time === undefined || (Number.isSafeInteger(time) && time >= 0)) return time;
+  throw new ClientError('bad-option', `since is ${since}. Give a Date, or whole milliseconds since 1970.`);
 }

@@ -1,5 +1,5 @@
-import type { Connection, Resumable } from './connection.ts';
-import { ClientError } from './errors.ts';
+import { type Connection, type Resumable, reconnectDelay } from './connection.ts';
+import { ClientError, isUndecided } from './errors.ts';
 import type { Link, Outcome } from './link.ts';
 import { SendWindow } from './send-window.ts';
 
@@ -9,6 +9,9 @@ interface Entry extends Outcome {
   /** The link that it was last written to. */
   link?: Link;
   writtenAt: number;
+  /** How often the broker could not tell whether it is allowed. */
+  undecided: number;
+  retry?: ReturnType<typeof setTimeout>;
   settle(error?: ClientError): void;
 }
 
@@ -41,8 +44,10 @@ export class Outbox implements Resumable {
         frame,
         receipt,
         writtenAt: 0,
+        undecided: 0,
         settle: (error) => {
           clearTimeout(timer);
+          clearTimeout(entry.retry);
           if (error) reject(error);
           else resolve();
           this.forget(entry);
@@ -52,6 +57,10 @@ export class Outbox implements Resumable {
           entry.settle();
         },
         refused: (error) => {
+          if (isUndecided(error)) {
+            this.retryLater(entry, error);
+            return;
+          }
           if (entry.link?.isOpen) {
             this.window.answered(performance.now() - entry.writtenAt);
           } else {
@@ -85,6 +94,21 @@ export class Outbox implements Resumable {
 
   closed(error: ClientError): void {
     for (const entry of this.pending) entry.settle(error);
+  }
+
+  /** The entry keeps its place in the window, so that sends do not pile up on an application that is down. */
+  private retryLater(entry: Entry, error: ClientError): void {
+    const { link } = entry;
+    const { settings } = this.connection;
+    if (!this.pending.has(entry)) return;
+    if (entry.undecided++ === 0) settings.onError(error);
+    const write = (): void => {
+      entry.writtenAt = performance.now();
+      // A link that has ended takes nothing, and the next one is given all that is pending.
+      link?.write([entry.frame], entry.receipt, entry);
+    };
+    clearTimeout(entry.retry);
+    entry.retry = setTimeout(write, reconnectDelay(entry.undecided, 1, settings.maxReconnectDelay));
   }
 
   private forget(entry: Entry): void {

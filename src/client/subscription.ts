@@ -1,5 +1,5 @@
-import type { Connection, Resumable } from './connection.ts';
-import type { ClientError } from './errors.ts';
+import { type Connection, type Resumable, reconnectDelay } from './connection.ts';
+import { type ClientError, handlerFailed, isUndecided } from './errors.ts';
 import { encodeFrame, type Frame, type Headers, uniqueId } from './frames.ts';
 import type { Link } from './link.ts';
 
@@ -16,6 +16,7 @@ export abstract class Subscription implements Resumable {
   private readonly id = uniqueId();
   private link: Link | undefined;
   private first: { resolve(): void; reject(error: ClientError): void } | undefined;
+  private retry: ReturnType<typeof setTimeout> | undefined;
   private stopping: Promise<void> | undefined;
 
   constructor(
@@ -41,6 +42,7 @@ export abstract class Subscription implements Resumable {
 
   stop(): Promise<void> {
     this.isStopped = true;
+    clearTimeout(this.retry);
     this.first?.resolve();
     // UNSUBSCRIBE gives back all that is unacknowledged, so it has to come after the jobs that are running.
     this.stopping ??= this.finish().then(async () => {
@@ -51,7 +53,7 @@ export abstract class Subscription implements Resumable {
     return this.stopping;
   }
 
-  online(link: Link): void {
+  online(link: Link, failures = 0): void {
     if (this.isStopped) return;
     this.link = link;
     link.receivers.set(this.id, (frame) => this.isStopped || this.receive(frame, link));
@@ -63,9 +65,14 @@ export abstract class Subscription implements Resumable {
         this.first = undefined;
       },
       refused: (error) => {
-        if (!link.isOpen) this.connection.excuse();
         link.receivers.delete(this.id);
         this.link = undefined;
+        if (isUndecided(error)) {
+          this.connection.settings.onError(error);
+          this.retryLater(link, failures + 1);
+          return;
+        }
+        if (!link.isOpen) this.connection.excuse();
         if (!this.first) this.connection.settings.onError(error);
         this.closed(error);
         void this.stop();
@@ -74,12 +81,28 @@ export abstract class Subscription implements Resumable {
   }
 
   offline(_error: ClientError): void {
+    clearTimeout(this.retry);
     this.link = undefined;
   }
 
   closed(error: ClientError): void {
     this.isStopped = true;
     this.first?.reject(error);
+  }
+
+  /** Runs the user's code, and reports what it throws. */
+  protected async runHandler(callback: () => unknown): Promise<void> {
+    try {
+      await callback();
+    } catch (thrown) {
+      this.connection.settings.onError(handlerFailed(this.destination, thrown));
+    }
+  }
+
+  private retryLater(link: Link, failures: number): void {
+    if (this.isStopped) return;
+    const delay = reconnectDelay(failures, 1, this.connection.settings.maxReconnectDelay);
+    this.retry = setTimeout(() => this.online(link, failures), delay);
   }
 
   private encode(receipt: string): Uint8Array {

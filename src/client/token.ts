@@ -15,37 +15,54 @@ export async function fetchToken({ token }: Settings): Promise<string | undefine
   }
 }
 
-/** Gives the link a new token whenever half of the last one's time is up. Returns a function that stops it. */
-export function keepRenewed(link: Link, first: string, settings: Settings): () => void {
-  let inForce = first;
-  let lastFetched = first;
-  let expiresAt = expiryOf(first, false);
-  let timer: ReturnType<typeof setTimeout> | undefined;
-  let stopped = false;
+/** Gives one link a new token whenever half of the last one's time is up, and when asked to. */
+export class TokenRenewal {
+  private lastFetched: string;
+  private expiresAt: number | undefined;
+  private timer: ReturnType<typeof setTimeout> | undefined;
+  private latest: Promise<unknown> = Promise.resolve();
 
-  function schedule(): void {
-    if (stopped || expiresAt === undefined) return;
-    timer = setTimeout(renew, Math.min(Math.max((expiresAt - Date.now()) / 2, SHORTEST_WAIT_MS), LONGEST_WAIT_MS));
+  constructor(
+    private readonly link: Link,
+    private inForce: string,
+    private readonly settings: Settings,
+  ) {
+    this.lastFetched = inForce;
+    this.expiresAt = expiryOf(inForce, false);
+    this.schedule();
   }
 
-  async function renew(): Promise<void> {
-    const next = await fetchToken(settings).catch(settings.onError);
-    if (next && next !== inForce) {
-      const nextExpiry = expiryOf(next, next !== lastFetched);
-      lastFetched = next;
-      const refusal = await link.tell('SEND', { destination: '/auth/renew' }, new TextEncoder().encode(next));
-      // After a refusal the old token still holds, so the next try comes when half of what it has left is up.
-      if (refusal) settings.onError(refusal);
-      else [inForce, expiresAt] = [next, nextExpiry];
-    }
-    schedule();
+  /** Renewals run one at a time, so that a token which was slow to fetch cannot replace a newer one. */
+  renew(): Promise<void> {
+    const renewed = this.latest.then(() => this.fetchAndSend());
+    // After a failure the old token still holds, so the next try comes when half of what it has left is up.
+    const schedule = (): void => this.schedule();
+    this.latest = renewed.then(schedule, schedule);
+    return renewed;
   }
 
-  schedule();
-  return () => {
-    stopped = true;
-    clearTimeout(timer);
-  };
+  stop(): void {
+    clearTimeout(this.timer);
+  }
+
+  private schedule(): void {
+    clearTimeout(this.timer);
+    if (!this.link.isOpen || this.expiresAt === undefined) return;
+    const wait = Math.min(Math.max((this.expiresAt - Date.now()) / 2, SHORTEST_WAIT_MS), LONGEST_WAIT_MS);
+    this.timer = setTimeout(() => this.renew().catch(this.settings.onError), wait);
+  }
+
+  private async fetchAndSend(): Promise<void> {
+    const next = await fetchToken(this.settings);
+    if (!next) throw new ClientError('token-unavailable', 'The token function returned no token.');
+    if (next === this.inForce) return;
+    const expiresAt = expiryOf(next, next !== this.lastFetched);
+    this.lastFetched = next;
+    const refusal = await this.link.tell('SEND', { destination: '/auth/renew' }, new TextEncoder().encode(next));
+    if (refusal) throw refusal;
+    this.inForce = next;
+    this.expiresAt = expiresAt;
+  }
 }
 
 /** When a token expires by this device's clock, which may be far from the issuer's. */

@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import type { ListenOptions } from '../../src/client/index.ts';
 import { numbered, startScene, until } from './support.ts';
 
@@ -108,4 +108,66 @@ test("a user's inbox loses nothing to a connection that was dead when the messag
   network.cut();
   await until(() => heard.length > 0);
   expect(heard).toEqual(['hello']);
+});
+
+describe('beginning in the past', () => {
+  test("retroactive gives each topic's last value, and not again after a reconnect", async () => {
+    const { client, publish, goOffline, goOnline } = await listening('/topic/feed.other', 1);
+    await publish('ab');
+    await publish('x', '/topic/feed.b');
+    const heard: string[] = [];
+    const onGap = () => heard.push('gap');
+    await client.listen('/topic/feed.*', ({ body }) => heard.push(body), { retroactive: true, onGap });
+    await until(() => heard.length === 2);
+    await goOffline();
+    await publish('c');
+    await goOnline();
+    await until(() => heard.includes('c'));
+    expect(heard).toEqual([...'bxc']);
+  });
+
+  /** Publishes `old`, and then `recent` at a later time, which it returns. */
+  async function withPast(old: string, recent: string) {
+    const scene = await listening('/topic/feed.other', 10);
+    await scene.publish(old);
+    const since = Date.now() + 1;
+    await until(() => Date.now() > since);
+    await scene.publish(recent);
+    const heard: string[] = [];
+    const listen = (options: ListenOptions) =>
+      scene.client.listen('/topic/feed.a', ({ body }) => heard.push(body), {
+        onGap: () => heard.push('gap'),
+        ...options,
+      });
+    return { ...scene, since, heard, listen };
+  }
+
+  test('since begins at a time, and a reconnect goes on from the last message', async () => {
+    const { since, heard, listen, publish, goOffline, goOnline } = await withPast('ab', 'cd');
+    await listen({ since: new Date(since) });
+    await until(() => heard.includes('d'));
+    await goOffline();
+    await publish('e');
+    await goOnline();
+    await until(() => heard.includes('e'));
+    expect(heard).toEqual([...'cde']);
+  });
+
+  test('after beats since', async () => {
+    const { since, heard, listen, listener } = await withPast('ab', 'cd');
+    await listen({ since, after: listener.position });
+    await until(() => heard.includes('d'));
+    expect(heard).toEqual([...'abcd']);
+  });
+
+  test.each([
+    ['/topic/t', { since: new Date('soon') }],
+    ['/topic/t', { since: -1 }],
+    ['/topic/t', { since: '2027' }],
+    ['/queue/q', { since: 0 }],
+    ['/user/queue/inbox', { retroactive: true }],
+  ])('%s refuses %j', async (destination, options) => {
+    const { client } = await startScene();
+    await expect(client.listen(destination, () => {}, options)).rejects.toMatchObject({ code: 'bad-option' });
+  });
 });
