@@ -76,7 +76,9 @@ function isBeingServed(request: IncomingMessage, response: ServerResponse): bool
 
 /** Why a request may not reach the HTTP port, and the cure; or nothing if it may. */
 function httpRefusal(request: IncomingMessage, settings: Settings): string | undefined {
-  return settings.auth ? crossSiteRefusal(request) : (nonLocalRefusal(request) ?? foreignRefusal(request));
+  if (!settings.auth) return nonLocalRefusal(request) ?? foreignRefusal(request);
+  // The client helper is a public file, and is there for other sites' pages to import.
+  return pathOf(request) === '/client.js' ? undefined : crossSiteRefusal(request);
 }
 
 // DNS rebinding: a site can point its own name at 127.0.0.1, and so be same-origin. Only the Host header shows that.

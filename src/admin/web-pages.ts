@@ -7,7 +7,7 @@ const WEB_ROOT = fileURLToPath(new URL('../../dist/web', import.meta.url));
 
 type BrokerAddresses = Pick<AdminBrokerView, 'urls' | 'settings'>;
 
-/** The demo and the console, as vite built them. They hold no data, so they need no login. */
+/** The demo, the console and the client helper, as vite built them. They hold no data, so they need no login. */
 export function webPages(broker: BrokerAddresses): Hono {
   const app = new Hono();
   const files = serveStatic({ root: WEB_ROOT });
@@ -23,7 +23,14 @@ export function webPages(broker: BrokerAddresses): Hono {
     });
   }
   app.get('/demo/config.json', (c) => c.json(webSocketOf(broker)));
-  app.on('GET', ['/demo/*', '/console/*'], files);
+  app.use('/client.js', (c, next) => {
+    // A browser runs another origin's module only if this header allows it.
+    c.header('Access-Control-Allow-Origin', '*');
+    c.header('X-Content-Type-Options', 'nosniff');
+    c.header('Cache-Control', 'no-cache');
+    return next();
+  });
+  app.on('GET', ['/demo/*', '/console/*', '/client.js', '/client.js.LICENSE.txt'], files);
   return app;
 }
 

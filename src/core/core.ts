@@ -2,6 +2,7 @@ import type { Limits, Settings } from '../config/settings.ts';
 import { Journal } from '../journal/journal.ts';
 import type { Store } from '../journal/store.ts';
 import type { Address } from '../names/address.ts';
+import { withDemoPolicies } from '../policy/demo.ts';
 import { Policies } from '../policy/policies.ts';
 import type { Clock } from '../runtime/clock.ts';
 import type { Counters } from '../runtime/counters.ts';
@@ -113,7 +114,7 @@ export class Core {
     let core: Core | undefined;
     try {
       core = new Core(options, await Journal.open(options.store, options.clock, options.log));
-      await core.load(options.settings);
+      await core.load(withDemoPolicies(options.settings));
       return core;
     } catch (error) {
       await (core ?? options.store).close();
@@ -135,7 +136,7 @@ export class Core {
     const timers = new Timers(journal, commit, clock, () => backpressure.mustWait());
     const bodies = new Bodies(journal, commit, timers, clock);
     const now = (): number => clock.now();
-    const policies = new Policies(settings);
+    const policies = new Policies(withDemoPolicies(settings));
     const context = {
       journal,
       commit,
@@ -263,7 +264,8 @@ export class Core {
     return this.context.bodies.load(messages);
   }
 
-  reload(settings: Settings): void {
+  reload(configured: Settings): void {
+    const settings = withDemoPolicies(configured);
     this.context.policies = new Policies(settings);
     this.context.limits = settings.limits;
     this.parts.queues.applyPolicies();

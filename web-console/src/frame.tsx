@@ -74,6 +74,8 @@ export function Frame({ caller }: { caller: WhoAmI }): JSX.Element {
         {broker && broker.state !== 'serving' && <NotServing broker={broker} />}
       </main>
       <footer class="account">
+        {/* The demo runs only on a broker with no auth. */}
+        {!caller.auth && <a href="../demo/">Demo</a>}
         <ThemePicker />
         {caller.auth && (
           <button type="button" onClick={signOut}>

@@ -3,17 +3,38 @@ const { wsPort, secure, path = '/stomp' } = await (await fetch('config.json')).j
 const url = `${secure ? 'wss' : 'ws'}://${location.hostname}:${wsPort}${path}`;
 
 const status = document.getElementById('status');
-const client = Stomp.client(url);
+let lastId;
 
-function onConnect() {
-  client.subscribe('/topic/shopping-discount', (message) => {
-    const item = document.createElement('li');
-    item.textContent = message.body; // Never innerHTML: the body is whatever the sender wrote.
-    document.getElementById('offers').prepend(item);
-  });
-  status.textContent = 'Listening on /topic/shopping-discount';
+function show(message) {
+  lastId = message.headers['message-id'];
+  const item = document.createElement('li');
+  item.textContent = message.body; // Never innerHTML: the body is whatever the sender wrote.
+  document.getElementById('offers').prepend(item);
 }
 
-client.connect('admin', 'admin', onConnect, (error) => {
-  status.textContent = error.headers?.message ?? error;
-});
+// A classic client serves for one connection, so each try makes a new one.
+function connect() {
+  const client = Stomp.client(url);
+
+  function onConnect() {
+    // The topic's history supplies what the page has missed.
+    const from = lastId ? { 'last-message-id': lastId } : { 'activemq.retroactive': true };
+    client.subscribe('/topic/shopping-discount', show, from);
+    status.textContent = 'Listening on /topic/shopping-discount';
+  }
+
+  // It is called with an ERROR frame, if there is one, and then with a text when the socket closes.
+  function onError(error) {
+    if (!error.headers) {
+      status.textContent = 'The connection is lost. Trying again…';
+      setTimeout(connect, 1000);
+    } else if (['login-failed', 'forbidden'].includes(error.headers.code)) {
+      status.textContent = error.headers.message;
+      client.disconnect();
+    }
+  }
+
+  client.connect('admin', 'admin', onConnect, onError);
+}
+
+connect();

@@ -1,13 +1,19 @@
+// The topics' history and presence are built into a broker that has no auth: see src/policy/demo.ts.
 export const OFFERS = '/topic/shopping-discount';
-export const ALERTS = '/user/topic/alerts';
+export const VISITORS = '/topic/demo.visitors';
+export const INBOX = '/user/queue/demo.inbox';
+export const RECEIVED = '/user/topic/demo.received';
 export const ORDERS = '/queue/demo.orders';
+export const ORDER_EVENTS = '/topic/demo.order-events';
 export const DEAD_LETTERS = '/queue/ActiveMQ.DLQ';
+export const NEW_DEAD_LETTERS = '/topic/Hoofbeat.Advisory.dead-letter';
 
-/** Tells this tab's subscription and orders from those of any other. */
-export const TAB = crypto.getRandomValues(new Uint32Array(2)).join('-');
+export const CUSTOMERS = { ann: 'Ann', bob: 'Bob' };
+export type User = keyof typeof CUSTOMERS;
 
-export function alertsFor(user: string): string {
-  return `/user/${user}/topic/alerts`;
+/** A user subscribes to `/user/queue/x`, and others reach it as `/user/ann/queue/x`. */
+export function addressOf(user: User, destination: string): string {
+  return destination.replace('/user/', `/user/${user}/`);
 }
 
 export async function findBroker(): Promise<string> {

@@ -1,7 +1,8 @@
-import type { Client } from 'hoofbeat/client';
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import { alertsFor, OFFERS } from './broker.ts';
+import { addressOf, INBOX, OFFERS } from './broker.ts';
+import type { Connected } from './use-client.ts';
+import { WhoIsOnline } from './who-is-online.tsx';
 
 const AUDIENCES = [
   {
@@ -12,14 +13,19 @@ const AUDIENCES = [
   },
   {
     name: 'Only Ann',
-    destination: alertsFor('ann'),
+    destination: addressOf('ann', INBOX),
     action: 'Push to Ann',
     samples: ['Ann, your order is on its way', 'The blanket you wanted is back in stock'],
   },
-  { name: 'Only Bob', destination: alertsFor('bob'), action: 'Push to Bob', samples: ['Bob, Ann will never see this'] },
+  {
+    name: 'Only Bob',
+    destination: addressOf('bob', INBOX),
+    action: 'Push to Bob',
+    samples: ['Bob, Ann will never see this'],
+  },
 ] as const;
 
-export function Shop({ client }: { client: Client | undefined }): JSX.Element {
+export function Shop({ client, status }: Connected): JSX.Element {
   const [audience, setAudience] = useState<(typeof AUDIENCES)[number]>(AUDIENCES[0]);
   const [typed, setTyped] = useState<string>();
   const [sentCount, setSentCount] = useState(0);
@@ -42,6 +48,7 @@ export function Shop({ client }: { client: Client | undefined }): JSX.Element {
     <form class="card shop" onSubmit={push} aria-labelledby="shop-title">
       <header class="card-head">
         <h3 id="shop-title">The shop</h3>
+        <WhoIsOnline client={client} status={status} />
       </header>
       <div class="fields">
         <fieldset>
@@ -66,15 +73,20 @@ export function Shop({ client }: { client: Client | undefined }): JSX.Element {
           <input required autocomplete="off" value={text} onInput={(event) => setTyped(event.currentTarget.value)} />
         </label>
         <div class="actions">
-          <button type="submit" class="primary" disabled={!client}>
+          <button type="submit" class="primary" disabled={!client} onClick={ignoreSecondClick}>
             {audience.action}
           </button>
           <output class="hint">{receipt}</output>
         </div>
       </div>
       <footer class="card-foot">
-        Any STOMP client can be the shop. From a checkout, try <code>node examples/send.mjs Hello</code>
+        Any STOMP client can be the shop. Try <code>node examples/send.mjs Hello</code>
       </footer>
     </form>
   );
+}
+
+/** The first click has put the next sample in the field, and a double click would send that too. */
+function ignoreSecondClick(event: MouseEvent): void {
+  if (event.detail > 1) event.preventDefault();
 }

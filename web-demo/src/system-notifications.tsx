@@ -1,16 +1,17 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import { KIND_NAMES, type Notice } from './notice.ts';
+import { previewOf } from './notice-view.tsx';
+import type { Notice } from './notices.ts';
 
 function permission(): NotificationPermission {
   return 'Notification' in window ? Notification.permission : 'denied';
 }
 
-export function showSystemNotification({ id, kind, text }: Notice): void {
+export function showSystemNotification({ id, title, text }: Notice): void {
   if (permission() !== 'granted') return;
   try {
-    // With the id as its tag, several open tabs make one notification between them.
-    new Notification(KIND_NAMES[kind], { body: text, tag: id });
+    // With the id as its tag, both customers and all open tabs make one notification between them.
+    new Notification(title, { body: previewOf(text), tag: id });
   } catch {
     // Chrome on Android allows them only from a service worker. The toast has been shown.
   }

@@ -1,24 +1,8 @@
 import type { Client, Job, RetryPolicy } from 'hoofbeat/client';
-import { DEAD_LETTERS, ORDERS, TAB } from './broker.ts';
+import { ORDER_EVENTS, ORDERS } from './broker.ts';
+import { checkOrder, type Kind, type Order, type OrderEvent } from './order.ts';
+import { warn } from './use-client.ts';
 
-export type Kind = 'good' | 'flaky' | 'poison';
-
-export interface Attempt {
-  number: number;
-  startedAt: number;
-  endedAt?: number;
-  failure?: string;
-}
-
-/** All of it is what the page saw happen. Nothing is worked out from the policy. */
-export interface Order {
-  number: number;
-  kind: Kind;
-  attempts: Attempt[];
-  end?: { as: 'shipped' | 'dead' | 'unsent'; note: string };
-}
-
-export const GOODS: Record<Kind, string> = { good: 'Leather saddle', flaky: 'Wool blanket', poison: 'Unicorn bridle' };
 export const RETRY = {
   maximumRedeliveries: 3,
   initialRedeliveryDelay: 600,
@@ -27,61 +11,48 @@ export const RETRY = {
 } satisfies RetryPolicy;
 
 const WORK_MS = 450;
-const ORDER_LIFE_MS = 60_000;
-const MOST_SHOWN = 6;
 
-/** Places orders, works on them, and watches for them in the dead-letter queue. */
-export class Warehouse {
-  private orders: Order[] = [];
-  private lastNumber = 1000;
+/** Every open tab is a worker, and may get any order. So the orders' events go to a topic, from which each tab draws. */
+export async function openWarehouse(client: Client, show: (event: OrderEvent) => void): Promise<void> {
+  await client.listen(
+    ORDER_EVENTS,
+    (message) => {
+      const event = message.json<OrderEvent>();
+      checkOrder(event.order);
+      show(event);
+    },
+    { retroactive: true },
+  );
+  await client.work(ORDERS, (job) => ship(client, job), { concurrency: 8, retry: RETRY });
+}
 
-  constructor(
-    private readonly client: Client,
-    private readonly onChange: (orders: Order[]) => void,
-  ) {}
-
-  async open(): Promise<void> {
-    const own = `hoofbeatDemoTab = '${TAB}'`;
-    await this.client.work(ORDERS, (job) => this.ship(job), { selector: own, concurrency: MOST_SHOWN, retry: RETRY });
-    // The queue is shared with real services. The selector takes only this tab's orders and those of tabs long closed.
-    const abandoned = `hoofbeatDemoTab IS NOT NULL AND JMSTimestamp < ${Date.now() - 10 * ORDER_LIFE_MS}`;
-    await this.client.work(DEAD_LETTERS, (job) => this.bury(job), { selector: `${own} OR (${abandoned})` });
+export async function placeOrder(client: Client, order: Order, show: (event: OrderEvent) => void): Promise<void> {
+  show({ order, step: 'sending' });
+  try {
+    await client.send(ORDERS, order, { orderId: order.id });
+    tell(client, { order, step: 'queued' });
+  } catch (error) {
+    show({ order, step: 'unsent', reason: (error as Error).message });
   }
+}
 
-  place(kind: Kind): void {
-    const number = ++this.lastNumber;
-    this.orders = [{ number, kind, attempts: [] }, ...this.orders].slice(0, MOST_SHOWN);
-    this.onChange(this.orders);
-    this.client
-      .send(ORDERS, { number, kind }, { hoofbeatDemoTab: TAB, expiration: ORDER_LIFE_MS })
-      .catch((error: Error) => this.update(number, () => ({ end: { as: 'unsent', note: error.message } })));
-  }
+async function ship(client: Client, job: Job): Promise<void> {
+  const order = checkOrder(job.json<Order>());
+  const started = { number: job.attempt, startedAt: Date.now() };
+  tell(client, { order, step: 'started', attempt: started });
 
-  private async ship(job: Job): Promise<void> {
-    const { number, kind } = job.json<Order>();
-    const attempt: Attempt = { number: job.attempt, startedAt: performance.now() };
-    const record = (latest: Attempt): void =>
-      this.update(number, ({ attempts }) => ({
-        attempts: [...attempts.filter((earlier) => earlier.number !== latest.number), latest],
-      }));
-    record(attempt);
-    await new Promise((resolve) => setTimeout(resolve, WORK_MS));
-    const failure = failureOf(kind, job.attempt);
-    record({ ...attempt, endedAt: performance.now(), failure });
-    if (failure) throw new Error(failure);
-    this.update(number, () => ({ end: { as: 'shipped', note: `Acknowledged on attempt ${job.attempt}.` } }));
+  await new Promise((resolve) => setTimeout(resolve, WORK_MS));
+  const attempt = { ...started, endedAt: Date.now(), failure: failureOf(order.kind, job.attempt) };
+  if (attempt.failure) {
+    tell(client, { order, step: 'failed', attempt });
+    throw new Error(attempt.failure);
   }
+  // `job.send` commits with the ACK, so no page says "Shipped" until the broker has stored both.
+  job.send(ORDER_EVENTS, { order, step: 'shipped', attempt } satisfies OrderEvent);
+}
 
-  private bury(job: Job): void {
-    if (job.headers.hoofbeatDemoTab !== TAB) return;
-    const note = job.headers.dlqDeliveryFailureCause ?? '';
-    this.update(job.json<Order>().number, () => ({ end: { as: 'dead', note } }));
-  }
-
-  private update(number: number, change: (order: Order) => Partial<Order>): void {
-    this.orders = this.orders.map((order) => (order.number === number ? { ...order, ...change(order) } : order));
-    this.onChange(this.orders);
-  }
+function tell(client: Client, event: OrderEvent): void {
+  client.send(ORDER_EVENTS, event).catch(warn);
 }
 
 function failureOf(kind: Kind, attempt: number): string | undefined {
