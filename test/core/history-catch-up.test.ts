@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { Random } from '../simulation/random.ts';
 import { bodies } from '../support/client.ts';
 import { RETROACTIVE, visit } from '../support/history.ts';
@@ -113,6 +113,19 @@ test('last values that change while a slow page reads them are followed by the c
   const got = bodies(await workThrough(page));
   expect([got[0], got.slice(-100)]).toEqual(['0 old', numbered(100).map((n) => `${n} new`)]);
 });
+
+test.each([1, 3])(
+  'a wildcard over many topics with %i messages each takes a few reads for each message',
+  async (each) => {
+    const world = await World.with(ALL);
+    const sender = await world.connect();
+    for (const n of numbered(200 * each)) sender.post('SEND', { destination: `/topic/p.${Number(n) % 200}` }, n);
+    await world.advance(5000);
+    const reads = [vi.spyOn(world.store, 'read'), vi.spyOn(world.store, 'get')];
+    expect((await visit(world, undefined, '/topic/p.*', RETROACTIVE)).got).toEqual(numbered(200 * each));
+    expect(reads[0].mock.calls.length + reads[1].mock.calls.length).toBeLessThan(2 * 200 * each);
+  },
+);
 
 test('the receipt of a catch-up keeps its place among the others, and noLocal holds', async () => {
   const world = await World.with(ALL);

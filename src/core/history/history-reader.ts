@@ -42,6 +42,8 @@ export class HistoryReader {
   hasGap = false;
   /** The one to be read next is last. */
   private cursors: Cursor[] = [];
+  /** It follows how many of the last batch's topics had something that could be sent, so that few reads are wasted. */
+  private topicsAtOnce = BATCH.topics;
   private since = 0;
   private chargedBytes = 0;
   private isClosed = false;
@@ -142,7 +144,7 @@ export class HistoryReader {
 
   private async readBatch(): Promise<Publication<Message>[]> {
     const mostBytes = Math.min(BATCH.bytes, this.context.memory.cacheShareBytes);
-    const cursors = this.cursors.splice(-BATCH.topics);
+    const cursors = this.cursors.splice(-this.topicsAtOnce);
     const total = cursors.reduce((sum, { count }) => sum + count, 0);
     const reads = cursors.map(async (cursor) => {
       const history = this.parts.index.find(parseAddress(cursor.name));
@@ -172,6 +174,10 @@ export class HistoryReader {
       chosen.push(one);
       bytes += one.message.size;
     }
+    const useful = pages.filter(
+      ({ kept, cursor }) => (kept[0]?.number ?? 0) <= through || kept[0]?.number !== cursor.next,
+    );
+    this.topicsAtOnce = Math.min(BATCH.topics, 2 * useful.length + 1);
     for (const page of pages) this.advance(page.cursor, page.kept, page.through, through);
 
     const batch = await this.withBodies(chosen);

@@ -137,18 +137,34 @@ export class TopicHistory {
   async read(from: number, through: number, limit: ReadLimit): Promise<() => HistoryPage> {
     const { queue } = this;
     const { journal } = this.context.core;
-    const isAnyStored = queue.counts.messages > 0;
+    const { newest } = this;
+    const isNewestStored = this.newestInMemory < newest && this.lostThrough < newest && this.trimmedThrough < newest;
+    if (isNewestStored && Math.max(from, this.oldestNumber) === newest && newest <= through)
+      return this.readOne(newest, through);
+    const isAnyStored = queue.counts.messages > 0 && from <= newest;
     const take = isAnyStored && (await queue.page(suffixOf(PRIORITY, from), limit, suffixOf(PRIORITY, through + 1)));
     return () => {
       const { damagedRecords } = journal;
       const { entries = [], next = undefined } = take ? take() : {};
       if (journal.damagedRecords > damagedRecords && this.lostThrough < from) this.lose(this.newest);
-      const unstored = this.inMemory.read(this.address, from, next ? numberBefore(next) : through, limit);
+      const readThrough = next && numberBefore(next) < newest ? numberBefore(next) : through;
+      const unstored = this.inMemory.read(this.address, from, readThrough, limit);
       const stored = entries
         .filter(({ number }) => number <= unstored.through)
         .map((entry): Kept => ({ number: entry.number, message: entry.message, entry }));
       const kept = unstored.kept.length > 0 ? stored.concat(unstored.kept).sort(byNumber) : stored;
       return { kept, through: unstored.through };
+    };
+  }
+
+  /** A last value, or a user's one notice, is found by its key, which costs far less than reading a range. */
+  private async readOne(number: number, through: number): Promise<() => HistoryPage> {
+    const take = await this.queue.entriesAt([suffixOf(PRIORITY, number)]);
+    return () => {
+      const kept = take().map((entry) => ({ number, message: entry.message, entry }));
+      // It is damaged.
+      if (kept.length === 0 && this.trimmedThrough < number) this.lose(number);
+      return { kept, through };
     };
   }
 }
