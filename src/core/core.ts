@@ -1,5 +1,6 @@
 import type { Limits, Settings } from '../config/settings.ts';
 import { Journal } from '../journal/journal.ts';
+import { KeyPrefix } from '../journal/keys.ts';
 import type { Store } from '../journal/store.ts';
 import type { Address } from '../names/address.ts';
 import { withDemoPolicies } from '../policy/demo.ts';
@@ -134,6 +135,8 @@ export class Core {
     const commit = new Commit(ownJournal, memory);
     const backpressure = new Backpressure(journal, commit);
     const timers = new Timers(journal, commit, clock, () => backpressure.mustWait());
+    // A million histories may fall due together, and retries and schedules must not wait behind them.
+    const historyTimers = new Timers(journal, commit, clock, () => backpressure.mustWait(), KeyPrefix.historyTimers);
     const bodies = new Bodies(journal, commit, timers, clock);
     const now = (): number => clock.now();
     const policies = new Policies(withDemoPolicies(settings));
@@ -158,7 +161,7 @@ export class Core {
     const trimmer: Trimmer = new Trimmer(context, queues, (entry) => this.redelivery.drop(entry, 'quota'));
     const temporaries = new Temporaries(queues);
     const capacity = new Capacity(context, queues, [topics.byName, temporaries.byName], usage);
-    const history = new History(context, this.bootId);
+    const history = new History(context, historyTimers, this.bootId);
     const schedules = new Schedules(context, queues, usage, new Sender(this.brokerId), (draft, isRepeat) =>
       this.publisher.release(draft, isRepeat),
     );
@@ -278,6 +281,7 @@ export class Core {
     this.context.timers.stop();
     this.advisories.stop();
     this.parts.queues.stop();
+    this.parts.history.timers.stop();
   }
 
   /** Finishes writing, unless the store has failed, and closes it. */
@@ -296,5 +300,6 @@ export class Core {
     for (const { counts } of queues.byName.values()) liveBytes += counts.bytes;
     this.journal.reclaimer.estimateGarbage(liveBytes);
     this.context.timers.start();
+    history.timers.start();
   }
 }

@@ -35,6 +35,7 @@ export const KeyPrefix = {
   idempotencyKeys: prefix('i'),
   historyNames: prefix('k'),
   histories: prefix('l'),
+  historyTimers: prefix('m'),
   packedNames: prefix('n'),
   packedQueues: prefix('p'),
   queues: prefix('q'),

@@ -1,4 +1,5 @@
 import { encodeNumber, KeyPrefix } from '../../journal/keys.ts';
+import type { Lookup, Reader } from '../../journal/reader.ts';
 import type { Address } from '../../names/address.ts';
 import { parseAddress } from '../../names/address.ts';
 import { coalesce } from '../../runtime/concurrency.ts';
@@ -7,7 +8,7 @@ import type { QueueContext } from '../queues/queue.ts';
 import { QueueCounts } from '../queues/queue-counts.ts';
 import { MemoryHistory } from './memory-history.ts';
 import type { Positions } from './positions.ts';
-import type { HistoryLine } from './topic-history.ts';
+import type { HistoryLine, TopicHistoryParts } from './topic-history.ts';
 import { TopicHistory } from './topic-history.ts';
 
 /**
@@ -21,6 +22,7 @@ export class HistoryIndex {
   /** The names of the open ones whose lines are out of date. */
   private readonly changed = new Set<string>();
   private readonly queueContext: QueueContext;
+  private readonly historyParts: TopicHistoryParts;
   private readonly packSoon: () => void;
 
   /** `onEmptied` hears of a history whose last message gave way because memory was short. */
@@ -36,6 +38,7 @@ export class HistoryIndex {
       history.lose(number);
       if (history.messages === 0) onEmptied(history);
     });
+    this.historyParts = { inMemory: this.inMemory, lookUp: batchedLookUp(journal.reader) };
     this.packSoon = coalesce(clock.nextTurn.bind(clock), () => this.pack());
     this.queueContext = {
       core: context,
@@ -120,7 +123,7 @@ export class HistoryIndex {
   }
 
   private unpack(topic: Address, line: HistoryLine): TopicHistory {
-    const history = new TopicHistory(topic, line, this.queueContext, this.inMemory);
+    const history = new TopicHistory(topic, line, this.queueContext, this.historyParts);
     const lost = this.positions.lostInMemory(history.newestInMemory);
     if (lost > 0) {
       history.lostThrough = Math.max(history.lostThrough, lost);
@@ -136,6 +139,16 @@ export class HistoryIndex {
     this.changed.clear();
     for (const [name, { queue }] of this.open) if (queue.isAtRest) this.open.delete(name);
   }
+}
+
+/** Reads in one go all the keys that are asked for before the next `await`. */
+function batchedLookUp(reader: Pick<Reader, 'lookUp'>): TopicHistoryParts['lookUp'] {
+  const keys: [prefix: string, suffix: string][] = [];
+  let reading: Promise<Lookup>;
+  return (prefix, suffix) => {
+    if (keys.push([prefix, suffix]) === 1) reading = Promise.resolve().then(() => reader.lookUp(keys.splice(0)));
+    return reading;
+  };
 }
 
 function countsIn([, , messages, bytes]: HistoryLine): QueueCounts {

@@ -12,6 +12,7 @@ const NAMES_AT_ONCE = 4096;
 // so every earlier one is then reported as a gap, and the next start sets each history's timers anew.
 
 export const POSITIONS_RECORD = derivedKind(KeyPrefix.state + POSITIONS_SUFFIX);
+export const HISTORY_TIMER_RECORDS = derivedKind(KeyPrefix.historyTimers);
 export const RESTORED_RECORD = derivedKind(KeyPrefix.state + RESTORED_SUFFIX);
 
 export const HISTORY_NAME_RECORDS: RecordKind = {

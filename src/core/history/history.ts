@@ -5,6 +5,7 @@ import { VISITORS_SHARE } from '../../runtime/memory.ts';
 import type { Publication } from '../../topics/topics.ts';
 import type { Message } from '../messages/message.ts';
 import type { QueueContext } from '../queues/queue.ts';
+import type { Timers } from '../scheduling/timers.ts';
 import { HistoryIndex } from './history-index.ts';
 import { HistoryReader } from './history-reader.ts';
 import { HistoryTrimmer } from './history-trimmer.ts';
@@ -27,11 +28,12 @@ export class History {
 
   constructor(
     private readonly context: QueueContext['core'],
+    readonly timers: Timers,
     bootId: string,
   ) {
     this.positions = new Positions(context, bootId);
     this.index = new HistoryIndex(context, this.positions, (history) => this.trimmer.trimSoon(history));
-    this.trimmer = new HistoryTrimmer(context, this.index, this.positions);
+    this.trimmer = new HistoryTrimmer({ ...context, timers }, this.index, this.positions);
   }
 
   /** Of what is stored. `queues` counts the topics. */

@@ -1,4 +1,5 @@
 import { LARGEST_NUMBER } from '../../journal/keys.ts';
+import type { Lookup } from '../../journal/reader.ts';
 import type { ReadLimit } from '../../journal/store.ts';
 import type { Address } from '../../names/address.ts';
 import type { Message } from '../messages/message.ts';
@@ -37,6 +38,12 @@ export interface HistoryPage {
   through: number;
 }
 
+export interface TopicHistoryParts {
+  readonly inMemory: MemoryHistory;
+  /** The keys that are asked for together are read together. */
+  lookUp(prefix: string, suffix: string): Promise<Lookup>;
+}
+
 /** One topic's history: a queue that no one consumes, the messages that are only in memory, and what it has lost. */
 export class TopicHistory {
   readonly queue: Queue;
@@ -55,7 +62,7 @@ export class TopicHistory {
     readonly address: Address,
     line: HistoryLine,
     private readonly context: QueueContext,
-    private readonly inMemory: MemoryHistory,
+    private readonly parts: TopicHistoryParts,
   ) {
     const [name, id, messages, bytes, newestLessId, oldestAt, trimmedThrough, lostThrough, newestInMemory] = line;
     this.queue = new Queue(id, address, { name }, context);
@@ -77,11 +84,11 @@ export class TopicHistory {
   }
 
   get messages(): number {
-    return this.queue.counts.messages + (this.inMemory.of(this.address.full)?.kept.length ?? 0);
+    return this.queue.counts.messages + (this.parts.inMemory.of(this.address.full)?.kept.length ?? 0);
   }
 
   get bytes(): number {
-    return this.queue.counts.bytes + (this.inMemory.of(this.address.full)?.bytes ?? 0);
+    return this.queue.counts.bytes + (this.parts.inMemory.of(this.address.full)?.bytes ?? 0);
   }
 
   /** No message has a lower number. A history's id is the number of its first message. */
@@ -108,18 +115,18 @@ export class TopicHistory {
       return;
     }
     this.newestInMemory = number;
-    this.inMemory.add(this.address, message, number);
+    this.parts.inMemory.add(this.address, message, number);
     this.changed();
     // With nothing stored, the oldest are known without a read.
     while (this.queue.counts.messages === 0 && this.isOverLimit && this.messages > 1) {
-      this.trimmedThrough = this.inMemory.dropOldest(this.address);
+      this.trimmedThrough = this.parts.inMemory.dropOldest(this.address);
     }
   }
 
   /** In the open commit, for its oldest message. */
   drop({ number, entry }: Kept): void {
     if (entry) this.queue.remove(entry);
-    else this.inMemory.dropOldest(this.address);
+    else this.parts.inMemory.dropOldest(this.address);
     this.trimmedThrough = number;
     this.changed();
   }
@@ -148,7 +155,7 @@ export class TopicHistory {
       const { entries = [], next = undefined } = take ? take() : {};
       if (journal.damagedRecords > damagedRecords && this.lostThrough < from) this.lose(this.newest);
       const readThrough = next && numberBefore(next) < newest ? numberBefore(next) : through;
-      const unstored = this.inMemory.read(this.address, from, readThrough, limit);
+      const unstored = this.parts.inMemory.read(this.address, from, readThrough, limit);
       const stored = entries
         .filter(({ number }) => number <= unstored.through)
         .map((entry): Kept => ({ number: entry.number, message: entry.message, entry }));
@@ -159,9 +166,12 @@ export class TopicHistory {
 
   /** A last value, or a user's one notice, is found by its key, which costs far less than reading a range. */
   private async readOne(number: number, through: number): Promise<() => HistoryPage> {
-    const take = await this.queue.entriesAt([suffixOf(PRIORITY, number)]);
+    const suffix = suffixOf(PRIORITY, number);
+    const find = await this.parts.lookUp(this.queue.prefix, suffix);
     return () => {
-      const kept = take().map((entry) => ({ number, message: entry.message, entry }));
+      const record = find(this.queue.prefix, suffix);
+      const entry = record && this.queue.entryAt(suffix, record);
+      const kept = entry ? [{ number, message: entry.message, entry }] : [];
       // It is damaged.
       if (kept.length === 0 && this.trimmedThrough < number) this.lose(number);
       return { kept, through };

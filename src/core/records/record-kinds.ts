@@ -2,6 +2,7 @@ import { IDEMPOTENCY_KEY_RECORDS } from '../commit/idempotency.ts';
 import {
   HISTORY_NAME_RECORDS,
   HISTORY_RECORDS,
+  HISTORY_TIMER_RECORDS,
   POSITIONS_RECORD,
   RESTORED_RECORD,
 } from '../history/history-records.ts';
@@ -24,6 +25,7 @@ export const RECORD_KINDS: readonly RecordKind[] = [
   HOLDER_RECORDS,
   HISTORY_NAME_RECORDS,
   HISTORY_RECORDS,
+  HISTORY_TIMER_RECORDS,
   POSITIONS_RECORD,
   RESTORED_RECORD,
   DEFINITION_RECORDS,

@@ -46,6 +46,7 @@ export class Timers {
     private readonly commit: Commit,
     private readonly clock: Clock,
     private readonly isOverloaded: () => boolean,
+    private readonly prefix = KeyPrefix.timers,
   ) {}
 
   on(kind: TimerKind, handler: TimerHandler): void {
@@ -76,19 +77,19 @@ export class Timers {
   /** For a timer that is not set yet. `subjectBytes` keeps many large values from being read at once. */
   add(dueAt: number, kind: TimerKind, key: string, keep: Keep, subjectBytes = 0): void {
     const suffix = timerSuffix(dueAt, kind, key);
-    this.commit.add(KeyPrefix.timers, suffix, timerValue(subjectBytes), keep);
+    this.commit.add(this.prefix, suffix, timerValue(subjectBytes), keep);
     this.rewindTo(suffix);
   }
 
   /** For a timer that may be set already. */
   put(dueAt: number, kind: TimerKind, key: string): void {
     const suffix = timerSuffix(dueAt, kind, key);
-    this.commit.put(KeyPrefix.timers, suffix, NO_BYTES);
+    this.commit.put(this.prefix, suffix, NO_BYTES);
     this.rewindTo(suffix);
   }
 
   delete(dueAt: number, kind: TimerKind, key: string): void {
-    this.commit.delete(KeyPrefix.timers, timerSuffix(dueAt, kind, key));
+    this.commit.delete(this.prefix, timerSuffix(dueAt, kind, key));
   }
 
   private get nextDue(): number {
@@ -144,7 +145,7 @@ export class Timers {
   private async takeDue(): Promise<string[]> {
     const { from } = this;
     this.from = END;
-    const { entries, next } = (await this.journal.reader.page(KeyPrefix.timers, from, END, BATCH))();
+    const { entries, next } = (await this.journal.reader.page(this.prefix, from, END, BATCH))();
     const due = dueAmong(entries, this.clock.now());
     const following = entries[due.length]?.[0] ?? next;
     if (following !== undefined) this.rewindTo(following);
@@ -159,7 +160,7 @@ export class Timers {
       if (index > 0 && this.isOverloaded()) await this.journal.roomToMove();
       if (this.state === 'stopped') return;
       this.commit.run(() => {
-        this.commit.delete(KeyPrefix.timers, suffixes[index] as string);
+        this.commit.delete(this.prefix, suffixes[index] as string);
         fire(key);
       });
     }
