@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { bodies, tcpClient } from '../support/client.ts';
 import { PASSWORD, Postgres } from '../support/postgres.ts';
 import { leads, type Member, startCluster, until } from './cluster.ts';
 import { Relay } from './relay.ts';
@@ -78,3 +79,19 @@ test.for(Object.keys(FAULTS))(
     await annotate(`${relay.confirmedOrders.size} orders and ${relay.confirmedTakes.size} transactions confirmed`);
   },
 );
+
+test("a page catches up on a topic's history across a takeover", async () => {
+  const { leader, standby } = await (await startCluster(postgres)).roles();
+  const logIn = async ({ broker }: Member) => (await tcpClient(broker.tcpUrl)).logIn({ login: 'ann' });
+  const before = await logIn(leader);
+  const { position } = (await before.subscribe('/user/topic/>')).headers;
+  await before.sendAll('/user/ann/topic/alerts', ['a', 'b']);
+  await leader.broker.kill('SIGKILL');
+  await until(() => leads(standby));
+
+  const page = await logIn(standby);
+  await page.send('/user/ann/topic/offers', 'c');
+  const receipt = await page.subscribe('/user/topic/>', { 'last-message-id': position });
+  expect([receipt.headers.recovered, bodies(await page.receiveMany(3))]).toEqual(['true', ['a', 'b', 'c']]);
+  await page.disconnect();
+});
