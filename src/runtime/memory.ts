@@ -69,7 +69,10 @@ export class Memory {
     onFull: () => void,
   ) {
     const check = (): void => {
-      if (this.freeBytes < 0) onFull();
+      // The plain sum is never less than what counts, and is much cheaper to work out for every message.
+      const { clients, inFlight, caches, subscriptions, queues, history } = this;
+      const sum = clients.bytes + inFlight.bytes + caches.bytes + subscriptions.bytes + queues.bytes + history.bytes;
+      if (sum > this.limitBytes && this.freeBytes < 0) onFull();
     };
     this.clients = new Pool(check, 0);
     this.inFlight = new Pool(check, 1);

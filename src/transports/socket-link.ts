@@ -62,7 +62,7 @@ export abstract class SocketLink implements Link, Flushable {
     this.outbox.add(head, payload, tracked);
     const isEarly = this.pendingBytes >= EARLY_WRITE_BYTES && !this.outbox.isWriting;
     if (isEarly && this.connections.output.isAllowed()) this.write(this.connections.context.clock.uptime());
-    this.hasFilled ||= this.pendingBytes >= this.fullBytes;
+    this.hasFilled ||= this.isFull;
     if (!this.isScheduled) this.schedule();
   }
 
@@ -138,10 +138,11 @@ export abstract class SocketLink implements Link, Flushable {
   }
 
   // Queues must pause well before the connection would be closed, for its own limit or for the broker's memory.
-  private get fullBytes(): number {
+  private get isFull(): boolean {
     const { limits, memory } = this.connections.context;
-    const shareBytes = Math.max(MIN_FULL_BYTES, memory.spareBytes / 8);
-    return Math.min(DRAINING_BELOW_BYTES, shareBytes, limits.maxPendingBytes / 2);
+    const bytes = this.pendingBytes;
+    if (bytes >= DRAINING_BELOW_BYTES || bytes >= limits.maxPendingBytes / 2) return true;
+    return bytes >= MIN_FULL_BYTES && bytes >= memory.spareBytes / 8;
   }
 
   private write(uptime: number): void {
@@ -162,7 +163,7 @@ export abstract class SocketLink implements Link, Flushable {
       return;
     }
     if (this.outbox.hasFrames && !this.isScheduled && this.isWritable) this.schedule();
-    if (!this.hasFilled || this.pendingBytes >= this.fullBytes) return;
+    if (!this.hasFilled || this.isFull) return;
     this.hasFilled = false;
     this.listener.drained();
   }
