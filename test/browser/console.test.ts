@@ -244,7 +244,9 @@ test('hostile names, headers and bodies stay text, on a phone too', async () => 
   const shown = html.replace('\u202E', '\\u202e');
   const queue = `/queue/${html}${'w'.repeat(300)}`;
   const login = { login: html, clientId: html };
-  const { page, client } = await visit({ login, context: { viewport: { width: 360, height: 700 } } });
+  const config = { destinations: [{ match: '/topic/>', history: { messages: 1 } }] };
+  const { page, client } = await visit({ config, login, context: { viewport: { width: 360, height: 700 } } });
+  await client.send(`/topic/${html}`, html);
   await kill(client, queue, [html]);
   await client.send(queue, `<script>alert(1)</script>${html}`, { [html]: html, 'content-type': 'text/html' });
   await client.send(queue, html, { AMQ_SCHEDULED_DELAY: 600_000 });
