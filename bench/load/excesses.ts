@@ -63,7 +63,10 @@ export class Visitor {
   /** Makes as many of these subscriptions as the quota allows, and keeps them. */
   async hold(count: number, headers: (id: number) => Headers): Promise<Connection> {
     const connection = await this.connect();
-    await times(count, (id) => this.request(connection, 'SUBSCRIBE', { id, ...headers(id) }));
+    // It stops at the first refusal, since a refused frame waits for the quota's rates like any other.
+    for (let id = 0; id < count && this.refusals === 0; id++) {
+      await this.request(connection, 'SUBSCRIBE', { id, ...headers(id) });
+    }
     return connection;
   }
 
