@@ -118,6 +118,10 @@ export class Connection<Session extends SessionPort = SessionPort>
     this.frameLoop.throttle.beginRead(bytes);
   }
 
+  addToRead(bytes: number): void {
+    this.frameLoop.throttle.addToRead(bytes);
+  }
+
   receive(bytes: Buffer): void {
     this.heartBeats.received();
     this.frameLoop.receive(bytes);

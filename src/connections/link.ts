@@ -66,6 +66,8 @@ export interface LinkListener {
   beginRead(bytes: number): void;
   endRead(): void;
   receive(bytes: Buffer): void;
+  /** Counts the current read as this much larger, for what cost more to handle than its size. */
+  addToRead(bytes: number): void;
   /** `isNew` says that it raised `answeredPing`. */
   receivePong(isNew: boolean): void;
   /** No more will come. The frames that came before still take effect. */

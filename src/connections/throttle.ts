@@ -33,6 +33,10 @@ export class Throttle {
     this.hasReadFrame = false;
   }
 
+  addToRead(bytes: number): void {
+    this.unframedBytes += bytes;
+  }
+
   /** For a read whose user has no rates. */
   forgetRead(): void {
     this.unframedBytes = 0;

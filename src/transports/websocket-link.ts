@@ -11,6 +11,8 @@ const CLOSE_CODE = { normal: 1000, goingAway: 1001, protocolError: 1002 } as con
 // A browser sends "going away" when a page is reloaded, and no code when a script calls close() without one.
 const ORDERLY_CODES = new Set([CLOSE_CODE.normal, CLOSE_CODE.goingAway, undefined] as (number | undefined)[]);
 const MAX_UNSENT_PONGS = 16;
+// An empty ping takes 6 bytes and as much work as a full one, so a quota counts its payload as at least this.
+const LEAST_CONTROL_BYTES = 100;
 
 export function acceptWebSocket(
   connections: Acceptor,
@@ -66,7 +68,7 @@ class WebSocketLink extends SocketLink implements WebSocketFrameHandler {
       // On close, ws would itself read what is left in the socket's buffer, so that is read here first.
       .prependListener('close', () => socket.readableLength > 0 && this.read(socket.read(socket.readableLength)));
     this.webSocket
-      .on('ping', (payload) => this.pong(payload))
+      .on('ping', (payload) => this.receivePing(payload))
       .on('pong', (payload) => this.receivePong(payload))
       .on('close', () => this.closed('lost'))
       .on('error', () => this.listener.inputEnded('lost'));
@@ -120,8 +122,19 @@ class WebSocketLink extends SocketLink implements WebSocketFrameHandler {
     this.webSocket.close(CLOSE_CODE.normal);
   }
 
+  private receivePing(payload: Buffer): void {
+    this.countUnasked(payload);
+    this.pong(payload);
+  }
+
   private receivePong(payload: Buffer): void {
-    this.listener.receivePong(this.pings.answer(payload));
+    const isNew = this.pings.answer(payload);
+    if (!isNew) this.countUnasked(payload);
+    this.listener.receivePong(isNew);
+  }
+
+  private countUnasked(payload: Buffer): void {
+    this.listener.addToRead(Math.max(0, LEAST_CONTROL_BYTES - payload.length));
   }
 
   // RFC 6455, 5.5.2 and 5.5.3: a ping must be answered, but of several that wait, only the latest needs a pong.

@@ -75,11 +75,15 @@ test('heart-beats are free, and a flood of line feeds is not', async () => {
   expect([await heardAfter(world, listener, 4900), await heardAfter(world, listener, 500)]).toEqual([0, 1]);
 });
 
-test('a flood of pings is slowed', async () => {
+test.each([
+  ['ping', 100],
+  ['ping', 0],
+  ['pong', 0],
+])('a flood of %s frames of %i bytes is slowed', async (kind, size) => {
   const world = await worldWithQuota({ bytesPerSecond: KIB });
   const listener = await listen(world);
   const page = await (await world.webSocket()).logIn();
-  for (const _ of numbered(100)) page.socket.ping('x'.repeat(100));
+  for (const _ of numbered(100)) page.socket[kind]('x'.repeat(size));
   await world.settle();
   post(page, 1);
   expect([await heardAfter(world, listener, 4000), await heardAfter(world, listener, 3000)]).toEqual([0, 1]);
