@@ -79,6 +79,15 @@ const run = async (broker: BrokerProcess, ...args: string[]) =>
 
 const eventually = (look: () => unknown) => expect.poll(look, { timeout: 100_000, interval: 100 });
 
+/** Waits until a figure stays the same for longer than the time between checkpoints. */
+async function untilSteady(look: () => number) {
+  const seen: number[] = [];
+  await vi.waitUntil(() => seen.push(look()) >= 40 && new Set(seen.slice(-40)).size === 1, {
+    timeout: 100_000,
+    interval: 100,
+  });
+}
+
 /** A store that failed and opened again would have logged it. */
 const expectNoFailure = ({ log }: BrokerProcess) =>
   expect(log.filter(({ msg }) => /stepping down|damaged/.test(msg))).toEqual([]);
@@ -127,7 +136,8 @@ describe.runIf(canMount())('on a small disk', { timeout: 180_000 }, () => {
     test.each(['is down', 'runs'])('is consumed and purged, if that is while the broker %s', async (when) => {
       const { broker, fill, freeBytes } = await onSmallDisk(300);
       await send(broker, { '/queue/a': {}, '/queue/b': {} }, bytes, count);
-      if (when === 'is down') await broker.kill();
+      // A write that is under way as the disk fills does fail, and the store then opens again.
+      await (when === 'is down' ? broker.kill() : untilSteady(freeBytes));
       fill();
       if (when === 'is down') await broker.start();
       await consume(broker, '/queue/a', count / 2);
