@@ -1,51 +1,21 @@
 import { readFile } from 'node:fs/promises';
 import { SignJWT } from 'jose';
-import type { Browser, Page } from 'playwright-core';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { JobError } from '../../src/client/index.ts';
+import type { Page } from 'playwright-core';
+import { describe, expect, test } from 'vitest';
 import { bodies, drain, numbered, open, until } from '../client/support.ts';
-import { launchBrowser, openPage } from '../support/browser.ts';
-import { startProcess } from '../support/process.ts';
-
-const DLQ = '/queue/ActiveMQ.DLQ';
-const PATIENCE = { timeout: 20_000 };
-
-let browser: Browser;
-beforeAll(async () => {
-  browser = await launchBrowser();
-});
-afterAll(() => browser.close());
-
-async function visit({ config, login, context } = {}) {
-  const broker = await startProcess({ config });
-  onTestFinished(() => broker.stop());
-  const { page, problems } = await openPage(browser, `${broker.httpUrl}/console/`, context);
-  // Chromium logs each 4xx, and an emptied queue is rightly not found. Anything else is the page's fault.
-  onTestFinished(() => expect(problems.filter((text) => !/status of 40[0-4]|ERR_(CONN|EMPTY)/.test(text))).toEqual([]));
-  const show = (name: string) => page.goto(`${broker.httpUrl}/console/#/destination?${new URLSearchParams({ name })}`);
-  return { broker, page, show, client: await open(broker.wsUrl, login) };
-}
-
-const button = (within, name: string) => within.getByRole('button', { name, exact: true });
-const rows = (page: Page, table: string) => page.getByRole('table', { name: table }).locator('tbody tr');
-const row = (page: Page, table: string, hasText: string) => rows(page, table).filter({ hasText });
-const goTo = (page: Page, name: string) => page.getByLabel('Sections').getByRole('link', { name }).click();
-const answer = (page: Page, verb: string) => button(page.getByRole('dialog'), verb).click();
-const sees = (page: Page, text: string | RegExp) => page.getByText(text).first().waitFor();
-const expectTexts = (locator, texts) => expect.poll(() => locator.allTextContents(), PATIENCE).toEqual(texts);
-const expectFocus = (locator) => locator.and(locator.page().locator(':focus')).waitFor();
-
-/** Makes a dead letter of each body, with the body's first word as its cause. */
-async function kill(client, queue: string, texts: string[]) {
-  let left = texts.length;
-  await Promise.all(texts.map((text) => client.send(queue, text)));
-  const worker = await client.work(queue, ({ body }) => {
-    left--;
-    throw new JobError(body.split(' ')[0], { retry: false });
-  });
-  await until(() => left === 0);
-  await worker.stop();
-}
+import {
+  answer,
+  button,
+  DLQ,
+  expectFocus,
+  expectTexts,
+  goTo,
+  kill,
+  row,
+  rows,
+  sees,
+  visit,
+} from './console-support.ts';
 
 describe('dead letters', () => {
   test('a poison message is found, read and replayed', async () => {

@@ -1,0 +1,48 @@
+// What the console's tests share. A file that imports this gets a browser of its own.
+import type { Browser, Page } from 'playwright-core';
+import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
+import { JobError } from '../../src/client/index.ts';
+import { open, until } from '../client/support.ts';
+import { launchBrowser, openPage } from '../support/browser.ts';
+import { startProcess } from '../support/process.ts';
+
+export const DLQ = '/queue/ActiveMQ.DLQ';
+export const PATIENCE = { timeout: 20_000 };
+
+let browser: Browser;
+beforeAll(async () => {
+  browser = await launchBrowser();
+});
+afterAll(() => browser.close());
+
+/** Starts a broker and opens its console. `client` is connected to the broker, and `show` opens a destination's page. */
+export async function visit({ config, login, context } = {}) {
+  const broker = await startProcess({ config });
+  onTestFinished(() => broker.stop());
+  const { page, problems } = await openPage(browser, `${broker.httpUrl}/console/`, context);
+  // Chromium logs each 4xx, and an emptied queue is rightly not found. Anything else is the page's fault.
+  onTestFinished(() => expect(problems.filter((text) => !/status of 40[0-4]|ERR_(CONN|EMPTY)/.test(text))).toEqual([]));
+  const show = (name: string) => page.goto(`${broker.httpUrl}/console/#/destination?${new URLSearchParams({ name })}`);
+  return { broker, page, show, client: await open(broker.wsUrl, login) };
+}
+
+export const button = (within, name: string) => within.getByRole('button', { name, exact: true });
+export const rows = (page: Page, table: string) => page.getByRole('table', { name: table }).locator('tbody tr');
+export const row = (page: Page, table: string, hasText: string) => rows(page, table).filter({ hasText });
+export const goTo = (page: Page, name: string) => page.getByLabel('Sections').getByRole('link', { name }).click();
+export const answer = (page: Page, verb: string) => button(page.getByRole('dialog'), verb).click();
+export const sees = (page: Page, text: string | RegExp) => page.getByText(text).first().waitFor();
+export const expectTexts = (locator, texts) => expect.poll(() => locator.allTextContents(), PATIENCE).toEqual(texts);
+export const expectFocus = (locator) => locator.and(locator.page().locator(':focus')).waitFor();
+
+/** Makes a dead letter of each body, with the body's first word as its cause. */
+export async function kill(client, queue: string, texts: string[]) {
+  let left = texts.length;
+  await Promise.all(texts.map((text) => client.send(queue, text)));
+  const worker = await client.work(queue, ({ body }) => {
+    left--;
+    throw new JobError(body.split(' ')[0], { retry: false });
+  });
+  await until(() => left === 0);
+  await worker.stop();
+}
