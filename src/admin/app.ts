@@ -15,6 +15,7 @@ import { addMessageRoutes } from './api/messages.ts';
 import { addPublishRoute } from './api/publish.ts';
 import { type Api, createRouter } from './api/router.ts';
 import { addScheduledRoutes } from './api/scheduled.ts';
+import { addSearchRoute } from './api/search.ts';
 import { addTailRoute } from './api/tail.ts';
 import { type AdminBrokerView, AdminContext } from './context.ts';
 import { HttpError, refusalFor, statusOf } from './errors.ts';
@@ -32,6 +33,7 @@ const FOR_ADMINS = [
   addDeadLetterRoute,
   addTailRoute,
   addScheduledRoutes,
+  addSearchRoute,
   addHistoryRoutes,
   addJobRoutes,
   addConnectionRoutes,

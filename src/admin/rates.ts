@@ -1,13 +1,18 @@
 import type { Alarm, Clock } from '../runtime/clock.ts';
 import type { Engine } from '../sessions/engine.ts';
-import { type Destination, dequeuedOf, enqueuedOf, forEachDestination } from './inventory.ts';
+import { type Destination, dequeuedOf, enqueuedOf, forEachDestination, isQueue } from './inventory.ts';
+import { Stalls } from './stalls.ts';
 
 const SAMPLE_EVERY_MS = 5000;
 const NO_TRAFFIC = { olderIn: 0, olderOut: 0, newerIn: 0, newerOut: 0 };
 
-/** Each destination's messages a second, over the last five to ten seconds. It samples counters, so it adds no work to a send. */
+/**
+ * Each destination's messages a second, over the last five to ten seconds, and how long it has been stalled. It samples
+ * counters, so it adds no work to a send.
+ */
 export class Rates {
   private readonly samples = new WeakMap<Destination, typeof NO_TRAFFIC>();
+  private readonly stalls = new Stalls();
   private olderAt: number;
   private newerAt: number;
   private alarm: Alarm | undefined;
@@ -26,13 +31,15 @@ export class Rates {
     this.alarm = undefined;
   }
 
-  of(destination: Destination): { enqueueRate: number; dequeueRate: number } {
+  of(destination: Destination): { enqueueRate: number; dequeueRate: number; stalledMs: number } {
     const { olderIn, olderOut } = this.samples.get(destination) ?? NO_TRAFFIC;
-    const seconds = Math.max(1, (this.broker.clock.uptime() - this.olderAt) / 1000);
+    const uptime = this.broker.clock.uptime();
+    const seconds = Math.max(1, (uptime - this.olderAt) / 1000);
     const rate = (count: number): number => Math.round((100 * count) / seconds) / 100;
     return {
       enqueueRate: rate(enqueuedOf(destination) - olderIn),
       dequeueRate: rate(dequeuedOf(destination) - olderOut),
+      stalledMs: isQueue(destination) ? this.stalls.stalledMs(destination, uptime) : 0,
     };
   }
 
@@ -46,6 +53,7 @@ export class Rates {
   }
 
   private note(destination: Destination): void {
+    if (isQueue(destination)) this.stalls.sample(destination, this.newerAt);
     const [newerIn, newerOut] = [enqueuedOf(destination), dequeuedOf(destination)];
     if (newerIn === 0 && newerOut === 0) return;
     const sample = this.samples.get(destination);

@@ -1,7 +1,7 @@
-import type { DeadLetterGroup, Message } from '../admin/api/types.ts';
+import type { DeadLetterGroup, Message, TailedMessage } from '../admin/api/types.ts';
 import { Failure } from './failure.ts';
 import { withProgress } from './progress.ts';
-import { type FilterOptions, Remote, type RemoteOptions } from './remote.ts';
+import { type FilterOptions, type Query, Remote, type RemoteOptions } from './remote.ts';
 import {
   bodyLine,
   type Column,
@@ -16,9 +16,12 @@ import {
   writeOutput,
 } from './terminal.ts';
 
-interface BrowseOptions extends RemoteOptions, FilterOptions {
+export interface ListOptions extends RemoteOptions {
   limit: number;
   all?: boolean;
+}
+
+interface BrowseOptions extends ListOptions, FilterOptions {
   id?: string;
   raw?: boolean;
   causes?: boolean;
@@ -29,13 +32,18 @@ const JSON_BODY_BYTES = 1 << 20;
 
 const ageOf = (timestamp: number): string => formatDuration(Math.max(0, Date.now() - timestamp));
 
+export const BODY_COLUMN: Column<TailedMessage> = {
+  title: 'BODY',
+  text: (message) => shortened(bodyLine(message), CELL_LENGTH),
+};
+
 const MESSAGE_COLUMNS: Column<Message>[] = [
   { title: 'ID', text: ({ id }) => id },
   { title: 'STATE', text: ({ state }) => state },
   { title: 'AGE', align: 'right', text: ({ headers }) => ageOf(Number(headers.timestamp)) },
   { title: 'DELIVERY', align: 'right', text: ({ headers }) => headers.JMSXDeliveryCount ?? '' },
   { title: 'SIZE', align: 'right', text: ({ size }) => formatBytes(size) },
-  { title: 'BODY', text: (message) => shortened(bodyLine(message), CELL_LENGTH) },
+  BODY_COLUMN,
 ];
 
 const GROUP_COLUMNS: Column<DeadLetterGroup>[] = [
@@ -55,11 +63,24 @@ export async function browse(destination: string, options: BrowseOptions): Promi
     const message = await remote.call<Message>('GET', 'message', { destination, id });
     return json ? printJson(message) : writeOutput(messageInFull(message));
   }
-  const query = { destination, selector, origin, cause, bodyBytes: json ? JSON_BODY_BYTES : undefined };
-  const pages = remote.pages<Message>('messages', query, options.all ? Infinity : options.limit, () =>
+  const query = { destination, selector, origin, cause };
+  return printMessages('messages', query, MESSAGE_COLUMNS, options, 'There are no such messages.');
+}
+
+/** Prints a list of messages from the API, or remarks `none` if it is empty. */
+export async function printMessages<Item>(
+  route: string,
+  query: Query,
+  columns: Column<Item>[],
+  options: ListOptions,
+  none: string,
+): Promise<void> {
+  const { all, limit, json } = options;
+  const bodyBytes = json ? JSON_BODY_BYTES : undefined;
+  const pages = new Remote(options).pages<Item>(route, { ...query, bodyBytes }, all ? Infinity : limit, () =>
     remark('There may be more. Add --all, or raise --limit.'),
   );
-  if ((await printList(pages, MESSAGE_COLUMNS, json)) === 0 && !json) remark('There are no such messages.');
+  if ((await printList(pages, columns, json)) === 0 && !json) remark(none);
 }
 
 async function writeBody(remote: Remote, destination: string, id: string | undefined): Promise<void> {

@@ -64,6 +64,13 @@ function addInspection(program: Command): void {
     )
     .action(async (queue, options) => (await import('./browse.ts')).browse(queue, options));
 
+  remoteCommand(program, 'find <text>')
+    .description("find messages in all queues and schedules, by id, a header's value, or name:value")
+    .option('-n, --limit <n>', 'show at most this many', atLeast(1), 100)
+    .option('--all', 'show them all')
+    .addHelpText('after', examples('hoofbeat find order-17', 'hoofbeat find correlation-id:order-17 --json'))
+    .action(async (text, options) => (await import('./find.ts')).find(text, options));
+
   remoteCommand(program, 'tail <destination>')
     .description('print messages as they arrive, consuming nothing unless asked')
     .option('-s, --selector <sql>', 'only messages that match this JMS selector')

@@ -41,6 +41,23 @@ describe('send', () => {
   });
 });
 
+test('find shows a message wherever it waits', async () => {
+  const { run, json, connect } = await withBroker();
+  const client = await connect();
+  await client.send(JOBS, 'now', { 'correlation-id': 'c7' });
+  await client.send(JOBS, 'other', { 'correlation-id': 'c77' });
+  await client.send(JOBS, 'later', { 'correlation-id': 'c7', AMQ_SCHEDULED_DELAY: 600_000 });
+  await client.send(DLQ, 'dead', { order: 'c7' });
+  expect(cells((await run(['find', 'c7'])).stdout)).toEqual([
+    ['DESTINATION', 'STATE', 'ID', 'BODY'],
+    [JOBS, 'scheduled', expect.any(String), 'later'],
+    [DLQ, 'dead-letter', expect.any(String), 'dead'],
+    [JOBS, 'ready', expect.any(String), 'now'],
+  ]);
+  expect(await json('find', 'order:c7')).toMatchObject([{ destination: DLQ, body: 'dead' }]);
+  expect(await run(['find', 'c'])).toMatchObject({ code: 0, stdout: '', stderr: expect.stringContaining('whole id') });
+});
+
 test('status and ls show what is there, and a pause', async () => {
   const { run, json, connect } = await withBroker();
   const client = await connect();

@@ -1,3 +1,4 @@
+import { duration } from './format.ts';
 import type { Destination } from './live/api.ts';
 import type { Tone } from './parts/text.tsx';
 
@@ -7,12 +8,13 @@ export interface Diagnosis {
   why: string;
 }
 
-/** A backlog younger than this is just a burst. */
+/** A wait shorter than this is just a burst. */
 const LONG_WAIT_MS = 10_000;
 
 /** Why messages are waiting here, if they are. */
 export function diagnose(destination: Destination): Diagnosis | undefined {
-  const { kind, paused, ready, inFlight, delayed, consumers, oldestAgeMs, enqueueRate, dequeueRate } = destination;
+  const { kind, paused, ready, inFlight, delayed, consumers, oldestAgeMs } = destination;
+  const { enqueueRate, dequeueRate, stalledMs } = destination;
   const is = (label: string, tone: Tone, why: string): Diagnosis => ({ label, tone, why });
   if (paused) return is('Paused', 'warn', 'It takes messages in, and delivers none until it is resumed.');
   if (ready > 0 && kind === 'dead-letter') {
@@ -23,15 +25,17 @@ export function diagnose(destination: Destination): Diagnosis | undefined {
     if (kind === 'inbox' || kind === 'subscription') return is('Offline', 'plain', 'They are kept until it returns.');
     return is('No consumer', 'warn', 'Nothing is subscribed. Check that its workers are running, and use this name.');
   }
-  if (ready > 0 && (oldestAgeMs ?? 0) > LONG_WAIT_MS) {
-    if (dequeueRate > 0 && enqueueRate > dequeueRate) {
-      return is('Falling behind', 'warn', 'Messages arrive faster than they are finished. Add consumers.');
-    }
-    if (dequeueRate > 0) return is('Catching up', 'good', 'Messages are finished at least as fast as they arrive.');
-    if (inFlight > 0) {
-      return is('Stalled', 'bad', 'Its consumers hold messages and finish none. Closing one returns what it holds.');
-    }
-    if (delayed === 0) return is('Not taken', 'warn', 'Its consumers take none of these. Check their selectors.');
+  if (stalledMs > LONG_WAIT_MS && inFlight > 0) {
+    const why = `Its consumers hold messages, and have finished none for ${duration(stalledMs)}.`;
+    return is('Stalled', 'bad', `${why} Closing one returns what it holds.`);
+  }
+  if (stalledMs > LONG_WAIT_MS && delayed === 0) {
+    return is('Not taken', 'warn', 'Its consumers take none of these. Check their selectors.');
+  }
+  if (ready > 0 && (oldestAgeMs ?? 0) > LONG_WAIT_MS && dequeueRate > 0) {
+    return enqueueRate > dequeueRate
+      ? is('Falling behind', 'warn', 'Messages arrive faster than they are finished. Add consumers.')
+      : is('Catching up', 'good', 'Messages are finished at least as fast as they arrive.');
   }
   return delayed > 0 ? is('Retrying', 'warn', 'Some messages have failed, and wait for their next try.') : undefined;
 }

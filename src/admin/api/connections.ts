@@ -20,6 +20,9 @@ export const ConnectionSummary = z
     connectedAt: epochMs,
     subscriptions: count,
     destinations: z.array(z.string()).describe('Up to 20 that it subscribes to.'),
+    destinationCount: count.describe(
+      'How many it subscribes to. A subscription may name several, and two may name one.',
+    ),
     inFlight: count,
     transactions: count,
     pendingBytes: count.describe('Written to it, and not yet taken by its socket.'),
@@ -80,7 +83,13 @@ const listUsers = createRoute({
   method: 'get',
   path: '/users',
   summary: 'List the users who are online',
-  request: { query: z.strictObject({ user: user.optional(), ...paging }) },
+  request: {
+    query: z.strictObject({
+      user: user.optional(),
+      search: z.string().optional().describe('Only names that contain this, in any case.'),
+      ...paging,
+    }),
+  },
   responses: { 200: json('A page of users, by name.', pageOf(OnlineUser).extend({ total: count })), ...problems },
 });
 
@@ -104,12 +113,13 @@ export function addConnectionRoutes(api: Api, context: Pick<AdminContext, 'engin
   });
 
   api.openapi(listUsers, async (c) => {
-    const { user, ...pageQuery } = c.req.valid('query');
+    const { user, search, ...pageQuery } = c.req.valid('query');
+    const matches = containing(search);
     const picker = new PagePicker(BY_NAME, pageQuery);
     const users = new Map<string, OnlineUser>();
     await forEachLoggedIn(context.engine, ({ login: { identity, connectedAt } }) => {
       const name = identity.user;
-      if (name === undefined || (user !== undefined && name !== user)) return;
+      if (name === undefined || (user !== undefined && name !== user) || !matches(name)) return;
       const online = users.get(name) ?? { name, connections: 0, since: connectedAt };
       if (online.connections++ === 0) picker.offer(online);
       online.since = Math.min(online.since, connectedAt);
@@ -146,7 +156,8 @@ async function close(engine: Engine, matches: (connection: LoggedInConnection) =
 function summaryOf(connection: LoggedInConnection): ConnectionSummary {
   const { id, login, link, version, pendingBytes } = connection;
   const { subscriptions, inFlight, transactions } = connection.session;
-  const named = firstOf(subscriptions.byId.values(), MAX_NAMED_SUBSCRIPTIONS).flatMap(({ addresses }) => addresses);
+  const names = new Set<string>();
+  for (const { addresses } of subscriptions.byId.values()) for (const { full } of addresses) names.add(full);
   return {
     id,
     user: login.identity.user ?? null,
@@ -156,7 +167,8 @@ function summaryOf(connection: LoggedInConnection): ConnectionSummary {
     version: version as string,
     connectedAt: login.connectedAt,
     subscriptions: subscriptions.byId.size,
-    destinations: firstOf(new Set(named.map(({ full }) => full)), MAX_NAMED_SUBSCRIPTIONS),
+    destinations: firstOf(names, MAX_NAMED_SUBSCRIPTIONS),
+    destinationCount: names.size,
     inFlight: inFlight.size,
     transactions: transactions.size,
     pendingBytes,

@@ -43,6 +43,9 @@ export const DestinationSummary = z
     dequeued: count.describe('Messages out, likewise.'),
     enqueueRate: z.number().describe('Messages a second, over the last five to ten seconds.'),
     dequeueRate: z.number(),
+    stalledMs: count.describe(
+      'How long its consumers have held messages and finished none or, with none in flight, taken none that are ready. It may be up to five seconds short.',
+    ),
   })
   .openapi('Destination');
 export type DestinationSummary = z.infer<typeof DestinationSummary>;
@@ -148,8 +151,16 @@ const listSubscriptions = createRoute({
   path: '/subscriptions',
   summary: 'List durable subscriptions',
   description: 'Each is a queue: browse, pause, purge or delete it by its `name`.',
-  request: { query: z.strictObject({ search, ...paging }) },
-  responses: { 200: json('A page of durable subscriptions.', pageOf(DurableSubscription)), ...problems },
+  request: {
+    query: z.strictObject({
+      search: search.describe('Only those whose name, user, client id or topic contains this, in any case.'),
+      ...paging,
+    }),
+  },
+  responses: {
+    200: json('A page of durable subscriptions.', pageOf(DurableSubscription).extend({ total: count })),
+    ...problems,
+  },
 });
 
 const MAX_SUBSCRIBERS = 100;
@@ -216,12 +227,16 @@ export function addDestinationRoutes(api: Api, context: Pick<AdminContext, 'core
     const picker = new PagePicker<Queue>(DESTINATION_ORDERS.name, pageQuery);
     const matches = containing(search);
     await forEachDestination(core, (destination) => {
-      if (isQueue(destination) && destination.definition.durable && matches(destination.name))
-        picker.offer(destination);
+      if (!isQueue(destination) || !destination.definition.durable) return;
+      const { name, user, clientId, topics } = destination.definition.durable;
+      if ([destination.name, name, user, clientId, ...topics].some(matches)) picker.offer(destination);
     });
-    const { items, next } = picker.page();
-    const described = items.map(async (queue) => ({ ...(await summaryOf(queue, core, rates)), ...ownerOf(queue) }));
-    return c.json({ items: await Promise.all(described), next }, 200);
+    const page = picker.page();
+    const described = page.items.map(async (queue) => ({
+      ...(await summaryOf(queue, core, rates)),
+      ...ownerOf(queue),
+    }));
+    return c.json({ ...page, items: await Promise.all(described) }, 200);
   });
 }
 

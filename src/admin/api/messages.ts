@@ -162,7 +162,7 @@ function noSuchMessage({ destination, id }: OneMessage): HttpError {
 }
 
 /** A queue's entries as the API shows them, leaving out any that are consumed before their bodies are read. */
-async function toListed(
+export async function toListed(
   core: Pick<Core, 'loadBodies'>,
   entries: QueueEntry[],
   bodyBytes: number,

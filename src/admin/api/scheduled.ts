@@ -1,11 +1,11 @@
 import { createRoute, z } from '@hono/zod-openapi';
-import type { Schedule } from '../../core/core.ts';
+import type { Core, Schedule } from '../../core/core.ts';
 import { readHeaders } from '../../frames/headers.ts';
 import { parseAddress } from '../../names/address.ts';
 import { quote } from '../../runtime/errors.ts';
 import type { AdminContext } from '../context.ts';
 import { HttpError } from '../errors.ts';
-import { fromCursor, PAGE_BUDGET, pageOf, paging, READ_LIMIT, toCursor } from '../paging.ts';
+import { containing, fromCursor, PAGE_BUDGET, pageOf, paging, READ_LIMIT, toCursor } from '../paging.ts';
 import { bodyBytesParameter, bodyOf, content } from './message-content.ts';
 import { type Api, destinationParameter, done, epochMs, json, problems } from './router.ts';
 
@@ -25,6 +25,7 @@ const listScheduled = createRoute({
   request: {
     query: z.strictObject({
       destination: destinationParameter.optional(),
+      search: z.string().optional().describe('Only those whose destination contains this, in any case.'),
       bodyBytes: bodyBytesParameter(1024),
       ...paging,
     }),
@@ -46,24 +47,20 @@ const ID = /^\d{1,14}$/;
 
 export function addScheduledRoutes(api: Api, context: Pick<AdminContext, 'core'>): void {
   api.openapi(listScheduled, async (c) => {
-    const { schedules: scheduled, clock } = context.core;
-    const { destination, bodyBytes, after, limit } = c.req.valid('query');
+    const { destination, search, bodyBytes, after, limit } = c.req.valid('query');
     const wanted = destination === undefined ? undefined : parseAddress(destination);
-    const stopAt = clock.uptime() + PAGE_BUDGET.ms;
+    const matches = containing(search);
     const items: ScheduledMessage[] = [];
-    let from: number | undefined = after ? Number(fromCursor(after, ID)) : 0;
     let bytes = 0;
-    do {
-      const { schedules, next } = await scheduled.page(from, READ_LIMIT);
-      const chosen = schedules.filter(({ draft }) => !wanted || draft.addresses.some((to) => wanted.covers(to)));
-      for (const schedule of chosen.splice(0, limit - items.length)) {
-        items.push(toScheduledMessage(schedule, bodyBytes));
-        bytes += schedule.draft.lines.length + Math.min(bodyBytes, schedule.draft.body.length);
-      }
-      from = chosen[0]?.id ?? next;
-      if (chosen.length > 0) break;
-    } while (from !== undefined && bytes < PAGE_BUDGET.bytes && clock.uptime() < stopAt);
-    return c.json({ items, next: from === undefined ? null : toCursor(String(from)) }, 200);
+    const next = await readSchedulesForOnePage(context.core, after, (schedule) => {
+      const { addresses, lines, body } = schedule.draft;
+      if (!addresses.some((to) => (!wanted || wanted.covers(to)) && matches(to.full))) return true;
+      if (items.length === limit || bytes > PAGE_BUDGET.bytes) return false;
+      items.push(toScheduledMessage(schedule, bodyBytes));
+      bytes += lines.length + Math.min(bodyBytes, body.length);
+      return true;
+    });
+    return c.json({ items, next }, 200);
   });
 
   api.openapi(cancelScheduled, async (c) => {
@@ -77,9 +74,38 @@ export function addScheduledRoutes(api: Api, context: Pick<AdminContext, 'core'>
   });
 }
 
-function toScheduledMessage({ id, draft, sentAt, occurrence }: Schedule, bodyBytes: number): ScheduledMessage {
-  const { addresses, lines, priority, expires, isPersistent, timing, body } = draft;
-  const headers = {
+/** Offers schedules to `add` until it has no room for one, or the page's time is up. Gives the cursor for the rest. */
+export async function readSchedulesForOnePage(
+  { schedules, clock }: Pick<Core, 'schedules' | 'clock'>,
+  after: string | undefined,
+  add: (schedule: Schedule) => boolean,
+): Promise<string | null> {
+  const stopAt = clock.uptime() + PAGE_BUDGET.ms;
+  for (let from = after ? Number(fromCursor(after, ID)) : 0; ; ) {
+    const page = await schedules.page(from, READ_LIMIT);
+    const refused = page.schedules.find((schedule) => !add(schedule));
+    const next = refused?.id ?? page.next;
+    if (next === undefined) return null;
+    if (refused || clock.uptime() > stopAt) return toCursor(String(next));
+    from = next;
+  }
+}
+
+export function toScheduledMessage(schedule: Schedule, bodyBytes: number): ScheduledMessage {
+  const { id, draft, occurrence } = schedule;
+  return {
+    id: String(id),
+    destination: draft.addresses.map(({ full }) => full).join(),
+    dueAt: occurrence.dueAt,
+    repeats: occurrence.repeatsLeft > 0 || Boolean(draft.timing?.cron),
+    headers: scheduleHeaders(schedule),
+    ...bodyOf(draft.body, bodyBytes),
+  };
+}
+
+export function scheduleHeaders({ draft, sentAt, occurrence }: Schedule): Record<string, string> {
+  const { lines, priority, expires, isPersistent, timing } = draft;
+  return {
     ...Object.fromEntries(readHeaders(`${lines}\n`, 0, '1.2')),
     timestamp: String(sentAt),
     expires: String(expires),
@@ -90,13 +116,5 @@ function toScheduledMessage({ id, draft, sentAt, occurrence }: Schedule, bodyByt
       AMQ_SCHEDULED_PERIOD: String(timing?.period),
       AMQ_SCHEDULED_REPEAT: String(occurrence.repeatsLeft),
     }),
-  };
-  return {
-    id: String(id),
-    destination: addresses.map(({ full }) => full).join(),
-    dueAt: occurrence.dueAt,
-    repeats: occurrence.repeatsLeft > 0 || Boolean(timing?.cron),
-    headers,
-    ...bodyOf(body, bodyBytes),
   };
 }

@@ -17,3 +17,4 @@ export type { TailedMessage } from './message-content.ts';
 export type { ListedMessage as Message } from './messages.ts';
 export type { Problem } from './router.ts';
 export type { ScheduledMessage } from './scheduled.ts';
+export type { FoundMessage } from './search.ts';

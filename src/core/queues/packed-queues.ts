@@ -135,6 +135,19 @@ export class PackedQueues<Line extends NamedLine = PackedQueue> {
     for (const queue of this.startingWith(start)) yield { name: queue[0], counts: this.countsIn(queue) };
   }
 
+  /** Those that sort from `from` on, in the next pages that hold about `count`. `next` is where the rest begin. */
+  countsFrom(
+    from: string,
+    count: number,
+  ): { queues: { name: string; counts: QueueCounts }[]; next: string | undefined } {
+    const lines: Line[] = [];
+    let index = Math.max(this.indexOf(from), 0);
+    for (let page = this.pages[index]; page && lines.length < count; page = this.pages[++index])
+      lines.push(...queuesIn<Line>(page).filter(([name]) => name >= from));
+    const queues = lines.map((queue) => ({ name: queue[0], counts: this.countsIn(queue) }));
+    return { queues, next: this.pages[index]?.from };
+  }
+
   /** Call this before each write. */
   save(): void {
     for (const { id, from, lines } of this.changed) {

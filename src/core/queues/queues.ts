@@ -59,7 +59,7 @@ export class Queues {
     return this.byName.size + this.packed.totals.queues;
   }
 
-  get packed(): Pick<PackedQueues, 'totals' | 'startingWith' | 'countsStartingWith'> {
+  get packed(): Pick<PackedQueues, 'totals' | 'startingWith' | 'countsFrom' | 'countsStartingWith'> {
     return this.catalog.packed;
   }
 
