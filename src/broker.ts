@@ -1,10 +1,12 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Access } from './access/access.ts';
+import { Admin } from './admin/admin.ts';
 import type { AdminBrokerView, BrokerUrls } from './admin/context.ts';
 import type { Settings } from './config/settings.ts';
 import { type Configuration, prepare, reloadable } from './configuration.ts';
 import type { Acceptor } from './connections/connections.ts';
+import { Drain } from './connections/drain.ts';
 import { levelStore } from './journal/leveldb/level-store.ts';
 import type { OpenStore } from './journal/store.ts';
 import { type AttachTo, Ports } from './ports.ts';
@@ -33,6 +35,7 @@ export class RunningBroker implements AdminBrokerView {
   state: BrokerState = 'starting';
   engine: Engine | undefined;
   readonly clock = systemClock;
+  private readonly admin: Admin;
   private readonly ports: Ports;
   private readonly stopping = new AbortController();
   private running: Promise<void> = Promise.resolve();
@@ -45,7 +48,8 @@ export class RunningBroker implements AdminBrokerView {
     readonly log: Log,
     attachTo: AttachTo | undefined,
   ) {
-    this.ports = new Ports(this, configuration.certificates, attachTo);
+    this.admin = new Admin(this);
+    this.ports = new Ports(this, { certificates: configuration.certificates, routes: this.admin.answer, attachTo });
   }
 
   /** Resolves once the broker is serving or standing by. If it rejects, nothing is left open. */
@@ -63,6 +67,7 @@ export class RunningBroker implements AdminBrokerView {
       return broker;
     } catch (error) {
       await broker.ports.close();
+      broker.admin.close();
       throw error;
     } finally {
       signal?.removeEventListener('abort', giveUp);
@@ -70,7 +75,7 @@ export class RunningBroker implements AdminBrokerView {
   }
 
   get connections(): Acceptor | undefined {
-    return this.engine?.connections;
+    return this.state === 'stopping' ? undefined : this.engine?.connections;
   }
 
   get settings(): Settings {
@@ -108,6 +113,7 @@ export class RunningBroker implements AdminBrokerView {
     this.stopping.abort();
     await this.running;
     await this.ports.close();
+    this.admin.close();
     this.state = 'stopped';
     this.log.info({}, 'stopped');
   }
@@ -162,16 +168,22 @@ export class RunningBroker implements AdminBrokerView {
       started();
 
       const failure = await Promise.race([engine.failed, once(signal, 'abort', { signal: termEnded.signal })]);
-      if (signal.aborted) return;
+      if (signal.aborted) return await this.drain(engine);
       this.state = 'recovering';
       log.error({ reason: (failure as Error).message }, 'stepping down until the store can be opened again');
     } finally {
       termEnded.abort();
       this.engine = undefined;
-      await this.ports.closeToClients(() =>
-        engine.close().catch((error: Error) => log.error({ reason: error.message }, 'the store did not close cleanly')),
-      );
+      this.ports.closeToClients();
+      await engine
+        .close()
+        .catch((error: Error) => log.error({ reason: error.message }, 'the store did not close cleanly'));
     }
+  }
+
+  private async drain(engine: Engine): Promise<void> {
+    const { drainMs, store } = this.settings;
+    if (drainMs > 0 && !store) await new Drain(engine.connections.all, this.clock).closeOver(drainMs);
   }
 }
 

@@ -1,11 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Access } from './access/access.ts';
 import { createAccess } from './access/create-access.ts';
-import type { ListenerSettings, Settings } from './config/settings.ts';
+import type { Settings } from './config/settings.ts';
 import type { Clock } from './runtime/clock.ts';
 import { OperatorError } from './runtime/errors.ts';
-import { type Certificates, LISTENER_NAMES, loadCertificates } from './transports/certificates.ts';
+import { type Certificates, LISTENER_NAMES, type ListenerName, loadCertificates } from './transports/certificates.ts';
 import { checkExposure } from './transports/guards.ts';
+
+type Listener = Settings[ListenerName];
 
 /** One version of the config, with all that could go wrong in applying it already done. */
 export interface Configuration {
@@ -29,28 +31,30 @@ export function reloadable(running: Settings, wanted: Settings): { settings: Set
   // Strangers may be connected by now, through a proxy if not directly, and would each gain every right.
   if (running.auth && !wanted.auth)
     throw new OperatorError('A reload cannot remove auth. Restart the broker to do so.');
-  const { data, host, store } = running;
+  const { data, host, store, workers, cluster } = running;
   const settings: Settings = {
     ...wanted,
     data,
     host,
     store,
+    workers,
+    cluster,
     ws: withNewCertificate(running.ws, wanted.ws),
     tcp: { ...withNewCertificate(running.tcp, wanted.tcp), autoSubscribeReplies: wanted.tcp.autoSubscribeReplies },
     http: withNewCertificate(running.http, wanted.http),
   };
   const needRestart = [
-    ...differences(settings, wanted, ['data', 'host', 'store']),
+    ...differences(settings, wanted, ['data', 'host', 'store', 'workers', 'cluster']),
     ...differences(settings.http, wanted.http, ['host']).map((key) => `http.${key}`),
     ...LISTENER_NAMES.flatMap((name) =>
-      differences<ListenerSettings>(settings[name], wanted[name], ['port', 'tls']).map((key) => `${name}.${key}`),
+      differences<Listener>(settings[name], wanted[name], ['port', 'tls']).map((key) => `${name}.${key}`),
     ),
   ];
   return { settings, needRestart };
 }
 
 /** An open port can change its certificate, but cannot start or stop using TLS. */
-function withNewCertificate<Listener extends ListenerSettings>(running: Listener, { tls }: Listener): Listener {
+function withNewCertificate<Running extends Listener>(running: Running, { tls }: Running): Running {
   return running.tls && tls ? { ...running, tls } : running;
 }
 

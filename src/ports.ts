@@ -1,8 +1,9 @@
 import type { Server } from 'node:http';
-import type { AdminBrokerView, BrokerUrls } from './admin/context.ts';
-import { HttpProtocol } from './admin/http-protocol.ts';
-import type { Certificates, ListenerName } from './transports/certificates.ts';
-import { PortListener, type Protocol } from './transports/port-listener.ts';
+import type { BrokerUrls } from './admin/context.ts';
+import { HttpProtocol, type RequestHandler } from './admin/http-protocol.ts';
+import type { BrokerView } from './transports/broker-view.ts';
+import { type Certificate, type Certificates, LISTENER_NAMES, type ListenerName } from './transports/certificates.ts';
+import { type Listener, PortListener, type Protocol } from './transports/port-listener.ts';
 import { processSocketBudget } from './transports/socket-budget.ts';
 import { tcpProtocol } from './transports/tcp.ts';
 import { ServerAttachment, webSocketProtocol } from './transports/websocket-server.ts';
@@ -13,72 +14,101 @@ export interface AttachTo {
   path: string | undefined;
 }
 
+export interface PortsOptions {
+  certificates: Certificates;
+  /** Answers for the API, the metrics and the pages. */
+  routes: RequestHandler;
+  attachTo?: AttachTo | undefined;
+  /** Makes the two client ports, where a parent binds them and its workers accept. */
+  createClientPort?:
+    | ((protocol: Protocol, host: string, port: number, certificate: Certificate | undefined) => Listener)
+    | undefined;
+}
+
 // How long a peer has to take its last frames or its response, once the broker has nothing more to say.
 const LINGER_MS = 1000;
 
-/** All the ways into one broker. */
+/** All the ways into one process for clients and operators. */
 export class Ports {
   /** How many clients the process's file descriptors allow to be logged in. Undefined where there is no limit. */
   readonly maxSockets: number | undefined;
-  private readonly listeners: Partial<Record<ListenerName, PortListener>> = {};
-  private readonly http: HttpProtocol;
+  private readonly listeners: Partial<Record<ListenerName, Listener>> = {};
   private readonly attachment: ServerAttachment | undefined;
+  private readonly isShared: boolean;
+  private clientsGone: Promise<unknown> | undefined;
 
   constructor(
-    private readonly context: AdminBrokerView,
-    certificates: Certificates,
-    attachTo: AttachTo | undefined,
+    private readonly broker: BrokerView,
+    { certificates, routes, attachTo, createClientPort }: PortsOptions,
   ) {
-    const { settings } = context;
+    const { settings } = broker;
     const sockets = processSocketBudget();
+    const http = new HttpProtocol(broker, sockets, routes);
     this.maxSockets = Number.isFinite(sockets.maxLogins) ? sockets.maxLogins : undefined;
-    this.http = new HttpProtocol(context, sockets);
-    this.attachment = attachTo && new ServerAttachment(context, sockets, attachTo.server, attachTo.path);
-    const protocols: Protocol[] = [webSocketProtocol(context, sockets), tcpProtocol(context, sockets), this.http];
-    for (const protocol of protocols) {
+    this.isShared = settings.http.port === 'shared';
+    this.attachment = attachTo && new ServerAttachment(broker, sockets, attachTo.server, attachTo.path);
+    const webSocket = webSocketProtocol(broker, sockets, this.isShared ? http.answer : undefined);
+    for (const protocol of [webSocket, tcpProtocol(broker, sockets), http]) {
       const { name } = protocol;
       const { port } = settings[name];
+      if (typeof port !== 'number') continue;
       const host = name === 'http' ? settings.http.host : settings.host;
-      if (port !== false)
-        this.listeners[name] = new PortListener(context, sockets, protocol, host, port, certificates[name]);
+      this.listeners[name] =
+        name !== 'http' && createClientPort
+          ? createClientPort(protocol, host, port, certificates[name])
+          : new PortListener(broker, sockets, protocol, host, port, certificates[name]);
     }
   }
 
   get urls(): BrokerUrls {
     const { ws, tcp, http } = this.listeners;
-    return { ws: (this.attachment ?? ws)?.url, tcp: tcp?.url, http: http?.url };
+    return {
+      ws: (this.attachment ?? ws)?.url,
+      tcp: tcp?.url,
+      http: this.isShared ? ws?.url?.replace('ws', 'http') : http?.url,
+    };
+  }
+
+  /** It is open from start to stop, so that health checks are answered. */
+  private get operatorsPort(): Listener | undefined {
+    return this.isShared ? this.listeners.ws : this.listeners.http;
+  }
+
+  /** These are open only while the broker serves. */
+  private get clientPorts(): Listener[] {
+    const { ws, tcp } = this.listeners;
+    return [this.isShared ? undefined : ws, tcp].filter((listener) => listener !== undefined);
   }
 
   useCertificates(certificates: Certificates): void {
-    for (const listener of Object.values(this.listeners)) listener.useCertificate(certificates[listener.protocol.name]);
+    for (const name of LISTENER_NAMES) this.listeners[name]?.useCertificate(certificates[name]);
   }
 
   async openHttp(): Promise<void> {
-    await this.listeners.http?.open();
+    await this.operatorsPort?.open();
   }
 
   async openToClients(): Promise<void> {
-    await this.listeners.ws?.open();
-    await this.listeners.tcp?.open();
+    for (const listener of this.clientPorts) await listener.open();
   }
 
-  /** Stops accepting clients, then has `endConnections` see off those that are in. */
-  async closeToClients(endConnections: () => Promise<void>): Promise<void> {
-    const closed = Promise.all([this.listeners.ws?.close(), this.listeners.tcp?.close()]);
-    await endConnections();
-    await this.linger(closed);
+  /** Stops accepting clients. Those that are in stay. */
+  closeToClients(): void {
+    this.clientsGone = Promise.all([this.clientsGone, ...this.clientPorts.map((listener) => listener.close())]).then(
+      () => {},
+    );
   }
 
   async close(): Promise<void> {
     this.attachment?.detach();
-    await this.linger(this.listeners.http?.close());
-    this.http.dropConnections();
+    await this.linger(Promise.all([this.clientsGone, this.operatorsPort?.close()]));
+    this.operatorsPort?.dropRequests();
   }
 
-  private linger(closed: Promise<unknown> | undefined): Promise<void> {
+  private linger(closed: Promise<unknown>): Promise<void> {
     return new Promise((resolve) => {
-      const alarm = this.context.clock.after(LINGER_MS, resolve);
-      void Promise.resolve(closed).then(() => {
+      const alarm = this.broker.clock.after(LINGER_MS, resolve);
+      void closed.then(() => {
         alarm.cancel();
         resolve();
       });

@@ -25,6 +25,8 @@ import type { Rates } from './rates.ts';
 import { Streams } from './streams.ts';
 import { webPages } from './web-pages.ts';
 
+const CHALLENGE = 'Basic realm="Hoofbeat", charset="UTF-8"';
+
 const FOR_ANY_USER = [addWhoAmIRoute, addPublishRoute];
 const FOR_ADMINS = [
   addBrokerRoutes,
@@ -49,13 +51,15 @@ export function createRoutes(
   let metrics: Metrics | undefined;
   app.route('/', webPages(broker));
   app.route('/api', createApi(new AdminContext(broker, rates, new Streams(broker.log))));
-  app.get('/metrics', () => {
+  app.get('/metrics', async (c) => {
+    if (broker.settings.http.port === 'shared') requireAdmin(broker.access, await logIn(broker.access, c.env.incoming));
     metrics ??= new Metrics(broker, rates, closed);
     return metrics.answer();
   });
   app.notFound((c) => c.text('There is nothing here. Try /console/ or /demo/.\n', 404));
   app.onError((error, c) => {
     const refusal = refusalFor(error, broker.log);
+    if (statusOf(refusal) === 401) c.header('WWW-Authenticate', CHALLENGE);
     return c.text(`${refusal.message}\n`, statusOf(refusal));
   });
   // The broker may be embedded in another program, so hono must not replace the global Request and Response.
@@ -107,8 +111,7 @@ function answerErrors(api: Api, broker: Pick<AdminBrokerView, 'log' | 'clock'>):
     // A first request often comes with no credentials, only to learn that it needs some.
     if (status === 403 || (status === 401 && c.req.header('Authorization')))
       refusals.note(message, clientAddress(c.env.incoming), { code });
-    if (status === 401 && !c.req.header('X-Requested-With'))
-      c.header('WWW-Authenticate', 'Basic realm="Hoofbeat", charset="UTF-8"');
+    if (status === 401 && !c.req.header('X-Requested-With')) c.header('WWW-Authenticate', CHALLENGE);
     return c.json({ code, message }, status);
   });
 }

@@ -2,75 +2,58 @@ import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import type { Settings } from '../config/settings.ts';
 import { quote } from '../runtime/errors.ts';
 import { RefusalLog } from '../runtime/refusal-log.ts';
+import type { BrokerView } from '../transports/broker-view.ts';
 import type { Certificate } from '../transports/certificates.ts';
 import { clientAddress, isLoopbackUrl, nonLocalRefusal } from '../transports/guards.ts';
 import type { Handshakes } from '../transports/handshakes.ts';
 import { answerHealth, answerText, createWebServer, pathOf } from '../transports/http-server.ts';
 import type { Protocol } from '../transports/port-listener.ts';
 import type { SocketBudget } from '../transports/socket-budget.ts';
-import type { AdminBrokerView } from './context.ts';
-import { Rates } from './rates.ts';
 
 const MAX_HTTP_CONNECTIONS = 20_000;
 
-type RequestHandler = (request: IncomingMessage, response: ServerResponse) => Promise<void>;
+export type RequestHandler = (request: IncomingMessage, response: ServerResponse) => Promise<void>;
 
-/** The operators' port. Health is answered here; the routes, and hono with them, load when first asked for. */
+/** The operators' port. It checks where a request comes from and answers for health, and gives the rest to `routes`. */
 export class HttpProtocol implements Protocol {
   readonly name = 'http';
   readonly scheme = { plain: 'http', secure: 'https' };
-  private readonly servers: Server[] = [];
   private readonly refusals: RefusalLog;
-  private readonly rates: Rates;
-  private readonly closing = new AbortController();
-  private routes: Promise<RequestHandler> | undefined;
 
   constructor(
-    private readonly broker: AdminBrokerView,
+    private readonly broker: BrokerView,
     private readonly sockets: SocketBudget,
+    private readonly routes: RequestHandler,
   ) {
     this.refusals = new RefusalLog(broker);
-    this.rates = new Rates(broker);
   }
 
   createServer(certificate: Certificate | undefined, handshakes: Handshakes): Server {
     const server = createWebServer(certificate, handshakes).on('request', (request, response) => {
       handshakes.finish(request.socket);
-      this.sockets.renew(request.socket, () => isBeingServed(request, response));
-      this.answer(request, response).catch((error: Error) => {
-        this.broker.log.error({ err: error }, 'an HTTP request failed');
-        response.destroy();
-      });
+      this.answer(request, response);
     });
     server.maxConnections = MAX_HTTP_CONNECTIONS;
-    this.servers.push(server);
-    this.rates.start();
     return server;
   }
 
-  /** Ends the requests that would otherwise hold up a shutdown, such as streams. */
-  dropConnections(): void {
-    this.rates.stop();
-    this.closing.abort();
-    for (const server of this.servers) server.closeAllConnections();
-  }
-
-  private async answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
+  readonly answer = (request: IncomingMessage, response: ServerResponse): void => {
+    this.sockets.renew(request.socket, () => isBeingServed(request, response));
     const refusal = httpRefusal(request, this.broker.settings);
     if (refusal) {
       this.refusals.note(refusal, clientAddress(request));
       answerText(response, 403, refusal);
     } else if (!answerHealth(request, response, this.broker.state)) {
-      this.routes ??= import('./app.ts').then(({ createRoutes }) =>
-        createRoutes(this.broker, this.rates, this.closing.signal),
-      );
-      await (await this.routes)(request, response);
+      this.routes(request, response).catch((error: Error) => {
+        this.broker.log.error({ err: error }, 'an HTTP request failed');
+        response.destroy();
+      });
     }
-  }
+  };
 }
 
 /** The API refuses a bad login at once, so a complete request that it has not finished answering has logged in. */
-function isBeingServed(request: IncomingMessage, response: ServerResponse): boolean {
+export function isBeingServed(request: IncomingMessage, response: ServerResponse): boolean {
   return request.complete && !response.writableEnded && pathOf(request).startsWith('/api/');
 }
 

@@ -22,7 +22,7 @@ export function webPages(broker: BrokerAddresses): Hono {
       return next();
     });
   }
-  app.get('/demo/config.json', (c) => c.json(webSocketOf(broker)));
+  app.get('/demo/config.json', (c) => c.json({ ...webSocketOf(broker), ...isSharedOf(broker) }));
   app.use('/client.js', (c, next) => {
     // A browser runs another origin's module only if this header allows it.
     c.header('Access-Control-Allow-Origin', '*');
@@ -39,6 +39,11 @@ function webSocketOf({ urls, settings }: BrokerAddresses): { wsPort: number | fa
   const { port, protocol, pathname } = new URL(urls.ws);
   const secure = protocol === 'wss:';
   return { wsPort: Number(port) || (secure ? 443 : 80), secure, path: pathname === '/' ? undefined : pathname };
+}
+
+/** On a shared port the page uses its own address, since a proxy in front may have another port and scheme. */
+function isSharedOf({ settings }: BrokerAddresses): { isShared?: true } {
+  return settings.http.port === 'shared' ? { isShared: true } : {};
 }
 
 function contentSecurityPolicy(broker: BrokerAddresses): string {

@@ -31,7 +31,8 @@ function addServe(program: Command): void {
     .option('--host <host>', 'address for the WebSocket and TCP ports (default: 127.0.0.1)')
     .option('--ws-port <n>', 'STOMP over WebSocket; 0 picks a free port (default: 61614)')
     .option('--tcp-port <n>', 'STOMP over TCP (default: 61613)')
-    .option('--http-port <n>', 'demo, console, API and metrics (default: 8161)')
+    .option('--http-port <n>', 'demo, console, API and metrics; shared uses the WebSocket port (default: 8161)')
+    .option('--workers <n>', 'more processes on this machine to take the clients (default: 0)')
     .option('--log-level <level>', 'debug, info, warn, error or silent (default: info)')
     .action(async (options) => (await import('./serve.ts')).serve(options));
 }

@@ -1,5 +1,6 @@
 import type {
   AuthorizeSettings,
+  ClusterSettings,
   DestinationEntry,
   DiscardDeadLetters,
   JwtSettings,
@@ -23,8 +24,14 @@ export interface Config {
   http?: HttpConfig;
   /** Default `info`. */
   logLevel?: LogLevel;
-  /** Keeps messages in PostgreSQL instead of `data`, so that a standby can take over. */
+  /** Keeps messages in PostgreSQL instead of `data`, so that several brokers share the clients and one can take over. */
   store?: StoreConfig;
+  /** How many more processes on this machine take the clients. Default 0. */
+  workers?: number;
+  /** With `store`: where the leader takes links from other brokers, for firewalls and NAT. */
+  cluster?: ClusterSettings;
+  /** Over how long a broker that stops closes its connections. Default 0, or 5000 with `store`. */
+  drainMs?: number;
   /** Policies by pattern. Every matching entry applies, and the more specific wins, field by field. */
   destinations?: DestinationEntry[];
   /** Which dead letters to drop instead of keeping. */
@@ -42,7 +49,9 @@ export interface ListenerConfig {
   tls?: TlsFiles;
 }
 
-export interface HttpConfig extends ListenerConfig {
+export interface HttpConfig extends Omit<ListenerConfig, 'port'> {
+  /** As for the other listeners, or `shared` for the WebSocket port, which needs `auth`. */
+  port?: number | false | 'shared';
   /** Default `127.0.0.1`, whatever the top-level `host` is. */
   host?: string;
 }

@@ -3,6 +3,7 @@ import { expressionsIn } from './schema/destinations.ts';
 import { type AuthSettings, DEFAULT_SETTINGS, type Settings } from './settings.ts';
 
 export const STORE_DEFAULTS = { leaseMs: 5000, name: 'hoofbeat' };
+const DRAIN_MS_ON_POSTGRES = 5000;
 export const JWT_DEFAULTS = { groupsClaim: 'groups' };
 
 /** Destination entries get no defaults here: `Policies` merges the ones that match each destination. */
@@ -11,6 +12,7 @@ export function withDefaults({ store, auth, discardDeadLetters, ...config }: Con
   const discard = { ...defaults.discardDeadLetters, ...discardDeadLetters };
   return {
     ...defaults,
+    ...(store && { drainMs: DRAIN_MS_ON_POSTGRES }),
     ...config,
     ws: { ...defaults.ws, ...config.ws },
     tcp: { ...defaults.tcp, ...config.tcp },

@@ -10,6 +10,7 @@ export interface SettingFlags {
   tcpPort?: string | undefined;
   httpPort?: string | undefined;
   logLevel?: string | undefined;
+  workers?: string | undefined;
 }
 
 /** A setting that may come from a flag or a variable as well as from the file. */
@@ -20,6 +21,7 @@ export interface Scalar<Value> {
 }
 
 export const MAX_PORT = 65_535;
+export const MAX_WORKERS = 256;
 export const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'] as const satisfies LogLevel[];
 
 export const PORT: Scalar<number | false> = {
@@ -30,9 +32,31 @@ export const PORT: Scalar<number | false> = {
   },
 };
 
+export const HTTP_PORT: Scalar<number | false | 'shared'> = {
+  expected: `a port from 0 to ${MAX_PORT}, shared for the WebSocket port, or false for no listener`,
+  read: (text: string) => (text === 'shared' ? text : PORT.read(text)),
+};
+
 export const HOST: Scalar<string> = {
   expected: 'an IP address or host name with no port, such as 127.0.0.1, 0.0.0.0 or "::"',
   read: (text: string) => (isIP(text) || /^[\w.-]+$/.test(text) ? text : undefined),
+};
+
+/** Where another machine can be told to connect. */
+export const ADDRESS: Scalar<{ host: string; port: number | undefined }> = {
+  expected: 'a host that other machines can reach, with or without a port, such as 10.0.0.7 or "[fd00::7]:7000"',
+  read(text: string) {
+    const [, bracketed, plain, digits] = /^(?:\[(.*)\]|([^:]*)):(\d+)$/.exec(text) ?? [];
+    const host = HOST.read(bracketed ?? plain ?? text);
+    const port = digits === undefined ? undefined : Number(digits);
+    const isWrong = !host || host === '0.0.0.0' || host === '::' || port === 0 || (port ?? 0) > MAX_PORT;
+    return isWrong ? undefined : { host, port };
+  },
+};
+
+const WORKERS: Scalar<number> = {
+  expected: `a number of processes from 0 to ${MAX_WORKERS}`,
+  read: (text: string) => (/^\d+$/.test(text) && Number(text) <= MAX_WORKERS ? Number(text) : undefined),
 };
 
 const FOLDER: Scalar<string> = { expected: "a folder's path", read: (text: string) => text || undefined };
@@ -63,9 +87,10 @@ export function withOverrides(settings: Settings, flags: SettingFlags, env: Node
     http: {
       ...http,
       host: given('http-host', undefined, HOST) ?? http.host,
-      port: given('http-port', flags.httpPort, PORT) ?? http.port,
+      port: given('http-port', flags.httpPort, HTTP_PORT) ?? http.port,
     },
     logLevel: given('log-level', flags.logLevel, LOG_LEVEL) ?? settings.logLevel,
+    workers: given('workers', flags.workers, WORKERS) ?? settings.workers,
   };
 }
 

@@ -166,6 +166,14 @@ export interface PostgresSettings {
   name: string;
 }
 
+/** Where a leader takes links from other brokers. Each part has a default that needs no config. */
+export interface ClusterSettings {
+  host?: string;
+  port?: number;
+  /** What the others dial: a host, or `host:port`. */
+  advertise?: string;
+}
+
 export type LogLevel = 'debug' | 'info' | 'warn' | 'error' | 'silent';
 
 export interface Settings {
@@ -173,9 +181,13 @@ export interface Settings {
   host: string;
   ws: ListenerSettings;
   tcp: ListenerSettings & { autoSubscribeReplies?: boolean | undefined };
-  http: ListenerSettings & { host: string };
+  /** `shared` serves it on the WebSocket port. */
+  http: { host: string; port: number | false | 'shared'; tls?: TlsFiles };
   logLevel: LogLevel;
   store?: PostgresSettings;
+  workers: number;
+  cluster?: ClusterSettings | undefined;
+  drainMs: number;
   destinations: DestinationEntry[];
   discardDeadLetters: DiscardDeadLetters;
   auth?: AuthSettings;
@@ -238,6 +250,8 @@ export const DEFAULT_SETTINGS: Settings = {
   tcp: { port: 61613 },
   http: { host: '127.0.0.1', port: 8161 },
   logLevel: 'info',
+  workers: 0,
+  drainMs: 0,
   destinations: [],
   discardDeadLetters: {
     dropAll: false,

@@ -54,6 +54,11 @@ export interface Link {
   resume(): void;
   /** Forgets the MESSAGE frames that are still unsent, before a close. Returns how many were not tracked. */
   dropMessages(): number;
+  /**
+   * From now on a `close` sends what is pending, but keeps back its last frame and leaves the socket open, until the
+   * function that this gives is called or the client sends a frame.
+   */
+  postponeClose?(): () => void;
   /** Sends what is pending and then `lastFrame`, and closes. */
   close(lastFrame?: string): void;
 }

@@ -55,6 +55,10 @@ export function storeUnavailable(): StompError {
   return new StompError('store-unavailable', 'The store is not available. Connect again shortly.');
 }
 
+export function shuttingDown(): StompError {
+  return new StompError('shutting-down', 'The broker is shutting down. Connect again shortly.');
+}
+
 /** Something that the operator must put right. It is shown as one line, with no stack trace, and no retry cures it. */
 export class OperatorError extends Error {}
 

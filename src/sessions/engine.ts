@@ -9,7 +9,7 @@ import { OnlineUsers } from '../presence/online-users.ts';
 import { Presence } from '../presence/presence.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { Counters } from '../runtime/counters.ts';
-import { StompError, storeUnavailable } from '../runtime/errors.ts';
+import { type StompError, shuttingDown, storeUnavailable } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
 import { Memory } from '../runtime/memory.ts';
 import { Topics } from '../topics/topics.ts';
@@ -90,7 +90,7 @@ export class Engine {
 
   /** Finishes pending writes, sends their receipts, and closes every connection and the store. */
   async close(): Promise<void> {
-    const refusal = new StompError('shutting-down', 'The broker is shutting down. Connect again shortly.');
+    const refusal = shuttingDown();
     this.stop(refusal);
     this.connections.refuseAll(refusal);
     await this.core.close();

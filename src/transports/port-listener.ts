@@ -1,4 +1,6 @@
 import { once } from 'node:events';
+import { Server as HttpServer } from 'node:http';
+import { Server as HttpsServer } from 'node:https';
 import { type AddressInfo, isIPv6, type Server, type Socket } from 'node:net';
 import { Server as TlsServer } from 'node:tls';
 import { OperatorError } from '../runtime/errors.ts';
@@ -13,7 +15,24 @@ const BACKLOG = 65_535;
 const NO_IPV6 = ['EADDRNOTAVAIL', 'EAFNOSUPPORT', 'EPROTONOSUPPORT'];
 const MAX_FREE_PORT_TRIES = 10;
 
-type Bound = [Server, ...Server[]];
+/** A socket that has been given its address. */
+export interface Bound {
+  address(): unknown;
+  close(): unknown;
+}
+
+type PortName = ListenerName | 'cluster';
+type Listen<Result> = (host: string, port: number) => Promise<Result>;
+
+/** What the broker does with each of its ports. */
+export interface Listener {
+  /** Undefined while the port is closed. */
+  readonly url: string | undefined;
+  open(): Promise<void>;
+  useCertificate(certificate: Certificate | undefined): void;
+  close(): Promise<void>;
+  dropRequests(): void;
+}
 
 /** What a port serves: STOMP over TCP, STOMP over WebSocket, or the HTTP API. */
 export interface Protocol {
@@ -24,8 +43,9 @@ export interface Protocol {
 }
 
 /** One of the broker's ports. It can close and open again, and keeps the number that it got if the port was given as 0. */
-export class PortListener {
+export class PortListener implements Listener {
   private servers: Server[] = [];
+  private closedServers: Server[] = [];
   private handshakes: Handshakes | undefined;
   private readonly refusals: RefusalLog;
 
@@ -40,7 +60,6 @@ export class PortListener {
     this.refusals = new RefusalLog(broker);
   }
 
-  /** Undefined while the port is closed. */
   get url(): string | undefined {
     if (this.servers.length === 0) return undefined;
     const { plain, secure } = this.protocol.scheme;
@@ -51,11 +70,11 @@ export class PortListener {
     const handshakes = new Handshakes(this.broker, this.certificate !== undefined, this.sockets);
     this.handshakes = handshakes;
     const { name } = this.protocol;
-    const servers = await bind(name, this.host, this.port, () =>
+    const servers = await this.listen(() =>
       this.protocol.createServer(this.certificate, handshakes).on('connection', (socket) => this.accepted(socket)),
     );
     this.servers = servers;
-    this.port = portOf(servers[0]);
+    this.port = portOf(servers[0] as Server);
     for (const server of servers) {
       server.on('error', (error) =>
         this.refusals.note(`The ${name} port could not accept: ${error.message}.`, undefined),
@@ -80,9 +99,21 @@ export class PortListener {
 
   /** Stops accepting at once, and resolves once every connection that it accepted has closed. */
   async close(): Promise<void> {
-    const closing = this.servers.splice(0).map((server) => new Promise((resolve) => server.close(resolve)));
+    this.closedServers = this.servers.splice(0);
+    const closing = this.closedServers.map((server) => new Promise((resolve) => server.close(resolve)));
     this.handshakes?.dropAll();
     await Promise.all(closing);
+  }
+
+  /** After `close`, ends the HTTP requests that would otherwise hold up a shutdown, such as streams. */
+  dropRequests(): void {
+    for (const server of this.closedServers) {
+      if (server instanceof HttpServer || server instanceof HttpsServer) server.closeAllConnections();
+    }
+  }
+
+  protected listen(create: () => Server): Promise<Server[]> {
+    return bind(this.protocol.name, this.host, this.port, (host, port) => listen(create(), { host, port }));
   }
 
   private accepted(socket: Socket): void {
@@ -98,11 +129,16 @@ export function urlOf(scheme: string, host: string, port: number): string {
 }
 
 /** Listens on `host`, and for the default host on IPv6's loopback too, since `localhost` may mean either. */
-export async function bind(name: ListenerName, host: string, port: number, create: () => Server): Promise<Bound> {
+export async function bind<Result extends Bound>(
+  name: PortName,
+  host: string,
+  port: number,
+  listenOn: Listen<Result>,
+): Promise<[Result, ...Result[]]> {
   for (let tries = 1; ; tries++) {
     try {
       const local = host === '127.0.0.1' || host === 'localhost';
-      return local ? await bindLoopbacks(port, create) : [await listen(create(), host, port)];
+      return local ? await bindLoopbacks(port, listenOn) : [await listenOn(host, port)];
     } catch (error) {
       const failure = error as NodeJS.ErrnoException;
       // A port that was free on IPv4 may be taken on IPv6.
@@ -112,14 +148,17 @@ export async function bind(name: ListenerName, host: string, port: number, creat
   }
 }
 
-function portOf(server: Server): number {
+export function portOf(server: Bound): number {
   return (server.address() as AddressInfo).port;
 }
 
-async function bindLoopbacks(port: number, create: () => Server): Promise<Bound> {
-  const ipv4 = await listen(create(), '127.0.0.1', port);
+async function bindLoopbacks<Result extends Bound>(
+  port: number,
+  listenOn: Listen<Result>,
+): Promise<[Result, ...Result[]]> {
+  const ipv4 = await listenOn('127.0.0.1', port);
   try {
-    return [ipv4, await listen(create(), '::1', portOf(ipv4))];
+    return [ipv4, await listenOn('::1', portOf(ipv4))];
   } catch (error) {
     if (NO_IPV6.includes((error as NodeJS.ErrnoException).code ?? '')) return [ipv4];
     ipv4.close();
@@ -127,14 +166,15 @@ async function bindLoopbacks(port: number, create: () => Server): Promise<Bound>
   }
 }
 
-async function listen(server: Server, host: string, port: number): Promise<Server> {
-  await once(server.listen({ host, port, backlog: BACKLOG }), 'listening');
+/** `on` is an address, or a handle that is bound already. */
+export async function listen(server: Server, on: object): Promise<Server> {
+  await once(server.listen(on, BACKLOG), 'listening');
   return server;
 }
 
-function explain(name: ListenerName, { code, message }: NodeJS.ErrnoException): string {
-  const move = `choose another with --${name}-port or ${name}.port`;
+function explain(name: PortName, { code, message }: NodeJS.ErrnoException): string {
+  const move = `choose another with ${name === 'cluster' ? '' : `--${name}-port or `}${name}.port`;
   if (code === 'EADDRINUSE') return `it is already in use, perhaps by another broker. Stop that, or ${move}`;
   if (code === 'EACCES') return `this user may not use that port. Grant it, or ${move}`;
-  return `${message}. Check that ${name === 'http' ? 'http.host' : 'host'} is an address of this machine`;
+  return `${message}. Check that ${name === 'ws' || name === 'tcp' ? 'host' : `${name}.host`} is an address of this machine`;
 }

@@ -14,6 +14,7 @@ const DRAINING_BELOW_BYTES = 256 * 1024;
 // up while a long run of sends is being handled.
 const EARLY_WRITE_BYTES = 64 * 1024;
 const MIN_FULL_BYTES = 4096;
+const CARRIAGE_RETURN = 13;
 // STOMP 1.2, "Connection Lingering": a reset can cost the client its last frames, so a closed socket lingers for a time.
 export const LINGER_MS = 5000;
 
@@ -33,6 +34,7 @@ export abstract class SocketLink implements Link, Flushable {
   private holds = 0;
   private isSocketClosing = false;
   private linger: Alarm | undefined = undefined;
+  private postponed: { lastFrame?: string | undefined } | undefined = undefined;
 
   constructor(
     private readonly connections: Acceptor,
@@ -100,9 +102,14 @@ export abstract class SocketLink implements Link, Flushable {
     this.isClosed = true;
     this.sockets?.logOut(this.socket);
     if (!this.connections.output.isAllowed()) this.outbox.drop('all');
-    if (lastFrame) this.outbox.add(lastFrame);
-    this.linger = this.connections.context.clock.after(LINGER_MS, () => this.socket.destroy());
+    if (this.postponed) this.postponed.lastFrame = lastFrame;
+    else this.sendLast(lastFrame);
     this.written();
+  }
+
+  postponeClose(): () => void {
+    this.postponed = {};
+    return () => this.stopPostponing();
   }
 
   pause(): void {
@@ -126,6 +133,8 @@ export abstract class SocketLink implements Link, Flushable {
   }
 
   protected receive(bytes: Buffer): void {
+    // Anything but a heart-beat expects an answer.
+    if (this.postponed && this.isClosed && bytes.some((byte) => byte > CARRIAGE_RETURN)) this.stopPostponing();
     this.listener.receive(bytes);
   }
 
@@ -149,6 +158,19 @@ export abstract class SocketLink implements Link, Flushable {
     if (this.outbox.isWriting || !this.outbox.hasFrames || this.holds > 0 || !this.isWritable) return;
     this.lastSentAt = uptime;
     this.outbox.write();
+  }
+
+  private sendLast(lastFrame: string | undefined): void {
+    if (lastFrame) this.outbox.add(lastFrame);
+    this.linger = this.connections.context.clock.after(LINGER_MS, () => this.socket.destroy());
+  }
+
+  private stopPostponing(): void {
+    const { postponed } = this;
+    this.postponed = undefined;
+    if (!postponed || !this.isClosed || this.isSocketClosing) return;
+    this.sendLast(postponed.lastFrame);
+    this.written();
   }
 
   private schedule(): void {
@@ -175,6 +197,7 @@ export abstract class SocketLink implements Link, Flushable {
       this.outbox.write();
       return;
     }
+    if (this.postponed) return;
     this.isSocketClosing = true;
     this.outbox.drop('all');
     this.closeSocket();

@@ -1,4 +1,4 @@
-import { type IncomingMessage, type Server, type ServerResponse, STATUS_CODES } from 'node:http';
+import { type IncomingMessage, type RequestListener, type Server, type ServerResponse, STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
 import { Server as TlsServer } from 'node:tls';
 import { WebSocketServer } from 'ws';
@@ -16,8 +16,8 @@ const EXPLANATION = `This is Hoofbeat's WebSocket port. Connect to it with a STO
 It does not speak SockJS. A proxy in front of it must pass on the Upgrade and Connection headers.
 The HTTP API (/api/…), the demo and the console are on the broker's HTTP port, which is 8161 unless it was moved.`;
 
-/** STOMP over WebSocket, on a port of its own. */
-export function webSocketProtocol(broker: BrokerView, sockets: SocketBudget): Protocol {
+/** STOMP over WebSocket. With `answerHttp`, the port's other requests go to that. */
+export function webSocketProtocol(broker: BrokerView, sockets: SocketBudget, answerHttp?: RequestListener): Protocol {
   const upgrades = new WebSocketUpgrades(broker, sockets);
   return {
     name: 'ws',
@@ -28,7 +28,11 @@ export function webSocketProtocol(broker: BrokerView, sockets: SocketBudget): Pr
           handshakes.finish(socket);
           upgrades.handle(request, socket, head);
         })
-        .on('request', (request, response) => answerPlainRequest(request, response, broker.state)),
+        .on('request', (request, response) => {
+          if (!answerHttp) return answerPlainRequest(request, response, broker.state);
+          handshakes.finish(request.socket);
+          answerHttp(request, response);
+        }),
   };
 }
 

@@ -13,6 +13,6 @@ function librariesLoadedBy(file: string): string {
 }
 
 test("the routes' libraries load with the routes, and not with the port", () => {
-  expect(librariesLoadedBy('dist/admin/http-protocol.js')).toBe('false,false');
+  expect(librariesLoadedBy('dist/broker.js')).toBe('false,false');
   expect(librariesLoadedBy('dist/admin/app.js')).toBe('true,true');
 });

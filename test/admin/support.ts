@@ -3,6 +3,7 @@ import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
 import { expect, onTestFinished } from 'vitest';
 import { createAccess } from '../../src/access/create-access.ts';
+import { Admin } from '../../src/admin/admin.ts';
 import { HttpProtocol } from '../../src/admin/http-protocol.ts';
 import type { Config } from '../../src/config/config.ts';
 import { Handshakes } from '../../src/transports/handshakes.ts';
@@ -38,10 +39,14 @@ export async function operate(config: Config = {}) {
     },
   };
   const sockets = new SocketBudget(Infinity);
-  const protocol = new HttpProtocol(broker, sockets);
-  const port = await listening(protocol.createServer(undefined, new Handshakes(broker, false, sockets)));
-  const url = `http://127.0.0.1:${port}`;
-  onTestFinished(() => protocol.dropConnections());
+  const admin = new Admin(broker);
+  const protocol = new HttpProtocol(broker, sockets, admin.answer);
+  const server = protocol.createServer(undefined, new Handshakes(broker, false, sockets));
+  const url = `http://127.0.0.1:${await listening(server)}`;
+  onTestFinished(() => {
+    admin.close();
+    server.closeAllConnections();
+  });
 
   /** Keeps the broker at work, with no time passing, until `answer` has come over the real socket. */
   async function served<Answer>(answer: Promise<Answer>): Promise<Answer> {

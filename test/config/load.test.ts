@@ -98,6 +98,7 @@ describe('a file', () => {
     const settings = await loadYaml(JSON.stringify(config, null, '\t'));
     expect(settings).toEqual({
       ...DEFAULT_SETTINGS,
+      drainMs: 5000,
       store: { postgres: 'postgres://db/app', leaseMs: 5000, name: 'hoofbeat' },
       destinations: [{ match: '/queue/>', deadLetter: { queue: 'dead' } }],
       discardDeadLetters: { ...DEFAULT_SETTINGS.discardDeadLetters, dropOnly: ['a.*', 'b{3}'] },

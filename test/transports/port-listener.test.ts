@@ -6,7 +6,7 @@ import { expect, test } from 'vitest';
 import { DEFAULT_SETTINGS } from '../../src/config/settings.ts';
 import { systemClock } from '../../src/runtime/clock.ts';
 import { Handshakes } from '../../src/transports/handshakes.ts';
-import { bind } from '../../src/transports/port-listener.ts';
+import { bind, listen } from '../../src/transports/port-listener.ts';
 import { SocketBudget } from '../../src/transports/socket-budget.ts';
 import { accepts, CONNECT, embed, get, greeting, listening, openWebSocket, portOf } from '../broker/support.ts';
 
@@ -60,7 +60,9 @@ test('a machine with no IPv6 listens on IPv4 alone', async () => {
     return withoutIpv6;
   };
   const servers = [createServer(), withoutIpv6];
-  const bound = await bind('ws', '127.0.0.1', 0, () => servers.shift() ?? createServer());
+  const bound = await bind('ws', '127.0.0.1', 0, (host, port) =>
+    listen(servers.shift() ?? createServer(), { host, port }),
+  );
   expect(bound.map((server) => server.address())).toMatchObject([{ address: '127.0.0.1' }]);
   bound[0].close();
 });

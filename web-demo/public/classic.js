@@ -1,6 +1,7 @@
 // On your own site this is one line: const url = 'ws://localhost:61614/stomp';
-const { wsPort, secure, path = '/stomp' } = await (await fetch('config.json')).json();
-const url = `${secure ? 'wss' : 'ws'}://${location.hostname}:${wsPort}${path}`;
+const { wsPort, secure, isShared, path = '/stomp' } = await (await fetch('config.json')).json();
+const ownPort = `${secure ? 'wss' : 'ws'}://${location.hostname}:${wsPort}`;
+const url = (isShared ? location.origin.replace('http', 'ws') : ownPort) + path;
 
 const status = document.getElementById('status');
 let lastId;

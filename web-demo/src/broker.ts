@@ -17,7 +17,8 @@ export function addressOf(user: User, destination: string): string {
 }
 
 export async function findBroker(): Promise<string> {
-  const { wsPort, secure, path = '' } = await (await fetch('config.json')).json();
+  const { wsPort, secure, isShared, path = '' } = await (await fetch('config.json')).json();
+  if (isShared) return location.origin.replace('http', 'ws');
   if (!wsPort) throw new Error('This broker has no WebSocket port.');
   return `${secure ? 'wss' : 'ws'}://${location.hostname}:${wsPort}${path}`;
 }

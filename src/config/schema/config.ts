@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Config } from '../config.ts';
-import { HOST, LOG_LEVELS, MAX_PORT, PORT } from '../overrides.ts';
+import { ADDRESS, HOST, HTTP_PORT, LOG_LEVELS, MAX_PORT, MAX_WORKERS, PORT } from '../overrides.ts';
 import { allowedOrigins, auth } from './auth.ts';
 import { destinations, discardDeadLetters } from './destinations.ts';
 import { flag, oneOf, section, spelled, text, whole } from './values.ts';
@@ -13,6 +13,8 @@ const host = text.refine((name) => HOST.read(name), `must be ${HOST.expected}.`)
 
 const badPort = `must be ${PORT.expected}.`;
 
+const badHttpPort = `must be ${HTTP_PORT.expected}.`;
+
 const listener = section({
   port: spelled(z.union([z.int(badPort).min(0).max(MAX_PORT), z.literal(false)], badPort)).describe(
     '0 picks a free port, and false leaves this listener out.',
@@ -21,6 +23,25 @@ const listener = section({
     cert: text.describe('The path of the certificate chain, in PEM.'),
     key: text.describe('The path of the private key, in PEM.'),
   }).describe('Serves this port over TLS.'),
+}).partial();
+
+const http = listener
+  .extend({
+    port: spelled(
+      z.union([z.int(badHttpPort).min(0).max(MAX_PORT), z.literal(false), z.literal('shared')], badHttpPort),
+    ).describe('0 picks a free port, false leaves this listener out, and shared uses the WebSocket port.'),
+    host: host.describe('Where the HTTP listener binds. Any but loopback needs auth.'),
+  })
+  .partial();
+
+const cluster = section({
+  host: host.describe("Where the leader's link port binds. By default, the address that it reaches the database from."),
+  port: spelled(z.int(`must be a port from 0 to ${MAX_PORT}.`).min(0).max(MAX_PORT)).describe(
+    'The link port. By default, any free one.',
+  ),
+  advertise: text
+    .refine((address) => ADDRESS.read(address), `must be ${ADDRESS.expected}.`)
+    .describe('The host, or host:port, that other brokers dial. By default, where the link port is bound.'),
 }).partial();
 
 const store = section({
@@ -69,11 +90,14 @@ export const configSchema: z.ZodType<Config> = section({
         .describe('Delivers to a /temp-queue/ that was never subscribed to, as WebSockets do.'),
     })
     .describe('STOMP over TCP.'),
-  http: listener
-    .extend({ host: host.optional().describe('Where the HTTP listener binds. Any but loopback needs auth.') })
-    .describe('The console, API and metrics.'),
+  http: http.describe('The console, API and metrics.'),
   logLevel: oneOf(LOG_LEVELS).describe('The least important lines to log.'),
-  store: store.describe('Keeps messages in PostgreSQL instead of the data folder, so that a standby can take over.'),
+  store: store.describe('Keeps messages in PostgreSQL instead of the data folder, so that several brokers can serve.'),
+  workers: whole('processes', 0, MAX_WORKERS).describe('How many more processes on this machine take the clients.'),
+  cluster: cluster.describe('With store: where the leader takes links from other brokers, for firewalls and NAT.'),
+  drainMs: whole('milliseconds', 0, LONGEST_TIMER_MS).describe(
+    'Over how long a broker that stops closes its connections. With store, the default is 5000.',
+  ),
   destinations: destinations.describe(
     'Policies. Every matching entry applies; the more specific wins, field by field.',
   ),
