@@ -7,6 +7,7 @@ import { VERSION } from '../runtime/version.ts';
 import { clientAddress } from '../transports/guards.ts';
 import { addBrokerRoutes, addWhoAmIRoute } from './api/broker.ts';
 import { addConnectionRoutes } from './api/connections.ts';
+import { addCountRoute } from './api/count.ts';
 import { addDeadLetterRoute } from './api/dead-letters.ts';
 import { addDestinationRoutes } from './api/destinations.ts';
 import { addHistoryRoutes } from './api/history.ts';
@@ -37,6 +38,7 @@ const FOR_ADMINS = [
   addScheduledRoutes,
   addSearchRoute,
   addHistoryRoutes,
+  addCountRoute,
   addJobRoutes,
   addConnectionRoutes,
 ];

@@ -7,6 +7,7 @@ export const HTTP_CODES = {
   'bad-request': 400,
   'not-found': 404,
   'message-in-flight': 409,
+  'count-outdated': 409,
   'too-many-jobs': 429,
   'too-many-streams': 429,
   'internal-error': 500,

@@ -13,7 +13,6 @@ import { HttpError } from './errors.ts';
 import type { Order } from './paging.ts';
 
 const ITEMS_PER_TURN = 5000;
-const DURABLE = '/durable/';
 
 export const DESTINATION_KINDS = ['queue', 'topic', 'dead-letter', 'subscription', 'inbox', 'temporary'] as const;
 export type DestinationKind = (typeof DESTINATION_KINDS)[number];
@@ -37,6 +36,8 @@ export type ListedDestination = Destination | PackedDestination;
 export function isQueue(destination: ListedDestination): destination is Queue {
   return 'definition' in destination;
 }
+
+export const isDurableName = (name: string): boolean => name.startsWith('/durable/');
 
 export function nameOf(destination: ListedDestination): string {
   return 'name' in destination ? destination.name : destination.address.full;
@@ -93,7 +94,7 @@ export function unpacked({ queues }: Pick<Core, 'queues'>, destinations: ListedD
 }
 
 export function destinationNamed({ queues, topics }: Pick<Core, 'queues' | 'topics'>, name: string): Destination {
-  const full = name.startsWith(DURABLE) ? name : parseAddress(name).full;
+  const full = isDurableName(name) ? name : parseAddress(name).full;
   const destination = queues.find(full) ?? topics.byName.get(full);
   if (destination) return destination;
   throw noSuchDestination(full);
@@ -102,7 +103,7 @@ export function destinationNamed({ queues, topics }: Pick<Core, 'queues' | 'topi
 /** Undefined for a queue that is not in use, which callers treat as an empty one. */
 export function queueNamed({ queues }: Pick<Core, 'queues'>, name: string): Queue | undefined {
   const queue = queues.find(name);
-  if (!queue && name.startsWith(DURABLE)) throw noSuchDestination(name);
+  if (!queue && isDurableName(name)) throw noSuchDestination(name);
   return queue ?? queues.find(queueAddress(name).full);
 }
 
@@ -111,7 +112,7 @@ export function queueAddress(name: string): Address {
   const address = parseAddress(name);
   const refusal = (problem: string): StompError => new StompError('bad-destination', `${quote(name)} ${problem}.`);
   if (address.scope === 'temporary') throw noSuchDestination(name);
-  if (name.startsWith(DURABLE)) throw refusal('is a durable subscription, which only its topic feeds. Name a queue');
+  if (isDurableName(name)) throw refusal('is a durable subscription, which only its topic feeds. Name a queue');
   if (address.kind === 'topic')
     throw refusal('is a topic, which holds nothing. Name a queue or a durable subscription');
   if (address.isPattern || name.includes(',')) throw refusal('names several destinations. Name one queue');

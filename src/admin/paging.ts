@@ -13,15 +13,17 @@ export interface Page<Item> {
   next: string | null;
 }
 
+export const nextCursor = z
+  .string()
+  .nullable()
+  .describe('Pass as `after`. Only null ends the list: a short or empty page does not.');
+
 export function pageOf<Item extends z.ZodType>(item: Item) {
-  return z.object({
-    items: z.array(item),
-    next: z.string().nullable().describe('Pass as `after`. Only null ends the list: a short or empty page does not.'),
-  });
+  return z.object({ items: z.array(item), next: nextCursor });
 }
 
 /** A page that is read from the store ends early once it has taken this long, or holds this much. */
-export const PAGE_BUDGET = { ms: 30, bytes: 4 << 20 };
+export const PAGE_BUDGET = { ms: 1000, bytes: 4 << 20 };
 
 /** How much is read from the store at once. */
 export const READ_LIMIT = { count: 1024, bytes: 2 << 20 };

@@ -1,7 +1,8 @@
 import type { DeadLetterGroup, Message, TailedMessage } from '../admin/api/types.ts';
+import { CauseTally } from '../admin/causes.ts';
 import { Failure } from './failure.ts';
 import { withProgress } from './progress.ts';
-import { type FilterOptions, type Query, Remote, type RemoteOptions } from './remote.ts';
+import { type FilterOptions, filterIn, type Query, Remote, type RemoteOptions } from './remote.ts';
 import {
   bodyLine,
   type Column,
@@ -50,21 +51,21 @@ const GROUP_COLUMNS: Column<DeadLetterGroup>[] = [
   { title: 'COUNT', align: 'right', text: ({ count }) => formatCount(count) },
   { title: 'OLDEST', align: 'right', text: ({ oldest }) => ageOf(oldest) },
   { title: 'NEWEST', align: 'right', text: ({ newest }) => ageOf(newest) },
-  { title: 'ORIGIN', text: ({ origin }) => origin },
+  { title: 'ORIGIN', text: ({ origin, subscription }) => (subscription ? `${origin} for ${subscription}` : origin) },
   { title: 'CAUSE', text: ({ cause }) => cause },
 ];
 
 export async function browse(destination: string, options: BrowseOptions): Promise<void> {
   const remote = new Remote(options);
-  const { id, json, selector, origin, cause } = options;
+  const { id, json } = options;
+  const choice = { destination, ...filterIn(options) };
   if (options.raw) return writeBody(remote, destination, id);
-  if (options.causes) return printCauses(remote, destination, json);
+  if (options.causes) return printCauses(remote, choice, json);
   if (id !== undefined) {
     const message = await remote.call<Message>('GET', 'message', { destination, id });
     return json ? printJson(message) : writeOutput(messageInFull(message));
   }
-  const query = { destination, selector, origin, cause };
-  return printMessages('messages', query, MESSAGE_COLUMNS, options, 'There are no such messages.');
+  return printMessages('messages', choice, MESSAGE_COLUMNS, options, 'There are no such messages.');
 }
 
 /** Prints a list of messages from the API, or remarks `none` if it is empty. */
@@ -78,7 +79,7 @@ export async function printMessages<Item>(
   const { all, limit, json } = options;
   const bodyBytes = json ? JSON_BODY_BYTES : undefined;
   const pages = new Remote(options).pages<Item>(route, { ...query, bodyBytes }, all ? Infinity : limit, () =>
-    remark('There may be more. Add --all, or raise --limit.'),
+    remark('There are more. Add --all, or raise --limit.'),
   );
   if ((await printList(pages, columns, json)) === 0 && !json) remark(none);
 }
@@ -89,30 +90,15 @@ async function writeBody(remote: Remote, destination: string, id: string | undef
   await writeOutput(await remote.download('message/body', { destination, id }));
 }
 
-async function printCauses(remote: Remote, destination: string, json: boolean | undefined): Promise<void> {
-  const depth = await remote.depthOf(destination);
-  const groups = new Map<string, DeadLetterGroup>();
+async function printCauses(remote: Remote, choice: Query, json: boolean | undefined): Promise<void> {
+  const tally = new CauseTally();
   await withProgress('Counting', 'count', async (progress) => {
-    let counted = 0;
-    for await (const page of remote.pages<DeadLetterGroup>('dead-letters', { destination })) {
-      for (const group of page) {
-        const key = JSON.stringify([group.origin, group.cause]);
-        groups.set(key, joined(group, groups.get(key)));
-        counted += group.count;
-      }
-      progress.update(counted, depth);
+    for await (const page of remote.pages<DeadLetterGroup>('dead-letters', choice)) {
+      for (const group of page) tally.add(group);
+      progress.update(tally.total);
     }
   });
-  const largestFirst = [...groups.values()].sort((one, other) => other.count - one.count);
-  if ((await printList([largestFirst], GROUP_COLUMNS, json)) === 0 && !json) remark('There are no dead letters.');
-}
-
-function joined(group: DeadLetterGroup, earlier: DeadLetterGroup | undefined): DeadLetterGroup {
-  if (!earlier) return group;
-  return {
-    ...group,
-    count: group.count + earlier.count,
-    oldest: Math.min(group.oldest, earlier.oldest),
-    newest: Math.max(group.newest, earlier.newest),
-  };
+  if ((await printList([tally.largestFirst()], GROUP_COLUMNS, json)) === 0 && !json)
+    remark('There are no such dead letters.');
+  if (!tally.isExact) remark('There are too many groups to list, so small ones are left out and counts may be low.');
 }

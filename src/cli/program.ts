@@ -54,11 +54,17 @@ function addInspection(program: Command): void {
     .description("show a queue's messages, consuming nothing")
     .option('-n, --limit <n>', 'show at most this many', atLeast(1), 100)
     .option('--all', 'show them all')
-    .addOption(new Option('--id <id>', 'show one message in full').conflicts(['selector', 'origin', 'cause']))
-    .addOption(new Option('--raw', "with --id: write only the body's bytes, to a file or a pipe").conflicts('json'))
     .addOption(
-      new Option('--causes', 'count dead letters by origin and cause').conflicts(['id', 'selector', 'origin', 'cause']),
+      new Option('--id <id>', 'show one message in full').conflicts([
+        'selector',
+        'origin',
+        'subscription',
+        'cause',
+        'search',
+      ]),
     )
+    .addOption(new Option('--raw', "with --id: write only the body's bytes, to a file or a pipe").conflicts('json'))
+    .addOption(new Option('--causes', 'count dead letters by origin and cause').conflicts('id'))
     .addHelpText(
       'after',
       examples(`hoofbeat browse /queue/orders -s "region = 'eu'"`, 'hoofbeat browse /queue/ActiveMQ.DLQ --causes'),
@@ -99,27 +105,31 @@ function addActions(program: Command): void {
     .action(async (destination, body, options) => (await import('./send.ts')).send(destination, body, options));
 
   const bulkCommand = (nameAndArguments: string): Command =>
-    withFilter(remoteCommand(program, nameAndArguments)).option(
-      '--id <id>',
-      'only this message; may be repeated',
-      repeated,
-    );
+    withFilter(remoteCommand(program, nameAndArguments))
+      .option('--id <id>', 'only this message; may be repeated', repeated)
+      .option('--dry-run', 'only say how many it would take');
 
   bulkCommand('replay <queue>')
     .description('send dead letters back to where they came from')
     .addHelpText('after', examples('hoofbeat replay /queue/ActiveMQ.DLQ --origin /queue/orders'))
-    .action(async (queue, options) => (await import('./actions.ts')).replay(queue, options));
+    .action(async (destination, options) =>
+      (await import('./actions.ts')).bulkAction('replay', { destination }, options),
+    );
 
   bulkCommand('move <queue> <to>')
     .description('move messages to another queue')
     .addHelpText('after', examples('hoofbeat move /queue/orders /queue/parked -s "version < 2"'))
-    .action(async (queue, to, options) => (await import('./actions.ts')).move(queue, to, options));
+    .action(async (destination, to, options) =>
+      (await import('./actions.ts')).bulkAction('move', { destination, to }, options),
+    );
 
   bulkCommand('purge <queue>')
     .description("delete a queue's messages")
     .option('-y, --yes', 'on a terminal, do not ask first')
     .addHelpText('after', examples('hoofbeat purge /queue/orders -s "test = TRUE"'))
-    .action(async (queue, options) => (await import('./actions.ts')).purge(queue, options));
+    .action(async (destination, options) =>
+      (await import('./actions.ts')).bulkAction('purge', { destination }, options),
+    );
 
   remoteCommand(program, 'pause <queue>')
     .description('stop delivering from a queue, which still takes messages in')
@@ -225,7 +235,9 @@ function withFilter(command: Command): Command {
   return command
     .option('-s, --selector <sql>', 'only messages that match this JMS selector')
     .option('--origin <destination>', 'only dead letters from there')
-    .option('--cause <text>', 'only dead letters with exactly this cause');
+    .option('--subscription <name>', 'only dead letters of this durable subscription')
+    .option('--cause <text>', 'only dead letters with this cause, as browse --causes shows it')
+    .option('--search <text>', 'only dead letters whose origin, subscription or cause contains this');
 }
 
 function examples(...lines: string[]): string {

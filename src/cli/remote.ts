@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { buffer, json as readJson, text as readText } from 'node:stream/consumers';
-import type { Destination, Page, Problem } from '../admin/api/types.ts';
+import type { Page, Problem } from '../admin/api/types.ts';
 import { quote } from '../runtime/errors.ts';
 import { Failure } from './failure.ts';
 
@@ -17,7 +17,13 @@ export interface RemoteOptions {
 export interface FilterOptions {
   selector?: string;
   origin?: string;
+  subscription?: string;
   cause?: string;
+  search?: string;
+}
+
+export function filterIn({ selector, origin, subscription, cause, search }: FilterOptions): Query {
+  return { selector, origin, subscription, cause, search };
 }
 
 export type Query = Record<string, string | number | boolean | string[] | undefined>;
@@ -26,8 +32,6 @@ type Method = 'GET' | 'POST' | 'DELETE';
 // A working broker is never silent for this long: jobs are polled, and a tail sends blank lines.
 const SILENCE_MS = 60_000;
 const PAGE_ITEMS = 500;
-
-class NotFound extends Failure {}
 
 /** A running broker's HTTP API. It uses node:http, since loading fetch takes longer than max commands run. */
 export class Remote {
@@ -75,9 +79,9 @@ export class Remote {
     if (response.statusCode !== 204) throw this.notHoofbeat(response);
   }
 
-  /** The first `max` items of a list, a page at a time. `onMore` is called if the list may have more. */
+  /** The first `max` items of a list, a page at a time. `onMore` is called if the list has more. */
   async *pages<Item>(route: string, query: Query, max = Infinity, onMore?: () => void): AsyncGenerator<Item[]> {
-    let after: string | undefined;
+    let { after } = query;
     for (let left = max; left > 0; ) {
       const limit = Math.min(left, PAGE_ITEMS);
       const { items, next } = await this.call<Page<Item>>('GET', route, { limit, ...query, after });
@@ -86,18 +90,9 @@ export class Remote {
       after = next;
       left -= items.length;
     }
-    onMore?.();
-  }
-
-  async depthOf(destination: string): Promise<number> {
-    try {
-      const { ready, inFlight, delayed } = await this.call<Destination>('GET', 'destination', { destination });
-      return ready + inFlight + delayed;
-    } catch (error) {
-      // An empty queue that no one uses is forgotten.
-      if (error instanceof NotFound) return 0;
-      throw error;
-    }
+    if (!onMore) return;
+    // A page that ran out of time has a `next` even if nothing after it matches.
+    for await (const items of this.pages(route, { ...query, after }, 1)) if (items.length > 0) onMore();
   }
 
   /** What to throw when the connection fails, before or during a response. */
@@ -129,7 +124,6 @@ export class Remote {
       return new Failure('denied', 'This broker needs a login. Give --user and HOOFBEAT_PASSWORD, or HOOFBEAT_TOKEN.');
     }
     if (status === 401 || status === 403) return new Failure('denied', problem.message);
-    if (status === 404) return new NotFound('failed', problem.message);
     return new Failure(status === 503 ? 'unreachable' : 'failed', problem.message);
   }
 

@@ -88,7 +88,7 @@ export class Core {
   readonly capacity: Capacity;
   readonly queues: Omit<Queues, 'load' | 'save' | 'stop' | 'lookUp' | 'applyPolicies' | 'openDurable'>;
   readonly temporaries: Temporaries;
-  readonly history: Pick<History, 'newReader' | 'totals' | 'summaries' | 'purge'> & {
+  readonly history: Pick<History, 'newReader' | 'totals' | 'summaries' | 'countIn' | 'purge'> & {
     readonly positions: Pick<History['positions'], 'current' | 'format' | 'parse'>;
   };
   readonly schedules: Pick<Schedules, 'count' | 'page' | 'cancel'>;

@@ -169,6 +169,11 @@ describe('a job', () => {
   test('is remembered among the latest hundred', async () => {
     const { api } = await operate();
     for (const number of numbered(101)) await api.post('purge', { destination: number });
-    expect(pick('destination', await api.all('jobs', { limit: 40 }))).toEqual(numbered(101).slice(1).reverse());
+    expect(pick('destination', await api.all('jobs', { limit: 40 }))).toEqual(
+      numbered(101)
+        .slice(1)
+        .reverse()
+        .map((number) => `/queue/${number}`),
+    );
   });
 });

@@ -41,7 +41,7 @@ describe('browsing', () => {
     await world.send(JOBS, numbered(3000));
     await world.send(JOBS, 'needle', { rare: true });
     let uptime = world.clock.uptime();
-    vi.spyOn(world.clock, 'uptime').mockImplementation(() => (uptime += 50));
+    vi.spyOn(world.clock, 'uptime').mockImplementation(() => (uptime += 2000));
     const pages = await api.pages('messages', { destination, selector: 'rare IS NOT NULL' });
     expect(pages[0]).toEqual([]);
     expect(pick('body', pages.flat())).toEqual(['needle']);

@@ -1,7 +1,8 @@
 import { writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { tempFolder } from '../broker/support.ts';
+import { listening, tempFolder } from '../broker/support.ts';
 import { DLQ, JOBS, MIB, NEWS, numbered } from '../support/world.ts';
 import { withBroker } from './support.ts';
 
@@ -105,6 +106,36 @@ test('dead letters are counted by cause, replayed, moved and purged', async () =
   expect((await run(['replay', DLQ])).code).toBe(0);
 });
 
+test('an action says its count first, and a dry run or a blank selector changes nothing', async () => {
+  const { run, json, connect, waiting } = await withBroker();
+  const client = await connect();
+  for (const n of numbered(5)) await client.send(JOBS, n, { n });
+  expect((await run(['purge', JOBS, '-s', 'n > 2', '--dry-run'])).stdout).toBe(
+    `This would delete 2 messages from ${JOBS}.\n`,
+  );
+  expect(await json('replay', JOBS, '--dry-run')).toEqual({ destination: JOBS, count: 5, inFlight: 0 });
+  expect(await run(['purge', JOBS, '-s', ''])).toMatchObject({ code: 1, stderr: expect.stringContaining('blank') });
+  expect((await run(['move', JOBS, 'parked', '-s', 'n > 2'])).stderr).toBe(
+    `Moving 2 messages from ${JOBS} to parked.\n`,
+  );
+  expect(await waiting(JOBS)).toEqual(['0', '1', '2']);
+});
+
+test('a purge leaves what arrives after its count, and outlasts a failed request for its progress', async () => {
+  const { run, urls, connect, waiting } = await withBroker();
+  const client = await connect();
+  await client.sendAll(JOBS, numbered(3));
+  let polls = 0;
+  const proxy = createServer(async ({ method, url, socket }, response) => {
+    if (url.startsWith('/api/jobs/') && polls++ === 0) return socket.destroy();
+    if (method === 'POST') await client.send(JOBS, 'late');
+    response.end(await (await fetch(urls.http + url, { method })).text());
+  });
+  const { code, stdout } = await run(['purge', JOBS, '--url', `127.0.0.1:${await listening(proxy)}`]);
+  expect([code, stdout, polls > 1]).toEqual([0, `Deleted 3 messages from ${JOBS}.\n`, true]);
+  expect(await waiting(JOBS)).toEqual(['late']);
+});
+
 test('a purge that must leave some exits with 5, and says why', async () => {
   const { run, connect } = await withBroker();
   const client = await connect();
@@ -113,7 +144,7 @@ test('a purge that must leave some exits with 5, and says why', async () => {
   await client.receive();
   expect(await run(['purge', JOBS])).toMatchObject({
     code: 5,
-    stderr: expect.stringMatching(/^Skipped 1 message: A consumer/),
+    stderr: expect.stringMatching(/^Deleting 2 messages \(1 with a consumer\) from .*\nSkipped 1 message: A consumer/),
   });
 });
 

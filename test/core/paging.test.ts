@@ -34,9 +34,9 @@ const textOf = (entries) => entries.map(({ message }) => message.payload.body.to
 test.each([
   [false, 'cdey'],
   [true, 'cde'],
-])('with onlyExisting %s, a reader that has begun goes on to read %s', async (onlyExisting, expected) => {
+])('with a number to stop before (%s), a reader that has begun goes on to read %s', async (isBounded, expected) => {
   const { world, reader, rest } = await filled();
-  const next = reader({ onlyExisting });
+  const next = reader({ before: isBounded ? world.core.journal.nextId() : undefined });
   expect(textOf((await next()).entries)).toBe('ab');
   await world.send(JOBS, 'y');
   expect(textOf(await rest(next))).toBe(expected);
@@ -47,7 +47,7 @@ test("reading starts at an entry's position or a page's next, within the chosen 
   const [, b, , d] = await rest(reader());
   const read = async (options) => textOf(await rest(reader(options)));
   expect(await read({ from: b.position })).toBe('bcde');
-  expect(await read({ from: d.position, onlyExisting: true })).toBe('de');
+  expect(await read({ from: d.position, before: 2 ** 40 })).toBe('de');
   expect(await read({ from: (await reader()()).next })).toBe('cde');
   expect(await read({ from: b.position, priority: 9 })).toBe('b');
   expect(await read({ from: b.position, priority: 4 })).toBe('cde');

@@ -31,7 +31,12 @@ export const ConnectionSummary = z
 export type ConnectionSummary = z.infer<typeof ConnectionSummary>;
 
 export const OnlineUser = z
-  .object({ name: z.string(), connections: count, since: epochMs.describe('When its oldest connection began.') })
+  .object({
+    name: z.string(),
+    connections: count,
+    since: epochMs.describe('When its oldest connection began.'),
+    latest: epochMs.describe('When its newest began.'),
+  })
   .openapi('OnlineUser');
 export type OnlineUser = z.infer<typeof OnlineUser>;
 
@@ -73,7 +78,12 @@ const closeUser = createRoute({
   method: 'delete',
   path: '/connections',
   summary: "Close all of a user's connections",
-  request: { query: z.strictObject({ user }) },
+  request: {
+    query: z.strictObject({
+      user,
+      until: z.coerce.number().optional().describe('Spare those that began after this, such as its `latest`.'),
+    }),
+  },
   responses: closed,
 });
 
@@ -120,9 +130,10 @@ export function addConnectionRoutes(api: Api, context: Pick<AdminContext, 'engin
     await forEachLoggedIn(context.engine, ({ login: { identity, connectedAt } }) => {
       const name = identity.user;
       if (name === undefined || (user !== undefined && name !== user) || !matches(name)) return;
-      const online = users.get(name) ?? { name, connections: 0, since: connectedAt };
+      const online = users.get(name) ?? { name, connections: 0, since: connectedAt, latest: connectedAt };
       if (online.connections++ === 0) picker.offer(online);
       online.since = Math.min(online.since, connectedAt);
+      online.latest = Math.max(online.latest, connectedAt);
       users.set(name, online);
     });
     return c.json(picker.page(), 200);
@@ -136,8 +147,12 @@ export function addConnectionRoutes(api: Api, context: Pick<AdminContext, 'engin
   });
 
   api.openapi(closeUser, async (c) => {
-    const { user } = c.req.valid('query');
-    return c.json({ closed: await close(context.engine, ({ login }) => login.identity.user === user) }, 200);
+    const { user, until = Infinity } = c.req.valid('query');
+    const closed = await close(
+      context.engine,
+      ({ login }) => login.identity.user === user && login.connectedAt <= until,
+    );
+    return c.json({ closed }, 200);
   });
 }
 

@@ -2,6 +2,7 @@ import { createRoute, z } from '@hono/zod-openapi';
 import { type Core, type Durable, oldestAgeMs, type Queue } from '../../core/core.ts';
 import type { SubscriberView } from '../../topics/topics.ts';
 import type { AdminContext } from '../context.ts';
+import { HttpError } from '../errors.ts';
 import {
   DESTINATION_KINDS,
   DESTINATION_ORDERS,
@@ -22,7 +23,7 @@ import {
 } from '../inventory.ts';
 import { containing, firstOf, PagePicker, pageOf, paging } from '../paging.ts';
 import type { Rates } from '../rates.ts';
-import { type Api, count, done, json, oneDestination, problems } from './router.ts';
+import { type Api, count, done, json, max, oneDestination, problems } from './router.ts';
 
 const tags = ['Destinations'];
 
@@ -120,7 +121,7 @@ const deleteDestination = createRoute({
   method: 'delete',
   path: '/destination',
   summary: 'Delete a queue or a durable subscription, with its messages',
-  request: { query: oneDestination },
+  request: { query: oneDestination.extend({ max: max.optional().describe('Refuse if it holds more messages.') }) },
   responses: done,
 });
 
@@ -204,9 +205,13 @@ export function addDestinationRoutes(api: Api, context: Pick<AdminContext, 'core
 
   api.openapi(deleteDestination, async (c) => {
     const { core } = context;
-    const { destination } = c.req.valid('query');
+    const { destination, max = Infinity } = c.req.valid('query');
     const queue = queueNamed(core, destination);
     if (!queue) throw noSuchDestination(destination);
+    if (queue.counts.messages > max) {
+      const holds = `It now holds ${queue.counts.messages} messages, not ${max}`;
+      throw new HttpError('count-outdated', `${holds}, so nothing was deleted. Count again.`);
+    }
     core.queues.delete(queue);
     await core.journal.flushed();
     return c.body(null, 204);

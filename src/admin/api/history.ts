@@ -5,6 +5,7 @@ import { quote, StompError } from '../../runtime/errors.ts';
 import type { AdminContext } from '../context.ts';
 import { forEachYielding } from '../inventory.ts';
 import { containing, fromCursor, type Order, PAGE_BUDGET, PagePicker, pageOf, paging, toCursor } from '../paging.ts';
+import { asOf, Count, momentNow, numberAt } from './count.ts';
 import { bodyBytesParameter, contentsOf, TailedMessage } from './message-content.ts';
 import { type Api, count, done, json, problems } from './router.ts';
 
@@ -52,6 +53,18 @@ const readHistory = createRoute({
   responses: { 200: json('A page of messages.', pageOf(TailedMessage)), ...problems },
 });
 
+const oneTopic = z.strictObject({ destination: z.string().describe('One topic.') });
+
+const countHistory = createRoute({
+  operationId: 'countHistory',
+  tags,
+  method: 'get',
+  path: '/history/count',
+  summary: "Count the messages in a topic's history, before purging it",
+  request: { query: oneTopic },
+  responses: { 200: json('The count.', Count), ...problems },
+});
+
 const purgeHistory = createRoute({
   operationId: 'purgeHistory',
   tags,
@@ -59,7 +72,7 @@ const purgeHistory = createRoute({
   path: '/history',
   summary: "Empty a topic's history",
   description: 'A subscriber that had not seen all of it is told of a gap when it resumes.',
-  request: { query: z.strictObject({ destination: z.string().describe('One topic.') }) },
+  request: { query: oneTopic.extend({ asOf: asOf.optional() }) },
   responses: done,
 });
 
@@ -108,13 +121,24 @@ export function addHistoryRoutes(api: Api, context: Pick<AdminContext, 'core' | 
     return c.json({ items, next: hasMore ? toCursor(String(last)) : null }, 200);
   });
 
+  api.openapi(countHistory, (c) => {
+    const { core } = context;
+    const count = core.history.countIn(oneTopicAddress(c.req.valid('query').destination));
+    return c.json({ count, inFlight: 0, asOf: momentNow(core), next: null }, 200);
+  });
+
   api.openapi(purgeHistory, async (c) => {
-    const topic = topicAddress(c.req.valid('query').destination);
-    if (topic.isPattern)
-      throw new StompError('bad-destination', `${quote(topic.full)} names several topics. Name one.`);
-    await context.core.history.purge(topic);
+    const { core } = context;
+    const { destination, asOf = momentNow(core) } = c.req.valid('query');
+    await core.history.purge(oneTopicAddress(destination), numberAt(core, asOf));
     return c.body(null, 204);
   });
+}
+
+function oneTopicAddress(name: string): Address {
+  const topic = topicAddress(name);
+  if (topic.isPattern) throw new StompError('bad-destination', `${quote(topic.full)} names several topics. Name one.`);
+  return topic;
 }
 
 function topicAddress(name: string): Address {

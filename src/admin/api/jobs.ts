@@ -6,10 +6,9 @@ import type { BrokerView } from '../../transports/broker-view.ts';
 import type { AdminContext } from '../context.ts';
 import { HttpError, refusalFor } from '../errors.ts';
 import { queueAddress, queueNamed } from '../inventory.ts';
-import { MAX_PAGE_ITEMS, PagePicker, pageOf, paging, READ_LIMIT } from '../paging.ts';
-import { filter, messageFilter } from './message-content.ts';
-import { position } from './messages.ts';
-import { type Api, count, destinationParameter, epochMs, json, problems } from './router.ts';
+import { PagePicker, pageOf, paging, READ_LIMIT } from '../paging.ts';
+import { Choice, readChoice } from './count.ts';
+import { type Api, count, destinationParameter, epochMs, json, max, problems } from './router.ts';
 
 const MAX_RUNNING = 8;
 const MAX_REMEMBERED = 100;
@@ -21,6 +20,7 @@ export const Job = z
     id: z.string(),
     action: z.enum(['replay', 'move', 'purge']),
     destination: z.string(),
+    to: z.string().nullable().describe('Where a move puts them.'),
     state: z.enum(['running', 'done', 'cancelled', 'failed']),
     total: count.describe('How many messages it expects to look at.'),
     examined: count.describe('How many it has looked at.'),
@@ -35,14 +35,13 @@ export const Job = z
   .openapi('Job');
 export type Job = z.infer<typeof Job>;
 
-const id = z.string().min(1);
-
-const repeatable = (one: z.ZodString) => z.union([one, z.array(one).max(MAX_PAGE_ITEMS)]).optional();
-
-const bulkQuery = z.strictObject({
-  ...filter,
-  id: repeatable(id).describe('Only this `message-id`. May be repeated.'),
-  position: repeatable(position).describe('Only the message at this `position`. May be repeated.'),
+const bulkQuery = Choice.extend({
+  max: max.optional().describe('Take no more than this many, such as the `count` of a count.'),
+  job: z
+    .string()
+    .regex(/^[\w-]{8,64}$/, 'Write 8 to 64 letters, digits, hyphens or underscores')
+    .optional()
+    .describe('A random id to give the job, so that it can be found if the answer is lost. A repeat starts no other.'),
   wait: z.enum(['true', 'false']).default('true').describe('`false` answers at once, with a job to poll.'),
 });
 type BulkQuery = z.infer<typeof bulkQuery>;
@@ -89,7 +88,7 @@ const listJobs = createRoute({
   responses: { 200: json('A page of jobs.', pageOf(Job)), ...problems },
 });
 
-const oneJob = { params: z.object({ id }) };
+const oneJob = { params: z.object({ id: z.string().min(1) }) };
 
 const getJob = createRoute({
   operationId: 'getJob',
@@ -140,7 +139,13 @@ export function addJobRoutes(api: Api, context: Pick<AdminContext, 'broker' | 'c
       throw new StompError('bad-destination', 'The messages are in that queue already. Move them to another.');
     }
     core.capacity.checkRoomFor(to.full);
-    const job = await runJob(context, jobs, 'move', query, (entry) => void core.deadLetters.move(entry, to));
+    const job = await runJob(
+      context,
+      jobs,
+      'move',
+      { ...query, to: to.full },
+      (entry) => void core.deadLetters.move(entry, to),
+    );
     return c.json(job, jobStatus(job));
   });
 
@@ -180,48 +185,51 @@ async function runJob(
   context: Pick<AdminContext, 'core' | 'checkServing'>,
   jobs: Jobs,
   action: Job['action'],
-  query: BulkQuery,
+  query: BulkQuery & { to?: string },
   act: Action,
 ): Promise<Job> {
   const { core } = context;
-  const { destination, position, wait } = query;
-  const matches = messageFilter(core, query);
+  const { destination, job: id = randomUUID(), to = null, max = Infinity, wait } = query;
+  const { matches, ...range } = readChoice(core, query);
   const queue = queueNamed(core, destination);
-  const positions = position === undefined ? undefined : [position].flat();
-  const total = positions?.length ?? queue?.counts.messages ?? 0;
+  const total = range.positions?.length ?? queue?.counts.messages ?? 0;
   const isMove = action !== 'purge';
   const room = (): Promise<void> => (isMove ? core.journal.roomToMove() : core.journal.room());
 
-  const run = jobs.start({ action, destination: queue?.name ?? destination, total }, async (run) => {
-    const { job } = run;
-    if (!queue) return;
-    const pages = queue.pages(READ_LIMIT, { positions, onlyExisting: true });
-    try {
-      for (let { value: take } = await pages.next(); take; ) {
-        context.checkServing(core);
-        if (run.isCancelled || queue.definition.isDeleted) return;
-        if (isMove && core.journal.disk.isTooFullToMove) {
-          throw new StompError('disk-full', 'The disk is too full to move messages. Free some, or purge a queue.');
+  const run = jobs.start(
+    { id, action, destination: queue?.name ?? queueAddress(destination).full, to, total },
+    async (run) => {
+      const { job } = run;
+      if (!queue) return;
+      const pages = queue.pages(READ_LIMIT, range);
+      try {
+        for (let { value: take } = await pages.next(); take; ) {
+          context.checkServing(core);
+          if (run.isCancelled || queue.definition.isDeleted || job.affected === max) return;
+          if (isMove && core.journal.disk.isTooFullToMove) {
+            throw new StompError('disk-full', 'The disk is too full to move messages. Free some, or purge a queue.');
+          }
+          let affected = 0;
+          const { entries } = take();
+          // The next page is read while this one is acted on and written.
+          const reading = pages.next();
+          core.journal.background(reading);
+          for (const entry of entries) {
+            if (job.affected + affected === max) break;
+            job.examined++;
+            if (!matches(entry.message)) continue;
+            const reason = entry.isWaiting ? act(entry) : 'in-flight';
+            if (reason) skip(job, reason);
+            else affected++;
+          }
+          const written = affected > 0 && room().then(() => (job.affected += affected));
+          [{ value: take }] = await Promise.all([reading, written]);
         }
-        let affected = 0;
-        const { entries } = take();
-        // The next page is read while this one is acted on and written.
-        const reading = pages.next();
-        core.journal.background(reading);
-        for (const entry of entries) {
-          job.examined++;
-          if (!matches(entry.message)) continue;
-          const reason = entry.isWaiting ? act(entry) : 'in-flight';
-          if (reason) skip(job, reason);
-          else affected++;
-        }
-        const written = affected > 0 && room().then(() => (job.affected += affected));
-        [{ value: take }] = await Promise.all([reading, written]);
+      } finally {
+        core.journal.background(pages.return(undefined));
       }
-    } finally {
-      core.journal.background(pages.return(undefined));
-    }
-  });
+    },
+  );
   if (wait === 'false') return run.job;
   await run.ended;
   if (run.failure) throw run.failure;
@@ -254,13 +262,23 @@ class Jobs {
 
   constructor(private readonly broker: Pick<BrokerView, 'clock' | 'log'>) {}
 
-  start(about: Pick<Job, 'action' | 'destination' | 'total'>, work: (run: JobRun) => Promise<void>): JobRun {
+  /** Gives the earlier job instead, if one has that id. */
+  start(
+    about: Pick<Job, 'id' | 'action' | 'destination' | 'to' | 'total'>,
+    work: (run: JobRun) => Promise<void>,
+  ): JobRun {
+    const earlier = this.runs.get(about.id);
+    if (earlier) {
+      const { action, destination, to } = earlier.job;
+      if (action === about.action && destination === about.destination && to === about.to) return earlier;
+      throw new HttpError('bad-request', `The job ${quote(about.id)} did something else. Give each job its own id.`);
+    }
     if (this.running >= MAX_RUNNING) {
       throw new HttpError('too-many-jobs', `${MAX_RUNNING} bulk actions are under way. Wait for one, or cancel it.`);
     }
     const progress = { examined: 0, affected: 0, skipped: [], error: null };
     const times = { startedAt: this.broker.clock.now(), endedAt: null };
-    const job: Job = { id: randomUUID(), ...about, state: 'running', ...progress, ...times };
+    const job: Job = { ...about, state: 'running', ...progress, ...times };
     const run: JobRun = { job, number: ++this.started, isCancelled: false, ended: Promise.resolve() };
     this.runs.set(job.id, run);
     this.forgetOldest();

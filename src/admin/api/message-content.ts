@@ -4,6 +4,9 @@ import { isUtf8 } from 'node:buffer';
 import { z } from '@hono/zod-openapi';
 import type { Core, Message } from '../../core/core.ts';
 import { readSelection } from '../../selectors/selector.ts';
+import { shapeOf } from '../causes.ts';
+import { isDurableName } from '../inventory.ts';
+import { containing } from '../paging.ts';
 import { count, destinationParameter } from './router.ts';
 
 export const MAX_BODY_BYTES = 1 << 20;
@@ -28,7 +31,9 @@ export const filter = {
   destination: destinationParameter,
   selector: z.string().optional().describe('A JMS selector.'),
   origin: z.string().optional().describe('Only this `original-destination`.'),
-  cause: z.string().optional().describe('Only this `dlqDeliveryFailureCause`.'),
+  subscription: z.string().optional().describe('Only dead letters of this durable subscription; if empty, of none.'),
+  cause: z.string().optional().describe('Only this `dlqDeliveryFailureCause`, or those with this `shape`.'),
+  search: z.string().optional().describe('Only those whose origin, subscription or cause contains this, in any case.'),
 };
 
 export const bodyBytesParameter = (byDefault: number) =>
@@ -37,23 +42,29 @@ export const bodyBytesParameter = (byDefault: number) =>
 interface Filter {
   selector?: string | undefined;
   origin?: string | undefined;
+  subscription?: string | undefined;
   cause?: string | undefined;
+  search?: string | undefined;
   id?: string | string[] | undefined;
 }
 
 export const originOf = (message: Message): string => message.header('original-destination') ?? '';
+export const subscriptionOf = ({ origin }: Message): string => (isDurableName(origin) ? origin : '');
 export const causeOf = (message: Message): string => message.header('dlqDeliveryFailureCause') ?? '';
 
 export function messageFilter(
   { limits }: Pick<Core, 'limits'>,
-  { selector, origin, cause, id }: Filter,
+  { selector, origin, subscription, cause, search, id }: Filter,
 ): (message: Message) => boolean {
   const { selects } = readSelection(selector, limits.maxSelectorBytes);
   const ids = id === undefined ? undefined : new Set([id].flat());
+  const isFound = containing(search);
   return (message) =>
     (!ids || ids.has(message.id)) &&
     (origin === undefined || originOf(message) === origin) &&
-    (cause === undefined || causeOf(message) === cause) &&
+    (subscription === undefined || subscriptionOf(message) === subscription) &&
+    (cause === undefined || causeOf(message) === cause || shapeOf(causeOf(message)) === cause) &&
+    (!search || [originOf(message), subscriptionOf(message), causeOf(message)].some(isFound)) &&
     selects(message);
 }
 

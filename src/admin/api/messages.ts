@@ -78,7 +78,7 @@ export function addMessageRoutes(api: Api, context: Pick<AdminContext, 'core' | 
     const matches = messageFilter(core, filter);
     const chosen: QueueEntry[] = [];
     let bytes = 0;
-    const next = await readForOnePage(core.clock, queueNamed(core, destination), after, (entry) => {
+    const next = await readForOnePage(core.clock, queueNamed(core, destination), { after }, (entry) => {
       const { message } = entry;
       if (!matches(message)) return true;
       if (chosen.length === limit || bytes > PAGE_BUDGET.bytes) return false;
@@ -122,13 +122,13 @@ export function addMessageRoutes(api: Api, context: Pick<AdminContext, 'core' | 
 export async function readForOnePage(
   clock: Clock,
   queue: Queue | undefined,
-  after: string | undefined,
+  { after, ...range }: { after?: string | undefined; before?: number; positions?: string[] | undefined },
   add: (entry: QueueEntry) => boolean,
 ): Promise<string | null> {
   const from = after ? fromCursor(after, PAGE_START_FORMAT) : undefined;
   if (!queue) return null;
   const stopAt = clock.uptime() + PAGE_BUDGET.ms;
-  for await (const take of queue.pages(READ_LIMIT, { from })) {
+  for await (const take of queue.pages(READ_LIMIT, { from, ...range })) {
     const page = take();
     const refused = page.entries.find((entry) => !add(entry));
     const next = refused?.position ?? page.next;
@@ -149,7 +149,7 @@ async function withEntry<Result>(
   const { core } = context;
   const queue = queueNamed(core, query.destination);
   const positions = query.position === undefined ? undefined : [query.position];
-  for await (const take of queue?.pages(READ_LIMIT, { positions, onlyExisting: true }) ?? []) {
+  for await (const take of queue?.pages(READ_LIMIT, { positions, before: core.journal.nextId() }) ?? []) {
     context.checkServing(core);
     const entry = take().entries.find(({ message }) => message.id === query.id);
     if (entry) return act(entry);

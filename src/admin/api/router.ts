@@ -34,6 +34,7 @@ export const Problem = z
 export type Problem = z.infer<typeof Problem>;
 
 export const count = z.int().nonnegative();
+export const max = z.coerce.number().int().min(0);
 export const epochMs = z.number().describe('Epoch milliseconds.');
 
 export const destinationParameter = z

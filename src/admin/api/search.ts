@@ -122,7 +122,7 @@ class SearchPage {
   private async addQueue(queue: Queue, after: string): Promise<string | null> {
     const { core } = this;
     const chosen: QueueEntry[] = [];
-    const rest = await readForOnePage(core.clock, queue, after, (entry) => {
+    const rest = await readForOnePage(core.clock, queue, { after }, (entry) => {
       const { message } = entry;
       return this.offer(message.id, message.headers(), message.size, () => chosen.push(entry));
     });

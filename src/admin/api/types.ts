@@ -3,6 +3,7 @@ export type { DestinationKind } from '../inventory.ts';
 export type { Page } from '../paging.ts';
 export type { Overview, WhoAmI } from './broker.ts';
 export type { Closed, ConnectionSummary as Connection, OnlineUser } from './connections.ts';
+export type { Count } from './count.ts';
 export type { DeadLetterGroup } from './dead-letters.ts';
 export type {
   Consumer,

@@ -53,10 +53,10 @@ export class HistoryTrimmer {
     }
   }
 
-  async purge(history: TopicHistory): Promise<void> {
+  async purge(history: TopicHistory, before: number): Promise<void> {
     const { journal, commit, now } = this.context;
     const release = history.queue.hold();
-    const through = this.positions.current();
+    const through = Math.min(this.positions.current(), before - 1);
     for (let from = 0; from <= through; await journal.room()) {
       const take = await history.read(from, through, PAGE);
       commit.run(() => {

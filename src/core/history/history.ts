@@ -119,10 +119,14 @@ export class History {
     }
   }
 
-  /** Drops all that a topic's history shows now, and resolves once that is on disk. */
-  async purge(topic: Address): Promise<void> {
+  countIn(topic: Address): number {
+    return this.index.find(topic)?.messages ?? 0;
+  }
+
+  /** Drops what a topic's history shows now under the number `before`, and resolves once that is on disk. */
+  async purge(topic: Address, before = Infinity): Promise<void> {
     const history = this.index.find(topic);
-    if (history) await this.trimmer.purge(history);
+    if (history) await this.trimmer.purge(history, before);
   }
 
   private applyConfig(): void {

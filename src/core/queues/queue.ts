@@ -47,9 +47,9 @@ export interface PagingOptions {
   /** The position to start at: an entry's, or a page's `next`. */
   from?: string | undefined;
   priority?: number;
-  /** Leaves out the messages that arrive once the reading has begun, so that it ends however busy the queue is. */
-  onlyExisting?: boolean;
-  /** Only the messages at these positions, in one page. The other options are then ignored. */
+  /** Only the messages whose numbers are lower. With the journal's next, a reading ends however busy the queue is. */
+  before?: number | undefined;
+  /** Only the messages at these positions, in one page. The other options, but for `before`, are then ignored. */
   positions?: readonly string[] | undefined;
   /** Another limit for the first page, for a reader who expects to need no more. */
   firstLimit?: ReadLimit;
@@ -317,7 +317,8 @@ export class Queue {
     try {
       if (options.positions) {
         const take = await this.entriesAt([...new Set(options.positions)].map(suffixAt).sort());
-        yield () => ({ entries: take(), next: undefined });
+        const { before = LARGEST_NUMBER } = options;
+        yield () => ({ entries: take().filter(({ number }) => number < before), next: undefined });
         return;
       }
       const ranges = this.rangesOf(options);
@@ -337,12 +338,11 @@ export class Queue {
   }
 
   /** The ranges of suffixes that `pages` reads, in order. */
-  private rangesOf({ from = '', priority, onlyExisting }: PagingOptions): { from: string; to: string }[] {
+  private rangesOf({ from = '', priority, before }: PagingOptions): { from: string; to: string }[] {
     const start = suffixAt(from);
-    if (priority === undefined && !onlyExisting) return [{ from: start, to: END }];
-    const endNumber = onlyExisting ? this.context.core.journal.nextId() : LARGEST_NUMBER;
+    if (priority === undefined && before === undefined) return [{ from: start, to: END }];
     return (priority === undefined ? this.levels : [{ priority }])
-      .map((level) => ({ from: suffixOf(level.priority, 0), to: suffixOf(level.priority, endNumber) }))
+      .map((level) => ({ from: suffixOf(level.priority, 0), to: suffixOf(level.priority, before ?? LARGEST_NUMBER) }))
       .filter(({ to }) => start < to)
       .map((range) => (start > range.from ? { ...range, from: start } : range));
   }
