@@ -51,7 +51,7 @@ export { Sender, type SendersAccount } from './messages/sender.ts';
 export { type ConsumerOptions, HandOver, type QueueConsumer, type QueueSubscriber } from './queues/consumers.ts';
 export { type Durable, type DurableKey, durableName } from './queues/definition.ts';
 export { oldestAgeMs } from './queues/oldest-age.ts';
-export type { PriorityLevel, Queue, QueueEntry } from './queues/queue.ts';
+export type { PriorityLevel, Queue, QueueEntry, QueuePage } from './queues/queue.ts';
 export type { QueueCounts } from './queues/queue-counts.ts';
 export { PAGE_START_FORMAT, POSITION_FORMAT } from './queues/queue-order.ts';
 export type { Temporary } from './queues/temporaries.ts';

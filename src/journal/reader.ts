@@ -39,16 +39,19 @@ export class Reader {
 
   /** Reads the suffixes from `from` up to `to`. The function that it gives may be called only once. */
   async page(prefix: string, from: string, to: string, limit: ReadLimit): Promise<() => Page> {
-    const since = [this.hooks.unsaved()];
-    const stored = await this.withReadPermit(() => this.store.read({ from: prefix + from, to: prefix + to }, limit));
+    const since: Memtable[] = [];
+    const stored = await this.withReadPermit(() => {
+      since.push(this.hooks.unsaved());
+      return this.store.read({ from: prefix + from, to: prefix + to }, limit);
+    });
     const last = stored.at(-1);
     const next = last && `${last[0].slice(PREFIX_BYTES)}\0`;
     return () => {
-      // The pop drops the reference. A function that a long job kept would otherwise keep every later memtable in
-      // memory.
+      // The pop and the splice drop their references. A function that a long job kept would otherwise keep the page,
+      // and every later memtable, in memory.
       const changed = (since.pop() as Memtable).between(prefix, from, next ?? to);
       const entries: Entry[] = [];
-      for (const [key, bytes] of stored) {
+      for (const [key, bytes] of stored.splice(0)) {
         const suffix = key.slice(PREFIX_BYTES);
         const value = changed.size > 0 && changed.has(suffix) ? undefined : this.verified(key, bytes);
         if (value) entries.push([suffix, value]);

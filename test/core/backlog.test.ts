@@ -1,4 +1,5 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { Queue } from '../../src/core/queues/queue.ts';
 import {
   backlog,
   DLQ,
@@ -180,6 +181,23 @@ describe('messages that are not persistent', () => {
     await world[stop]();
     expect(labels(await workThrough(await world.consumer(JOBS)))).toEqual(['first', 'last']);
     expect(await world.storedBytes()).toBeLessThan(KIB);
+  });
+
+  test('are cleared from many queues with one page in memory at a time', async () => {
+    const world = await World.open();
+    const queues = numbered(40).map((n) => `${JOBS}.${n}`);
+    await world.send(queues.join(), numbered(5, KIB), { persistent: false });
+    expect(await world.storedBytes()).toBeGreaterThan(40 * KIB);
+    const { page } = Queue.prototype;
+    const pages = { now: 0, most: 0 };
+    onTestFinished(() => void vi.restoreAllMocks());
+    vi.spyOn(Queue.prototype, 'page').mockImplementation(function (this: Queue, ...range) {
+      pages.most = Math.max(pages.most, ++pages.now);
+      return page.apply(this, range).finally(() => pages.now--);
+    });
+    await world.crash();
+    expect(await world.storedBytes()).toBeLessThan(KIB);
+    expect(pages.most).toBe(1);
   });
 
   test('come back whole from a consumer that held more than fits', async () => {

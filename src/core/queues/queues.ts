@@ -1,6 +1,7 @@
 import { KeyPrefix } from '../../journal/keys.ts';
 import type { Address } from '../../names/address.ts';
 import { parseAddress, virtualTopicOf } from '../../names/address.ts';
+import { Mutex } from '../../runtime/concurrency.ts';
 import type { SavedQueue } from './catalog.ts';
 import { Catalog } from './catalog.ts';
 import type { ConsumerOptions, QueueConsumer, QueueSubscriber } from './consumers.ts';
@@ -32,6 +33,8 @@ export class Queues {
   private readonly collector: QueueCollector;
   private readonly memory: QueueMemory;
   private readonly queueContext: QueueContext;
+  /** A start or a disconnection may begin thousands of scans. They read one page at a time between them. */
+  private readonly scans = new Mutex();
 
   constructor(
     private readonly context: QueueContext['core'],
@@ -318,12 +321,17 @@ export class Queues {
   /** Visits each message, with a commit for each page, at a pace that the disk can follow. */
   private async scan(queue: Queue, visit: (entry: QueueEntry) => void): Promise<void> {
     const { journal, commit } = this.context;
-    const release = queue.hold();
-    await journal.room();
-    for await (const take of queue.pages(SCAN_PAGE)) {
-      const { entries, next } = take();
+    const visitPage = async (from: string): Promise<string | undefined> => {
+      if (journal.load > 1) await journal.room();
+      const { entries, next } = (await queue.page(from, SCAN_PAGE))();
       commit.run(() => entries.forEach(visit));
-      if (next !== undefined) await journal.room();
+      return next;
+    };
+    const release = queue.hold();
+    for (let next: string | undefined = ''; next !== undefined; ) {
+      const from: string = next;
+      await journal.room();
+      next = await this.scans.run(() => visitPage(from));
     }
     release();
   }

@@ -1,4 +1,4 @@
-import type { Core, Queue } from '../../core/core.ts';
+import type { Core, Queue, QueuePage } from '../../core/core.ts';
 import { messageOf, readDraft, Sender } from '../../core/core.ts';
 import { NO_BYTES } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
@@ -16,15 +16,18 @@ export async function browse(
   const { addresses, options } = subscription;
   const { buffer } = subscription.flow;
   const startedAt = core.journal.nextId();
+  // In a function of its own, so that the page is not kept while a slow client is waited for.
+  const copy = ({ entries }: QueuePage): void => {
+    for (const { message, number, isWaiting } of entries) {
+      if (isWaiting && number < startedAt && options.selection.selects(message)) buffer.addCopy(message, true);
+    }
+  };
 
   for (const queue of durable ? [durable] : matchingAny(core, addresses)) {
     if (!durable && !subscription.names(queue) && !rights.mayRead(queue.address)) continue;
     for await (const take of queue.pages(PAGE)) {
-      const { entries } = take();
       if (subscription.hasEnded) return;
-      for (const { message, number, isWaiting } of entries) {
-        if (isWaiting && number < startedAt && options.selection.selects(message)) buffer.addCopy(message, true);
-      }
+      copy(take());
       await buffer.emptied();
     }
     if (subscription.hasEnded) return;
