@@ -19,6 +19,7 @@ const STOMP_STATUS: Partial<Record<ErrorCode, ContentfulStatusCode>> = {
   'login-failed': 401,
   'token-expired': 401,
   forbidden: 403,
+  'destination-prepared': 409,
   'frame-too-large': 413,
   'headers-too-large': 431,
   'login-throttled': 429,

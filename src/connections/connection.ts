@@ -2,6 +2,7 @@ import type { Access } from '../access/access.ts';
 import type { Identity } from '../access/identity.ts';
 import type { Frame, Headers, Version } from '../frames/frame.ts';
 import { escapedValue, writeFrame, writeHeaders } from '../frames/headers.ts';
+import { XA } from '../names/address.ts';
 import type { RetryOverrides } from '../policy/retry-overrides.ts';
 import type { ErrorCode } from '../runtime/errors.ts';
 import { StompError } from '../runtime/errors.ts';
@@ -188,15 +189,16 @@ export class Connection<Session extends SessionPort = SessionPort>
   refuseFrame(error: StompError, { command, headers }: Pick<Frame, 'command' | 'headers'>): void {
     const { session } = this;
     const transaction = headers.get('transaction');
+    const endsTransaction = command === 'COMMIT' || (command === 'SEND' && headers.get('destination') === XA.prepare);
     if (!this.isOpen) return;
     if (!session || !mayGoInReceipt(error)) {
       this.refuse(error, headers);
     } else if (!this.takesRefusalsInReceipts) {
       this.refuseInput(error, headers);
-    } else if (IN_TRANSACTION.has(command) && session.doomTransaction(transaction, error)) {
+    } else if (!endsTransaction && IN_TRANSACTION.has(command) && session.doomTransaction(transaction, error)) {
       this.refuseInReceipt(error, headers);
     } else if (headers.has('receipt')) {
-      if (command === 'COMMIT') session.refuseTransaction(transaction, error);
+      if (endsTransaction) session.refuseTransaction(transaction, error);
       this.refuseInReceipt(error, headers);
     } else {
       this.refuseInput(error, headers);

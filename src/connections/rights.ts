@@ -1,6 +1,7 @@
 import { detachedText } from '../frames/frame.ts';
 import type { Address } from '../names/address.ts';
 import {
+  checkNotXa,
   hasPresencePrefix,
   MAX_NAME_LENGTH,
   parseAddress,
@@ -134,8 +135,9 @@ export function readSendNames(text: string): Address[] {
 
 /** The destinations that `text` names, each once. */
 function readParts(text: string, read: (part: string) => Address): Address[] {
-  const addresses = splitComposite(text).map((part) =>
-    read(withoutAlias(text.length > MAX_NAME_LENGTH ? detachedText(part) : part)),
-  );
+  const addresses = splitComposite(text).map((part) => {
+    checkNotXa(part);
+    return read(withoutAlias(text.length > MAX_NAME_LENGTH ? detachedText(part) : part));
+  });
   return addresses.length === 1 ? addresses : [...new Map(addresses.map((one) => [one.full, one])).values()];
 }

@@ -26,7 +26,7 @@ export interface Client extends TopicClient {
   readAhead(): Lookahead;
   send(command: string, fields: Record<string, string | undefined>): void;
   /** Sends the RECEIPT that a frame asks for, if it does, once all changes so far are on disk. */
-  confirm(headers: Headers): void;
+  confirm(headers: Headers, moreLines?: string): void;
   /** Tells the operator of a refusal. */
   log(error: StompError): void;
   /** Ends it with an ERROR, after the receipts that it is owed. `headers` are those of the frame at fault. */

@@ -27,6 +27,7 @@ import type { Draft } from './messages/draft.ts';
 import type { Message } from './messages/message.ts';
 import { RECORD_SLABS } from './messages/message.ts';
 import { Sender } from './messages/sender.ts';
+import { PreparedTransactions } from './prepared/prepared-transactions.ts';
 import type { Claimant } from './queues/capacity.ts';
 import { Capacity } from './queues/capacity.ts';
 import type { DurableKey } from './queues/definition.ts';
@@ -41,13 +42,15 @@ import { EXPIRED, Redelivery } from './redelivery/redelivery.ts';
 import { Schedules } from './scheduling/schedules.ts';
 import { Timers } from './scheduling/timers.ts';
 
-export type { Keyed, KnownKeys } from './commit/idempotency.ts';
+export { hasKeys, type Keyed, type KnownKeys } from './commit/idempotency.ts';
 export type { Tap } from './context.ts';
 export type { HistorySummary } from './history/history.ts';
 export type { HistoryReader } from './history/history-reader.ts';
 export { bytesOf, type Draft, idempotencyKeyIn, messageOf, readDraft } from './messages/draft.ts';
 export { Message, MOST_INLINE_BYTES } from './messages/message.ts';
 export { Sender, type SendersAccount } from './messages/sender.ts';
+export type { HeldDelivery, PreparedTransaction } from './prepared/prepared-transaction.ts';
+export { type Decision, decisionKeys, type Outcome, type PrepareRequest } from './prepared/prepared-transactions.ts';
 export { type ConsumerOptions, HandOver, type QueueConsumer, type QueueSubscriber } from './queues/consumers.ts';
 export { type Durable, type DurableKey, durableName } from './queues/definition.ts';
 export { oldestAgeMs } from './queues/oldest-age.ts';
@@ -86,7 +89,7 @@ export class Core {
   readonly journal: Omit<JournalView, 'reader'>;
   readonly backpressure: Backpressure;
   readonly capacity: Capacity;
-  readonly queues: Omit<Queues, 'load' | 'save' | 'stop' | 'lookUp' | 'applyPolicies' | 'openDurable'>;
+  readonly queues: Omit<Queues, 'load' | 'start' | 'save' | 'stop' | 'lookUp' | 'applyPolicies' | 'openDurable'>;
   readonly temporaries: Temporaries;
   readonly history: Pick<History, 'newReader' | 'totals' | 'summaries' | 'countIn' | 'purge'> & {
     readonly positions: Pick<History['positions'], 'current' | 'format' | 'parse'>;
@@ -95,6 +98,7 @@ export class Core {
   readonly redelivery: Redelivery;
   readonly deadLetters: Pick<DeadLetters, 'replay' | 'move'>;
   readonly advisories: Advisories;
+  readonly prepared: Omit<PreparedTransactions, 'load'>;
 
   private readonly context: CoreContext;
   private readonly parts: {
@@ -103,6 +107,7 @@ export class Core {
     schedules: Schedules;
     history: History;
     idempotencyKeys: IdempotencyKeys;
+    prepared: PreparedTransactions;
   };
   private readonly publisher: Publisher;
   /** All who send with no connection share one order, as a connection has its own. */
@@ -183,6 +188,12 @@ export class Core {
       sender: new Sender(this.brokerId),
     });
     const deadLetters = new DeadLetters(context, queues, temporaries, this.publisher, this.advisories);
+    const redelivery = new Redelivery(context, queues, deadLetters);
+    const prepared = new PreparedTransactions(
+      context,
+      { queues, capacity, usage, idempotencyKeys, publisher: this.publisher, redelivery },
+      this.brokerId,
+    );
     commit.beforeEachWrite(() => {
       queues.save();
       history.save();
@@ -191,7 +202,7 @@ export class Core {
     });
 
     this.context = context;
-    this.parts = { usage, queues, schedules, history, idempotencyKeys };
+    this.parts = { usage, queues, schedules, history, idempotencyKeys, prepared };
     this.topics = topics;
     this.clock = clock;
     this.now = now;
@@ -204,7 +215,8 @@ export class Core {
     this.temporaries = temporaries;
     this.history = history;
     this.schedules = schedules;
-    this.redelivery = new Redelivery(context, queues, deadLetters);
+    this.redelivery = redelivery;
+    this.prepared = prepared;
     this.deadLetters = deadLetters;
   }
 
@@ -291,14 +303,16 @@ export class Core {
   }
 
   private async load({ destinations }: Settings): Promise<void> {
-    const { schedules, usage, queues, history } = this.parts;
+    const { schedules, usage, queues, history, prepared } = this.parts;
     await schedules.load();
     await usage.load();
     await history.load(destinations);
     await queues.load();
+    await prepared.load();
     let liveBytes = schedules.count * USUAL_SCHEDULE_BYTES + queues.packed.totals.bytes + history.totals.bytes;
     for (const { counts } of queues.byName.values()) liveBytes += counts.bytes;
     this.journal.reclaimer.estimateGarbage(liveBytes);
+    queues.start();
     this.context.timers.start();
     history.timers.start();
   }

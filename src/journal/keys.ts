@@ -29,6 +29,7 @@ const prefix = (letter: string, id = 0): string => letter + encodeNumber(id);
 export const KeyPrefix = {
   bodies: prefix('B'),
   messagesOf: (queueId: number): string => prefix('M', queueId),
+  prepared: prefix('P'),
   schedules: prefix('S'),
   usersDeadLetters: prefix('d'),
   holders: prefix('h'),

@@ -80,6 +80,14 @@ export const ADVISORIES = {
   deadLetter: Address.of('topic', 'Hoofbeat.Advisory.dead-letter'),
 };
 
+/** The names of two-phase commit. They are commands, and no message goes to them. */
+export const XA = {
+  prepare: '/xa/prepare',
+  commit: '/xa/commit',
+  rollback: '/xa/rollback',
+  prepared: '/xa/prepared',
+} as const;
+
 /** Reads a full name, as a sender or an operator writes it. A name with no known prefix is a queue. */
 export function parseAddress(text: string): Address {
   const open = PUBLIC.exec(text);
@@ -119,12 +127,27 @@ export function withoutAlias(text: string): string {
 
 /** Whether it begins as some kind of destination does. A name that does not is a queue, unless a header says otherwise. */
 export function hasPrefix(text: string): boolean {
-  return hasPresencePrefix(text) || [PUBLIC, OWN, OTHER_USER, TEMPORARY, ALIAS].some((prefix) => prefix.test(text));
+  return (
+    hasPresencePrefix(text) ||
+    hasXaPrefix(text) ||
+    [PUBLIC, OWN, OTHER_USER, TEMPORARY, ALIAS].some((prefix) => prefix.test(text))
+  );
 }
 
 /** Only SUBSCRIBE reads such a name as presence. A stored queue that has one is `/queue//presence/X`. */
 export function hasPresencePrefix(text: string): boolean {
   return text.startsWith(PRESENCE);
+}
+
+/** Throws if a client names a destination under /xa/. A stored queue that has such a name is `/queue//xa/X`. */
+export function checkNotXa(text: string): void {
+  if (!hasXaPrefix(text)) return;
+  const uses = `A SEND frame may name ${XA.prepare}, ${XA.commit} or ${XA.rollback} alone, and SUBSCRIBE ${XA.prepared}`;
+  throw badDestination(text, `is kept for two-phase commit. ${uses}. For a queue of that name, put /queue/ before it`);
+}
+
+export function hasXaPrefix(text: string): boolean {
+  return text.startsWith('/xa/');
 }
 
 export function isPresence({ prefix }: Address): boolean {

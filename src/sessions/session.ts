@@ -7,7 +7,7 @@ import type { Core } from '../core/core.ts';
 import { Sender } from '../core/core.ts';
 import type { Frame } from '../frames/frame.ts';
 import { requiredHeader } from '../frames/frame.ts';
-import type { Address } from '../names/address.ts';
+import { type Address, XA } from '../names/address.ts';
 import type { Presence } from '../presence/presence.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import type { Topics } from '../topics/topics.ts';
@@ -15,6 +15,7 @@ import { acknowledge, failureOf, isSettling } from './commands/acknowledge.ts';
 import type { SessionParts } from './commands/parts.ts';
 import { commit, send } from './commands/send.ts';
 import { subscribe, unsubscribe } from './commands/subscribe.ts';
+import { decide, prepare } from './commands/xa.ts';
 import { SharedSocket } from './delivery-flow.ts';
 import { InFlight } from './in-flight.ts';
 import { isAlias, Replies } from './replies.ts';
@@ -114,9 +115,14 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
     const { client, transactions } = this;
     let unfinished: Promise<void> | undefined;
     switch (command) {
-      case 'SEND':
-        unfinished = send(this, frame);
+      case 'SEND': {
+        const destination = headers.get('destination');
+        // A decision sends its own receipt, which has the outcome.
+        if (destination === XA.commit) return decide(this, frame, 'committed');
+        if (destination === XA.rollback) return decide(this, frame, 'rolled-back');
+        unfinished = destination === XA.prepare ? prepare(this, frame) : send(this, frame);
         break;
+      }
       case 'ACK':
         unfinished = acknowledge(this, frame, undefined);
         break;

@@ -1,6 +1,6 @@
 import type { Ending } from '../connections/link.ts';
 import type { QuotaAccount } from '../connections/quota-account.ts';
-import type { Core, Draft, KnownKeys, QueueEntry } from '../core/core.ts';
+import type { Core, Draft, HeldDelivery, KnownKeys, PrepareRequest, QueueEntry } from '../core/core.ts';
 import { bytesOf, MOST_INLINE_BYTES } from '../core/core.ts';
 import { detached, detachedText } from '../frames/frame.ts';
 import type { Failure } from '../policy/outcome.ts';
@@ -53,6 +53,18 @@ export class Transaction implements HoldingTransaction {
     this.slabs = undefined;
   }
 
+  /** Stops the message groups of its deliveries, until the function that this gives is called. */
+  holdUpGroups(): () => void {
+    const held = Array.from(this.deliveries.keys()).flatMap(({ entry }) => {
+      const groups = entry?.queue.dispatcher?.messageGroups;
+      return entry && groups ? { entry, groups } : [];
+    });
+    for (const { entry, groups } of held) groups.holdUp(entry, 1);
+    return () => {
+      for (const { entry, groups } of held) groups.holdUp(entry, -1);
+    };
+  }
+
   /** It named a delivery that the connection does not hold, or it held one that has timed out. */
   lose(delivery?: Delivery): void {
     if (delivery) this.deliveries.delete(delivery);
@@ -73,7 +85,7 @@ export class Transactions {
 
   constructor(
     private readonly account: Pick<QuotaAccount, 'checkMemory' | 'hold'>,
-    private readonly core: Pick<Core, 'limits' | 'memory' | 'commit' | 'publish' | 'queues' | 'now'>,
+    private readonly core: Pick<Core, 'limits' | 'memory' | 'commit' | 'publish' | 'prepared' | 'queues' | 'now'>,
     private readonly inFlight: Pick<InFlight, 'handTo' | 'release' | 'fail' | 'add' | 'numberIn'>,
   ) {}
 
@@ -142,6 +154,25 @@ export class Transactions {
       core.publish(transaction.drafts, acknowledged, keys);
       transaction.deliveries.forEach((failure, delivery) => {
         if (failure) inFlight.fail(delivery, failure);
+        else inFlight.release(delivery);
+      });
+      this.close(transaction);
+    });
+  }
+
+  /** As `commit`, except that the core keeps its sends and its deliveries until the xid is decided. */
+  prepare(transaction: Transaction, request: Omit<PrepareRequest, 'drafts' | 'deliveries'>, keys: KnownKeys): void {
+    const { core, inFlight } = this;
+    if (transaction.refusal) throw transaction.refusal;
+    const deliveries: HeldDelivery[] = [];
+    transaction.deliveries.forEach((nack, { entry, subscription }) => {
+      if (entry) deliveries.push({ entry, nack, overrides: subscription.flow.options.retryOverrides });
+    });
+    core.commit(() => {
+      core.prepared.prepare({ ...request, drafts: transaction.drafts, deliveries }, keys);
+      transaction.deliveries.forEach((nack, delivery) => {
+        // A topic's message is never delivered again, so no decision can change what becomes of it.
+        if (nack && !delivery.entry) inFlight.fail(delivery, nack);
         else inFlight.release(delivery);
       });
       this.close(transaction);

@@ -64,7 +64,8 @@ export class Admission {
   /** Checks the sender's quota for one more scheduled message. */
   checkSchedule({ owner, account: { quota } }: Sender): void {
     if (quota.schedules === Infinity) return;
-    const unfinished = this.usage.of(owner)?.schedules ?? 0;
+    const usage = this.usage.of(owner);
+    const unfinished = usage ? usage.schedules + usage.preparedSchedules : 0;
     if (unfinished + ++this.schedules > quota.schedules) throw new QuotaError('schedules', quota);
   }
 
@@ -74,6 +75,8 @@ export class Admission {
     if (!counts) {
       const { messages = 0, bytes = 0 } = queue.scheduled ?? {};
       counts = new QueueCounts(queue.counts.messages + messages, queue.counts.bytes + bytes);
+      counts.messages += queue.prepared?.reserved.messages ?? 0;
+      counts.bytes += queue.prepared?.reserved.bytes ?? 0;
       for (const entry of this.acknowledged)
         if (entry.queue === queue && entry.isInFlight) counts.count(entry.message, -1);
       this.counts.set(queue, counts);

@@ -53,10 +53,7 @@ export class IdempotencyKeys {
     const suffixes = new Map<string, string>();
     for (const { addresses, idempotencyKey: key } of sends) {
       if (key === undefined) continue;
-      for (const address of addresses) {
-        const name = nameOf(address, key);
-        suffixes.set(name, hash('sha256', name, 'binary').slice(0, SUFFIX_BYTES));
-      }
+      for (const address of addresses) suffixes.set(nameOf(address, key), keySuffix(address, key));
     }
     const keys = Array.from(suffixes.values(), (suffix) => [KeyPrefix.idempotencyKeys, suffix] as const);
     return new KnownKeys(suffixes, await this.journal.reader.lookUp(keys));
@@ -74,6 +71,15 @@ export const IDEMPOTENCY_KEY_RECORDS: RecordKind = {
   plural: 'idempotency keys',
   startCheck: () => ({ read: (key, value) => [[key, value], timerEntry(endOf(value), 'idempotencyKey', key)] }),
 };
+
+/** Whether its keys must be read before it can be published. */
+export function hasKeys({ idempotencyKey }: Keyed): boolean {
+  return idempotencyKey !== undefined;
+}
+
+export function keySuffix(address: Address, key: string): string {
+  return hash('sha256', nameOf(address, key), 'binary').slice(0, SUFFIX_BYTES);
+}
 
 function nameOf({ full }: Address, key: string): string {
   return `${full.length}:${full}${key}`;

@@ -43,6 +43,12 @@ interface Plan {
   recordBytes: number;
 }
 
+/** A draft that has been checked, and where it would go now. */
+export type Admitted = Readonly<Plan>;
+
+/** The queues that are to hold a draft's messages, by the full name of each of its destinations. */
+export type Recipients = ReadonlyMap<string, Queue[]>;
+
 export interface PublisherParts {
   readonly queues: Pick<Queues, 'find' | 'open' | 'bindings'>;
   readonly temporaries: Pick<Temporaries, 'byName' | 'nameForReceivers'>;
@@ -88,9 +94,15 @@ export class Publisher {
 
   /**
    * Sends the drafts and deletes the `acknowledged` messages: all of it or, if it throws, none. So it first checks all
-   * that could refuse, and only then commits. `keys` must cover the drafts that have idempotency keys.
+   * that could refuse, and only then commits. `keys` must cover the drafts that have idempotency keys. Drafts that are
+   * `prepared` have been through `admitAll`, and are not checked again.
    */
-  publish(drafts: readonly Draft[], acknowledged: readonly QueueEntry[], keys: KnownKeys | undefined): void {
+  publish(
+    drafts: readonly Draft[],
+    acknowledged: readonly QueueEntry[],
+    keys: KnownKeys | undefined,
+    prepared?: ReadonlyMap<Draft, Recipients>,
+  ): void {
     const { counters, commit, journal } = this.context;
     const admission = this.newAdmission(acknowledged);
     const newKeys = keys && new Map<string, number>();
@@ -99,10 +111,10 @@ export class Publisher {
     for (const sent of drafts) {
       const draft = keys && newKeys ? this.withoutDuplicates(sent, keys, newKeys) : sent;
       duplicates += sent.addresses.length - draft.addresses.length;
-      plans = append(plans, this.admit(draft, admission));
+      plans = append(plans, prepared ? this.plan(draft, undefined, prepared.get(sent)) : this.admit(draft, admission));
     }
-    if (newKeys?.size) admission.checkDisk(0);
-    const isAlone = drafts.length === 1 && acknowledged.length === 0 && !keys;
+    if (newKeys?.size && !prepared) admission.checkDisk(0);
+    const isAlone = drafts.length === 1 && acknowledged.length === 0 && !keys && !prepared;
     const sender = drafts[0]?.sender;
     const mayOvertake = sender && acknowledged.length === 0 && !newKeys?.size && plans?.every(isUnordered);
     commit.run(() => {
@@ -117,6 +129,12 @@ export class Publisher {
       }
     });
     if (sender && !mayOvertake) sender.round = journal.lastRound;
+  }
+
+  /** Checks the drafts as `publish` would, and sends nothing. Each must fit, since its key may be free by its commit. */
+  admitAll(drafts: readonly Draft[], acknowledged: readonly QueueEntry[]): Admitted[] {
+    const admission = this.newAdmission(acknowledged);
+    return drafts.map((draft) => this.admit(draft, admission));
   }
 
   /** In the open commit, sends to a topic a message that comes from a queue, and whose body may be on disk. */
@@ -181,7 +199,7 @@ export class Publisher {
     return plan;
   }
 
-  private plan(draft: Draft, admission?: Admission): Plan {
+  private plan(draft: Draft, admission?: Admission, recipients?: Recipients): Plan {
     const { parts } = this;
     // Once, or each part of a composite would copy a large body out of the socket's buffer.
     if (draft.body.length > MOST_INLINE_BYTES) draft.body = detached(draft.body);
@@ -201,7 +219,7 @@ export class Publisher {
       const queues =
         address.kind === 'queue'
           ? [parts.queues.find(address.full) ?? this.createQueue(address, draft.sender, admission)]
-          : parts.queues.bindings.queuesFor(address, message, draft.sender);
+          : (recipients?.get(address.full) ?? parts.queues.bindings.queuesFor(address, message, draft.sender));
       for (const queue of queues) admission?.checkQueue(queue, message);
       const isKept = parts.history.isKept(address);
       // A history that is new is stored, even for a message that is not.

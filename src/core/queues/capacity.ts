@@ -21,6 +21,9 @@ export interface Claimant {
 
 /** Refuses a client's new destination when there are too many, or they take too much memory. */
 export class Capacity {
+  /** What the commits of prepared transactions will write. */
+  reservedDiskBytes = 0;
+
   constructor(
     private readonly context: Uses<'journal' | 'limits' | 'memory'>,
     private readonly queues: Pick<Queues, 'has' | 'size' | 'bindings'>,
@@ -74,7 +77,7 @@ export class Capacity {
   /** Throws unless the disk has room for `bytes` more. */
   checkDisk(bytes: number): void {
     const least = this.context.limits.minFreeDiskBytes;
-    if (this.context.journal.disk.freeBytes - bytes >= least) return;
+    if (this.context.journal.disk.freeBytes - this.reservedDiskBytes - bytes >= least) return;
     const message = `The disk has less free than limits.minFreeDiskBytes, which is ${least}. Free some, or send later.`;
     throw new StompError('disk-full', message);
   }

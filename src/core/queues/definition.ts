@@ -34,6 +34,10 @@ export function durableName({ user = '', clientId = '', name }: DurableKey): str
   return `/durable/${[user, clientId, name].map((part) => part.replace(/[%/]/g, encodeURIComponent)).join('/')}`;
 }
 
+export function isDurableName(name: string): boolean {
+  return name.startsWith('/durable/');
+}
+
 /** The user in the name of a durable subscription. */
 export function userIn(name: string): string {
   return decodeURIComponent(name.split('/', 3)[2] as string);

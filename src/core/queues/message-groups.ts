@@ -28,6 +28,8 @@ export class MessageGroups<Owner extends GroupOwner> {
   private lists: Map<string, Denque<string>> | undefined;
   /** Suffixes that have left from the middle of a list, and are skipped when they reach its front. */
   private left: Set<string> | undefined;
+  /** How many messages of each group are in prepared transactions. No other of that group is delivered meanwhile. */
+  private heldUp: Map<string, number> | undefined;
   private owners: Map<string, Owner> | undefined;
   /** By priority, the number of the newest message that has been listed. */
   private readonly listedThrough: number[] = [];
@@ -37,6 +39,7 @@ export class MessageGroups<Owner extends GroupOwner> {
 
   constructor(private readonly queue: Queue) {
     this.isOneGroup = !queue.policy.redelivery.nonBlockingRedelivery;
+    for (const entry of queue.prepared?.entries ?? []) this.holdUp(entry, 1);
   }
 
   isGrouped(message: Message): boolean {
@@ -58,7 +61,21 @@ export class MessageGroups<Owner extends GroupOwner> {
   }
 
   isNext(entry: QueueEntry): boolean {
-    return !this.isGrouped(entry.message) || this.lists?.get(this.groupOf(entry))?.peekFront() === entry.suffix;
+    if (!this.isGrouped(entry.message)) return true;
+    const group = this.groupOf(entry);
+    return this.lists?.get(group)?.peekFront() === entry.suffix && !this.heldUp?.has(group);
+  }
+
+  /** Stops the entry's group, or with a `sign` of -1 lets it go on. */
+  holdUp(entry: QueueEntry, sign: 1 | -1): void {
+    if (!this.isGrouped(entry.message)) return;
+    const group = this.groupOf(entry);
+    this.heldUp ??= new Map();
+    const count = (this.heldUp.get(group) ?? 0) + sign;
+    if (count > 0) this.heldUp.set(group, count);
+    else this.heldUp.delete(group);
+    const next = this.lists?.get(group)?.peekFront();
+    if (count === 0 && next !== undefined) this.fetchSoon(next);
   }
 
   leave(entry: QueueEntry): void {
@@ -76,8 +93,8 @@ export class MessageGroups<Owner extends GroupOwner> {
     if (next === undefined) {
       this.lists?.delete(group);
       this.charge(-LIST_BYTES - group.length);
-    } else if (this.toFetch.push(next) === 1) {
-      this.queue.context.core.journal.background(this.fetch());
+    } else {
+      this.fetchSoon(next);
     }
     this.queue.dispatcher?.wake();
   }
@@ -157,6 +174,10 @@ export class MessageGroups<Owner extends GroupOwner> {
     }
     this.charge(SUFFIX_BYTES);
     return list;
+  }
+
+  private fetchSoon(suffix: string): void {
+    if (this.toFetch.push(suffix) === 1) this.queue.context.core.journal.background(this.fetch());
   }
 
   /** Reads the messages that have come to the front of their lists, all in one go. */

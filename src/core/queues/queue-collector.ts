@@ -29,7 +29,7 @@ export class QueueCollector {
   /** How far it has got through the packed queues, which it goes through a few at a time. */
   private packedScan: Iterator<PackedQueue> | undefined;
   private alarm: Alarm | undefined;
-  private isStopped = false;
+  private isStopped = true;
 
   constructor(
     private readonly context: Uses<'clock' | 'now' | 'policies'>,
@@ -40,7 +40,7 @@ export class QueueCollector {
   /** Has the next sweep look at this queue. */
   consider(queue: Queue): void {
     this.candidates.add(queue);
-    this.start();
+    this.sweepIn(SWEEP_EVERY_MS);
   }
 
   forget(queue: Queue): void {
@@ -48,6 +48,7 @@ export class QueueCollector {
   }
 
   start(): void {
+    this.isStopped = false;
     this.sweepIn(SWEEP_EVERY_MS);
   }
 
@@ -66,7 +67,7 @@ export class QueueCollector {
     this.unpackOverdue(now);
     for (const queue of this.candidates) {
       const { idleSince, isDeleted } = queue.definition;
-      const isOver = !isDeleted && (hasExpired(idleSince, queue.policy, now) || isUnused(queue));
+      const isOver = !isDeleted && !queue.prepared && (hasExpired(idleSince, queue.policy, now) || isUnused(queue));
       if (isOver) this.queues.remove(queue);
       if (isOver || isDeleted || idleSince === undefined) this.candidates.delete(queue);
       if (isOver && ++removed === MOST_AT_ONCE) break;
@@ -104,8 +105,8 @@ function hasExpired(idleSince: number | undefined, { idleExpiry }: DestinationPo
 }
 
 export function isUnused(queue: Queue): boolean {
-  const { counts, scheduled, definition } = queue;
-  if (counts.messages > 0 || scheduled || definition.durable || definition.isVirtual || definition.isPaused)
+  const { counts, scheduled, prepared, definition } = queue;
+  if (counts.messages > 0 || scheduled || prepared || definition.durable || definition.isVirtual || definition.isPaused)
     return false;
   for (const { options } of dispatcherOf(queue)?.consumers ?? []) if (!options.isByWildcard) return false;
   return true;

@@ -35,6 +35,7 @@ export interface Dispatch {
     isNext(entry: QueueEntry): boolean;
     leave(entry: QueueEntry): void;
     rejoin(entry: QueueEntry): void;
+    holdUp(entry: QueueEntry, sign: 1 | -1): void;
   };
   arrived(entry: QueueEntry, level: PriorityLevel): void;
   /** For an entry that the windows have already gone past, and that may be delivered now. */
@@ -65,7 +66,7 @@ export interface QueuePage {
  * - `returning`: back after a failure, and held until its new count is on disk.
  * - `taken`: with a subscription, which has yet to send it.
  * - `sent`: with a client.
- * - `acknowledged`: in a transaction that is still open, or written under `ack:auto` and waiting for a pong.
+ * - `acknowledged`: in a transaction that is open or prepared, or written under `ack:auto` and waiting for a pong.
  * - `gone`: removed, or replaced by a new entry when it returned.
  */
 export type EntryState = 'waiting' | 'returning' | 'taken' | 'sent' | 'acknowledged' | 'gone';
@@ -120,6 +121,14 @@ export class QueueEntry implements Arrival {
   }
 }
 
+/** What prepared transactions have of a queue. */
+class PreparedPart {
+  transactions = 0;
+  readonly reserved = new QueueCounts();
+  /** What they have acknowledged. */
+  readonly entries = new Set<QueueEntry>();
+}
+
 /** The one kind of queue, which is also a durable subscription, an inbox, a dead-letter queue and a topic's history. */
 export class Queue {
   readonly prefix: string;
@@ -130,6 +139,8 @@ export class Queue {
   volatile = new QueueCounts();
   /** The scheduled messages that count towards its limits, if there are any. */
   scheduled: QueueCounts | undefined = undefined;
+  /** There while a prepared transaction sends to it or has taken from it. It is then neither packed nor deleted. */
+  prepared: PreparedPart | undefined = undefined;
   /** Whether it has changed since it was last considered for packing. */
   wasUsed = false;
   /** Is called with each change in its bytes, where those count towards a user's quota. */
@@ -168,7 +179,7 @@ export class Queue {
 
   /** It is in use by no one, so it can be packed. */
   get isAtRest(): boolean {
-    return !this.dispatcher && this.holds === 0 && !this.resident?.entries.size;
+    return !this.dispatcher && !this.prepared && this.holds === 0 && !this.resident?.entries.size;
   }
 
   /** It may have messages that are not yet visible. */
@@ -211,6 +222,21 @@ export class Queue {
     scheduled.messages += sign;
     scheduled.bytes += sign * bytes;
     this.scheduled = scheduled.messages > 0 ? scheduled : undefined;
+    this.context.countsChanged(this);
+  }
+
+  /** Adds a prepared transaction with the room that it reserves and the entries that it holds, or with -1 takes it away. */
+  countPrepared(room: Pick<QueueCounts, 'messages' | 'bytes'>, entries: readonly QueueEntry[], sign: 1 | -1): void {
+    const prepared = this.prepared ?? new PreparedPart();
+    prepared.transactions += sign;
+    prepared.reserved.messages += sign * room.messages;
+    prepared.reserved.bytes += sign * room.bytes;
+    for (const entry of entries) {
+      if (sign > 0) prepared.entries.add(entry);
+      else prepared.entries.delete(entry);
+      this.dispatcher?.messageGroups.holdUp(entry, sign);
+    }
+    this.prepared = prepared.transactions > 0 ? prepared : undefined;
     this.context.countsChanged(this);
   }
 

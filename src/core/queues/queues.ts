@@ -2,6 +2,7 @@ import { KeyPrefix } from '../../journal/keys.ts';
 import type { Address } from '../../names/address.ts';
 import { parseAddress, virtualTopicOf } from '../../names/address.ts';
 import { Mutex } from '../../runtime/concurrency.ts';
+import { quote, StompError } from '../../runtime/errors.ts';
 import type { SavedQueue } from './catalog.ts';
 import { Catalog } from './catalog.ts';
 import type { ConsumerOptions, QueueConsumer, QueueSubscriber } from './consumers.ts';
@@ -74,7 +75,11 @@ export class Queues {
       if (this.packUnused()) await journal.room();
     }
     for (const queue of this.byPrefix.values()) this.finishLastStop(queue);
-    if (this.packed.totals.queues > 0) this.collector.start();
+  }
+
+  /** Begins to delete those that have no more use. Call this once the prepared transactions have claimed theirs. */
+  start(): void {
+    this.collector.start();
   }
 
   /** Call this before each write. */
@@ -168,9 +173,16 @@ export class Queues {
     queue.dispatcher?.wake();
   }
 
+  checkCanDelete(queue: Queue): void {
+    if (!queue.prepared) return;
+    const message = `A prepared transaction sends to ${quote(queue.name)} or has taken from it, so it cannot be deleted. Decide that first.`;
+    throw new StompError('destination-prepared', message);
+  }
+
   /** The name is free at once, and the messages go in the background. */
   delete(queue: Queue): void {
     if (queue.definition.isDeleted) return;
+    this.checkCanDelete(queue);
     this.unlist(queue);
     queue.definition.isDeleted = true;
     this.charge(queue);

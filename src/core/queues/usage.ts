@@ -26,6 +26,8 @@ export class UserUsage {
   readonly durables = new Set<Queue>();
   /** Scheduled messages that are not finished. */
   schedules = 0;
+  /** Those that its prepared transactions would add. They are not saved, since a start counts them again. */
+  preparedSchedules = 0;
   /** The bytes in its durable subscriptions, counting only those that were made under a `storedBytes` quota. */
   heldBytes = 0;
   deadLetterBytes = 0;
@@ -116,6 +118,12 @@ export class Usage {
     this.changed.add(usage);
   }
 
+  reserveSchedules(user: string | undefined, count: number): void {
+    const usage = this.open(userSuffix(user));
+    usage.preparedSchedules += count;
+    this.forgetIfUnused(usage);
+  }
+
   private open(suffix: string): UserUsage {
     let usage = this.bySuffix.get(suffix);
     if (!usage) {
@@ -127,7 +135,8 @@ export class Usage {
   }
 
   private forgetIfUnused(usage: UserUsage): void {
-    if (usage.durables.size > 0 || usage.schedules > 0 || usage.deadLetterBytes > 0 || this.changed.has(usage)) return;
+    const hasSchedules = usage.schedules > 0 || usage.preparedSchedules > 0;
+    if (usage.durables.size > 0 || hasSchedules || usage.deadLetterBytes > 0 || this.changed.has(usage)) return;
     this.bySuffix.delete(usage.suffix);
     this.memory.charge(-USER_BYTES);
   }

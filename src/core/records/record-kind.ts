@@ -51,7 +51,7 @@ export interface FoundUsage {
 
 /** What the checks of one store have found so far. It holds only what more than one kind needs. */
 export class Inventory {
-  readonly totals = { queues: 0, messages: 0, scheduled: 0, inHistory: 0 };
+  readonly totals = { queues: 0, messages: 0, scheduled: 0, prepared: 0, inHistory: 0 };
   /** Sentences without their full stops. */
   readonly damage: string[] = [];
   highestId = 0;

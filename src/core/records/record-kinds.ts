@@ -7,6 +7,7 @@ import {
   RESTORED_RECORD,
 } from '../history/history-records.ts';
 import { BODY_RECORDS, HOLDER_RECORDS } from '../messages/bodies.ts';
+import { PREPARED_RECORDS, STORE_NAME_RECORD } from '../prepared/prepared-records.ts';
 import { COUNTS_RECORDS, DEFINITION_RECORDS, PACKED_NAME_RECORDS } from '../queues/catalog.ts';
 import { MESSAGE_RECORDS } from '../queues/message-records.ts';
 import { PACKED_QUEUE_RECORDS } from '../queues/packed-queues.ts';
@@ -34,6 +35,8 @@ export const RECORD_KINDS: readonly RecordKind[] = [
   PACKED_NAME_RECORDS,
   SCHEDULE_RECORDS,
   SCHEDULE_COUNT_RECORD,
+  PREPARED_RECORDS,
+  STORE_NAME_RECORD,
   IDEMPOTENCY_KEY_RECORDS,
   TIMER_RECORDS,
   USAGE_RECORDS,

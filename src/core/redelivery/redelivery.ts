@@ -25,6 +25,8 @@ export class Redelivery {
       if (message.retryAt > 0) queue.requeue(entry, message.redelivered(message.failures, message.batchFailures, 0));
     });
     this.onTimer('expiry', (entry) => {
+      // A prepared one is checked if it is rolled back, and no crash returns it before that.
+      if (entry.queue.prepared?.entries.has(entry)) return;
       if (entry.isWaiting || entry.state === 'taken') this.handleFailure(entry, EXPIRED);
       else context.timers.put(context.now() + IN_FLIGHT_RECHECK_MS, 'expiry', entry.queue.prefix + entry.suffix);
     });

@@ -1,4 +1,4 @@
-import type { Core, Queue, QueuePage } from '../../core/core.ts';
+import type { Core, Message, Queue, QueuePage } from '../../core/core.ts';
 import { messageOf, readDraft, Sender } from '../../core/core.ts';
 import { NO_BYTES } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
@@ -33,10 +33,14 @@ export async function browse(
     if (subscription.hasEnded) return;
   }
 
-  const draft = readDraft(addresses, new Map(), NO_BYTES, new Sender(`${client.id}-end`), core.now);
   const name = core.temporaries.nameForReceivers(addresses[0] as Address) as string;
-  const end = { ...draft, lines: 'browser:end\n', isPersistent: false };
-  buffer.addCopy(messageOf(end, name, startedAt, core.now()), true);
+  buffer.addCopy(listing(client.id, name, startedAt, 'browser:end\n', core.now()), true);
+}
+
+/** A message that is only header `lines`, which the broker makes for one client that browses. */
+export function listing(clientId: string, destination: string, number: number, lines: string, time: number): Message {
+  const draft = readDraft([], new Map(), NO_BYTES, new Sender(`${clientId}-end`), () => time);
+  return messageOf({ ...draft, lines, isPersistent: false }, destination, number, time);
 }
 
 function* matchingAny({ queues: { wildcards } }: Core, addresses: Address[]): Generator<Queue> {

@@ -2,10 +2,10 @@ import { withRoutingType } from '../../connections/dialects.ts';
 import type { Lookahead } from '../../connections/lookahead.ts';
 import type { Rights } from '../../connections/rights.ts';
 import type { Draft, Keyed, KnownKeys } from '../../core/core.ts';
-import { idempotencyKeyIn, readDraft } from '../../core/core.ts';
+import { decisionKeys, idempotencyKeyIn, readDraft } from '../../core/core.ts';
 import type { Frame } from '../../frames/frame.ts';
 import { detachedText, requiredHeader } from '../../frames/frame.ts';
-import { parseAddress } from '../../names/address.ts';
+import { parseAddress, XA } from '../../names/address.ts';
 import { StompError } from '../../runtime/errors.ts';
 import { isAlias } from '../replies.ts';
 import type { Transaction } from '../transactions.ts';
@@ -48,9 +48,9 @@ function publishWithKeys(parts: Parts, drafts: Draft[]): Promise<void> | undefin
 }
 
 /** Acts at once, unless the drafts have idempotency keys that must first be read. One read serves the frames to come too. */
-function withKeys(
-  { client, core, rights }: Parts,
-  drafts: Draft[],
+export function withKeys(
+  { client, core, rights }: Pick<Parts, 'client' | 'core' | 'rights'>,
+  drafts: readonly Keyed[],
   act: (keys: KnownKeys | undefined) => void,
 ): Promise<void> | undefined {
   const known = client.lookahead && keysAhead.get(client.lookahead);
@@ -59,14 +59,16 @@ function withKeys(
     return undefined;
   }
   const lookahead = client.readAhead();
-  const coming = lookahead.frames.toArray().flatMap((frame) => keyedIn(frame, rights));
+  const coming = lookahead.frames.toArray().flatMap((frame) => keyedIn(frame, rights, client.identity.user));
   return core.readKeys([...drafts, ...coming]).then((keys) => {
     keysAhead.set(lookahead, keys);
     if (client.isOpen) act(keys);
   });
 }
 
-function keyedIn({ command, headers }: Frame, rights: Rights): Keyed[] {
+function keyedIn({ command, headers }: Frame, rights: Rights, user: string | undefined): Keyed[] {
+  if (command === 'SEND' && headers.get('destination') === XA.prepare)
+    return [decisionKeys(user, headers.get('xid') ?? '')];
   const idempotencyKey = command === 'SEND' ? idempotencyKeyIn(headers) : undefined;
   if (idempotencyKey === undefined) return [];
   try {

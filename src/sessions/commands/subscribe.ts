@@ -13,7 +13,7 @@ import { durableName } from '../../core/core.ts';
 import type { Frame, Headers } from '../../frames/frame.ts';
 import { requiredHeader } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
-import { virtualTopicOf } from '../../names/address.ts';
+import { virtualTopicOf, XA } from '../../names/address.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
 import { EVERYTHING } from '../../selectors/selector.ts';
 import { isQueuePattern } from '../bindings.ts';
@@ -22,6 +22,7 @@ import type { PositionFields } from './catch-up.ts';
 import { currentPosition, readHistoryRequest, startInHistory } from './catch-up.ts';
 import { checkCanBeDurable, checkLengths, checkUnchanged, durableKeyIn } from './durable.ts';
 import type { SessionParts } from './parts.ts';
+import { listPrepared } from './xa.ts';
 
 // What a SUBSCRIBE costs in the quota bytesPerSecond, for each queue.
 const QUEUE_WORK_BYTES = 1000;
@@ -44,9 +45,11 @@ export function subscribe(parts: Parts, frame: Frame): Promise<void> | undefined
   const names = withoutOptions(requiredHeader(frame, 'destination'), headers);
   const id = idIn(frame);
   const options = readSubscribeOptions(headers, client.retryOverrides, core.limits);
-  const addresses = rights.toSubscribe(
-    withRoutingType(names, 'subscription-type', headers, durableNameIn(headers) !== undefined),
-  );
+  // The list of a user's own prepared transactions is no destination, so no rule applies to it.
+  const isListing = names === XA.prepared;
+  const addresses = isListing
+    ? []
+    : rights.toSubscribe(withRoutingType(names, 'subscription-type', headers, durableNameIn(headers) !== undefined));
   // RabbitMQ's clients ask for a durable queue in the same words, and a queue is durable anyway.
   const key = addresses.some(({ kind }) => kind === 'topic') ? durableKeyIn(frame, client) : undefined;
   if (key) checkCanBeDurable(addresses);
@@ -62,7 +65,8 @@ export function subscribe(parts: Parts, frame: Frame): Promise<void> | undefined
   const existing = key && core.queues.find(durableName(key));
 
   const request = { id, headers, addresses, options };
-  if (options.isBrowser) subscribeAsBrowser(parts, request, existing);
+  if (isListing) subscribeToPrepared(parts, request);
+  else if (options.isBrowser) subscribeAsBrowser(parts, request, existing);
   else if (key) subscribeDurably(parts, request, key, existing);
   else return subscribePlainly(parts, request);
   return undefined;
@@ -70,8 +74,9 @@ export function subscribe(parts: Parts, frame: Frame): Promise<void> | undefined
 
 export function unsubscribe({ client, core, subscriptions }: Parts, frame: Frame): void {
   const key = durableKeyIn(frame, client);
-  if (!key || frame.headers.has('id')) subscriptions.end(idIn(frame));
   const queue = key && core.queues.find(durableName(key));
+  if (queue) core.queues.checkCanDelete(queue);
+  if (!key || frame.headers.has('id')) subscriptions.end(idIn(frame));
   if (!queue) return;
   subscriptions.endHoldersOf(queue);
   core.queues.delete(queue);
@@ -131,6 +136,15 @@ function subscribeAsBrowser(
   subscriptions.startInOrder(headers.get('receipt'), () => {
     confirm(client, headers);
     if (!subscription.hasEnded) core.journal.background(browse(parts, subscription, durable));
+  });
+}
+
+function subscribeToPrepared(parts: Parts, { id, headers, options }: Request): void {
+  const { client, core, subscriptions } = parts;
+  const subscription = subscriptions.add(id, [], { ...options, isBrowser: true });
+  subscriptions.startInOrder(headers.get('receipt'), () => {
+    confirm(client, headers);
+    if (!subscription.hasEnded) core.journal.background(listPrepared(parts, subscription));
   });
 }
 
