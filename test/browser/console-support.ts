@@ -20,8 +20,8 @@ export async function visit({ config, login, context } = {}) {
   const broker = await startProcess({ config });
   onTestFinished(() => broker.stop());
   const { page, problems } = await openPage(browser, `${broker.httpUrl}/console/`, context);
-  // Chromium logs each 4xx, and an emptied queue is rightly not found. Anything else is the page's fault.
-  onTestFinished(() => expect(problems.filter((text) => !/status of 40[0-4]|ERR_(CONN|EMPTY)/.test(text))).toEqual([]));
+  // Chromium logs each refusal, as for an emptied queue or a broker that is starting. Anything else is the page's fault.
+  onTestFinished(() => expect(problems.filter((text) => !/status of (40[0-4]|503)|ERR_(CONN|EMPTY)/.test(text))).toEqual([]));
   const show = (name: string) => page.goto(`${broker.httpUrl}/console/#/destination?${new URLSearchParams({ name })}`);
   return { broker, page, show, client: await open(broker.wsUrl, login) };
 }
@@ -45,4 +45,10 @@ export async function kill(client, queue: string, texts: string[]) {
   });
   await until(() => left === 0);
   await worker.stop();
+}
+
+export async function signIn(page: Page, user: string, password: string) {
+  await page.getByLabel('User').fill(user);
+  await page.getByLabel('Password or token').fill(password);
+  await page.keyboard.press('Enter');
 }

@@ -1,6 +1,5 @@
 import { readFile } from 'node:fs/promises';
 import { SignJWT } from 'jose';
-import type { Page } from 'playwright-core';
 import { describe, expect, test } from 'vitest';
 import { bodies, drain, numbered, open, until } from '../client/support.ts';
 import {
@@ -14,6 +13,7 @@ import {
   row,
   rows,
   sees,
+  signIn,
   visit,
 } from './console-support.ts';
 
@@ -335,12 +335,6 @@ describe('with auth', () => {
       login: { login: 'shop', passcode: 'shop-pass' },
     });
 
-  async function signIn(page: Page, user: string, password: string) {
-    await page.getByLabel('User').fill(user);
-    await page.getByLabel('Password or token').fill(password);
-    await page.keyboard.press('Enter');
-  }
-
   test('only an admin gets in, and stays in until signing out', async () => {
     const { page } = await visitLocked();
     await signIn(page, root.name, 'wrong');
@@ -365,6 +359,6 @@ describe('with auth', () => {
     await signIn(page, '', await claims.setProtectedHeader({ alg: 'HS256' }).sign(Buffer.from(secret)));
     await button(page, 'Sign out ops').waitFor();
     await broker.reload({ auth });
-    await sees(page, 'Your login is no longer accepted.');
+    await sees(page, 'You are no longer signed in.');
   });
 });

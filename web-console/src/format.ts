@@ -1,6 +1,11 @@
 const WHOLE = new Intl.NumberFormat('en', { maximumFractionDigits: 0 });
 const TENTHS = new Intl.NumberFormat('en', { maximumFractionDigits: 1 });
 const COMPACT = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
+const PERIOD_UNITS = [
+  ['h', 3_600_000],
+  ['min', 60_000],
+  ['s', 1000],
+] as const;
 
 export const whole = WHOLE.format;
 export const compact = COMPACT.format;
@@ -23,11 +28,25 @@ export function duration(ms: number): string {
   const [minutes, hours] = [Math.floor(seconds / 60), Math.floor(seconds / 3600)];
   if (seconds < 60) return `${seconds} s`;
   if (minutes < 60) return `${minutes} min`;
-  return hours < 48 ? `${hours} h ${minutes % 60} min` : `${whole(Math.floor(hours / 24))} days`;
+  return hours < 48 ? `${hours} h ${minutes % 60} min` : `${whole(Math.floor(hours / 24))} days ${hours % 24} h`;
+}
+
+/** Exact, in the largest unit that it is a whole number of. */
+export function period(ms: number): string {
+  const [unit, size] = PERIOD_UNITS.find(([, size]) => ms >= size && ms % size === 0) ?? ['ms', 1];
+  return `${whole(ms / size)} ${unit}`;
 }
 
 export function dateTime(epochMs: number): string {
   return new Date(epochMs).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'long' });
+}
+
+/** To the minute, with the year only if it is not this one. */
+export function shortDateTime(epochMs: number): string {
+  const date = new Date(epochMs);
+  const year = date.getFullYear() === new Date().getFullYear() ? undefined : 'numeric';
+  const time = { hour: '2-digit', minute: '2-digit', hourCycle: 'h23', timeZoneName: 'short' } as const;
+  return date.toLocaleString(undefined, { year, month: 'short', day: 'numeric', ...time });
 }
 
 /** Control characters, and those that hide or turn text around so that one name can pass for another. */

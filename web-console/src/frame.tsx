@@ -11,6 +11,7 @@ import { Connections } from './pages/connections.tsx';
 import { DeadLetters } from './pages/dead-letters.tsx';
 import { DestinationPage } from './pages/destination.tsx';
 import { Destinations } from './pages/destinations.tsx';
+import { Find } from './pages/find.tsx';
 import { History } from './pages/history.tsx';
 import { NotServing, STATES } from './pages/not-serving.tsx';
 import { OverviewPage } from './pages/overview.tsx';
@@ -24,7 +25,7 @@ import { ThemePicker } from './theme.tsx';
 interface Section {
   page: string;
   title: string;
-  View(props: { params: Params; history: Sample<Overview>[] }): JSX.Element;
+  View(props: { params: Params; broker: Overview; history: Sample<Overview>[] }): JSX.Element;
   count?: keyof NonNullable<Overview['totals']>;
 }
 
@@ -33,6 +34,7 @@ const SECTIONS: Section[] = [
   { page: 'destinations', title: 'Destinations', View: Destinations },
   { page: 'dead-letters', title: 'Dead letters', View: DeadLetters, count: 'deadLetters' },
   { page: 'scheduled', title: 'Scheduled', View: Scheduled, count: 'scheduled' },
+  { page: 'find', title: 'Find a message', View: Find },
   { page: 'history', title: 'History', View: History },
   { page: 'subscriptions', title: 'Subscriptions', View: Subscriptions, count: 'durableSubscriptions' },
   { page: 'connections', title: 'Connections', View: Connections, count: 'connections' },
@@ -41,8 +43,9 @@ const SECTIONS: Section[] = [
 /** What is around every page. It keeps the overview's history, so that the charts fill while you look elsewhere. */
 export function Frame({ caller }: { caller: WhoAmI }): JSX.Element {
   const { page, params } = useStore(route);
-  const { data: broker, error } = useGet<Overview>('/overview');
-  const history = useHistory(broker);
+  const overview = useGet<Overview>('/overview');
+  const { data: broker, error } = overview;
+  const history = useHistory(overview);
   useEffect(() => broker && clockLeadMs.set(broker.now - Date.now()), [broker]);
 
   const section = SECTIONS.find((one) => one.page === (page === 'destination' ? 'destinations' : page));
@@ -69,8 +72,12 @@ export function Frame({ caller }: { caller: WhoAmI }): JSX.Element {
         })}
       </nav>
       <main class={error && 'stale'}>
-        <Problem text={error && `${error.message} What you see may be old. Trying again…`} />
-        {broker?.state === 'serving' && <View key={params.name} params={params} history={history} />}
+        {error && (
+          <div class="outage">
+            <Problem text={`${error.message} What you see may be old. Trying again…`} />
+          </div>
+        )}
+        {broker?.state === 'serving' && <View key={params.name} params={params} broker={broker} history={history} />}
         {broker && broker.state !== 'serving' && <NotServing broker={broker} />}
       </main>
       <footer class="account">

@@ -1,36 +1,52 @@
 import type { JSX } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { Brand } from './brand.tsx';
-import { get, hasCredentials, setCredentials, type WhoAmI } from './live/api.ts';
-import { refresh } from './live/poll.ts';
+import { ApiError, READ_TIMEOUT_MS, request, setCredentials, type WhoAmI } from './live/api.ts';
+import { hrefOf } from './live/route.ts';
+import { Store } from './live/store.ts';
 import { Problem } from './parts/text.tsx';
 
-export function signOut(): void {
+/** Set once no one is signed in, with the reason if that was not their choice. Only a reload ends it. */
+export const signedOut = new Store<{ reason: string } | undefined>(undefined);
+
+/** It asks the broker nothing, so the pages go at once even while that is out of reach. */
+export function askToSignIn(reason = ''): void {
   setCredentials(undefined);
-  refresh();
+  signedOut.set({ reason });
 }
 
-export function Login(): JSX.Element {
-  const [problem, setProblem] = useState(hasCredentials() ? 'Your login is no longer accepted. Sign in again.' : '');
+export function signOut(): void {
+  askToSignIn();
+  // The address may hold what was searched for.
+  location.replace(hrefOf(''));
+}
+
+export function Login({ reason }: { reason: string }): JSX.Element {
+  const [problem, setProblem] = useState(reason);
+  const [isBusy, setBusy] = useState(false);
   const user = useRef<HTMLInputElement>(null);
   const secret = useRef<HTMLInputElement>(null);
 
   useEffect(() => {
-    setCredentials(undefined);
     document.title = 'Sign in · Hoofbeat';
     user.current?.focus();
   }, []);
 
   async function signIn(event: Event): Promise<void> {
     event.preventDefault();
-    setCredentials(authorizationOf(user.current?.value ?? '', secret.current?.value ?? ''));
+    if (isBusy) return;
+    setBusy(true);
+    setProblem('');
+    const name = user.current?.value ?? '';
+    const authorization = authorizationOf(name, secret.current?.value ?? '');
     try {
-      const { admin } = await get<WhoAmI>('/whoami');
-      if (!admin) throw new Error('That login is right, but only the group admins may use the console.');
-      refresh();
+      await checkAdmin(authorization);
+      setCredentials(authorization);
+      // A new page has nothing of the last user's, such as notices, drafts or requests that are still under way.
+      location.reload();
     } catch (error) {
-      setCredentials(undefined);
-      setProblem((error as Error).message);
+      setBusy(false);
+      setProblem(explain(error as Error, name));
       secret.current?.select();
     }
   }
@@ -50,12 +66,25 @@ export function Login(): JSX.Element {
         </label>
         <p class="hint">With a token, leave the user empty.</p>
         <Problem text={problem} />
-        <button type="submit" class="primary">
-          Sign in
+        <button type="submit" class="primary" aria-disabled={isBusy}>
+          {isBusy ? 'Signing in…' : 'Sign in'}
         </button>
       </form>
     </main>
   );
+}
+
+async function checkAdmin(authorization: string): Promise<void> {
+  const response = await request('GET', '/whoami', {}, { authorization, signal: AbortSignal.timeout(READ_TIMEOUT_MS) });
+  const { admin } = (await response.json()) as WhoAmI;
+  if (!admin) throw new Error('That is right, but only the group admins may use the console.');
+}
+
+/** The broker words a refusal for those who write a client or its config, and this form has other names for its fields. */
+function explain(error: Error, user: string): string {
+  if (!(error instanceof ApiError) || error.status !== 401) return error.message;
+  if (user !== '') return 'The user or the password is wrong.';
+  return 'That token is wrong or has expired. To sign in with a password, fill in User too.';
 }
 
 function authorizationOf(user: string, secret: string): string {

@@ -8,11 +8,16 @@ export type Query = Record<string, string | number | undefined> | [string, strin
 interface Options {
   body?: BodyInit;
   signal?: AbortSignal;
+  /** In place of the one that is kept. */
+  authorization?: string;
 }
 
 const CREDENTIALS_KEY = 'hoofbeat-credentials';
 /** A frozen broker must not leave old figures on show as if they were live. */
-const READ_TIMEOUT_MS = 10_000;
+export const READ_TIMEOUT_MS = 10_000;
+const NO_ANSWER = 'The broker does not answer.';
+/** What a proxy answers when it cannot reach the broker. */
+const GATEWAY_STATUSES = [502, 503, 504];
 
 /** Counts refused logins. Each means that whoever is signed in must be checked again. */
 export const refusals = new Store(0);
@@ -27,10 +32,10 @@ export class ApiError extends Error {
   }
 }
 
-/** The `Authorization` header to send, which this tab keeps across reloads. */
+/** The `Authorization` header to send, which this tab keeps across reloads. All that it kept for the last user goes. */
 export function setCredentials(authorization: string | undefined): void {
+  sessionStorage.clear();
   if (authorization) sessionStorage.setItem(CREDENTIALS_KEY, authorization);
-  else sessionStorage.removeItem(CREDENTIALS_KEY);
 }
 
 export function hasCredentials(): boolean {
@@ -44,27 +49,32 @@ export function queryText(query: Query): string {
 }
 
 export async function request(method: string, path: string, query: Query = {}, options?: Options): Promise<Response> {
-  const authorization = sessionStorage.getItem(CREDENTIALS_KEY);
+  const authorization = options?.authorization ?? sessionStorage.getItem(CREDENTIALS_KEY);
   // X-Requested-With keeps the browser's own password prompt away.
   const headers = { 'X-Requested-With': 'console', ...(authorization && { authorization }) };
-  const response = await fetch(`../api${path}${queryText(query)}`, { method, headers, ...options }).catch(() => {
-    throw new ApiError(0, 'The broker does not answer.');
-  });
+  const response = await fetch(`../api${path}${queryText(query)}`, { method, headers, ...options }).catch(noAnswer);
   if (response.ok) return response;
   // Signing in is itself a request for /whoami, and an action may be refused for reasons of its own.
   const shutOut = response.status === 401 || (response.status === 403 && path === '/overview');
   if (shutOut && path !== '/whoami') refusals.set(refusals.value + 1);
-  throw new ApiError(response.status, await problemIn(response));
+  throw await problemIn(response);
 }
 
 export async function get<Answer>(path: string, query?: Query, cancel?: AbortSignal): Promise<Answer> {
   const signal = AbortSignal.any([AbortSignal.timeout(READ_TIMEOUT_MS), ...(cancel ? [cancel] : [])]);
-  return (await request('GET', path, query, { signal })).json();
+  return (await request('GET', path, query, { signal })).json().catch(noAnswer);
+}
+
+function noAnswer(): never {
+  throw new ApiError(0, NO_ANSWER);
 }
 
 /** The port's guard answers in plain text, and a proxy may answer with anything. */
-async function problemIn(response: Response): Promise<string> {
-  const type = response.headers.get('content-type') ?? '';
-  if (type.startsWith('application/json')) return ((await response.json()) as Problem).message;
-  return type.startsWith('text/plain') ? response.text() : `The request was answered with status ${response.status}.`;
+async function problemIn(response: Response): Promise<ApiError> {
+  const { status, headers } = response;
+  const type = headers.get('content-type') ?? '';
+  const text = await response.text().catch(noAnswer);
+  if (type.startsWith('application/json')) return new ApiError(status, (JSON.parse(text) as Problem).message);
+  if (GATEWAY_STATUSES.includes(status)) return new ApiError(0, NO_ANSWER);
+  return new ApiError(status, type.startsWith('text/plain') ? text : `The request was answered with status ${status}.`);
 }

@@ -1,40 +1,75 @@
-import { useState } from 'preact/hooks';
+import { useRef } from 'preact/hooks';
 import { get, type Page, type Query, queryText } from './api.ts';
 import { type Polled, usePoll } from './poll.ts';
+import { cursorsOf, route, turnTo } from './route.ts';
+import { useStore } from './store.ts';
 
-type Counted<Item> = Page<Item> & { total?: number };
+const ROWS = 25;
+
+type Counted<Item> = Page<Item> & { total?: number; examined?: number };
+type ListQuery = Exclude<Query, unknown[]> & { limit?: number };
 
 export interface Pages<Item> extends Polled<Counted<Item>> {
   number: number;
   back?: () => void;
   forward?: () => void;
+  /** The list has changed since these rows were read. */
+  isOld?: boolean;
 }
 
-/** One page at a time of a list in the API. A new query starts from its first page. */
-export function usePages<Item>(
-  path: string,
-  query: Exclude<Query, unknown[]>,
-  again?: (page: Page<Item>) => boolean,
-): Pages<Item> {
-  const list = path + queryText(query);
-  const [trail, setTrail] = useState({ list, cursors: [] as string[] });
-  const cursors = trail.list === list ? trail.cursors : [];
-
-  async function load(signal: AbortSignal): Promise<Counted<Item>> {
-    // A search through a deep queue answers with empty pages until it finds something.
-    for (let after = cursors.at(-1); ; ) {
-      const page = await get<Counted<Item>>(path, { limit: 25, ...query, after }, signal);
-      if (page.items.length > 0 || page.next === null) return page;
-      after = page.next;
-    }
-  }
-
-  const polled = usePoll(`${list} ${cursors.at(-1)}`, load, again);
+/** One page at a time of a list in the API. The address says which, so Back and a reload keep it. */
+export function usePages<Item>(path: string, query: ListQuery, again?: (page: Page<Item>) => boolean): Pages<Item> {
+  const list = path.slice(1);
+  const cursors = cursorsOf(useStore(route).params, list);
+  const pageQuery = { limit: ROWS, ...query, after: cursors.at(-1) };
+  const polled = usePoll<Counted<Item>>(
+    path + queryText(pageQuery),
+    (signal, showSoFar) => fillPage(path, pageQuery, signal, showSoFar),
+    again,
+  );
   const next = polled.data?.next;
   return {
     ...polled,
     number: cursors.length + 1,
-    back: cursors.length > 0 ? () => setTrail({ list, cursors: cursors.slice(0, -1) }) : undefined,
-    forward: next ? () => setTrail({ list, cursors: [...cursors, next] }) : undefined,
+    back: cursors.length > 0 ? () => turnTo(list, cursors.slice(0, -1)) : undefined,
+    forward: next ? () => turnTo(list, [...cursors, next]) : undefined,
   };
+}
+
+/**
+ * A page of the API may end early, and its `next` may lead to nothing. So this asks until the page is full, and then
+ * until it has seen one item more.
+ */
+async function fillPage<Item>(
+  path: string,
+  query: ListQuery & { limit: number; after: string | undefined },
+  signal: AbortSignal,
+  showSoFar: (page: Counted<Item>) => void,
+): Promise<Counted<Item>> {
+  let items: Item[] = [];
+  let examined = 0;
+  for (let { after } = query; ; ) {
+    const room = query.limit - items.length;
+    const page = await get<Counted<Item>>(path, { ...query, after, limit: Math.max(room, 1) }, signal);
+    // A list that has a total was gone through whole, so its page is full and its `next` is sure.
+    if (page.total !== undefined) return page;
+    if (room === 0 && page.items.length > 0) return { items, next: after as string };
+    items = [...items, ...page.items];
+    examined += page.examined ?? 0;
+    if (page.next === null) return { items, next: null };
+    showSoFar({ items, next: null, examined });
+    after = page.next;
+  }
+}
+
+/**
+ * Rows that moved while they were read would be no use, so this keeps the first that came, until a refresh or until
+ * none is left. They are old once the latest answer differs from them, going by `versionOf`.
+ */
+export function useStill<Item>(pages: Pages<Item>, versionOf: (item: Item) => string): Pages<Item> {
+  const held = useRef(pages);
+  const hasRows = ({ data, isPartial }: Pages<Item>): boolean => !isPartial && Boolean(data?.items.length);
+  if (pages.series !== held.current.series || !hasRows(held.current) || !hasRows(pages)) held.current = pages;
+  const versions = ({ data }: Pages<Item>): string => `${data?.items.map(versionOf)} ${data?.next === null}`;
+  return { ...held.current, error: pages.error, isOld: versions(held.current) !== versions(pages) };
 }

@@ -13,6 +13,10 @@ const refreshes = new Store(0);
 export interface Polled<Data> {
   data?: Data;
   error?: ApiError;
+  /** `data` is only what has come so far. */
+  isPartial?: boolean;
+  /** The same for all the answers between one refresh, or change of key, and the next. */
+  series?: symbol;
 }
 
 /** Has all that is on show asked again at once. */
@@ -20,10 +24,13 @@ export function refresh(): void {
   refreshes.set(refreshes.value + 1);
 }
 
-/** Loads anew when `key` changes, and again every so often while the tab is visible and `again` allows. */
+/**
+ * Loads anew when `key` changes, and again every so often while the tab is visible and `again` allows. A long `load`
+ * may call `showSoFar`, which counts only until there is a whole answer to show.
+ */
 export function usePoll<Data>(
   key: string,
-  load: (signal: AbortSignal) => Promise<Data>,
+  load: (signal: AbortSignal, showSoFar: (data: Data) => void) => Promise<Data>,
   again: (data: Data) => boolean = () => true,
 ): Polled<Data> {
   const [polled, setPolled] = useState<Polled<Data> & { key?: string }>({});
@@ -32,17 +39,23 @@ export function usePoll<Data>(
   useEffect(() => {
     const stop = new AbortController();
     const { signal } = stop;
+    const series = Symbol();
     let timer: ReturnType<typeof setTimeout> | undefined;
+
+    function showSoFar(data: Data): void {
+      if (signal.aborted) return;
+      setPolled((last) => (last.key === key && last.data && !last.isPartial ? last : { key, data, isPartial: true }));
+    }
 
     async function ask(): Promise<void> {
       if (document.hidden) return document.addEventListener('visibilitychange', ask, { once: true, signal });
       const began = performance.now();
-      const outcome: Polled<Data> = await load(signal).then(
-        (data) => ({ data }),
+      const outcome: Polled<Data> = await load(signal, showSoFar).then(
+        (data) => ({ data, series, isPartial: false }),
         (error) => ({ error }),
       );
       if (signal.aborted) return;
-      setPolled((last) => ({ key, data: last.key === key ? last.data : undefined, ...outcome }));
+      setPolled((last) => ({ ...(last.key === key && last), key, error: undefined, ...outcome }));
       if (outcome.data && !again(outcome.data)) return;
       const rest = outcome.error ? 0 : Math.min((performance.now() - began) * REST_PER_MS_WORKED, LONGEST_REST_MS);
       timer = setTimeout(ask, Math.max(POLL_MS, rest));
@@ -64,17 +77,30 @@ export function useGet<Data>(path: string, query: Query = {}): Polled<Data> {
 
 export interface Sample<Data> {
   at: number;
-  data: Data;
+  /** Undefined where nothing is known, which a chart shows as a gap. */
+  data: Data | undefined;
 }
 
 const HISTORY_MS = 600_000;
 
 /** The answers of the last ten minutes, for charts. */
-export function useHistory<Data>(data: Data | undefined): Sample<Data>[] {
+export function useHistory<Data>({ data, error }: Polled<Data>): Sample<Data>[] {
   const samples = useRef<Sample<Data>[]>([]);
-  return useMemo(() => {
+
+  function add(data: Data | undefined): void {
     const at = Date.now();
-    if (data) samples.current = [...samples.current.filter((sample) => sample.at > at - HISTORY_MS), { at, data }];
+    samples.current = [...samples.current.filter((sample) => sample.at > at - HISTORY_MS), { at, data }];
+  }
+
+  useEffect(() => {
+    // A hidden tab asks nothing.
+    const addGap = (): void => add(undefined);
+    document.addEventListener('visibilitychange', addGap);
+    return () => document.removeEventListener('visibilitychange', addGap);
+  }, []);
+
+  return useMemo(() => {
+    if (data || error) add(error ? undefined : data);
     return samples.current;
-  }, [data]);
+  }, [data, error]);
 }

@@ -3,16 +3,23 @@ import { useState } from 'preact/hooks';
 import { type Choice, purge, replay } from '../actions.ts';
 import { bytes } from '../format.ts';
 import type { Destination, Message } from '../live/api.ts';
-import { usePages } from '../live/pages.ts';
+import { usePages, useStill } from '../live/pages.ts';
 import { refresh } from '../live/poll.ts';
 import { setParams } from '../live/route.ts';
 import { Facts } from '../parts/facts.tsx';
 import { Search } from '../parts/search.tsx';
 import { type Column, PagedTable } from '../parts/table.tsx';
-import { Text, When } from '../parts/text.tsx';
+import { Badge, Text, When } from '../parts/text.tsx';
 import { MessageView, Preview } from './view.tsx';
 
-const STATES: Record<Message['state'], string> = { ready: 'ready', 'in-flight': 'in flight', delayed: 'retrying' };
+export const MESSAGE_STATES: Record<Message['state'], string> = {
+  ready: 'ready',
+  'in-flight': 'in flight',
+  delayed: 'retrying',
+};
+
+const versionOf = ({ position, state, headers }: Message): string =>
+  `${position} ${state} ${headers.JMSXDeliveryCount}`;
 
 export function MessageList({
   queue,
@@ -24,8 +31,7 @@ export function MessageList({
   const choice = { destination: queue.name, ...filter };
   const isDead = queue.kind === 'dead-letter';
   const isFiltered = Object.values(filter).some((value) => value !== undefined);
-  // Rows that moved while they were read would be no use, so only an empty list fills by itself.
-  const pages = usePages<Message>('/messages', { ...choice, limit: 15 }, ({ items }) => items.length === 0);
+  const pages = useStill(usePages<Message>('/messages', { ...choice, limit: 15 }), versionOf);
   const [opened, setOpened] = useState<Message>();
   const hasRows = Boolean(pages.data?.items.length);
 
@@ -34,14 +40,14 @@ export function MessageList({
     isDead
       ? { title: 'Origin', cell: ({ headers }) => <Text of={headers['original-destination']} /> }
       : { title: 'Delivery', kind: 'number', cell: ({ headers }) => <Text of={headers.JMSXDeliveryCount} /> },
-    { title: 'State', kind: 'number', cell: ({ state }) => STATES[state] },
+    { title: 'State', kind: 'number', cell: ({ state }) => MESSAGE_STATES[state] },
     { title: 'Size', kind: 'number', cell: ({ size }) => bytes(size) },
     { title: 'Sent', kind: 'number', cell: ({ headers }) => <When at={Number(headers.timestamp)} /> },
   ];
 
   return (
     <>
-      <h2>Messages</h2>
+      <h2>Messages {pages.isOld && <Badge tone="warn">Out of date: the queue has changed</Badge>}</h2>
       <div class="controls">
         <Search label="Selector, such as region = 'eu'" param="selector" waitsForEnter />
         <button type="button" onClick={refresh}>

@@ -9,6 +9,8 @@ import { Pending, Text } from '../parts/text.tsx';
 import { Body } from './body.tsx';
 
 const SHOWN_BYTES = 65_536;
+/** What a list asks for when its messages may be in no queue, where the rest of a body could be read. */
+export const UNQUEUED_BODY_BYTES = 8192;
 const PREVIEW_LENGTH = 120;
 const TIME_HEADERS = ['timestamp', 'expires', 'originalExpiration'];
 
@@ -26,7 +28,7 @@ interface Props {
   /** As a list gave it, with perhaps only the start of its body. */
   message: TailedMessage & { position?: string };
   /** Absent for a scheduled message, which is in no queue yet. */
-  queue?: Destination;
+  queue?: Pick<Destination, 'name' | 'kind'>;
   onClose(): void;
 }
 

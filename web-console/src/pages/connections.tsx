@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { closeConnection, closeUser } from '../actions.ts';
-import { bytes } from '../format.ts';
+import { bytes, whole } from '../format.ts';
 import type { Connection, OnlineUser } from '../live/api.ts';
 import { usePages } from '../live/pages.ts';
 import { hrefOf, type Params } from '../live/route.ts';
@@ -29,10 +29,12 @@ const CONNECTION_COLUMNS: Column<Connection>[] = [
   {
     title: 'Subscribed to',
     kind: 'wide',
-    cell: ({ destinations, subscriptions }) => (
+    cell: ({ destinations, destinationCount }) => (
       <>
         <Text of={destinations.slice(0, DESTINATIONS_SHOWN).join(', ')} />
-        {subscriptions > DESTINATIONS_SHOWN && <small>and {subscriptions - DESTINATIONS_SHOWN} more</small>}
+        {destinationCount > DESTINATIONS_SHOWN && (
+          <small>and {whole(destinationCount - DESTINATIONS_SHOWN)} more</small>
+        )}
       </>
     ),
   },
@@ -76,7 +78,7 @@ const USER_COLUMNS: Column<OnlineUser>[] = [
 
 export function Connections({ params: { search } }: { params: Params }): JSX.Element {
   const connections = usePages<Connection>('/connections', { search, limit: 15 });
-  const users = usePages<OnlineUser>('/users', { limit: 15 });
+  const users = usePages<OnlineUser>('/users', { search, limit: 15 });
   return (
     <>
       <Heading title="Connections">
@@ -90,7 +92,13 @@ export function Connections({ params: { search } }: { params: Params }): JSX.Ele
         empty={search ? 'No connection matches.' : 'No client is connected.'}
       />
       <h2>Who is online</h2>
-      <PagedTable label="Users" pages={users} columns={USER_COLUMNS} keyOf={({ name }) => name} empty="No one." />
+      <PagedTable
+        label="Users"
+        pages={users}
+        columns={USER_COLUMNS}
+        keyOf={({ name }) => name}
+        empty={search ? "No user's name matches." : 'No one.'}
+      />
     </>
   );
 }

@@ -40,7 +40,7 @@ const CONSUMER_COLUMNS: Column<Consumer>[] = [
 
 export function DestinationPage({ params: { name = '', selector, origin, cause } }: { params: Params }): JSX.Element {
   const polled = useGet<DestinationDetail>('/destination', { destination: name });
-  const history = useHistory(polled.data);
+  const history = useHistory(polled);
   // An empty queue that no one uses is forgotten, which may be the very result of a purge or a replay.
   const forgotten = polled.error?.status === 404;
   const destination = forgotten ? undefined : polled.data;

@@ -5,12 +5,10 @@ import { bytes } from '../format.ts';
 import type { TailedMessage, TopicHistory } from '../live/api.ts';
 import { usePages } from '../live/pages.ts';
 import { hrefOf, type Params } from '../live/route.ts';
-import { MessageView, Preview } from '../messages/view.tsx';
+import { MessageView, Preview, UNQUEUED_BODY_BYTES } from '../messages/view.tsx';
 import { Search } from '../parts/search.tsx';
 import { type Column, PagedTable } from '../parts/table.tsx';
 import { Figure, Heading, Text, When } from '../parts/text.tsx';
-
-const BODY_BYTES = 8192;
 
 const COLUMNS: Column<TopicHistory>[] = [
   {
@@ -59,7 +57,7 @@ function Topics({ search }: { search: string | undefined }): JSX.Element {
 }
 
 function Messages({ topic }: { topic: string }): JSX.Element {
-  const pages = usePages<TailedMessage>('/history', { destination: topic, bodyBytes: BODY_BYTES });
+  const pages = usePages<TailedMessage>('/history', { destination: topic, bodyBytes: UNQUEUED_BODY_BYTES });
   const [opened, setOpened] = useState<TailedMessage>();
   const columns: Column<TailedMessage>[] = [
     { title: 'Message', kind: 'wide', cell: (message) => <Preview of={message} onOpen={() => setOpened(message)} /> },

@@ -31,8 +31,7 @@ const BACKLOG: Line<Overview>[] = [
   { label: 'Dead', colour: 'bad', value: ({ totals }) => totals?.deadLetters ?? null },
 ];
 
-export function OverviewPage({ history }: { history: Sample<Overview>[] }): JSX.Element {
-  const broker = history.at(-1)?.data as Overview;
+export function OverviewPage({ broker, history }: { broker: Overview; history: Sample<Overview>[] }): JSX.Element {
   const { totals, counters, disk } = broker;
   const deepest = useGet<DestinationPage>('/destinations', { sort: 'depth', limit: 8 });
   const diskIsFull = disk && disk.freeBytes !== null && disk.freeBytes < disk.minFreeBytes;

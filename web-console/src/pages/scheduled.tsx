@@ -1,24 +1,23 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
 import { cancelScheduled } from '../actions.ts';
+import { counted, period } from '../format.ts';
 import type { ScheduledMessage } from '../live/api.ts';
 import { usePages } from '../live/pages.ts';
 import type { Params } from '../live/route.ts';
-import { MessageView, Preview } from '../messages/view.tsx';
+import { MessageView, Preview, UNQUEUED_BODY_BYTES } from '../messages/view.tsx';
 import { Search } from '../parts/search.tsx';
 import { type Column, PagedTable } from '../parts/table.tsx';
-import { DestinationLink, Heading, When } from '../parts/text.tsx';
+import { DestinationLink, Heading, Text, When } from '../parts/text.tsx';
 
-const BODY_BYTES = 8192;
-
-export function Scheduled({ params: { destination } }: { params: Params }): JSX.Element {
-  const pages = usePages<ScheduledMessage>('/scheduled', { destination, bodyBytes: BODY_BYTES });
+export function Scheduled({ params: { search } }: { params: Params }): JSX.Element {
+  const pages = usePages<ScheduledMessage>('/scheduled', { search, bodyBytes: UNQUEUED_BODY_BYTES });
   const [opened, setOpened] = useState<ScheduledMessage>();
   const columns: Column<ScheduledMessage>[] = [
     { title: 'Message', kind: 'wide', cell: (message) => <Preview of={message} onOpen={() => setOpened(message)} /> },
     { title: 'To', kind: 'wide', cell: (message) => <DestinationLink name={message.destination} /> },
     { title: 'Due', kind: 'number', cell: ({ dueAt }) => <When at={dueAt} /> },
-    { title: 'Repeats', kind: 'number', cell: ({ repeats }) => (repeats ? 'yes' : 'no') },
+    { title: 'Repeats', kind: 'number', cell: ({ headers }) => <Repeats of={headers} /> },
     {
       title: 'Actions',
       kind: 'actions',
@@ -32,16 +31,32 @@ export function Scheduled({ params: { destination } }: { params: Params }): JSX.
   return (
     <>
       <Heading title="Scheduled messages">
-        <Search label="Full destination name" param="destination" waitsForEnter />
+        <Search label="Search by destination" />
       </Heading>
       <PagedTable
         label="Scheduled messages"
         pages={pages}
         columns={columns}
         keyOf={({ id }) => id}
-        empty="Nothing is scheduled."
+        empty={search ? 'Nothing is scheduled for such a destination.' : 'Nothing is scheduled.'}
       />
       {opened && <MessageView message={opened} onClose={() => setOpened(undefined)} />}
+    </>
+  );
+}
+
+function Repeats({ of: headers }: { of: ScheduledMessage['headers'] }): JSX.Element {
+  const { AMQ_SCHEDULED_CRON: cron, AMQ_SCHEDULED_PERIOD: periodMs, AMQ_SCHEDULED_REPEAT: left } = headers;
+  const again = left && `${counted(Number(left), 'more time')}, every ${period(Number(periodMs))}`;
+  if (!cron) return <>{again ?? 'no'}</>;
+  return (
+    <>
+      <code>
+        <Text of={cron} />
+      </code>
+      <small>
+        <Text of={[headers['schedule-timezone'], again].filter(Boolean).join(' · ') || 'cron'} />
+      </small>
     </>
   );
 }

@@ -43,7 +43,7 @@ export function Subscriptions({ params: { search } }: { params: Params }): JSX.E
   return (
     <>
       <Heading title="Durable subscriptions">
-        <Search label="Search by name" />
+        <Search label="Name, client id, user or topic" />
       </Heading>
       <PagedTable
         label="Durable subscriptions"

@@ -31,7 +31,9 @@ export function Chart<Data>({ title, samples, lines, format }: Props<Data>): JSX
   const plot = useRef<uPlot>(null);
   const [pointed, setPointed] = useState<number | null>();
   const chosenTheme = useStore(theme);
-  const values = lines.map(({ value }) => samples.map(({ data }, at) => value(data, samples[at - 1]?.data)));
+  const values = lines.map(({ value }) =>
+    samples.map(({ data }, at) => (data ? value(data, samples[at - 1]?.data) : null)),
+  );
 
   useEffect(() => {
     const frame = figure.current as HTMLElement;

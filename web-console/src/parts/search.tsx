@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import { useEffect, useRef, useState } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { route, setParams } from '../live/route.ts';
 
 const TYPING_PAUSE_MS = 200;
@@ -19,11 +19,10 @@ export function Search({ label, param = 'search', waitsForEnter = false }: Props
   const input = useRef<HTMLInputElement>(null);
   const apply = (): void => setParams({ [param]: input.current?.value || undefined });
 
-  useEffect(() => {
-    if (document.activeElement !== input.current) setTyped(applied);
-  }, [applied]);
+  // After Back, or any other change of the address, the box says what the list shows.
+  useLayoutEffect(() => route.listen(({ params }) => setTyped(params[param] ?? '')), [param]);
 
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (typed === applied || (waitsForEnter && typed !== '')) return;
     const timer = setTimeout(apply, TYPING_PAUSE_MS);
     return () => clearTimeout(timer);

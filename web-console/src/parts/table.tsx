@@ -18,11 +18,16 @@ interface Layout<Row> {
   empty: string;
 }
 
-export function Table<Row>({ label, columns, keyOf, empty, rows }: Layout<Row> & { rows: Row[] }): JSX.Element {
+interface TableProps<Row> extends Layout<Row> {
+  rows: Row[];
+  isOld?: boolean;
+}
+
+export function Table<Row>({ label, columns, keyOf, empty, rows, isOld }: TableProps<Row>): JSX.Element {
   if (rows.length === 0) return <p class="empty">{empty}</p>;
   return (
-    <div class="card scrolls">
-      <table aria-label={label}>
+    <div class={isOld ? 'card scrolls old' : 'card scrolls'}>
+      <table aria-label={label} tabIndex={-1}>
         <thead>
           <tr>
             {columns.map(({ title, kind }) => (
@@ -49,24 +54,27 @@ export function Table<Row>({ label, columns, keyOf, empty, rows }: Layout<Row> &
 }
 
 export function PagedTable<Row>({ pages, ...layout }: Layout<Row> & { pages: Pages<Row> }): JSX.Element {
+  const { data, isPartial, isOld, back } = pages;
+  const empty = isPartial ? 'Nothing so far.' : back ? 'No more.' : layout.empty;
   return (
     <>
       <Pending of={pages} />
-      {pages.data && <Table {...layout} rows={pages.data.items} empty={pages.back ? 'No more.' : layout.empty} />}
+      {data && <Table {...layout} rows={data.items} empty={empty} isOld={isOld} />}
       <Pager label={layout.label} pages={pages} />
     </>
   );
 }
 
 export function Pager({ label, pages }: { label: string; pages: Pages<unknown> }): JSX.Element | null {
-  const { data, error, number, back, forward } = pages;
-  if ((data || error) && !back && !forward) return null;
+  const { data, error, isPartial, number, back, forward } = pages;
+  if ((data || error) && !isPartial && !back && !forward) return null;
   // A button that was disabled, or taken away while a page loads, would drop the focus.
   return (
     <nav class={data || back ? 'pager' : 'pager unseen'} aria-label={`Pages of ${label.toLowerCase()}`}>
       <span>
         Page {number}
         {data?.total !== undefined && ` · ${whole(data.total)} in all`}
+        {isPartial && ` · Searching… ${data?.examined ? `${whole(data.examined)} read` : ''}`}
       </span>
       <button type="button" aria-disabled={!back} onClick={back}>
         Previous

@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
-import { dateTime, duration, visible, whole } from '../format.ts';
+import { dateTime, duration, shortDateTime, visible, whole } from '../format.ts';
 import type { Polled } from '../live/poll.ts';
 import { hrefOf, type Params } from '../live/route.ts';
 import { Store } from '../live/store.ts';
@@ -12,7 +12,10 @@ export const clockLeadMs = new Store(0);
 
 /** Text that a client chose. It cannot hide characters, or reorder the words around it. */
 export function Text({ of }: { of: string | null | undefined }): JSX.Element {
-  return of ? <bdi>{visible(of)}</bdi> : <span class="faint">–</span>;
+  if (!of) return <span class="faint">–</span>;
+  // The mark tells a line break from a line that wraps.
+  const lineBreak = (): JSX.Element => <span class="line-break">{'\n'}</span>;
+  return <bdi>{of.split(/\r?\n/).map((line, at) => [at > 0 && lineBreak(), visible(line, '\t')])}</bdi>;
 }
 
 export function DestinationLink({ name, filter }: { name: string; filter?: Params }): JSX.Element {
@@ -31,7 +34,12 @@ export function Figure({ of, as = whole }: { of: number | null; as?: (value: num
 export function When({ at }: { at: number }): JSX.Element {
   const ahead = at - Date.now() - clockLeadMs.value;
   const words = Math.abs(ahead) < 1000 ? 'now' : ahead > 0 ? `in ${duration(ahead)}` : `${duration(-ahead)} ago`;
-  return at > 0 ? <time title={dateTime(at)}>{words}</time> : <Text of={null} />;
+  if (!(at > 0)) return <Text of={null} />;
+  return (
+    <time title={dateTime(at)}>
+      {words} <small>{shortDateTime(at)}</small>
+    </time>
+  );
 }
 
 export function Badge({ tone, children }: { tone: Tone; children: string }): JSX.Element {
