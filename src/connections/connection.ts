@@ -1,7 +1,7 @@
 import type { Access } from '../access/access.ts';
 import type { Identity } from '../access/identity.ts';
 import type { Frame, Headers, Version } from '../frames/frame.ts';
-import { escapedValue, writeFrame, writeHeaders } from '../frames/headers.ts';
+import { receiptFrame, writeFrame, writeHeaders } from '../frames/headers.ts';
 import { XA } from '../names/address.ts';
 import type { RetryOverrides } from '../policy/retry-overrides.ts';
 import type { ErrorCode } from '../runtime/errors.ts';
@@ -230,7 +230,7 @@ export class Connection<Session extends SessionPort = SessionPort>
     this.owedReceipts++;
     this.context.writeOrder.afterFlush(() => {
       this.owedReceipts--;
-      this.link.send(`RECEIPT\nreceipt-id:${escapedValue(id, this.version ?? '1.0')}\n${moreLines}\n`);
+      this.link.send(receiptFrame(id, this.version ?? '1.0', moreLines));
     });
   }
 

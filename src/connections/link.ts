@@ -1,4 +1,5 @@
 import type { Version } from '../frames/frame.ts';
+import type { Head } from '../frames/head.ts';
 import type { Payload } from '../frames/payload.ts';
 
 /**
@@ -42,7 +43,7 @@ export interface Link {
   /** The number of the latest ping that the client has answered, or 0 if it has answered none. */
   readonly answeredPing: number;
   /** Sends a frame, which is `head`, then `payload`, then a NUL. */
-  send(head: string | Buffer, payload?: Payload, tracked?: TrackedFrame): void;
+  send(head: Head, payload?: Payload, tracked?: TrackedFrame): void;
   /** Starts no write until the function that this gives is called. */
   hold(): () => void;
   /** Call this as the client logs in. Throws a StompError if the process has too few file descriptors left. */

@@ -1,6 +1,7 @@
 import Denque from 'denque';
 import { StompError } from '../runtime/errors.ts';
 import { detachedText, type Frame, type Headers, NO_BYTES, numberHeader, type Version } from './frame.ts';
+import { HeaderList } from './header-list.ts';
 import { lineEnd, readHeaders, wordAt } from './headers.ts';
 
 const NUL = 0;
@@ -8,6 +9,8 @@ const LF = 10;
 const CR = 13;
 // A header's value is a slice that keeps all the headers' text alive. If that is longer than this, values are copied.
 const MAX_SHARED_BYTES = 2048;
+// Each name that is added to a list is compared with all before it, so more lines than this go into a Map.
+const MOST_LISTED_LINES = 16;
 
 export interface FrameLimits {
   maxFrameBytes: number;
@@ -30,6 +33,7 @@ export class Decoder {
   private partial = NO_BYTES;
   private partialLength = 0;
   private lineIsBlank = false;
+  private lines = 0;
   private isDiscarding = false;
   private headBytes = 0;
   private contentLength: number | undefined;
@@ -98,6 +102,7 @@ export class Decoder {
       // STOMP 1.2, "STOMP Frames" and "Heart-beating": line ends may come between frames.
       while (this.at < chunk.length && (chunk[this.at] === LF || chunk[this.at] === CR)) this.at++;
       this.lineIsBlank = false;
+      this.lines = 0;
     }
     const end = this.findBlankLine();
     const size = this.partialLength + (end < 0 ? chunk.length : end) - this.at;
@@ -116,7 +121,7 @@ export class Decoder {
     this.at = end;
     this.headBytes = size;
     this.command = wordAt(text, 0, lineEnd(text, lineFeed));
-    this.headers = new Map();
+    this.headers = this.lines <= MOST_LISTED_LINES ? new HeaderList() : new Map();
     readHeaders(text, lineFeed + 1, this.version, this.headers);
     if (size > MAX_SHARED_BYTES) for (const [name, value] of this.headers) this.headers.set(name, detachedText(value));
     this.contentLength = numberHeader(this.headers, 'content-length');
@@ -135,6 +140,7 @@ export class Decoder {
       } else if (byte === LF) {
         if (isBlank) return at + 1;
         isBlank = true;
+        this.lines++;
       } else if (byte === NUL) {
         throw new StompError('bad-frame', 'A NUL came among the headers. End them with a blank line first.');
       } else if (byte !== CR) {

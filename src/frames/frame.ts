@@ -1,10 +1,11 @@
 import { quote, StompError } from '../runtime/errors.ts';
+import type { Headers } from './header-list.ts';
 
 export const VERSIONS = ['1.0', '1.1', '1.2'] as const;
 
 export type Version = (typeof VERSIONS)[number];
 
-export type Headers = Map<string, string>;
+export type { Headers };
 
 export interface Frame {
   command: string;

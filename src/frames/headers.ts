@@ -1,5 +1,6 @@
 import { quote, StompError } from '../runtime/errors.ts';
 import type { Headers, Version } from './frame.ts';
+import { type Head, HeadWithValue } from './head.ts';
 
 const [CR, COLON, BACKSLASH] = [13, 58, 92];
 
@@ -97,6 +98,22 @@ export function writeFrame(
   body = '',
 ): string {
   return `${command}\n${writeHeaders(Object.entries(fields), version)}\n${body}`;
+}
+
+const UP_TO_RECEIPT_ID = Buffer.from('RECEIPT\nreceipt-id:');
+
+/** As `writeFrame`. `moreLines` are escaped already. */
+export function receiptFrame(id: string, version: Version, moreLines = ''): Head {
+  const value = escapedValue(id, version);
+  if (moreLines === '' && isShortAscii(value)) return new HeadWithValue(UP_TO_RECEIPT_ID, value, '\n\n');
+  return `RECEIPT\nreceipt-id:${value}\n${moreLines}\n`;
+}
+
+// V8 copies a slice that is this short, so it keeps no other text alive.
+function isShortAscii(text: string): boolean {
+  if (text.length > 12) return false;
+  for (let at = 0; at < text.length; at++) if (text.charCodeAt(at) > 127) return false;
+  return true;
 }
 
 // STOMP 1.2, "Value Encoding": CR, LF, colon and backslash are escaped in names and values.

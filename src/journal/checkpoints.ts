@@ -133,7 +133,7 @@ export class Checkpoints {
   // This must follow the save. An earlier compaction would find the old values still live, and would not be repeated.
   private reportGarbage(saved: Memtable): void {
     for (const [prefix, suffixes] of saved.prefixes) {
-      for (const [suffix, { value, isNew, deadBytes }] of suffixes.entries) {
+      for (const [suffix, { value, isNew, deadBytes }] of suffixes) {
         if (!isNew) this.reclaimer.addGarbage(prefix + suffix, value?.length ?? deadBytes);
       }
     }
@@ -147,7 +147,7 @@ export class Checkpoints {
     }
     let [at, work] = [0, 0];
     for (const [prefix, suffixes] of memtable.prefixes) {
-      for (const [suffix, { value }] of suffixes.entries) {
+      for (const [suffix, { value }] of suffixes) {
         const key = prefix + suffix;
         const end = value ? at + value.length + CHECKSUM_BYTES : at;
         writes.push([key, value && withChecksum(key, value, this.valueBuffer.subarray(at, end))]);

@@ -1,4 +1,4 @@
-import { BusyMap } from '../runtime/collections.ts';
+import { SerialMap } from '../runtime/serial-map.ts';
 
 // About what the store adds to a value: its key, its checksum and a pointer.
 const STORED_KEY_BYTES = 64;
@@ -19,7 +19,7 @@ export interface KeyChange {
  * and never get a key of their own in the store.
  */
 export class Memtable {
-  readonly prefixes = new Map<string, BusyMap<string, KeyChange>>();
+  readonly prefixes = new Map<string, SerialMap<string, KeyChange>>();
   count = 0;
   bytes = 0;
   /** What the deletions will free. Until they are saved, the store goes on copying that as it compacts. */
@@ -48,7 +48,7 @@ export class Memtable {
       change.value = value;
     } else {
       change = { value, isNew, isVolatile, deadBytes: 0 };
-      suffixes.set(suffix, change);
+      suffixes.add(suffix, change);
       this.count++;
     }
     this.bytes += value.length;
@@ -62,12 +62,10 @@ export class Memtable {
     if (change) {
       this.bytes -= change.value?.length ?? 0;
       this.count--;
-      if (change.isNew) {
-        suffixes.delete(suffix);
-        return !change.isVolatile;
-      }
+      suffixes.delete(suffix);
+      if (change.isNew) return !change.isVolatile;
     }
-    suffixes.set(suffix, { value: undefined, isNew: false, isVolatile: false, deadBytes });
+    suffixes.add(suffix, { value: undefined, isNew: false, isVolatile: false, deadBytes });
     this.deadBytes += deadBytes;
     this.count++;
     return true;
@@ -82,17 +80,17 @@ export class Memtable {
   between(prefix: string, from: string, to: string): Map<string, Buffer | undefined> {
     const values = new Map<string, Buffer | undefined>();
     for (let memtable: Memtable | undefined = this; memtable; memtable = memtable.later) {
-      memtable.prefixes.get(prefix)?.entries.forEach((change, suffix) => {
+      memtable.prefixes.get(prefix)?.forEach((change, suffix) => {
         if (suffix >= from && suffix < to) values.set(suffix, change.value);
       });
     }
     return values;
   }
 
-  private suffixesOf(prefix: string): BusyMap<string, KeyChange> {
+  private suffixesOf(prefix: string): SerialMap<string, KeyChange> {
     let suffixes = this.prefixes.get(prefix);
     if (!suffixes) {
-      suffixes = new BusyMap();
+      suffixes = new SerialMap();
       this.prefixes.set(prefix, suffixes);
     }
     return suffixes;

@@ -134,7 +134,7 @@ function replay({ changes, lastId }: Piece, { state, memtable }: Recovered): voi
 
 function* writesOf(memtable: Memtable): Generator<Write> {
   for (const [prefix, suffixes] of memtable.prefixes) {
-    for (const [suffix, { value }] of suffixes.entries) {
+    for (const [suffix, { value }] of suffixes) {
       yield [prefix + suffix, value && withChecksum(prefix + suffix, value)];
     }
   }

@@ -90,5 +90,5 @@ async function isEmpty(store: Store): Promise<boolean> {
   const [first] = await store.read({ from: '', to: END }, { count: 1, bytes: 1 });
   if (first && first[0] < KeyPrefix.log) return false;
   const { memtable } = await recover(store);
-  return [...memtable.prefixes].every(([prefix, { entries }]) => prefix >= KeyPrefix.log || entries.size === 0);
+  return [...memtable.prefixes].every(([prefix, { size }]) => prefix >= KeyPrefix.log || size === 0);
 }

@@ -160,7 +160,7 @@ export class DeliveryFlow implements QueueSubscriber, FlowControl, Prefetching, 
     }
     const delivery = inFlight.add(this.held, message, entry);
     client.link.send(
-      headers.withAck(message, isRedelivery, inFlight.ackIdOf(delivery)),
+      headers.withAck(message, isRedelivery, inFlight.ackPrefix, delivery.number),
       message.payload.in(headers.version),
     );
     if (!entry) return;

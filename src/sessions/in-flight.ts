@@ -5,7 +5,7 @@ import type { Core, QueueEntry } from '../core/core.ts';
 import { detachedText, plainDigits } from '../frames/frame.ts';
 import type { Failure } from '../policy/outcome.ts';
 import type { Alarm } from '../runtime/clock.ts';
-import { BusyMap } from '../runtime/collections.ts';
+import { SerialMap } from '../runtime/serial-map.ts';
 import { NO_SLAB, type Slab } from '../runtime/slabs.ts';
 import type { TopicMessage } from '../topics/topics.ts';
 
@@ -200,9 +200,10 @@ export class SubscriptionInFlight {
 export class InFlight {
   heldBytes = 0;
   private lastNumber = 0;
-  private byNumber: BusyMap<number, Delivery> | undefined = undefined;
+  private prefix: string | undefined = undefined;
+  private byNumber: SerialMap<number, Delivery> | undefined = undefined;
   /** Built only for a client that acknowledges by `message-id`. */
-  private byMessageId: BusyMap<string, Set<Delivery>> | undefined = undefined;
+  private byMessageId: SerialMap<string, Set<Delivery>> | undefined = undefined;
 
   constructor(
     readonly client: Pick<Client, 'id' | 'uptime' | 'account'>,
@@ -210,7 +211,7 @@ export class InFlight {
   ) {}
 
   get size(): number {
-    return this.byNumber?.entries.size ?? 0;
+    return this.byNumber?.size ?? 0;
   }
 
   add(
@@ -220,23 +221,24 @@ export class InFlight {
     number = ++this.lastNumber,
   ): Delivery {
     const delivery = new Delivery(number, subscription, entry, message);
-    this.byNumber ??= new BusyMap();
-    this.byNumber.set(delivery.number, delivery);
+    this.byNumber ??= new SerialMap();
+    this.byNumber.add(delivery.number, delivery);
     this.index(delivery);
     this.charge(delivery, 1);
     subscription.add(delivery);
     return delivery;
   }
 
-  /** It names the connection, so that an ACK left over from an earlier one settles nothing. */
-  ackIdOf({ number }: Delivery): string {
-    return `${this.client.id}.${number}`;
+  /** An `ack` value is this and its delivery's number, so that an ACK left over from an earlier connection settles nothing. */
+  get ackPrefix(): string {
+    this.prefix ??= detachedText(`${this.client.id}.`);
+    return this.prefix;
   }
 
   /** The number in an `ack` value of this connection, or undefined if `id` is something else. */
   numberIn(id: string): number | undefined {
-    const own = this.client.id;
-    return id[own.length] === '.' && id.startsWith(own) ? (plainDigits(id, own.length + 1) ?? 0) : undefined;
+    const { ackPrefix } = this;
+    return id.startsWith(ackPrefix) ? (plainDigits(id, ackPrefix.length) ?? 0) : undefined;
   }
 
   /** `id` is an `ack` value or a `message-id`. */
@@ -244,8 +246,8 @@ export class InFlight {
     const number = this.numberIn(id);
     if (number !== undefined) return this.byNumber?.get(number);
     if (!this.byMessageId) {
-      this.byMessageId = new BusyMap();
-      for (const delivery of this.byNumber?.entries.values() ?? []) this.index(delivery);
+      this.byMessageId = new SerialMap();
+      for (const [, delivery] of [...(this.byNumber ?? [])].sort(([a], [b]) => a - b)) this.index(delivery);
     }
     let held: Delivery | undefined;
     for (const delivery of this.byMessageId.get(id) ?? []) {

@@ -81,7 +81,7 @@ export function noRoomForBody(limitBytes: number): StompError {
 }
 
 function checkHeaders(headers: Headers, { maxHeaderBytes }: Limits): void {
-  for (const name of headers.keys()) {
+  for (const [name] of headers) {
     if (name.trim() === '') throw new StompError('bad-header', 'A header has no name. Give each a name and a value.');
   }
   if (bytesOfHeaders(headers) <= maxHeaderBytes) return;

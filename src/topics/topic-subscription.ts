@@ -1,4 +1,5 @@
 import type { Identity } from '../access/identity.ts';
+import type { Head } from '../frames/head.ts';
 import type { Payload } from '../frames/payload.ts';
 import { StompError } from '../runtime/errors.ts';
 import type { MessageHeaders } from './message-headers.ts';
@@ -8,7 +9,7 @@ import type { Publication, SubscriberView, TopicMessage, TopicSubscriber, Topics
 export interface TopicClient {
   readonly id: string;
   readonly identity: Identity;
-  readonly link: { send(head: string | Buffer, payload: Payload): void };
+  readonly link: { send(head: Head, payload: Payload): void };
   /** What it has yet to be sent. */
   readonly pendingBytes: number;
   /** Ends it, and drops the messages that it has yet to be sent. */

@@ -2,10 +2,12 @@ import type { Duplex } from 'node:stream';
 import type { Acceptor } from '../connections/connections.ts';
 import type { Ending, Link, LinkListener, TrackedFrame } from '../connections/link.ts';
 import type { Flushable } from '../connections/output.ts';
+import type { Head } from '../frames/head.ts';
 import type { Payload } from '../frames/payload.ts';
 import type { Alarm } from '../runtime/clock.ts';
 import { StompError } from '../runtime/errors.ts';
-import { type Framing, Outbox } from './outbox.ts';
+import type { Framing } from './batch.ts';
+import { Outbox } from './outbox.ts';
 import { DESCRIPTOR_CURE, type SocketBudget } from './socket-budget.ts';
 import type { Pings } from './websocket-frames.ts';
 
@@ -28,7 +30,7 @@ export abstract class SocketLink implements Link, Flushable {
   lastSentAt: number;
   protected listener!: LinkListener;
   protected isClosed = false;
-  private readonly outbox: Outbox;
+  protected readonly outbox: Outbox;
   private isScheduled = false;
   private hasFilled = false;
   private holds = 0;
@@ -59,7 +61,7 @@ export abstract class SocketLink implements Link, Flushable {
     return this.pings?.answered ?? 0;
   }
 
-  send(head: string | Buffer, payload?: Payload, tracked?: TrackedFrame): void {
+  send(head: Head, payload?: Payload, tracked?: TrackedFrame): void {
     if (this.isClosed) return;
     this.outbox.add(head, payload, tracked);
     const isEarly = this.pendingBytes >= EARLY_WRITE_BYTES && !this.outbox.isWriting;

@@ -9,10 +9,18 @@ const LENGTH = { maxInline: 125, in16Bits: 126, in64Bits: 127 } as const;
 
 /** RFC 6455, 5.1 and 5.2: a server's frames are not masked, and a length takes the fewest bytes that hold it. */
 export function writeFrameHeader(into: Buffer, at: number, size: number, isText: boolean): number {
+  // RFC 6455, 5.6: a text message must be valid UTF-8, so any other frame goes as binary.
   into[at] = FINAL | (isText ? OPCODE.text : OPCODE.binary);
-  if (size <= LENGTH.maxInline) return into.writeUInt8(size, at + 1);
-  if (size < 2 ** 16) return into.writeUInt16BE(size, into.writeUInt8(LENGTH.in16Bits, at + 1));
-  return into.writeBigUInt64BE(BigInt(size), into.writeUInt8(LENGTH.in64Bits, at + 1));
+  if (size >= 2 ** 16) return into.writeBigUInt64BE(BigInt(size), into.writeUInt8(LENGTH.in64Bits, at + 1));
+  into[at + 1] = Math.min(size, LENGTH.in16Bits);
+  if (size <= LENGTH.maxInline) return at + 2;
+  into[at + 2] = size >> 8;
+  into[at + 3] = size;
+  return at + 4;
+}
+
+export function writeBinaryHeader(into: Buffer, at: number, size: number): number {
+  return writeFrameHeader(into, at, size, false);
 }
 
 function writePing(into: Buffer, at: number, text: string): number {

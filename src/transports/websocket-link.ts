@@ -5,7 +5,13 @@ import type { Acceptor } from '../connections/connections.ts';
 import { clientAddress } from './guards.ts';
 import type { SocketBudget } from './socket-budget.ts';
 import { SocketLink } from './socket-link.ts';
-import { Pings, type WebSocketFrameHandler, WebSocketReader, writeFrameHeader } from './websocket-frames.ts';
+import {
+  Pings,
+  type WebSocketFrameHandler,
+  WebSocketReader,
+  writeBinaryHeader,
+  writeFrameHeader,
+} from './websocket-frames.ts';
 
 const CLOSE_CODE = { normal: 1000, goingAway: 1001, protocolError: 1002 } as const;
 // A browser sends "going away" when a page is reloaded, and no code when a script calls close() without one.
@@ -33,7 +39,6 @@ class WebSocketLink extends SocketLink implements WebSocketFrameHandler {
   readonly query: string;
   private readonly handToWs: (frame: Buffer) => void;
   private readonly reader = new WebSocketReader(this);
-  private isBinary = false;
   private isPingUnsent = false;
   private unsentPongs = 0;
   private owedPong: Buffer | undefined = undefined;
@@ -46,14 +51,7 @@ class WebSocketLink extends SocketLink implements WebSocketFrameHandler {
     sockets: SocketBudget | undefined,
     protected override readonly pings = new Pings(),
   ) {
-    super(
-      connections,
-      socket,
-      sockets,
-      // RFC 6455, 5.6: a text message must be valid UTF-8, so any other frame goes as binary.
-      (into, at, size, isText) => writeFrameHeader(into, at, size, isText && !this.isBinary),
-      pings,
-    );
+    super(connections, socket, sockets, writeFrameHeader, pings);
     this.remoteAddress = clientAddress(request);
     this.isBrowser = request.headers.origin !== undefined;
     this.query = request.url?.split('?')[1] ?? '';
@@ -77,7 +75,7 @@ class WebSocketLink extends SocketLink implements WebSocketFrameHandler {
 
   data(bytes: Buffer, isBinary: boolean): void {
     // A client that sends its CONNECT as binary is answered in binary.
-    if (!this.listener.version) this.isBinary = isBinary;
+    if (!this.listener.version) this.outbox.framing = isBinary ? writeBinaryHeader : writeFrameHeader;
     this.receive(bytes);
   }
 
@@ -115,7 +113,7 @@ class WebSocketLink extends SocketLink implements WebSocketFrameHandler {
 
   protected writeHeartBeat(): void {
     // STOMP 1.2, "Heart-beating": a sender that has no frame to send sends an end-of-line.
-    this.webSocket.send('\n', { binary: this.isBinary });
+    this.webSocket.send('\n', { binary: this.outbox.framing === writeBinaryHeader });
   }
 
   protected closeSocket(): void {

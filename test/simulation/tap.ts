@@ -1,4 +1,5 @@
 import type { Link, TrackedFrame } from '../../src/connections/link.ts';
+import { type Head, headBytes, writeHead } from '../../src/frames/head.ts';
 import type { MemorySocket } from '../support/socket-pair.ts';
 import type { Received } from '../support/wire.ts';
 import { Violation } from './history.ts';
@@ -39,8 +40,11 @@ export function tap(
     progress(due, 'offeredAt');
   });
   const readTaken = frameReader(() => progress(offered.shift() as Received, 'writtenAt'));
-  const sent = (head: string | Buffer, ...rest: Buffer[]) =>
-    guard(() => readSent(Buffer.concat([Buffer.from(head), ...rest, NUL])));
+  const sent = (head: Head, ...rest: Buffer[]) => {
+    const start = Buffer.alloc(headBytes(head));
+    writeHead(head, start, 0);
+    guard(() => readSent(Buffer.concat([start, ...rest, NUL])));
+  };
 
   link.send = (head, payload, given) => {
     tracked = given;

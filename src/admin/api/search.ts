@@ -2,6 +2,7 @@
 
 import { createRoute, z } from '@hono/zod-openapi';
 import type { Core, Queue, QueueEntry } from '../../core/core.ts';
+import type { Headers } from '../../frames/frame.ts';
 import type { AdminContext } from '../context.ts';
 import { DESTINATION_KINDS, kindOf } from '../inventory.ts';
 import { fromCursor, PAGE_BUDGET, PagePicker, pageOf, paging, toCursor } from '../paging.ts';
@@ -68,7 +69,7 @@ export function addSearchRoute(api: Api, context: Pick<AdminContext, 'core' | 'c
 class SearchPage {
   readonly items: FoundMessage[] = [];
   examined = 0;
-  private readonly matches: (id: string, headers: Map<string, string>) => boolean;
+  private readonly matches: (id: string, headers: Headers) => boolean;
   private readonly stopAt: number;
   private taken = 0;
   private takenBytes = 0;
@@ -132,7 +133,7 @@ class SearchPage {
   }
 
   /** Calls `take` if the message matches. Returns false if it matches and the page has no room for it. */
-  private offer(id: string, headers: Map<string, string>, bytes: number, take: () => void): boolean {
+  private offer(id: string, headers: Headers, bytes: number, take: () => void): boolean {
     if (this.matches(id, headers)) {
       if (this.taken === this.query.limit || this.takenBytes > PAGE_BUDGET.bytes) return false;
       this.taken++;
@@ -149,10 +150,10 @@ class SearchPage {
 }
 
 /** An id may itself have a colon or an equals sign, so text that has one is tried both ways. */
-function matcherOf(text: string): (id: string, headers: Map<string, string>) => boolean {
+function matcherOf(text: string): (id: string, headers: Headers) => boolean {
   const [, name, value] = /^([^:=]+)[:=](.*)$/s.exec(text)?.map((part) => part.trim()) ?? [];
   return (id, headers) =>
-    id === text || (name !== undefined && headers.get(name) === value) || [...headers.values()].includes(text);
+    id === text || (name !== undefined && headers.get(name) === value) || [...headers].some(([, one]) => one === text);
 }
 
 /**

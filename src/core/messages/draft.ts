@@ -5,6 +5,7 @@ import { parseAddress, withoutAlias } from '../../names/address.ts';
 import { StompError } from '../../runtime/errors.ts';
 import { readTiming, TIMING_HEADERS, type Timing } from '../scheduling/timing.ts';
 import { type Content, Message } from './message.ts';
+import { MessageHead } from './message-head.ts';
 import type { Sender } from './sender.ts';
 
 /** What a SEND asks for, checked. It becomes a message when it is committed. */
@@ -138,7 +139,5 @@ export function asDeadLetter(message: Message, headers: NonNullable<Draft['deadL
 }
 
 export function messageOf(draft: Draft, destination: string, number: number, now: number): Message {
-  const { lines, body, sender } = draft;
-  const head = `${sender.upToNumber(destination)}${number}${sender.upToLength(draft, now)}${body.length}\n${lines}\n`;
-  return Message.of(head, draft);
+  return Message.of(new MessageHead(draft.sender.upToNumber(destination), number, draft, now), draft);
 }

@@ -1,5 +1,6 @@
 import { Buffer, isUtf8 } from 'node:buffer';
 import { detached, type Headers, NO_BYTES } from '../../frames/frame.ts';
+import { type Head, headBytes, writeHead } from '../../frames/head.ts';
 import { headerLine, readHeaders, unescaped, withChanges } from '../../frames/headers.ts';
 import { Payload } from '../../frames/payload.ts';
 import { LARGEST_NUMBER, NUMBER_BYTES } from '../../journal/keys.ts';
@@ -68,7 +69,7 @@ export class Message {
   }
 
   /** `head` is STOMP 1.2 header lines and the blank line. */
-  static of(head: string, { body, priority, expires, isPersistent, isGrouped }: Content): Message {
+  static of(head: Head, { body, priority, expires, isPersistent, isGrouped }: Content): Message {
     const isText = isUtf8(body);
     const isSmall = body.length <= MOST_INLINE_BYTES;
     const record = newRecord('', head, isSmall ? body : NO_BYTES);
@@ -269,15 +270,14 @@ export class Message {
   }
 }
 
-function newRecord(origin: string, head: string, body: Buffer): Buffer {
+function newRecord(origin: string, head: Head, body: Buffer): Buffer {
   const originBytes = origin === '' ? 0 : Buffer.byteLength(origin);
-  const headBytes = Buffer.byteLength(head);
-  const record = RECORD_SLABS.allocate(FIXED_BYTES + originBytes + headBytes + body.length);
+  const bytes = headBytes(head);
+  const record = RECORD_SLABS.allocate(FIXED_BYTES + originBytes + bytes + body.length);
   for (let at = 0; at < FIXED_BYTES; at++) record[at] = 0;
-  record.writeUInt16LE(originBytes, AT.originBytes);
-  record.writeUInt32LE(headBytes, AT.headBytes);
-  record.write(origin + head, FIXED_BYTES);
-  record.set(body, record.length - body.length);
+  if (originBytes > 0) record.writeUInt16LE(originBytes, AT.originBytes);
+  record.writeUInt32LE(bytes, AT.headBytes);
+  record.set(body, writeHead(head, record, writeHead(origin, record, FIXED_BYTES)));
   return record;
 }
 

@@ -1,10 +1,6 @@
 import type { Quota } from '../../access/quotas.ts';
 import { NO_QUOTA } from '../../access/quotas.ts';
 import { escapedValue } from '../../frames/headers.ts';
-import type { Content } from './message.ts';
-
-type Stamped = Pick<Content, 'expires' | 'priority' | 'isPersistent'>;
-type Stamp = Stamped & { now: number; lines: string };
 
 export interface SendersAccount {
   readonly quota: Quota;
@@ -14,7 +10,7 @@ export interface SendersAccount {
 
 const UNLIMITED: SendersAccount = { quota: NO_QUOTA, isVisitor: false, isAdmin: true };
 
-/** Who sends a message. It keeps the broker's headers from its last one, since the next mostly has the same. */
+/** Who sends a message. It keeps the first headers of its last one, since the next mostly has the same. */
 export class Sender {
   readonly userLine: string;
   /** Whose quota its schedules count towards. Each anonymous connection is a user of its own. */
@@ -23,7 +19,6 @@ export class Sender {
   round = 0;
   private destination = '';
   private start = '';
-  private stamp: Stamp | undefined = undefined;
 
   /** `id` starts the id of each message that it sends. */
   constructor(
@@ -43,35 +38,9 @@ export class Sender {
     }
     return this.start;
   }
-
-  /** The headers from there to the value of `content-length`. */
-  upToLength({ expires, priority, isPersistent }: Stamped, now: number): string {
-    const last = this.stamp;
-    if (
-      last?.now === now &&
-      last.expires === expires &&
-      last.priority === priority &&
-      last.isPersistent === isPersistent
-    ) {
-      return last.lines;
-    }
-    const persistent = isPersistent ? '\npersistent:true' : '';
-    const lines = flat(
-      '\ntimestamp:',
-      now,
-      '\nexpires:',
-      expires,
-      '\npriority:',
-      priority,
-      persistent,
-      '\ncontent-length:',
-    );
-    this.stamp = { now, expires, priority, isPersistent, lines };
-    return lines;
-  }
 }
 
 // V8 keeps a template's result as a tree of pieces, which each message would have to walk again. A join is flat.
-function flat(...pieces: (string | number)[]): string {
+function flat(...pieces: string[]): string {
   return pieces.join('');
 }

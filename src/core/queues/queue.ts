@@ -2,7 +2,7 @@ import type { DestinationPolicy } from '../../config/settings.ts';
 import { decodeNumber, END, KeyPrefix, LARGEST_NUMBER } from '../../journal/keys.ts';
 import type { ReadLimit } from '../../journal/store.ts';
 import { type Address, parseSubscribed } from '../../names/address.ts';
-import { BusyMap } from '../../runtime/collections.ts';
+import { SerialMap } from '../../runtime/serial-map.ts';
 import type { Arrival } from '../commit/commit.ts';
 import type { Uses } from '../context.ts';
 import { Message } from '../messages/message.ts';
@@ -154,7 +154,7 @@ export class Queue {
   /** There only while it has consumers. */
   dispatcher: Dispatch | undefined = undefined;
   /** The entries in memory, so that all who read a message get the same one. */
-  private resident: BusyMap<number, QueueEntry> | undefined = undefined;
+  private resident: SerialMap<number, QueueEntry> | undefined = undefined;
   /** How many readers, and messages not yet visible, need it to stay in memory. */
   private holds = 0;
 
@@ -179,7 +179,7 @@ export class Queue {
 
   /** It is in use by no one, so it can be packed. */
   get isAtRest(): boolean {
-    return !this.dispatcher && !this.prepared && this.holds === 0 && !this.resident?.entries.size;
+    return !this.dispatcher && !this.prepared && this.holds === 0 && !this.resident?.size;
   }
 
   /** It may have messages that are not yet visible. */
@@ -419,7 +419,7 @@ export class Queue {
 
   pin(entry: QueueEntry): void {
     if (entry.pins++ > 0) return;
-    this.resident ??= new BusyMap();
+    this.resident ??= new SerialMap();
     this.resident.set(entry.number, entry);
   }
 
