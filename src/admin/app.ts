@@ -13,6 +13,7 @@ import { addDestinationRoutes } from './api/destinations.ts';
 import { addHistoryRoutes } from './api/history.ts';
 import { addJobRoutes } from './api/jobs.ts';
 import { addMessageRoutes } from './api/messages.ts';
+import { addPreparedRoutes } from './api/prepared.ts';
 import { addPublishRoute } from './api/publish.ts';
 import { type Api, createRouter } from './api/router.ts';
 import { addScheduledRoutes } from './api/scheduled.ts';
@@ -36,6 +37,7 @@ const FOR_ADMINS = [
   addDeadLetterRoute,
   addTailRoute,
   addScheduledRoutes,
+  addPreparedRoutes,
   addSearchRoute,
   addHistoryRoutes,
   addCountRoute,

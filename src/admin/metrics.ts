@@ -106,6 +106,7 @@ export class Metrics {
       core.journal.afterWrite = (tookMs) => this.flushes.observe(tookMs / 1000);
       addTraffic(scrape, engine);
       addMemoryAndDisk(scrape, core);
+      addPrepared(scrape, core);
       await addBacklog(scrape, engine, this.rates);
     }
     const { registry } = scrape;
@@ -149,6 +150,13 @@ function addMemoryAndDisk(scrape: Scrape, { memory, journal: { disk, damagedReco
   if (!Number.isFinite(disk.freeBytes)) return;
   scrape.add('hoofbeat_disk_free_bytes', "What is free on the store's disk.", disk.freeBytes);
   scrape.add('hoofbeat_disk_min_free_bytes', 'limits.minFreeDiskBytes.', limits.minFreeDiskBytes);
+}
+
+function addPrepared(scrape: Scrape, { prepared, now }: Core): void {
+  const [oldest] = prepared.byId.values();
+  const ageMs = oldest ? Math.max(0, now() - oldest.preparedAt) : 0;
+  scrape.add('hoofbeat_prepared_transactions', 'Transactions that wait for their decision.', prepared.byId.size);
+  scrape.add('hoofbeat_prepared_oldest_age_seconds', 'How long the oldest of them has waited.', ageMs / 1000);
 }
 
 async function addBacklog(scrape: Scrape, engine: Engine, rates: Rates): Promise<void> {

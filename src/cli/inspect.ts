@@ -58,6 +58,7 @@ function* linesOf({ state, version, store, uptimeMs, totals, memory, disk }: Ove
         .join(', '),
     ];
     yield ['dead letters', formatCount(totals.deadLetters)];
+    if (totals.prepared > 0) yield ['prepared', counted(totals.prepared, 'transaction')];
   }
   const { usedBytes, limitBytes, residentBytes } = memory;
   yield [

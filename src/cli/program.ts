@@ -1,4 +1,4 @@
-import { Command, InvalidArgumentError, Option } from 'commander';
+import { Argument, Command, InvalidArgumentError, Option } from 'commander';
 import { VERSION } from '../runtime/version.ts';
 
 const EXIT_CODES = `
@@ -78,6 +78,11 @@ function addInspection(program: Command): void {
     .addHelpText('after', examples('hoofbeat find order-17', 'hoofbeat find correlation-id:order-17 --json'))
     .action(async (text, options) => (await import('./find.ts')).find(text, options));
 
+  remoteCommand(program, 'prepared')
+    .description('list the transactions that wait for their decision, the oldest first')
+    .option('-n, --limit <n>', 'list at most this many', atLeast(1))
+    .action(async (options) => (await import('./prepared.ts')).listPrepared(options));
+
   remoteCommand(program, 'tail <destination>')
     .description('print messages as they arrive, consuming nothing unless asked')
     .option('-s, --selector <sql>', 'only messages that match this JMS selector')
@@ -130,6 +135,13 @@ function addActions(program: Command): void {
     .action(async (destination, options) =>
       (await import('./actions.ts')).bulkAction('purge', { destination }, options),
     );
+
+  remoteCommand(program, 'decide')
+    .description('commit or roll back a prepared transaction that its application has left')
+    .argument('<id>', 'its ID, as "hoofbeat prepared" shows it')
+    .addArgument(new Argument('<decision>', 'what its database did').choices(['commit', 'rollback']))
+    .addHelpText('after', examples('hoofbeat decide 4711 rollback'))
+    .action(async (id, decision, options) => (await import('./prepared.ts')).decide(id, decision, options));
 
   remoteCommand(program, 'pause <queue>')
     .description('stop delivering from a queue, which still takes messages in')

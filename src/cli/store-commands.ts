@@ -94,11 +94,12 @@ async function* download(remote: Remote, progress: Progress): AsyncGenerator<Buf
 }
 
 function report(
-  { queues, messages, scheduled, inHistory, damage, unknownRecords }: Findings,
+  { queues, messages, scheduled, prepared, inHistory, damage, unknownRecords }: Findings,
   salvage: string | undefined,
 ): void {
   const history = inHistory > 0 ? `, ${inHistory} in topics' history` : '';
-  const sound = `${counted(messages, 'message')} in ${counted(queues, 'queue')}${history}, and ${scheduled} scheduled`;
+  const undecided = prepared > 0 ? `, ${counted(prepared, 'prepared transaction')}` : '';
+  const sound = `${counted(messages, 'message')} in ${counted(queues, 'queue')}${history}${undecided}, and ${scheduled} scheduled`;
   print(damage.length === 0 ? `The store is sound: ${sound}.` : 'The store is damaged:');
   for (const what of damage) print(`  - ${what}`);
   if (salvage) print(`Saved ${sound}, to ${salvage}. Restore it into a new store.`);

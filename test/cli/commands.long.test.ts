@@ -3,6 +3,7 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { listening, tempFolder } from '../broker/support.ts';
+import { prepare } from '../sessions/two-phase-support.ts';
 import { DLQ, JOBS, MIB, NEWS, numbered } from '../support/world.ts';
 import { withBroker } from './support.ts';
 
@@ -216,4 +217,16 @@ test('no name, header, body or cause can control the terminal', async () => {
     expect(stdout + stderr).toContain('\\u202e');
     expect((stdout + stderr).replaceAll('\n', '')).not.toMatch(/[\p{Cc}\u202e]/u);
   }
+});
+
+test('prepared lists the transactions that wait, and decide ends one', async () => {
+  const { run, json, connect, waiting } = await withBroker();
+  await prepare(await connect(), 'order-17', [JOBS, 'ship']);
+  const [{ id }] = await json('prepared');
+  expect(cells((await run(['prepared'])).stdout)[1]).toEqual([id, expect.any(String), '-', 'order-17', '0', '1', JOBS]);
+  expect((await run(['status'])).stdout).toMatch(/prepared +1 transaction\n/);
+  expect((await run(['decide', id, 'maybe'])).code).toBe(2);
+  expect(await run(['decide', id, 'commit'])).toMatchObject({ code: 0, stdout: expect.stringContaining('Committed') });
+  expect(await waiting(JOBS)).toEqual(['ship']);
+  expect(await run(['decide', id, 'rollback'])).toMatchObject({ code: 1, stderr: expect.stringContaining('decided') });
 });

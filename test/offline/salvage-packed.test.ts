@@ -4,6 +4,7 @@ import { END } from '../../src/journal/keys.ts';
 import { StoppedJournal } from '../../src/journal/stopped-journal.ts';
 import type { Entry } from '../../src/journal/store.ts';
 import { Audit } from '../../src/offline/audit.ts';
+import { decide, INVOICES, listed, prepareJob } from '../sessions/two-phase-support.ts';
 import * as page from '../support/history.ts';
 import { durable, overQuota, visit, worldWithQuota } from '../support/quotas.ts';
 import { DLQ, JOBS, KIB, LITTLE_MEMORY, NEWS, numbered, refused, World } from '../support/world.ts';
@@ -65,4 +66,17 @@ test('a salvage keeps histories and their limits, and reports every earlier posi
   expect((await page.visit(world, position)).got).toEqual(['b'.repeat(10 * KIB), 'c']);
   await world.advance(62_000);
   expect(world.core.history.totals.messages).toBe(0);
+});
+
+test('a salvage keeps a prepared transaction, with the job that it holds and the room that it has reserved', async () => {
+  const world = await World.open({ destinations: [{ match: INVOICES, maxMessages: 1 }] });
+  await world.send(JOBS, 'order');
+  await prepareJob(world, 'x1');
+  await listed(world);
+
+  await salvage(world);
+  expect([await listed(world), await world.waiting(JOBS)]).toEqual([['x1'], []]);
+  await expect(world.send(INVOICES, 'other')).rejects.toMatchObject(refused('destination-full'));
+  await decide(world, 'commit', 'x1');
+  expect([await world.waiting(INVOICES), await world.waiting(JOBS)]).toEqual([['for order'], []]);
 });

@@ -35,6 +35,7 @@ const Totals = z.object({
   inFlight: count,
   delayed: count,
   scheduled: count,
+  prepared: count.describe('Transactions that wait for their decision.'),
   deadLetters: count.describe('Messages now in dead-letter queues.'),
 });
 
@@ -159,7 +160,7 @@ export async function totalsOf(
   const { core } = engine;
   const destinations = { queues: 0, topics: 0, durableSubscriptions: 0 };
   const messages = { ready: 0, inFlight: 0, delayed: 0, scheduled: core.schedules.count, deadLetters: 0 };
-  const totals = { ...destinations, connections: 0, ...messages };
+  const totals = { ...destinations, connections: 0, ...messages, prepared: core.prepared.byId.size };
   await forEachLoggedIn(engine, () => totals.connections++);
   await forEachDestination(core, (destination) => {
     alsoVisit?.(destination);
