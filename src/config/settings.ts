@@ -32,7 +32,13 @@ export interface HistoryPolicy {
   maxAge: number;
 }
 
-/** For `ackTimeout`, `maxMessages`, `maxBytes` and `idleExpiry`, 0 is none. */
+/** At most `messages` deliveries in any `per` milliseconds. 0 messages is no limit. */
+export interface RateLimit {
+  messages: number;
+  per: number;
+}
+
+/** For `ackTimeout`, `maxInFlight`, `maxMessages`, `maxBytes` and `idleExpiry`, 0 is none. */
 export interface DestinationPolicy {
   redelivery: RedeliveryPolicy;
   deadLetter: DeadLetterPolicy;
@@ -40,6 +46,8 @@ export interface DestinationPolicy {
   presence: 'names' | 'count' | 'off';
   presenceGrace: number;
   ackTimeout: number;
+  rateLimit: RateLimit;
+  maxInFlight: number;
   maxMessages: number;
   maxBytes: number;
   dedupWindow: number;
@@ -237,6 +245,8 @@ export const DEFAULT_POLICY: DestinationPolicy = {
   presence: 'off',
   presenceGrace: 3000,
   ackTimeout: 0,
+  rateLimit: { messages: 0, per: 1000 },
+  maxInFlight: 0,
   maxMessages: 0,
   maxBytes: 0,
   dedupWindow: 600_000,

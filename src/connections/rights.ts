@@ -1,6 +1,7 @@
 import { detachedText } from '../frames/frame.ts';
 import type { Address } from '../names/address.ts';
 import {
+  checkNotUnderAck,
   checkNotXa,
   hasPresencePrefix,
   MAX_NAME_LENGTH,
@@ -137,6 +138,7 @@ export function readSendNames(text: string): Address[] {
 function readParts(text: string, read: (part: string) => Address): Address[] {
   const addresses = splitComposite(text).map((part) => {
     checkNotXa(part);
+    checkNotUnderAck(part);
     return read(withoutAlias(text.length > MAX_NAME_LENGTH ? detachedText(part) : part));
   });
   return addresses.length === 1 ? addresses : [...new Map(addresses.map((one) => [one.full, one])).values()];

@@ -8,6 +8,8 @@ import type { Memory } from '../runtime/memory.ts';
 import type { Commit, JournalView } from './commit/commit.ts';
 import type { Bodies } from './messages/bodies.ts';
 import type { Message } from './messages/message.ts';
+import type { RateLimits } from './queues/rate-limits.ts';
+import type { Failures } from './redelivery/failures.ts';
 import type { Timers } from './scheduling/timers.ts';
 
 /** Sees each message as it becomes visible, and takes nothing. */
@@ -24,6 +26,8 @@ export interface CoreContext {
   readonly memory: Memory;
   readonly timers: Timers;
   readonly bodies: Bodies;
+  readonly failures: Failures;
+  readonly rateLimits: RateLimits;
   readonly counters: Counters;
   readonly taps: Set<Tap>;
   policies: Policies;

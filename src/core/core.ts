@@ -18,7 +18,7 @@ import { Backpressure } from './commit/backpressure.ts';
 import type { JournalView } from './commit/commit.ts';
 import { Commit } from './commit/commit.ts';
 import type { Keyed, KnownKeys } from './commit/idempotency.ts';
-import { IdempotencyKeys } from './commit/idempotency.ts';
+import { hasKeys, IdempotencyKeys } from './commit/idempotency.ts';
 import { Publisher } from './commit/publisher.ts';
 import type { CoreContext, Tap } from './context.ts';
 import { History } from './history/history.ts';
@@ -34,10 +34,12 @@ import type { DurableKey } from './queues/definition.ts';
 import { durableName } from './queues/definition.ts';
 import type { Queue, QueueEntry } from './queues/queue.ts';
 import { Queues } from './queues/queues.ts';
+import { RateLimits } from './queues/rate-limits.ts';
 import { Temporaries } from './queues/temporaries.ts';
 import { Trimmer } from './queues/trimmer.ts';
 import { Usage } from './queues/usage.ts';
 import { DeadLetters } from './redelivery/dead-letters.ts';
+import { Failures } from './redelivery/failures.ts';
 import { EXPIRED, Redelivery } from './redelivery/redelivery.ts';
 import { Schedules } from './scheduling/schedules.ts';
 import { Timers } from './scheduling/timers.ts';
@@ -58,8 +60,9 @@ export type { PriorityLevel, Queue, QueueEntry, QueuePage } from './queues/queue
 export type { QueueCounts } from './queues/queue-counts.ts';
 export { PAGE_START_FORMAT, POSITION_FORMAT } from './queues/queue-order.ts';
 export type { Temporary } from './queues/temporaries.ts';
-export { MOST_CAUSE_BYTES } from './redelivery/dead-letters.ts';
-export type { Schedule } from './scheduling/schedules.ts';
+export { MOST_CAUSE_BYTES, MOST_REPORT_BYTES, shortened } from './redelivery/failures.ts';
+export { readScheduleKey } from './scheduling/schedule-key.ts';
+export type { Schedule } from './scheduling/schedule-record.ts';
 
 const USUAL_SCHEDULE_BYTES = 2048;
 const NO_ENTRIES = [] as const;
@@ -94,7 +97,9 @@ export class Core {
   readonly history: Pick<History, 'newReader' | 'totals' | 'summaries' | 'countIn' | 'purge'> & {
     readonly positions: Pick<History['positions'], 'current' | 'format' | 'parse'>;
   };
-  readonly schedules: Pick<Schedules, 'count' | 'page' | 'cancel'>;
+  readonly schedules: Pick<Schedules, 'count' | 'page' | 'pageWithKey' | 'cancel'>;
+  readonly rateLimits: Pick<RateLimits, 'used'>;
+  readonly failures: Pick<Failures, 'read'>;
   readonly redelivery: Redelivery;
   readonly deadLetters: Pick<DeadLetters, 'replay' | 'move'>;
   readonly advisories: Advisories;
@@ -155,6 +160,8 @@ export class Core {
       memory,
       timers,
       bodies,
+      failures: new Failures(journal, commit, clock),
+      rateLimits: new RateLimits(journal, commit, clock, memory.queues),
       counters,
       taps: this.taps,
       policies,
@@ -215,6 +222,8 @@ export class Core {
     this.temporaries = temporaries;
     this.history = history;
     this.schedules = schedules;
+    this.rateLimits = context.rateLimits;
+    this.failures = context.failures;
     this.redelivery = redelivery;
     this.prepared = prepared;
     this.deadLetters = deadLetters;
@@ -238,14 +247,14 @@ export class Core {
     this.context.commit.run(change);
   }
 
-  /** Sends the drafts and deletes the `acknowledged` messages in one commit. `keys` must cover the drafts' idempotency keys. */
+  /** Sends the drafts and deletes the `acknowledged` messages in one commit. `keys` must cover the drafts that have keys. */
   publish(drafts: readonly Draft[], acknowledged: readonly QueueEntry[] = NO_ENTRIES, keys?: KnownKeys): void {
     this.publisher.publish(drafts, acknowledged, keys);
   }
 
   /** As `publish`, for a sender with no connection. It waits for room, and resolves once the message is on disk. */
   async publishAndFlush(draft: Draft): Promise<void> {
-    const keys = draft.idempotencyKey === undefined ? undefined : await this.readKeys([draft]);
+    const keys = hasKeys(draft) ? await this.readKeys([draft]) : undefined;
     while (this.backpressure.mustWait()) await this.journal.room();
     if (this.refusal) throw this.refusal;
     draft.sender.round = this.roundWithoutConnection;
@@ -291,6 +300,7 @@ export class Core {
   stop(refusal: StompError): void {
     this.refusal ??= refusal;
     this.context.timers.stop();
+    this.context.rateLimits.stop();
     this.advisories.stop();
     this.parts.queues.stop();
     this.parts.history.timers.stop();
@@ -306,6 +316,7 @@ export class Core {
     const { schedules, usage, queues, history, prepared } = this.parts;
     await schedules.load();
     await usage.load();
+    await this.context.rateLimits.load();
     await history.load(destinations);
     await queues.load();
     await prepared.load();

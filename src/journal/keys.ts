@@ -29,11 +29,13 @@ const prefix = (letter: string, id = 0): string => letter + encodeNumber(id);
 export const KeyPrefix = {
   bodies: prefix('B'),
   messagesOf: (queueId: number): string => prefix('M', queueId),
+  failures: prefix('N'),
   prepared: prefix('P'),
   schedules: prefix('S'),
   usersDeadLetters: prefix('d'),
   holders: prefix('h'),
   idempotencyKeys: prefix('i'),
+  scheduleKeys: prefix('j'),
   historyNames: prefix('k'),
   histories: prefix('l'),
   historyTimers: prefix('m'),
@@ -43,6 +45,7 @@ export const KeyPrefix = {
   counts: prefix('r'),
   timers: prefix('t'),
   usage: prefix('u'),
+  recentDeliveries: prefix('v'),
   log: prefix('w'),
   state: prefix('x'),
 } as const;

@@ -17,7 +17,11 @@ const ALIAS = /^\/(?:exchange|amq)\//;
 const EXCHANGE = /^\/exchange\/amq\.(?:topic|direct)\//;
 const AMQ_QUEUE = '/amq/queue/';
 const PRESENCE = '/presence/';
+const ACK = /^\/ack\//;
 const TEMPORARY = /^\/(?:remote-)?temp-(queue|topic)\//;
+
+/** A SEND to this name starts a delivery's `ackTimeout` again. */
+export const TOUCH = '/ack/touch';
 
 /** A destination's name, or a pattern over names. */
 export class Address {
@@ -130,7 +134,7 @@ export function hasPrefix(text: string): boolean {
   return (
     hasPresencePrefix(text) ||
     hasXaPrefix(text) ||
-    [PUBLIC, OWN, OTHER_USER, TEMPORARY, ALIAS].some((prefix) => prefix.test(text))
+    [PUBLIC, OWN, OTHER_USER, TEMPORARY, ALIAS, ACK].some((prefix) => prefix.test(text))
   );
 }
 
@@ -148,6 +152,13 @@ export function checkNotXa(text: string): void {
 
 export function hasXaPrefix(text: string): boolean {
   return text.startsWith('/xa/');
+}
+
+/** Refuses a name under /ack/ as a client's destination. A stored queue that has one is `/queue//ack/X`. */
+export function checkNotUnderAck(text: string): void {
+  if (!ACK.test(text)) return;
+  const cure = `A STOMP client touches a delivery with a SEND to ${TOUCH} alone. For a queue of that name, put /queue/ before it`;
+  throw badDestination(text, `is under /ack/, which holds no messages. ${cure}`);
 }
 
 export function isPresence({ prefix }: Address): boolean {

@@ -8,11 +8,14 @@ import type { RetryOverrides } from './retry-overrides.ts';
 export interface Failure {
   /**
    * `failed` spends one retry, and `rejected` (a NACK with `requeue:false`) spends them all. These spend none:
-   * `returned`, which goes back with no blame, and `refused`, whose COMMIT was refused for a reason that may pass.
+   * `returned`, which goes back with no blame, `deferred`, which its consumer wants again after `waitMs`, and `refused`,
+   * whose COMMIT was refused for a reason that may pass.
    */
-  kind: 'returned' | 'refused' | 'failed' | 'rejected' | 'expired';
+  kind: 'returned' | 'deferred' | 'refused' | 'failed' | 'rejected' | 'expired';
   /** For the dead letter's `dlqDeliveryFailureCause`. */
   cause: string;
+  /** What a NACK said, to be remembered with the message. */
+  report?: { reason: string; body: string } | undefined;
   /** Replaces the policy's wait. */
   waitMs?: number | undefined;
   /** It failed together with other deliveries, and any of those may have been the real cause. */
@@ -44,6 +47,7 @@ const REFUSED_WAIT_MS = { first: 1000, longest: 60_000 };
 export function decide(policies: Policies, given: FailedMessage, random: () => number): Outcome {
   const { failure, source, failures } = given;
   if (failure.kind === 'returned') return { kind: 'retry', waitMs: 0 };
+  if (failure.kind === 'deferred') return { kind: 'retry', waitMs: Math.min(failure.waitMs ?? 0, LONGEST_WAIT_MS) };
   if (failure.kind === 'refused') {
     return {
       kind: 'retry',

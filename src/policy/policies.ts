@@ -115,12 +115,13 @@ function leastSpecificFirst(a: Ranked, b: Ranked): number {
 }
 
 function overlay(policy: DestinationPolicy, { entry }: Ranked): DestinationPolicy {
-  const { match: _, redelivery, deadLetter, history, ...plain } = entry;
+  const { match: _, redelivery, deadLetter, history, rateLimit, ...plain } = entry;
   return {
     ...policy,
     ...plain,
     redelivery: { ...policy.redelivery, ...redelivery },
     deadLetter: { ...policy.deadLetter, ...deadLetter },
     history: { ...policy.history, ...history },
+    rateLimit: { ...policy.rateLimit, ...rateLimit },
   };
 }

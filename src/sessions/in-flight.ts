@@ -135,6 +135,12 @@ export class SubscriptionInFlight {
     return named.transaction ? [] : [named];
   }
 
+  /** Starts a delivery's `ackTimeout` again. As an ACK does, under ack:client that covers the earlier ones too. */
+  touch(delivery: Delivery): void {
+    // The time of any other has yet to start.
+    if (delivery === this.timed || this.flow.options.ack === 'client') this.timeOldest();
+  }
+
   handTo(transaction: HoldingTransaction, delivery: Delivery): void {
     this.unacknowledged.remove(delivery);
     this.inTransactions.push(delivery);

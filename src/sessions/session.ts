@@ -7,11 +7,11 @@ import type { Core } from '../core/core.ts';
 import { Sender } from '../core/core.ts';
 import type { Frame } from '../frames/frame.ts';
 import { requiredHeader } from '../frames/frame.ts';
-import { type Address, XA } from '../names/address.ts';
+import { type Address, TOUCH, XA } from '../names/address.ts';
 import type { Presence } from '../presence/presence.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import type { Topics } from '../topics/topics.ts';
-import { acknowledge, failureOf, isSettling } from './commands/acknowledge.ts';
+import { acknowledge, failureOf, isSettling, touch } from './commands/acknowledge.ts';
 import type { SessionParts } from './commands/parts.ts';
 import { commit, send } from './commands/send.ts';
 import { subscribe, unsubscribe } from './commands/subscribe.ts';
@@ -117,7 +117,8 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
     switch (command) {
       case 'SEND': {
         const destination = headers.get('destination');
-        // A decision sends its own receipt, which has the outcome.
+        // A touch and a decision send their own receipts, which have the outcome.
+        if (destination === TOUCH) return void touch(this, frame);
         if (destination === XA.commit) return decide(this, frame, 'committed');
         if (destination === XA.rollback) return decide(this, frame, 'rolled-back');
         unfinished = destination === XA.prepare ? prepare(this, frame) : send(this, frame);
@@ -127,7 +128,7 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
         unfinished = acknowledge(this, frame, undefined);
         break;
       case 'NACK':
-        unfinished = acknowledge(this, frame, failureOf(headers));
+        unfinished = acknowledge(this, frame, failureOf(frame));
         break;
       case 'BEGIN':
         transactions.begin(requiredHeader(frame, 'transaction'));
@@ -162,9 +163,10 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
     return isSettling(this, frame);
   }
 
-  mustWaitForRoom({ command, body }: Frame, isFirst: boolean): boolean {
+  mustWaitForRoom({ command, headers, body }: Frame, isFirst: boolean): boolean {
     const mayStore = command === 'SEND' || command === 'COMMIT';
-    return mayStore && this.core.backpressure.mustWait(isFirst && body.length <= SMALL_BODY_BYTES);
+    if (!mayStore || !this.core.backpressure.mustWait(isFirst && body.length <= SMALL_BODY_BYTES)) return false;
+    return headers.get('destination') !== TOUCH;
   }
 
   whenRoom(task: () => void): void {

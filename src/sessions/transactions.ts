@@ -134,7 +134,8 @@ export class Transactions {
 
   hold(transaction: Transaction, delivery: Delivery, failure: Failure | undefined): void {
     // It may outlive its subscription, whose id it then keeps in memory.
-    const textBytes = delivery.subscription.flow.id.length + (failure?.cause.length ?? 0);
+    const { reason = '', body = '' } = failure?.report ?? {};
+    const textBytes = delivery.subscription.flow.id.length + (failure?.cause.length ?? 0) + reason.length + body.length;
     this.chargeOther(transaction, BYTES_PER.delivery + delivery.memoryBytes + textBytes);
     transaction.deliveries.set(delivery, failure);
     this.inFlight.handTo(transaction, delivery);
@@ -189,7 +190,12 @@ export class Transactions {
 
   private rollBack(transaction: Transaction, failure: Failure): void {
     const failedInBatch = transaction.deliveries.size > 1;
-    this.drop(transaction, (nack) => ({ ...failure, cause: nack?.cause ?? failure.cause, failedInBatch }));
+    this.drop(transaction, (nack) => ({
+      ...failure,
+      cause: nack?.cause ?? failure.cause,
+      report: nack?.report,
+      failedInBatch,
+    }));
   }
 
   /** Makes its COMMIT fail with this error. It stays open until then, and its sends are dropped at once. */

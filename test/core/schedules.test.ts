@@ -135,10 +135,47 @@ test('once due it is like any other: it has a priority, is retried, and may die'
   expect(await world.waiting(DLQ)).toEqual(['urgent']);
 });
 
-test('expiration counts from the SEND, and each repeat gets as long again', async () => {
+test.each<[Fields, number]>([
+  [{ AMQ_SCHEDULED_DELAY: 4000, expiration: 5000 }, 5000],
+  [{ AMQ_SCHEDULED_DELAY: 5000, expiration: 5000 }, 10_000],
+  [{ AMQ_SCHEDULED_DELAY: 6000, expiration: 5000 }, 11_000],
+  [{ AMQ_SCHEDULED_TIME: START + 6000, expires: START + 500 }, 6500],
+])('%j expires at %d: it lives from when it is due, unless it outlives that anyway', async (fields, expires) => {
   const world = await World.open();
   const reader = await world.consumer(JOBS, { ack: 'auto' });
-  await world.send(JOBS, 'stale', { AMQ_SCHEDULED_DELAY: 6000, expiration: 5000 });
+  await world.send(JOBS, 'tick', fields);
+  await world.advance(6000);
+  expect(valuesOf('expires', reader.inbox)).toEqual([String(START + expires)]);
+});
+
+test.each([
+  ['Asia/Tokyo', '0 12 * * *', [3 * HOUR, 27 * HOUR]],
+  ['america/new_york', '0 21 * * *', [2 * HOUR, 26 * HOUR]],
+])('a cron line in %s keeps its zone across restarts', async (zone, cron, times) => {
+  const world = await World.open();
+  await world.send(JOBS, 'tick', { AMQ_SCHEDULED_CRON: cron, 'schedule-timezone': zone });
+  for (const time of times) {
+    await world.crash('forget', START + time - 2000 - world.clock.now());
+    const reader = await world.consumer(JOBS, { ack: 'auto' });
+    await expectArrivals(world, reader, [time]);
+    expect(reader.inbox[0].head).not.toContain('timezone');
+    await reader.disconnect();
+  }
+});
+
+test.each<Fields>([
+  { AMQ_SCHEDULED_CRON: '0 9 * * *', 'schedule-timezone': 'Mars/Olympus' },
+  { AMQ_SCHEDULED_CRON: '0 9 * * *', 'schedule-timezone': '' },
+  { AMQ_SCHEDULED_DELAY: 5, 'schedule-timezone': 'UTC' },
+])('%j is refused', async (fields) => {
+  const world = await World.open();
+  await expect(world.send(JOBS, 'never', fields)).rejects.toMatchObject(refused('bad-header', 'schedule-timezone'));
+});
+
+test('a message that had expired when it was sent stays so, and each repeat lives as long as the first', async () => {
+  const world = await World.open();
+  const reader = await world.consumer(JOBS, { ack: 'auto' });
+  await world.send(JOBS, 'stale', { AMQ_SCHEDULED_DELAY: 6000, expires: START - 1 });
   await world.send(JOBS, 'tick', { AMQ_SCHEDULED_PERIOD: 60_000, AMQ_SCHEDULED_REPEAT: 1, expiration: 5000 });
   await world.advance(60_000);
   expect(valuesOf('expires', reader.inbox)).toEqual([START + 5000, START + 65_000].map(String));

@@ -231,7 +231,7 @@ describe('while it is open', () => {
 });
 
 test("it keeps no more of a NACK's reason than a dead letter could show", () => {
-  const { cause } = failureOf(new Map([['reason', 'why'.repeat(20_000)]]));
+  const { cause } = failureOf({ headers: new Map([['reason', 'why'.repeat(20_000)]]), body: Buffer.alloc(0) });
   expect(cause).toBe(`NACK: ${'why'.repeat(20_000).slice(0, 500)}`);
 });
 

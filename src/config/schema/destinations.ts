@@ -3,6 +3,7 @@ import { quote } from '../../runtime/errors.ts';
 import { checking, duration, flag, list, match, oneOf, section, spelled, text, whole } from './values.ts';
 
 const LONGEST_NAME = 255;
+const LONGEST_PERIOD_MS = 366 * 24 * 3_600_000;
 
 const redelivery = section({
   maximumRedeliveries: whole('retries', -1).describe('Retries before a message is a dead letter. -1 is no limit.'),
@@ -49,6 +50,11 @@ const history = section({
   maxAge: duration.describe('How long they are kept, in ms. 0 is until newer ones push them out.'),
 }).partial();
 
+const rateLimit = section({
+  messages: whole('messages', 0).describe('How many deliveries each queue may make in any one period. 0 is no limit.'),
+  per: whole('milliseconds', 1, LONGEST_PERIOD_MS).describe('The period, in ms.').optional(),
+});
+
 const policy = section({
   redelivery: redelivery.describe('When a failed delivery is tried again.'),
   deadLetter: deadLetter.describe('Where a message goes when its retries are spent, or it expires.'),
@@ -59,6 +65,10 @@ const policy = section({
   presenceGrace: duration.describe('How long a user is still present after their last subscription ends, in ms.'),
   ackTimeout: duration.describe(
     "Fails a delivery that has been its subscription's oldest this long, in ms. 0 is never.",
+  ),
+  rateLimit: rateLimit.describe('How fast each queue delivers, over all its consumers.'),
+  maxInFlight: whole('messages', 0).describe(
+    "How many of a queue's messages may be unsettled at once, over all its consumers. 0 is no limit.",
   ),
   maxMessages: whole('messages', 0).describe(
     'Refuses sends once this many messages are held or scheduled. 0 is no limit.',

@@ -49,10 +49,22 @@ export class Admission {
     this.copyBytes += (recordBytes * (copies - 1)) / copies;
     // Each subscription is charged for one copy while it exists, so a lone broadcast fits however many there are.
     this.widestFanOut = Math.max(this.widestFanOut, copies - 1);
-    const max = this.context.limits.maxTransactionBytes;
-    if (this.draftBytes + this.copyBytes + COPY_BYTES * (this.copies - this.widestFanOut) <= max) return;
-    const message = `With a copy for each queue and durable subscription, this would store more than limits.maxTransactionBytes, ${max}. Send fewer messages or shorter headers at a time, or raise it.`;
-    throw new StompError('transaction-too-large', message);
+    this.checkTotalSize();
+  }
+
+  /** Checks what the commit will write once it has further copies that take `bytes`. */
+  checkCopies(bytes: number): void {
+    this.checkTotalSize(bytes);
+  }
+
+  /** Gives back the room of a schedule that the commit ends. `isSendersOwn` says that it is in the sender's quota. */
+  creditSchedule(countedIn: Queue[], bytes: number, isSendersOwn: boolean): void {
+    if (isSendersOwn) this.schedules--;
+    for (const queue of countedIn) {
+      const counts = this.countsOf(queue);
+      counts.messages--;
+      counts.bytes -= bytes;
+    }
   }
 
   /** Checks that the disk has room for `bytes` more. */
@@ -61,12 +73,20 @@ export class Admission {
     this.capacity.checkDisk(this.diskBytes);
   }
 
-  /** Checks the sender's quota for one more scheduled message. */
-  checkSchedule({ owner, account: { quota } }: Sender): void {
+  /** Checks the sender's quota for `count` more scheduled messages. */
+  checkSchedules({ owner, account: { quota } }: Sender, count: number): void {
     if (quota.schedules === Infinity) return;
     const usage = this.usage.of(owner);
     const unfinished = usage ? usage.schedules + usage.preparedSchedules : 0;
-    if (unfinished + ++this.schedules > quota.schedules) throw new QuotaError('schedules', quota);
+    this.schedules += count;
+    if (unfinished + this.schedules > quota.schedules) throw new QuotaError('schedules', quota);
+  }
+
+  private checkTotalSize(moreBytes = 0): void {
+    const max = this.context.limits.maxTransactionBytes;
+    if (moreBytes + this.draftBytes + this.copyBytes + COPY_BYTES * (this.copies - this.widestFanOut) <= max) return;
+    const message = `With a copy for each queue and durable subscription, this would store more than limits.maxTransactionBytes, ${max}. Send fewer messages or shorter headers at a time, or raise it.`;
+    throw new StompError('transaction-too-large', message);
   }
 
   private countsOf(queue: Queue): QueueCounts {

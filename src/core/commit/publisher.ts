@@ -15,6 +15,8 @@ import type { Queues } from '../queues/queues.ts';
 import type { Temporaries } from '../queues/temporaries.ts';
 import { copyFor } from '../queues/topic-bindings.ts';
 import type { Usage } from '../queues/usage.ts';
+import { type KeyedChanges, keyedChangesOf } from '../scheduling/keyed-changes.ts';
+import type { ScheduleSummary } from '../scheduling/schedule-record.ts';
 import type { Released, Schedules } from '../scheduling/schedules.ts';
 import { Admission } from './admission.ts';
 import type { Arrival } from './commit.ts';
@@ -55,7 +57,7 @@ export interface PublisherParts {
   readonly capacity: Capacity;
   readonly usage: Pick<Usage, 'of'>;
   readonly idempotencyKeys: Pick<IdempotencyKeys, 'use'>;
-  readonly schedules: Pick<Schedules, 'add'>;
+  readonly schedules: Pick<Schedules, 'add' | 'remove' | 'queuesCounting'>;
   readonly topics: Pick<Topics, 'countSubscribers' | 'fanOut'>;
   readonly history: Pick<History, 'isKept' | 'checkRoomFor' | 'add' | 'show'>;
 }
@@ -94,7 +96,7 @@ export class Publisher {
 
   /**
    * Sends the drafts and deletes the `acknowledged` messages: all of it or, if it throws, none. So it first checks all
-   * that could refuse, and only then commits. `keys` must cover the drafts that have idempotency keys. Drafts that are
+   * that could refuse, and only then commits. `keys` must cover the drafts that have keys. Drafts that are
    * `prepared` have been through `admitAll`, and are not checked again.
    */
   publish(
@@ -106,25 +108,31 @@ export class Publisher {
     const { counters, commit, journal } = this.context;
     const admission = this.newAdmission(acknowledged);
     const newKeys = keys && new Map<string, number>();
+    const fresh = keys && newKeys ? drafts.map((draft) => this.withoutDuplicates(draft, keys, newKeys)) : drafts;
+    const duplicates = keys ? countAddresses(drafts) - countAddresses(fresh) : 0;
+    const keyed = keys && keyedChangesOf(fresh, (suffix) => keys.scheduleAt(suffix), this.context.now);
+    if (keyed && !prepared) this.admitKeyed(keyed, (drafts[0] as Draft).sender, admission);
     let plans: Plan[] | undefined;
-    let duplicates = 0;
-    for (const sent of drafts) {
-      const draft = keys && newKeys ? this.withoutDuplicates(sent, keys, newKeys) : sent;
-      duplicates += sent.addresses.length - draft.addresses.length;
-      plans = append(plans, prepared ? this.plan(draft, undefined, prepared.get(sent)) : this.admit(draft, admission));
+    const recipients = prepared && new Map(drafts.map((draft, at) => [fresh[at], prepared.get(draft)]));
+    for (const draft of keyed?.sends ?? fresh) {
+      const plan = recipients
+        ? this.plan(draft, undefined, recipients.get(draft))
+        : this.admit(draft, admission, keyed?.continued.get(draft));
+      plans = append(plans, plan);
     }
     if (newKeys?.size && !prepared) admission.checkDisk(0);
     const isAlone = drafts.length === 1 && acknowledged.length === 0 && !keys && !prepared;
     const sender = drafts[0]?.sender;
-    const mayOvertake = sender && acknowledged.length === 0 && !newKeys?.size && plans?.every(isUnordered);
+    const mayOvertake = sender && acknowledged.length === 0 && !newKeys?.size && !keyed && plans?.every(isUnordered);
     commit.run(() => {
       if (mayOvertake) commit.waitOnlyFor(sender.round);
       for (const entry of acknowledged) entry.queue.remove(entry);
       counters.acknowledged += acknowledged.length;
       counters.drop('duplicate', duplicates);
       if (newKeys) for (const [suffix, windowMs] of newKeys) this.parts.idempotencyKeys.use(suffix, windowMs);
+      if (keyed) for (const [suffix, ended] of keyed.ended) this.parts.schedules.remove(ended, suffix);
       for (const plan of plans ?? []) {
-        if (plan.draft.timing && plan.routes.length > 0) this.schedule(plan);
+        if (plan.draft.timing && plan.routes.length > 0) this.schedule(plan, keyed?.continued.get(plan.draft));
         else this.applyPlan(plan, isAlone);
       }
     });
@@ -134,7 +142,8 @@ export class Publisher {
   /** Checks the drafts as `publish` would, and sends nothing. Each must fit, since its key may be free by its commit. */
   admitAll(drafts: readonly Draft[], acknowledged: readonly QueueEntry[]): Admitted[] {
     const admission = this.newAdmission(acknowledged);
-    return drafts.map((draft) => this.admit(draft, admission));
+    admission.checkCopies(keyedChangesOf(drafts, () => undefined, this.context.now)?.copiedBytes ?? 0);
+    return drafts.map((draft) => (draft.scheduleKey?.isCancel ? planOfCancel(draft) : this.admit(draft, admission)));
   }
 
   /** In the open commit, sends to a topic a message that comes from a queue, and whose body may be on disk. */
@@ -189,10 +198,20 @@ export class Publisher {
     return { ...draft, addresses };
   }
 
-  private admit(draft: Draft, admission: Admission): Plan {
+  /** Checks the copies that schedule keys make, and gives back the room of the schedules that they end. */
+  private admitKeyed(keyed: KeyedChanges, sender: Sender, admission: Admission): void {
+    admission.checkCopies(keyed.copiedBytes);
+    for (const ended of keyed.ended.values()) {
+      const countedIn = this.parts.schedules.queuesCounting(ended);
+      admission.creditSchedule(countedIn, ended.counted?.bytes ?? 0, ended.owner === sender.owner);
+    }
+  }
+
+  private admit(draft: Draft, admission: Admission, continued?: ScheduleSummary): Plan {
     const isScheduled = draft.timing !== undefined && draft.addresses.length > 0;
-    if (isScheduled) admission.checkSchedule(draft.sender);
-    const plan = this.plan(draft, admission);
+    if (isScheduled) admission.checkSchedules(draft.sender, draft.scheduleKey ? draft.addresses.length : 1);
+    // A cron that has run holds no room in its queue, so a full queue does not keep it from being declared again.
+    const plan = this.plan(draft, continued?.isRepeat ? undefined : admission);
     admission.checkSize(draft, plan.copies, plan.recordBytes);
     // Even a message that is not persistent is written if it lasts until a checkpoint.
     if (isScheduled || plan.copies > 0) admission.checkDisk(plan.recordBytes + draft.body.length);
@@ -244,11 +263,11 @@ export class Publisher {
   }
 
   /** Which subscriptions will take a topic's message is known only when it is due, so only those with limits count it. */
-  private schedule({ draft, routes }: Plan): void {
+  private schedule({ draft, routes }: Plan, continued: ScheduleSummary | undefined): void {
     const countedIn = routes.flatMap(({ address, queues }) =>
       queues.filter(({ policy }) => address.kind === 'queue' || policy.maxMessages > 0 || policy.maxBytes > 0),
     );
-    this.parts.schedules.add(draft, countedIn, (routes[0] as Route).message.size);
+    this.parts.schedules.add(draft, countedIn, (routes[0] as Route).message.size, continued);
   }
 
   /** `isAlone` says that the commit has nothing else. */
@@ -310,6 +329,18 @@ export class Publisher {
     const bodyId = this.context.bodies.store(body, isDurable);
     for (const { message } of routes) message.storeBodyAs(bodyId, copies > 1);
   }
+}
+
+/** It names its destinations, and takes no room in them. */
+function planOfCancel(draft: Draft): Plan {
+  const routes = draft.addresses.map((address) => {
+    return { address, message: messageOf(draft, address.full, 0, 0), number: 0, queues: [], isKept: false };
+  });
+  return { draft, routes, copies: 0, recordBytes: 0 };
+}
+
+function countAddresses(drafts: readonly Draft[]): number {
+  return drafts.reduce((count, { addresses }) => count + addresses.length, 0);
 }
 
 function copiesIn({ queues, isKept, message }: Route): number {

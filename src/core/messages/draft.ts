@@ -3,6 +3,7 @@ import { headerLine } from '../../frames/headers.ts';
 import type { Address } from '../../names/address.ts';
 import { parseAddress, withoutAlias } from '../../names/address.ts';
 import { StompError } from '../../runtime/errors.ts';
+import { readScheduleKey, SCHEDULE_CANCEL, SCHEDULE_KEY, type ScheduleKey } from '../scheduling/schedule-key.ts';
 import { readTiming, TIMING_HEADERS, type Timing } from '../scheduling/timing.ts';
 import { type Content, Message } from './message.ts';
 import { MessageHead } from './message-head.ts';
@@ -15,6 +16,7 @@ export interface Draft extends Content {
   lines: string;
   idempotencyKey: string | undefined;
   timing: Timing | undefined;
+  scheduleKey: ScheduleKey | undefined;
   sender: Sender;
   /** The headers of a dead letter that an admin brings from another broker. A topic's messages do not get them. */
   deadLetter: Record<string, string | undefined> | undefined;
@@ -37,6 +39,8 @@ const RESERVED = new Set<string>([
   ...['message-id', 'subscription', 'ack', 'timestamp', 'redelivered', 'browser', 'JMSXDeliveryCount', 'JMSXUserID'],
   ...DEAD_LETTER_HEADERS,
   ...TIMING_HEADERS,
+  SCHEDULE_KEY,
+  SCHEDULE_CANCEL,
 ]);
 
 export function readDraft(
@@ -56,6 +60,7 @@ export function readDraft(
     isGrouped: false,
     idempotencyKey: undefined,
     timing: undefined,
+    scheduleKey: undefined,
     sender,
     deadLetter: undefined,
   };
@@ -103,7 +108,8 @@ export function readDraft(
     // STOMP 1.2, "SEND": user-defined headers are passed through to the MESSAGE.
     // A STOMP 1.0 receiver trims names, so padding must not smuggle a reserved one through.
     if (!RESERVED.has(name.trim())) draft.lines += headerLine(name, value, '1.2');
-    else if (name.startsWith('AMQ_SCHEDULED_')) draft.timing ??= readTiming(headers, now());
+    else if (TIMING_HEADERS.includes(name)) draft.timing ??= readTiming(headers, now());
+    else if (name === SCHEDULE_KEY || name === SCHEDULE_CANCEL) draft.scheduleKey ??= readScheduleKey(headers, sender);
   });
   // A reply needs no rule only because it ends with its connection, which a scheduled one would not.
   if (draft.timing && !sender.account.isAdmin && addresses.some(({ scope }) => scope === 'temporary')) {
@@ -116,9 +122,10 @@ export function readDraft(
 }
 
 /** About the memory that it takes, before any copies are made of it. */
-export function bytesOf({ addresses, lines, body, idempotencyKey, deadLetter }: Draft): number {
+export function bytesOf({ addresses, lines, body, idempotencyKey, scheduleKey, deadLetter }: Draft): number {
   let bytes =
     (deadLetter ? JSON.stringify(deadLetter).length : 0) +
+    (scheduleKey ? OVERHEAD_BYTES + scheduleKey.key.length : 0) +
     lines.length +
     body.length +
     (idempotencyKey === undefined ? 0 : OVERHEAD_BYTES + idempotencyKey.length);

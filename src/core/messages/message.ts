@@ -5,8 +5,10 @@ import { headerLine, readHeaders, unescaped, withChanges } from '../../frames/he
 import { Payload } from '../../frames/payload.ts';
 import { LARGEST_NUMBER, NUMBER_BYTES } from '../../journal/keys.ts';
 import { NO_SLAB, Slab, Slabs } from '../../runtime/slabs.ts';
+import { FAILURE_LOG_BYTES, FailureLog } from './failure-log.ts';
 
 // A record is these fields, the origin, the header lines as STOMP 1.2 sends them, and then the body if it is small.
+// A message that has failed has its failure log just before the origin, and `originBytes` covers both.
 const AT = {
   flags: 0,
   priority: 1,
@@ -21,7 +23,15 @@ const TIME_AT = { expires: 17, retryAt: 23 } as const;
 const HALF_BYTE = 15;
 const BODY_ID_AT = 29;
 const FIXED_BYTES = 35;
-const FLAG = { persistent: 1, text: 2, grouped: 4, redelivered: 8, sharedBody: 16, inUsersQuota: 32 } as const;
+const FLAG = {
+  persistent: 1,
+  text: 2,
+  grouped: 4,
+  redelivered: 8,
+  sharedBody: 16,
+  inUsersQuota: 32,
+  failureLog: 64,
+} as const;
 
 export const MOST_INLINE_BYTES = 4096;
 const OBJECT_BYTES = 256;
@@ -116,7 +126,11 @@ export class Message {
 
   /** The name of the queue that a dead letter came from, or ''. */
   get origin(): string {
-    return this.record.toString(undefined, FIXED_BYTES, this.headAt);
+    return this.record.toString(undefined, this.originAt, this.headAt);
+  }
+
+  get failureLog(): FailureLog | undefined {
+    return this.has(FLAG.failureLog) ? new FailureLog(this.record.subarray(FIXED_BYTES, this.originAt)) : undefined;
   }
 
   get id(): string {
@@ -145,6 +159,11 @@ export class Message {
   /** Headers and body. */
   get size(): number {
     return this.headBytes + this.bodyBytes;
+  }
+
+  /** What it counts as in a queue and in a quota: its size, and its failures. */
+  get storedBytes(): number {
+    return this.size + (this.failureLog?.bytes ?? 0);
   }
 
   get memoryBytes(): number {
@@ -234,12 +253,23 @@ export class Message {
     return new Message(record, this.largeBody, RECORD_SLABS.latest);
   }
 
-  /** The message for another queue, with no attempts yet. A change with no value removes that header. */
+  withFailureLog({ encoded }: FailureLog): Message {
+    const rest = this.record.subarray(this.originAt);
+    const record = RECORD_SLABS.allocate(FIXED_BYTES + FAILURE_LOG_BYTES + rest.length);
+    this.record.copy(record, 0, 0, FIXED_BYTES);
+    record.set(encoded, FIXED_BYTES);
+    record.set(rest, FIXED_BYTES + FAILURE_LOG_BYTES);
+    record[AT.flags] = this.flags | FLAG.failureLog;
+    record.writeUInt16LE(FAILURE_LOG_BYTES + this.headAt - this.originAt, AT.originBytes);
+    return new Message(record, this.largeBody, RECORD_SLABS.latest);
+  }
+
+  /** The message for another queue, with no attempts or failure log yet. A change with no value removes that header. */
   restarted(changes: Record<string, string | undefined>, origin = this.origin): Message {
     const smallBody = this.record.subarray(this.headAt + this.headBytes);
     const record = newRecord(origin, withChanges(this.head, changes), smallBody);
     const persistent = changes.persistent ? FLAG.persistent : 0;
-    record[AT.flags] = (this.flags & ~(FLAG.redelivered | FLAG.inUsersQuota)) | persistent;
+    record[AT.flags] = (this.flags & ~(FLAG.redelivered | FLAG.inUsersQuota | FLAG.failureLog)) | persistent;
     record[AT.priority] = this.priority;
     record.writeUInt32LE(this.bodyBytes, AT.bodyBytes);
     record.writeUIntLE(this.bodyId, BODY_ID_AT, NUMBER_BYTES);
@@ -249,6 +279,10 @@ export class Message {
 
   private get flags(): number {
     return this.record[AT.flags] as number;
+  }
+
+  private get originAt(): number {
+    return this.has(FLAG.failureLog) ? FIXED_BYTES + FAILURE_LOG_BYTES : FIXED_BYTES;
   }
 
   private get head(): string {

@@ -166,7 +166,12 @@ export class PreparedTransactions {
 
   private rollBack({ deliveries }: PreparedTransaction, cause: string): void {
     for (const { entry, nack, overrides } of deliveries) {
-      const failure: Failure = { kind: 'failed', cause: nack?.cause ?? cause, failedInBatch: deliveries.length > 1 };
+      const failure: Failure = {
+        kind: 'failed',
+        cause: nack?.cause ?? cause,
+        report: nack?.report,
+        failedInBatch: deliveries.length > 1,
+      };
       this.parts.redelivery.handleFailure(entry, failure, overrides);
     }
   }
@@ -248,10 +253,7 @@ export class PreparedTransactions {
       const deliveries = saved.deliveries.flatMap(({ nack, overrides }, index) =>
         (reads[index]?.() ?? []).map((entry) => ({ entry, nack, overrides })),
       );
-      for (const { entry } of deliveries) {
-        entry.queue.take(entry);
-        entry.queue.markSent(entry);
-      }
+      for (const { entry } of deliveries) entry.queue.takeAsSent(entry);
       this.add(new PreparedTransaction(id, record, saved, this.brokerId, queues, deliveries));
       for (const release of releases) release?.();
     };
@@ -265,7 +267,11 @@ export class PreparedTransactions {
 
 /** A decision is remembered as an idempotency key: the xid, sent to a name that no client can send to. */
 export function decisionKeys(user: string | undefined, xid: string): Keyed {
-  return { addresses: DECISIONS.map((decision) => decisionAddress(user, decision)), idempotencyKey: xid };
+  return {
+    addresses: DECISIONS.map((decision) => decisionAddress(user, decision)),
+    idempotencyKey: xid,
+    scheduleKey: undefined,
+  };
 }
 
 function decisionAddress(user: string | undefined, decision: Decision): Address {

@@ -112,7 +112,7 @@ export class Dispatcher implements Dispatch {
     const { queue, selectorGroups } = this;
     const { journal, taps, now } = queue.context.core;
     if (queue.isDurable(message) || taps.size > 0) return false;
-    const isPlain = selectorGroups.size === 1 && !this.exclusive && !queue.definition.isPaused;
+    const isPlain = selectorGroups.size === 1 && !this.exclusive && !queue.definition.isPaused && !queue.isLimited;
     if (!isPlain || queue.counts.messages > 0 || this.messageGroups.isGrouped(message) || message.hasExpired(now))
       return false;
     const consumer = selectorGroups.get(EVERYTHING.text)?.nextReady();
@@ -135,6 +135,7 @@ export class Dispatcher implements Dispatch {
       queue.context.expire(entry);
       return true;
     }
+    if (queue.isLimited && this.waitsForLimit()) return false;
     const consumer = this.exclusive ? exclusiveConsumer(this.exclusive, group) : this.consumerFor(entry, group);
     if (!consumer) return false;
     if (this.selectorGroups.size > 1) {
@@ -145,6 +146,14 @@ export class Dispatcher implements Dispatch {
     this.messageGroups.taken(entry);
     consumer.subscriber.take(entry);
     return true;
+  }
+
+  /** The queue wakes it when a message leaves flight, and the rate limit when its period moves on. */
+  private waitsForLimit(): boolean {
+    const { queue } = this;
+    const limit = queue.limitReached;
+    if (limit === 'rateLimit') queue.context.core.rateLimits.whenRoom(queue, this.wake);
+    return limit !== undefined;
   }
 
   private consumerFor(entry: QueueEntry, group: SelectorGroup): QueueConsumer | undefined {

@@ -22,7 +22,7 @@ export const MESSAGE_RECORDS: RecordKind = {
 
 function readMessage(inventory: Inventory, key: string, message: Message): Entry[] {
   if (!message.isPersistent) return [];
-  const { bodyId, expires, retryAt } = message;
+  const { bodyId, expires, retryAt, failureLog } = message;
   const queue = inventory.queue(inventory.claimId(key, LETTER.length));
   const number = inventory.claimId(key, NUMBER_AT);
   if (bodyId > 0 && !inventory.isBodyUsed.has(bodyId)) {
@@ -34,6 +34,7 @@ function readMessage(inventory: Inventory, key: string, message: Message): Entry
   if (!queue.priorities.includes(message.priority)) queue.priorities.push(message.priority);
   const entries: Entry[] = [[key, message.record]];
   if (bodyId > 0) inventory.isBodyUsed.set(bodyId, true);
+  if (failureLog) inventory.failureLogs.add(failureLog.id);
   if (message.sharesBody) entries.push(holderEntry(message, number));
   if (message.isInUsersQuota) entries.push(recountDeadLetter(inventory, key, message));
   if (expires > 0) entries.push(timerEntry(expires, 'expiry', key));

@@ -10,7 +10,7 @@ export class QueueCounts {
 
   count(message: Message, sign: 1 | -1): void {
     this.messages += sign;
-    this.bytes += sign * message.size;
+    this.bytes += sign * message.storedBytes;
     if (message.retryAt > 0) this.delayed += sign;
   }
 }

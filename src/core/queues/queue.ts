@@ -20,7 +20,18 @@ export interface PriorityLevel {
 /** What all queues are given. */
 export interface QueueContext {
   readonly core: Uses<
-    'journal' | 'commit' | 'timers' | 'bodies' | 'counters' | 'policies' | 'memory' | 'clock' | 'now' | 'taps'
+    | 'journal'
+    | 'commit'
+    | 'timers'
+    | 'bodies'
+    | 'failures'
+    | 'rateLimits'
+    | 'counters'
+    | 'policies'
+    | 'memory'
+    | 'clock'
+    | 'now'
+    | 'taps'
   >;
   countsChanged(queue: Queue): void;
   /** For a dead letter that counts towards a user's quota. `key` is its own. */
@@ -148,6 +159,8 @@ export class Queue {
   /** The suffixes of aborted messages that no consumer has taken since, which their last one may still take back. */
   aborted: Set<string> | undefined = undefined;
   inFlight = 0;
+  /** The part of `inFlight` that subscriptions have yet to send. */
+  unsent = 0;
   enqueued = 0;
   dequeued = 0;
   policy: DestinationPolicy;
@@ -175,6 +188,20 @@ export class Queue {
 
   get ready(): number {
     return this.counts.messages - this.inFlight - this.counts.delayed;
+  }
+
+  /** Whether its policy limits its deliveries. */
+  get isLimited(): boolean {
+    const { maxInFlight, rateLimit } = this.policy;
+    return maxInFlight > 0 || rateLimit.messages > 0;
+  }
+
+  /** The limit that keeps it from delivering now, if one does. */
+  get limitReached(): 'maxInFlight' | 'rateLimit' | undefined {
+    const { maxInFlight } = this.policy;
+    // What a prepared transaction has acknowledged is with no consumer.
+    if (maxInFlight > 0 && this.inFlight - (this.prepared?.entries.size ?? 0) >= maxInFlight) return 'maxInFlight';
+    return this.context.core.rateLimits.isReached(this) ? 'rateLimit' : undefined;
   }
 
   /** It is in use by no one, so it can be packed. */
@@ -237,6 +264,7 @@ export class Queue {
       this.dispatcher?.messageGroups.holdUp(entry, sign);
     }
     this.prepared = prepared.transactions > 0 ? prepared : undefined;
+    if (this.isLimited) this.dispatcher?.wake();
     this.context.countsChanged(this);
   }
 
@@ -251,6 +279,13 @@ export class Queue {
     entry.state = 'taken';
     this.pin(entry);
     this.inFlight++;
+    this.unsent++;
+  }
+
+  /** Puts in flight a message that a client has had already, which is no new delivery. */
+  takeAsSent(entry: QueueEntry): void {
+    this.take(entry);
+    this.setSent(entry);
   }
 
   /** Gives a waiting entry back to the client that had it last, as sent, even if it was waiting for a retry. */
@@ -262,8 +297,7 @@ export class Queue {
       timers.delete(message.retryAt, 'retry', this.prefix + waiting.suffix);
       return this.replace(waiting, message.redelivered(message.failures, message.batchFailures, 0));
     });
-    this.take(entry);
-    this.markSent(entry);
+    this.takeAsSent(entry);
     return entry;
   }
 
@@ -274,10 +308,12 @@ export class Queue {
     );
   }
 
-  /** Until it is settled or returns, its large body need not be in memory. */
   markSent(entry: QueueEntry): void {
-    entry.state = 'sent';
-    entry.message = entry.message.withBody(undefined);
+    this.setSent(entry);
+    if (this.policy.rateLimit.messages === 0) return;
+    this.context.core.rateLimits.countDelivery(this);
+    // A dispatcher that was held up only by unsent messages has no alarm yet.
+    this.dispatcher?.wake();
   }
 
   /** For an entry whose acknowledgement is not final, as in an open transaction. Its message group may go on. */
@@ -287,14 +323,16 @@ export class Queue {
     entry.state = 'acknowledged';
   }
 
-  /** `isMoved` says that the message lives on in another queue. */
+  /** `isMoved` says that the message lives on elsewhere, so its body and its failures are left to the caller. */
   remove(entry: QueueEntry, isMoved = false): void {
     if (entry.state === 'gone') return;
     const { message, suffix } = entry;
-    const { commit, timers, bodies } = this.context.core;
+    const { commit, timers, bodies, failures } = this.context.core;
+    const { failureLog } = message;
     if (this.isDurable(message)) commit.waitForFlush();
     commit.delete(this.prefix, suffix, message.record.length);
     bodies.release(message, entry.number, isMoved);
+    if (failureLog && !isMoved) failures.delete(failureLog);
     if (message.expires > 0) timers.delete(message.expires, 'expiry', this.prefix + suffix);
     if (message.retryAt > 0) timers.delete(message.retryAt, 'retry', this.prefix + suffix);
     if (message.isInUsersQuota) this.context.countDeadLetter(this.prefix + suffix, message, -1);
@@ -427,6 +465,13 @@ export class Queue {
     if (--entry.pins === 0 && entry.state !== 'gone') this.resident?.delete(entry.number);
   }
 
+  /** Until it is settled or returns, its large body need not be in memory. */
+  private setSent(entry: QueueEntry): void {
+    entry.state = 'sent';
+    entry.message = entry.message.withBody(undefined);
+    this.unsent--;
+  }
+
   private replace(old: QueueEntry, message: Message): QueueEntry {
     const entry = new QueueEntry(this, old.number, old.suffix, message);
     if (old.state === 'acknowledged') this.dispatcher?.messageGroups.rejoin(entry);
@@ -435,6 +480,11 @@ export class Queue {
       this.context.core.commit.put(this.prefix, entry.suffix, message.record);
       this.count(old.message, -1);
       this.count(message, 1);
+      if (message.isInUsersQuota) {
+        // A further failure changes its size.
+        this.context.countDeadLetter(this.prefix + entry.suffix, old.message, -1);
+        this.context.countDeadLetter(this.prefix + entry.suffix, message, 1);
+      }
     }
     return entry;
   }
@@ -473,7 +523,11 @@ export class Queue {
   }
 
   private retire(entry: QueueEntry): void {
-    if (entry.isInFlight) this.inFlight--;
+    if (entry.isInFlight) {
+      this.inFlight--;
+      if (entry.state === 'taken') this.unsent--;
+      if (this.isLimited) this.dispatcher?.wake();
+    }
     if (entry.pins > 0) this.resident?.delete(entry.number);
     entry.state = 'gone';
   }
@@ -492,7 +546,7 @@ export class Queue {
   private count(message: Message, sign: 1 | -1): void {
     this.counts.count(message, sign);
     if (!this.isDurable(message)) this.volatile.count(message, sign);
-    this.meter?.(sign * message.size);
+    this.meter?.(sign * message.storedBytes);
     this.context.countsChanged(this);
   }
 }

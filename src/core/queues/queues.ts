@@ -202,6 +202,7 @@ export class Queues {
 
   private applyPolicy(queue: Queue): void {
     const before = queue.policy.redelivery.nonBlockingRedelivery;
+    if (queue.isLimited) queue.dispatcher?.wake();
     queue.policy = this.context.policies.for(queue.address);
     if (queue.policy.redelivery.nonBlockingRedelivery !== before) dispatcherOf(queue)?.regroup();
     this.consumersChanged(queue);

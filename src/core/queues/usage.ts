@@ -105,7 +105,7 @@ export class Usage {
   /** `key` is the dead letter's own. An index of them by user and age lets the oldest be found. */
   countDeadLetter(key: string, letter: Message, sign: 1 | -1): void {
     const usage = this.open(userSuffix(userIn(letter.origin)));
-    usage.deadLetterBytes += sign * letter.size;
+    usage.deadLetterBytes += sign * letter.storedBytes;
     this.changed.add(usage);
     const suffix = deadLetterSuffix(usage.suffix, key);
     if (sign > 0) this.commit.add(KeyPrefix.usersDeadLetters, suffix, NO_BYTES, 'log');
@@ -159,7 +159,7 @@ export const USERS_DEAD_LETTER_RECORDS = derivedKind(KeyPrefix.usersDeadLetters)
 /** What `Usage.countDeadLetter` does, for a salvage. Gives the dead letter's entry in the index. */
 export function recountDeadLetter(inventory: Inventory, key: string, letter: Message): Entry {
   const suffix = userSuffix(userIn(letter.origin));
-  inventory.usageOf(suffix).deadLetterBytes += letter.size;
+  inventory.usageOf(suffix).deadLetterBytes += letter.storedBytes;
   return [KeyPrefix.usersDeadLetters + deadLetterSuffix(suffix, key), NO_BYTES];
 }
 

@@ -60,6 +60,8 @@ export class Inventory {
   readonly histories = new Map<number, string>();
   /** By the id of each large body, whether a message refers to it. */
   readonly isBodyUsed = new Map<number, boolean>();
+  /** The ids under which the messages that are kept have their failures. */
+  readonly failureLogs = new Set<number>();
   /** By a queue's name, the scheduled messages that may count towards its limits. */
   readonly scheduledFor = new Map<string, { id: number; bytes: number }[]>();
   /** By `userSuffix`. */

@@ -11,8 +11,10 @@ import { PREPARED_RECORDS, STORE_NAME_RECORD } from '../prepared/prepared-record
 import { COUNTS_RECORDS, DEFINITION_RECORDS, PACKED_NAME_RECORDS } from '../queues/catalog.ts';
 import { MESSAGE_RECORDS } from '../queues/message-records.ts';
 import { PACKED_QUEUE_RECORDS } from '../queues/packed-queues.ts';
+import { RECENT_DELIVERY_RECORDS } from '../queues/rate-limits.ts';
 import { USAGE_RECORDS, USERS_DEAD_LETTER_RECORDS } from '../queues/usage.ts';
-import { SCHEDULE_COUNT_RECORD, SCHEDULE_RECORDS } from '../scheduling/schedules.ts';
+import { FAILURE_RECORDS } from '../redelivery/failures.ts';
+import { SCHEDULE_COUNT_RECORD, SCHEDULE_KEY_RECORDS, SCHEDULE_RECORDS } from '../scheduling/schedule-record.ts';
 import { TIMER_RECORDS } from '../scheduling/timers.ts';
 import type { RecordKind } from './record-kind.ts';
 
@@ -22,6 +24,7 @@ import type { RecordKind } from './record-kind.ts';
  */
 export const RECORD_KINDS: readonly RecordKind[] = [
   MESSAGE_RECORDS,
+  FAILURE_RECORDS,
   BODY_RECORDS,
   HOLDER_RECORDS,
   HISTORY_NAME_RECORDS,
@@ -34,9 +37,11 @@ export const RECORD_KINDS: readonly RecordKind[] = [
   PACKED_QUEUE_RECORDS,
   PACKED_NAME_RECORDS,
   SCHEDULE_RECORDS,
+  SCHEDULE_KEY_RECORDS,
   SCHEDULE_COUNT_RECORD,
   PREPARED_RECORDS,
   STORE_NAME_RECORD,
+  RECENT_DELIVERY_RECORDS,
   IDEMPOTENCY_KEY_RECORDS,
   TIMER_RECORDS,
   USAGE_RECORDS,

@@ -3,12 +3,12 @@ import type { Advisories } from '../advisories.ts';
 import type { Publisher } from '../commit/publisher.ts';
 import type { Uses } from '../context.ts';
 import type { DEAD_LETTER_HEADERS } from '../messages/draft.ts';
+import type { FailureLog } from '../messages/failure-log.ts';
 import type { Message } from '../messages/message.ts';
 import type { Queue, QueueEntry } from '../queues/queue.ts';
 import type { Queues } from '../queues/queues.ts';
 import type { Temporaries } from '../queues/temporaries.ts';
-
-export const MOST_CAUSE_BYTES = 500;
+import { MOST_CAUSE_BYTES, shortened } from './failures.ts';
 
 export type Replayed = 'replayed' | 'no-origin' | 'origin-gone';
 
@@ -17,14 +17,20 @@ export class DeadLetters {
   private lastOrigin: Address | undefined = undefined;
 
   constructor(
-    private readonly context: Uses<'commit' | 'bodies' | 'counters' | 'now'>,
+    private readonly context: Uses<'commit' | 'bodies' | 'failures' | 'counters' | 'now'>,
     private readonly queues: Pick<Queues, 'open' | 'find'>,
     private readonly temporaries: Pick<Temporaries, 'nameForReceivers'>,
     private readonly publisher: Pick<Publisher, 'forward'>,
     private readonly advisories: Pick<Advisories, 'isWanted' | 'publish'>,
   ) {}
 
-  deadLetter(entry: QueueEntry, to: Address, livesMs: number, cause: string): void {
+  /** `failureLog` replaces the message's own, if it has just failed once more. */
+  deadLetter(
+    entry: QueueEntry,
+    { to, livesMs }: { to: Address; livesMs: number },
+    cause: string,
+    failureLog = entry.message.failureLog,
+  ): void {
     const { message, queue, source } = entry;
     const { durable } = queue.definition;
     const headers = {
@@ -34,13 +40,13 @@ export class DeadLetters {
       'original-destination': source.full,
       'original-subscription': durable && `${durable.clientId ?? ''}/${durable.name}`,
       originalExpiration: message.expires > 0 ? String(message.expires) : undefined,
-      dlqDeliveryFailureCause: shortened(cause),
+      dlqDeliveryFailureCause: shortened(cause, MOST_CAUSE_BYTES),
     };
     const letter = message.restarted(headers, queue.name);
     if (durable?.storedBytes !== undefined) letter.countInUsersQuota();
     this.context.counters.deadLettered++;
-    if (to.kind === 'queue') this.transfer(entry, this.queues.open(to), letter);
-    else this.moveOut(entry, () => this.publisher.forward(to, letter));
+    if (to.kind === 'queue') this.transfer(entry, this.queues.open(to), letter, failureLog);
+    else this.broadcast(entry, to, letter, failureLog);
     // A subscriber that fails every advisory would otherwise get a new one for each, for ever.
     if (source.full === ADVISORIES.deadLetter.full || !this.advisories.isWanted(ADVISORIES.deadLetter)) return;
     const fields = {
@@ -83,23 +89,26 @@ export class DeadLetters {
     this.transfer(entry, this.queues.open(to), entry.message.restarted({ destination: to.generic.full }));
   }
 
-  private transfer(entry: QueueEntry, to: Queue, message: Message): void {
-    this.moveOut(entry, () => {
-      if (to.isDurable(message)) this.context.bodies.makeDurable(message);
-      to.add(message);
-    });
-  }
-
-  /** Removes an entry and lets `add` put its message elsewhere, in one commit. */
-  private moveOut(entry: QueueEntry, add: () => void): void {
-    this.context.commit.run(() => {
+  /** Replaces an entry by `message` in another queue, in one commit. Its failures follow it if it is stored there. */
+  private transfer(entry: QueueEntry, to: Queue, message: Message, failureLog = entry.message.failureLog): void {
+    const { commit, bodies, failures } = this.context;
+    const isDurable = to.isDurable(message);
+    commit.run(() => {
       entry.queue.remove(entry, true);
-      add();
+      if (isDurable) bodies.makeDurable(message);
+      if (failureLog && isDurable) failures.makeDurable(failureLog);
+      else if (failureLog) failures.delete(failureLog);
+      to.add(failureLog && isDurable ? message.withFailureLog(failureLog) : message);
     });
   }
-}
 
-function shortened(text: string): string {
-  const room = new Uint8Array(MOST_CAUSE_BYTES);
-  return text.length * 3 <= room.length ? text : text.slice(0, new TextEncoder().encodeInto(text, room).read);
+  /** Replaces an entry by `letter` on a topic, in one commit. Its copies there start with no failures. */
+  private broadcast(entry: QueueEntry, to: Address, letter: Message, failureLog: FailureLog | undefined): void {
+    const { commit, failures } = this.context;
+    commit.run(() => {
+      entry.queue.remove(entry, true);
+      if (failureLog) failures.delete(failureLog);
+      this.publisher.forward(to, letter);
+    });
+  }
 }

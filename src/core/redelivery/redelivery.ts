@@ -2,6 +2,7 @@ import { decide, type Failure } from '../../policy/outcome.ts';
 import type { RetryOverrides } from '../../policy/retry-overrides.ts';
 import type { DropCause } from '../../runtime/counters.ts';
 import type { Uses } from '../context.ts';
+import type { FailureLog } from '../messages/failure-log.ts';
 import type { QueueEntry } from '../queues/queue.ts';
 import type { Queues } from '../queues/queues.ts';
 import type { DeadLetters } from './dead-letters.ts';
@@ -16,13 +17,16 @@ export class Redelivery {
   private discarded = 0;
 
   constructor(
-    private readonly context: Uses<'commit' | 'timers' | 'policies' | 'counters' | 'random' | 'now' | 'log'>,
+    private readonly context: Uses<
+      'commit' | 'timers' | 'failures' | 'policies' | 'counters' | 'random' | 'now' | 'log'
+    >,
     private readonly queues: Pick<Queues, 'lookUp'>,
     private readonly deadLetters: Pick<DeadLetters, 'deadLetter'>,
   ) {
     this.onTimer('retry', (entry) => {
-      const { message, queue } = entry;
-      if (message.retryAt > 0) queue.requeue(entry, message.redelivered(message.failures, message.batchFailures, 0));
+      // Since this timer was read, an operator may have ended the wait, and another failure may have begun a new one.
+      if (entry.message.retryAt <= context.now()) this.endWait(entry);
+      else context.timers.put(entry.message.retryAt, 'retry', entry.queue.prefix + entry.suffix);
     });
     this.onTimer('expiry', (entry) => {
       // A prepared one is checked if it is rolled back, and no crash returns it before that.
@@ -36,13 +40,13 @@ export class Redelivery {
   handleFailure(entry: QueueEntry, given: Failure, overrides?: RetryOverrides): void {
     if (entry.state === 'gone') return;
     const { message, queue } = entry;
-    const { policies, random, now } = this.context;
+    const { commit, policies, random, now } = this.context;
     if (queue.definition.isDeleted) {
       this.drop(entry, 'deleted');
       return;
     }
     const failure = message.hasExpired(now) ? EXPIRED : given;
-    const hasFailed = failure.kind === 'failed' || failure.kind === 'rejected';
+    const hasFailed = spendsRetry(failure);
     const failures = message.failures + Number(hasFailed);
     const outcome = decide(
       policies,
@@ -61,21 +65,36 @@ export class Redelivery {
       const batchFailures = message.batchFailures + Number(hasFailed && failure.failedInBatch === true);
       const refusedCommits = hasFailed ? 0 : message.refusedCommits + Number(failure.kind === 'refused');
       const retryAt = outcome.waitMs > 0 ? now() + outcome.waitMs : 0;
-      this.requeue(entry, message.redelivered(failures, batchFailures, retryAt, refusedCommits));
+      commit.run(() => {
+        const returned = message.redelivered(failures, batchFailures, retryAt, refusedCommits);
+        const log = this.remember(entry, given);
+        queue.requeue(entry, log ? returned.withFailureLog(log) : returned);
+      });
     } else if (outcome.kind === 'dead-letter') {
       const cause =
         failure.kind === 'failed'
           ? `Delivery ${failures} failed, and no retries are left. ${failure.cause}`
           : failure.cause;
-      this.deadLetters.deadLetter(entry, outcome.to, outcome.livesMs, cause);
+      commit.run(() => this.deadLetters.deadLetter(entry, outcome, cause, this.remember(entry, given)));
     } else {
       this.drop(entry, outcome.cause);
     }
   }
 
-  /** Makes an entry wait again in its old place. Without a new `message`, it counts as never sent. */
-  requeue(entry: QueueEntry, message = entry.message): void {
-    this.context.commit.run(() => entry.queue.requeue(entry, message));
+  /** Makes an entry wait again in its old place, as if it had never been sent. */
+  requeue(entry: QueueEntry): void {
+    this.context.commit.run(() => entry.queue.requeue(entry));
+  }
+
+  /** Makes a message that waits for its retry due at once. It does nothing to any other. */
+  retryNow(entry: QueueEntry): void {
+    const { commit, timers } = this.context;
+    const { message, queue, suffix } = entry;
+    if (message.retryAt === 0) return;
+    commit.run(() => {
+      timers.delete(message.retryAt, 'retry', queue.prefix + suffix);
+      this.endWait(entry);
+    });
   }
 
   drop(entry: QueueEntry, cause: DropCause): void {
@@ -89,6 +108,16 @@ export class Redelivery {
     }
   }
 
+  private endWait(entry: QueueEntry): void {
+    const { message, queue } = entry;
+    if (message.retryAt > 0) queue.requeue(entry, message.redelivered(message.failures, message.batchFailures, 0));
+  }
+
+  /** Stores a failure that is the delivery's own, and gives the message's new log. */
+  private remember({ message, queue }: QueueEntry, failure: Failure): FailureLog | undefined {
+    return spendsRetry(failure) ? this.context.failures.add(message, failure, queue.isDurable(message)) : undefined;
+  }
+
   private onTimer(kind: 'retry' | 'expiry', act: (entry: QueueEntry) => void): void {
     this.context.timers.on(kind, async (keys) => {
       const find = await this.queues.lookUp(keys);
@@ -98,4 +127,8 @@ export class Redelivery {
       };
     });
   }
+}
+
+function spendsRetry({ kind }: Failure): boolean {
+  return kind === 'failed' || kind === 'rejected';
 }

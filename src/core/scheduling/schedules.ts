@@ -1,8 +1,6 @@
 import { withChanges } from '../../frames/headers.ts';
 import { decodeNumber, END, encodeNumber, KeyPrefix } from '../../journal/keys.ts';
 import type { ReadLimit } from '../../journal/store.ts';
-import { parseAddress } from '../../names/address.ts';
-import { append } from '../../runtime/collections.ts';
 import { StompError } from '../../runtime/errors.ts';
 import { RefusalLog } from '../../runtime/refusal-log.ts';
 import type { Commit, JournalView } from '../commit/commit.ts';
@@ -11,38 +9,32 @@ import { bytesOf, type Draft } from '../messages/draft.ts';
 import type { Sender } from '../messages/sender.ts';
 import type { Queue } from '../queues/queue.ts';
 import type { Queues } from '../queues/queues.ts';
-import { type Usage, userSuffix } from '../queues/usage.ts';
-import { DERIVED_PLURAL, type RecordKind } from '../records/record-kind.ts';
-import { timerEntry } from './timers.ts';
-import { firstOccurrence, nextOccurrence, type Occurrence, type Timing } from './timing.ts';
+import type { Usage } from '../queues/usage.ts';
+import { keySuffixStart } from './schedule-key.ts';
+import {
+  COUNT_SUFFIX,
+  decodeSchedule,
+  decodeSummary,
+  encodeSchedule,
+  encodeSummary,
+  keySuffixOf,
+  type Schedule,
+  type ScheduleSummary,
+  summaryOf,
+} from './schedule-record.ts';
+import { firstOccurrence, nextOccurrence, type Timing } from './timing.ts';
 
-const COUNT_SUFFIX = 'scheduled';
-const LENGTH_BYTES = 4;
 const NO_ROOM_WAIT_MS = 1000;
+const KEYS_PAGE = { count: 4096, bytes: 4 << 20 };
 
 /** A refusal means that there is no room for it now. */
 export type Released = 'sent' | 'nowhere-to-go' | StompError;
 
-/** A draft that waits for its time. */
-export interface Schedule {
-  id: number;
-  draft: Draft;
-  sentAt: number;
-  occurrence: Occurrence;
-  /** It has been delivered before. */
-  isRepeat: boolean;
-  /** The queues whose limits it counts towards until its first delivery, and the size that it counts as. */
-  counted?: { in: string[]; bytes: number } | undefined;
-  /** The user whose quota it counts towards. */
-  owner?: string | undefined;
+export interface SchedulePage {
+  schedules: Schedule[];
+  /** The id to read on from, or undefined at the end. */
+  next: number | undefined;
 }
-
-/** The stored JSON, in which the occurrence has the key `turn`. */
-type Saved = Omit<Schedule, 'id' | 'draft' | 'occurrence'> &
-  Pick<Draft, 'lines' | 'priority' | 'expires' | 'isPersistent' | 'isGrouped' | 'timing'> & {
-    to: string[];
-    turn: Occurrence;
-  };
 
 /** Delayed, repeated and cron deliveries. They wait on disk. */
 export class Schedules {
@@ -62,7 +54,7 @@ export class Schedules {
     this.journal = context.journal;
     this.commit = context.commit;
     this.refusals = new RefusalLog(context);
-    context.timers.onValue('schedule', ([, suffix], value) => this.fire(this.decode(suffix, value)));
+    context.timers.onValue('schedule', ([, suffix], value) => this.fire(decodeSchedule(suffix, value, sender)));
   }
 
   async load(): Promise<void> {
@@ -79,200 +71,147 @@ export class Schedules {
     else this.commit.delete(KeyPrefix.state, COUNT_SUFFIX);
   }
 
-  add(draft: Draft, countedIn: Queue[], bytes: number): void {
+  /** Adds a schedule in the open commit. It takes over the next run of `continued`, even one that is overdue. */
+  add(draft: Draft, countedIn: Queue[], bytes: number, continued: ScheduleSummary | undefined): void {
     const sentAt = this.context.now();
-    const occurrence = firstOccurrence(draft.timing as Timing, sentAt);
+    const occurrence = continued?.occurrence ?? firstOccurrence(draft.timing as Timing, sentAt);
     if (!occurrence) return;
-    const counted = { in: countedIn.map(({ name }) => name), bytes };
+    const isRepeat = continued?.isRepeat ?? false;
+    const counted = isRepeat ? undefined : { in: countedIn.map(({ name }) => name), bytes };
     const owner = draft.sender.account.quota.schedules === Infinity ? undefined : draft.sender.owner;
-    const schedule = { id: this.journal.nextId(), draft, sentAt, occurrence, isRepeat: false, counted, owner };
-    for (const queue of countedIn) queue.countScheduled(bytes, 1);
+    const schedule = { id: this.journal.nextId(), draft, sentAt, occurrence, isRepeat, counted, owner };
+    if (counted) for (const queue of countedIn) queue.countScheduled(bytes, 1);
     if (owner !== undefined) this.usage.countSchedule(owner, 1);
-    this.commit.add(KeyPrefix.schedules, encodeNumber(schedule.id), encode(schedule), 'log');
-    this.setTimer(schedule);
+    this.commit.add(KeyPrefix.schedules, encodeNumber(schedule.id), encodeSchedule(schedule), 'log');
+    this.index(schedule);
     this.count++;
     this.commit.waitForFlush();
   }
 
+  /** Ends a schedule in the open commit. `keySuffix` is its place in the index of keys, if it has one. */
+  remove(schedule: ScheduleSummary, keySuffix: string | undefined): void {
+    const key = KeyPrefix.schedules + encodeNumber(schedule.id);
+    this.context.timers.delete(schedule.occurrence.dueAt, 'schedule', key);
+    this.delete(schedule, keySuffix);
+    this.commit.waitForFlush();
+  }
+
+  /** The queues whose limits a schedule counts towards. */
+  queuesCounting({ id, counted }: Pick<Schedule, 'id' | 'counted'>): Queue[] {
+    const queues = counted?.in.flatMap((name) => this.queues.find(name) ?? []) ?? [];
+    // A newer queue of that name never counted it.
+    return queues.filter((queue) => queue.id < id);
+  }
+
   /** In the order in which they were sent, from the id `from` on. */
-  async page(from: number, limit: ReadLimit): Promise<{ schedules: Schedule[]; next: number | undefined }> {
+  async page(from: number, limit: ReadLimit): Promise<SchedulePage> {
     const { entries, next } = (await this.journal.reader.page(KeyPrefix.schedules, encodeNumber(from), END, limit))();
-    const schedules = entries.map(([suffix, value]) => this.decode(suffix, value));
+    const schedules = entries.map(([suffix, value]) => decodeSchedule(suffix, value, this.sender));
     return { schedules, next: next === undefined ? undefined : (schedules.at(-1)?.id ?? decodeNumber(next)) + 1 };
+  }
+
+  /** As `page`, for those that have this key, whatever their destination and whoever sent them. */
+  async pageWithKey(key: string, from: number, limit: ReadLimit): Promise<SchedulePage> {
+    const start = keySuffixStart(key);
+    let oldest: ScheduleSummary[] = [];
+    for await (const take of this.journal.reader.pages(KeyPrefix.scheduleKeys, KEYS_PAGE, start, start + END)) {
+      const found = take().entries.map(([, value]) => decodeSummary(value));
+      oldest = [...oldest, ...found.filter(({ id }) => id >= from)].sort((one, other) => one.id - other.id);
+      oldest.splice(limit.count + 1);
+    }
+    const ids: number[] = [];
+    let bytes = 0;
+    for (const summary of oldest) {
+      if (ids.length === limit.count || bytes > limit.bytes) break;
+      ids.push(summary.id);
+      bytes += summary.bytes;
+    }
+    return { schedules: (await this.read(ids))(), next: oldest[ids.length]?.id };
   }
 
   /** Resolves with whether there was one to cancel. */
   async cancel(id: number): Promise<boolean> {
-    const suffix = encodeNumber(id);
-    const value = (await this.journal.reader.lookUp([[KeyPrefix.schedules, suffix]]))(KeyPrefix.schedules, suffix);
-    if (!value) return false;
-    const schedule = this.decode(suffix, value);
-    this.commit.run(() => {
-      this.context.timers.delete(schedule.occurrence.dueAt, 'schedule', KeyPrefix.schedules + suffix);
-      this.delete(schedule);
-    });
-    return true;
+    const [schedule] = (await this.read([id]))();
+    if (schedule) this.commit.run(() => this.remove(summaryOf(schedule), keySuffixOf(schedule)));
+    return schedule !== undefined;
+  }
+
+  /** Calling the result gives those that exist at that moment. */
+  private async read(ids: number[]): Promise<() => Schedule[]> {
+    const keys = ids.map((id) => [KeyPrefix.schedules, encodeNumber(id)] as const);
+    const find = await this.journal.reader.lookUp(keys);
+    return () =>
+      keys.flatMap(([prefix, suffix]) => {
+        const value = find(prefix, suffix);
+        return value ? decodeSchedule(suffix, value, this.sender) : [];
+      });
   }
 
   private fire(schedule: Schedule): void {
-    const { id, draft, sentAt, isRepeat } = schedule;
+    const { id, draft, isRepeat } = schedule;
     if (!draft.isPersistent && id <= this.journal.startId) {
       this.context.counters.drop('restart');
-      this.delete(schedule);
+      this.delete(summaryOf(schedule), keySuffixOf(schedule));
       return;
     }
     const now = this.context.now();
-    const timing = draft.timing as Timing;
-    // Each repeat gets the time to live that the first had, or all but the first few would have
-    // expired before they were due.
-    const isRenewed = draft.expires > 0 && (isRepeat || timing.cron);
-    const expires = isRenewed ? draft.expires + Math.max(0, now - sentAt) : draft.expires;
-    const due = { ...draft, expires, lines: withJobId(draft.lines, id) };
+    const due = { ...draft, expires: expiryOnRelease(schedule, now), lines: withJobId(draft.lines, id) };
     const released = this.release(due, isRepeat);
     if (released instanceof StompError) {
       this.refusals.note(`A scheduled message is due, and must wait. ${released.message}`, undefined);
-      this.replace({ ...schedule, occurrence: { ...schedule.occurrence, dueAt: now + NO_ROOM_WAIT_MS } });
+      this.update({ ...schedule, occurrence: { ...schedule.occurrence, dueAt: now + NO_ROOM_WAIT_MS } });
       return;
     }
-    const occurrence = released === 'sent' && nextOccurrence(timing, schedule.occurrence, now);
+    const occurrence = released === 'sent' && nextOccurrence(draft.timing as Timing, schedule.occurrence, now);
     if (!occurrence) {
-      this.delete(schedule);
+      this.delete(summaryOf(schedule), keySuffixOf(schedule));
       return;
     }
     this.uncount(schedule);
-    this.replace({ ...schedule, occurrence, isRepeat: true, counted: undefined });
+    this.update({ ...schedule, occurrence, isRepeat: true, counted: undefined });
   }
 
-  private replace(schedule: Schedule): void {
-    this.commit.put(KeyPrefix.schedules, encodeNumber(schedule.id), encode(schedule));
-    this.setTimer(schedule);
+  private update(schedule: Schedule): void {
+    this.commit.put(KeyPrefix.schedules, encodeNumber(schedule.id), encodeSchedule(schedule));
+    this.index(schedule);
   }
 
-  private uncount({ id, counted }: Schedule): void {
-    for (const name of counted?.in ?? []) {
-      const queue = this.queues.find(name);
-      // A newer queue of that name never counted it.
-      if (queue && queue.id < id) queue.countScheduled(counted?.bytes ?? 0, -1);
-    }
-  }
-
-  private setTimer({ id, draft, occurrence, counted }: Schedule): void {
-    const key = KeyPrefix.schedules + encodeNumber(id);
+  /** Lets it be found by its due time, and by its key if it has one. */
+  private index(schedule: Schedule): void {
+    const { id, draft, occurrence, counted } = schedule;
     const bytes = bytesOf(draft) + (counted?.in.reduce((sum, name) => sum + name.length, 0) ?? 0);
-    this.context.timers.add(occurrence.dueAt, 'schedule', key, 'log', bytes);
+    this.context.timers.add(occurrence.dueAt, 'schedule', KeyPrefix.schedules + encodeNumber(id), 'log', bytes);
+    const keySuffix = keySuffixOf(schedule);
+    if (keySuffix !== undefined) this.commit.put(KeyPrefix.scheduleKeys, keySuffix, encodeSummary(schedule));
   }
 
-  private delete(schedule: Schedule): void {
-    const { id, draft, owner } = schedule;
+  private uncount(schedule: Pick<Schedule, 'id' | 'counted'>): void {
+    for (const queue of this.queuesCounting(schedule)) queue.countScheduled(schedule.counted?.bytes ?? 0, -1);
+  }
+
+  /** Deletes all of it but its timer. */
+  private delete(schedule: ScheduleSummary, keySuffix: string | undefined): void {
+    const { id, owner, bytes } = schedule;
     this.uncount(schedule);
     if (owner !== undefined) this.usage.countSchedule(owner, -1);
-    this.commit.delete(KeyPrefix.schedules, encodeNumber(id), draft.body.length + draft.lines.length);
+    this.commit.delete(KeyPrefix.schedules, encodeNumber(id), bytes);
+    if (keySuffix !== undefined) this.commit.delete(KeyPrefix.scheduleKeys, keySuffix);
     this.count--;
-  }
-
-  private decode(suffix: string, value: Buffer): Schedule {
-    // Field by field, since a spread makes objects of other shapes, which slow all that reads a draft.
-    const {
-      to,
-      sentAt,
-      turn: occurrence,
-      isRepeat,
-      counted,
-      owner,
-      lines,
-      body,
-      priority,
-      expires,
-      isPersistent,
-      isGrouped,
-      timing,
-    } = readSaved(value);
-    const draft: Draft = {
-      addresses: to.map(parseAddress),
-      lines,
-      body,
-      priority,
-      expires,
-      isPersistent,
-      isGrouped,
-      idempotencyKey: undefined,
-      timing,
-      sender: this.sender,
-      deadLetter: undefined,
-    };
-    return { id: decodeNumber(suffix), draft, sentAt, occurrence, isRepeat, counted, owner };
   }
 }
 
-export const SCHEDULE_RECORDS: RecordKind = {
-  prefix: KeyPrefix.schedules,
-  plural: 'scheduled messages',
-  startCheck: (inventory) => ({
-    read(key, value) {
-      const id = inventory.claimId(key);
-      const { turn: occurrence, counted = { in: [], bytes: 0 }, owner } = readSaved(value);
-      const { totals, scheduledFor } = inventory;
-      totals.scheduled++;
-      for (const name of counted.in)
-        scheduledFor.set(name, append(scheduledFor.get(name), { id, bytes: counted.bytes }));
-      if (owner !== undefined) inventory.usageOf(userSuffix(owner)).schedules++;
-      return [[key, value], timerEntry(occurrence.dueAt, 'schedule', key, value.length)];
-    },
-  }),
-};
-
-/** How many schedules there are, as digits. A store with none has no such record. */
-export const SCHEDULE_COUNT_RECORD: RecordKind = {
-  prefix: KeyPrefix.state + COUNT_SUFFIX,
-  plural: DERIVED_PLURAL,
-  startCheck(inventory) {
-    let recorded = 0;
-    return {
-      read(_key, value) {
-        recorded = Number(value.toString());
-        return [];
-      },
-      *finish() {
-        const { scheduled } = inventory.totals;
-        inventory.compareCount('the schedule', scheduled, recorded);
-        if (scheduled > 0) yield [[KeyPrefix.state + COUNT_SUFFIX, Buffer.from(String(scheduled))]];
-      },
-    };
-  },
-};
-
-function readSaved(value: Buffer): Saved & { body: Buffer } {
-  const bodyAt = LENGTH_BYTES + value.readUInt32LE(0);
-  const saved = JSON.parse(value.toString(undefined, LENGTH_BYTES, bodyAt)) as Saved;
-  return Object.assign(saved, { body: value.subarray(bodyAt) });
+/** The `expires` of the message that a schedule delivers now. */
+function expiryOnRelease({ draft: { expires, timing }, sentAt, isRepeat }: Schedule, now: number): number {
+  if (expires === 0) return 0;
+  // Each repeat gets the time to live that the first had, or all but the first few would have expired before they were due.
+  if (isRepeat || timing?.cron) return expires + Math.max(0, now - sentAt);
+  const dueAt = firstOccurrence(timing as Timing, sentAt)?.dueAt ?? sentAt;
+  // As in ActiveMQ, a message does not spend its whole life waiting to be due.
+  return expires <= dueAt ? expires + (dueAt - sentAt) : expires;
 }
 
 /** As in ActiveMQ, each delivery names its schedule. A sender may have copied the header of another. */
 function withJobId(lines: string, id: number): string {
   if (!lines.includes('scheduledJobId:')) return `${lines}scheduledJobId:${id}\n`;
   return withChanges(`${lines}\n`, { scheduledJobId: String(id) }).slice(0, -1);
-}
-
-function encode({ draft, sentAt, occurrence, isRepeat, counted, owner }: Schedule): Buffer {
-  const { addresses, lines, priority, expires, isPersistent, isGrouped, timing, body } = draft;
-  const to = addresses.map(({ full }) => full);
-  const saved: Saved = {
-    to,
-    sentAt,
-    turn: occurrence,
-    isRepeat,
-    counted,
-    owner,
-    lines,
-    priority,
-    expires,
-    isPersistent,
-    isGrouped,
-    timing,
-  };
-  const text = JSON.stringify(saved);
-  const value = Buffer.allocUnsafe(LENGTH_BYTES + Buffer.byteLength(text) + body.length);
-  value.writeUInt32LE(value.write(text, LENGTH_BYTES), 0);
-  value.set(body, value.length - body.length);
-  return value;
 }

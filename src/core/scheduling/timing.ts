@@ -6,7 +6,8 @@ const TIME = 'AMQ_SCHEDULED_TIME';
 const PERIOD = 'AMQ_SCHEDULED_PERIOD';
 const REPEAT = 'AMQ_SCHEDULED_REPEAT';
 const CRON = 'AMQ_SCHEDULED_CRON';
-export const TIMING_HEADERS = [DELAY, TIME, PERIOD, REPEAT, CRON];
+const TIMEZONE = 'schedule-timezone';
+export const TIMING_HEADERS = [DELAY, TIME, PERIOD, REPEAT, CRON, TIMEZONE];
 
 const MAX_REPEATS = 1_000_000;
 const MAX_CRON_LENGTH = 256;
@@ -21,6 +22,8 @@ export interface Timing {
   period: number;
   repeats: number;
   cron?: string | undefined;
+  /** The IANA zone that `cron` is read in. Without one, it is the broker's. */
+  timezone?: string | undefined;
 }
 
 export interface Occurrence {
@@ -35,15 +38,26 @@ export function readTiming(headers: Headers, now: number): Timing | undefined {
   );
   if (repeats > MAX_REPEATS) throw badHeader(REPEAT, String(repeats), `at most ${MAX_REPEATS}; or use ${CRON}`);
   const cron = headers.get(CRON)?.trim();
-  if (cron !== undefined && (cron.length > MAX_CRON_LENGTH || nextMatch(cron, Math.max(time, now)) === undefined)) {
+  const timezone = readTimezone(headers);
+  if (
+    cron !== undefined &&
+    (cron.length > MAX_CRON_LENGTH || nextMatch(cron, timezone, Math.max(time, now)) === undefined)
+  ) {
     throw badHeader(CRON, cron, 'a cron expression with a time to come, such as "0 9 * * MON"');
   }
-  return cron || time > now || delay > 0 || repeats > 0 ? { time, delay, period, repeats, cron } : undefined;
+  return cron || time > now || delay > 0 || repeats > 0 ? { time, delay, period, repeats, cron, timezone } : undefined;
 }
 
-export function firstOccurrence({ time, delay, repeats, cron }: Timing, now: number): Occurrence | undefined {
+/** Whether two timings are cron lines that have the same runs from `now` on. */
+export function isSameCron(one: Timing, other: Timing, now: number): boolean {
+  const runsOf = ({ time, delay, period, repeats, cron = '', timezone }: Timing): string =>
+    [Math.max(time, now), delay, period, repeats, timezone, ...cron.toUpperCase().split(/\s+/)].join(' ');
+  return one.cron !== undefined && runsOf(one) === runsOf(other);
+}
+
+export function firstOccurrence({ time, delay, repeats, cron, timezone }: Timing, now: number): Occurrence | undefined {
   const from = Math.max(time, now);
-  const start = cron ? nextMatch(cron, from) : from;
+  const start = cron ? nextMatch(cron, timezone, from) : from;
   return start === undefined ? undefined : { dueAt: start + delay, repeatsLeft: repeats };
 }
 
@@ -59,10 +73,22 @@ export function nextOccurrence(
   return { dueAt: onTime > now ? onTime : now + timing.period, repeatsLeft: repeatsLeft - 1 };
 }
 
-/** Undefined also if `cron` is malformed, or `after` is beyond the calendar. */
-function nextMatch(cron: string, after: number): number | undefined {
+/** Gives the zone under its usual name, however it was spelled. */
+function readTimezone(headers: Headers): string | undefined {
+  const timeZone = headers.get(TIMEZONE);
+  if (timeZone === undefined) return undefined;
+  if (!headers.has(CRON)) throw badHeader(TIMEZONE, timeZone, `left out, since only ${CRON} has a zone`);
   try {
-    return new Cron(cron).nextRun(new Date(after))?.getTime();
+    return new Intl.DateTimeFormat('en', { timeZone }).resolvedOptions().timeZone;
+  } catch {
+    throw badHeader(TIMEZONE, timeZone, 'an IANA time zone, such as Europe/Berlin or UTC');
+  }
+}
+
+/** Undefined also if `cron` is malformed, or `after` is beyond the calendar. */
+function nextMatch(cron: string, timezone: string | undefined, after: number): number | undefined {
+  try {
+    return new Cron(cron, { timezone }).nextRun(new Date(after))?.getTime();
   } catch {
     return undefined;
   }

@@ -1,7 +1,8 @@
-import { MOST_CAUSE_BYTES } from '../../core/core.ts';
+import { MOST_CAUSE_BYTES, MOST_REPORT_BYTES, shortened } from '../../core/core.ts';
 import type { Frame, Headers, Version } from '../../frames/frame.ts';
-import { detachedText, flagHeader, numberHeader, requiredHeader } from '../../frames/frame.ts';
+import { badHeader, detachedText, flagHeader, numberHeader, requiredHeader } from '../../frames/frame.ts';
 import type { Failure } from '../../policy/outcome.ts';
+import { StompError } from '../../runtime/errors.ts';
 import type { Aborted, AbortedDeliveries } from '../aborted-deliveries.ts';
 import { Delivery, RETURNED } from '../in-flight.ts';
 import type { Transaction } from '../transactions.ts';
@@ -9,6 +10,8 @@ import type { SessionParts } from './parts.ts';
 
 // An ACK or NACK that is larger counts towards the quota's rates, like any other frame.
 const MOST_FREE_BYTES = 8192;
+// So that a character which the limit would cut in two is left out whole.
+const LONGEST_CHARACTER_BYTES = 4;
 
 type Parts = Pick<SessionParts, 'client' | 'core' | 'inFlight' | 'transactions'>;
 
@@ -33,17 +36,31 @@ function settle(
   transaction: Transaction | undefined,
   nack?: Failure,
 ): void {
-  const failure = nack && covered.length > 1 ? { ...nack, failedInBatch: true } : nack;
   if (transaction) {
-    for (const delivery of covered) transactions.hold(transaction, delivery, failure);
-  } else if (failure) {
+    for (const delivery of covered) transactions.hold(transaction, delivery, nack && shareOf(nack, delivery, covered));
+  } else if (nack) {
     // One commit, or a dead letter that goes to a topic could end this connection in the middle of the loop.
     core.commit(() => {
-      for (const delivery of covered) inFlight.fail(delivery, failure);
+      for (const delivery of covered) inFlight.fail(delivery, shareOf(nack, delivery, covered));
     });
   } else {
     for (const delivery of covered) inFlight.acknowledge(delivery);
   }
+}
+
+/** A NACK's report is stored only with the last of the deliveries that it covers, or one frame could write gigabytes. */
+function shareOf(nack: Failure, delivery: Delivery, covered: Delivery[]): Failure {
+  if (covered.length === 1) return nack;
+  return { ...nack, failedInBatch: true, report: delivery === covered.at(-1) ? nack.report : undefined };
+}
+
+/** A SEND to /ack/touch. A delivery may time out just before, so one that is not held is no refusal. */
+export function touch({ client, inFlight }: Parts, frame: Frame): void {
+  const { headers } = frame;
+  const id = idIn('1.2', headers) ?? requiredHeader(frame, 'id');
+  const named = inFlight.find(id, headers.get('subscription'));
+  named?.subscription.touch(named);
+  client.confirm(headers, `held:${named !== undefined}\n`);
 }
 
 /** An ACK of deliveries that an ABORT gave back. Its transaction can commit only if all of them are still to be had. */
@@ -69,16 +86,25 @@ export function isSettling({ client, inFlight }: Parts, { command, headers, size
   return named !== undefined && !named.transaction;
 }
 
-/** What a NACK's headers ask for. Its `delay` replaces the wait that `policy/outcome.ts` would choose. */
-export function failureOf(nack: Headers): Failure {
+/** What a NACK asks for. Its `delay` replaces the wait that `policy/outcome.ts` would choose. */
+export function failureOf({ headers, body }: Frame): Failure {
+  const isRejected = flagHeader(headers, 'requeue') === false;
+  const waitMs = numberHeader(headers, 'delay');
+  if (flagHeader(headers, 'defer')) {
+    if (isRejected) throw badHeader('requeue', 'false', 'left out, since defer:true asks to have the message again');
+    if (waitMs === undefined)
+      throw new StompError('missing-header', 'A NACK with defer:true needs the header delay. Add it.');
+    return { kind: 'deferred', cause: 'NACK with defer:true.', waitMs };
+  }
   // A transaction may keep one for each of its deliveries.
-  const reason = detachedText(nack.get('reason')?.slice(0, MOST_CAUSE_BYTES) ?? '');
-  const isRejected = flagHeader(nack, 'requeue') === false;
+  const reason = detachedText(shortened(headers.get('reason') ?? '', MOST_REPORT_BYTES));
+  const text = shortened(body.toString(undefined, 0, MOST_REPORT_BYTES + LONGEST_CHARACTER_BYTES), MOST_REPORT_BYTES);
   const what = isRejected ? 'NACK with requeue:false' : 'NACK';
   return {
     kind: isRejected ? 'rejected' : 'failed',
-    cause: reason ? `${what}: ${reason}` : `${what}.`,
-    waitMs: numberHeader(nack, 'delay'),
+    cause: reason ? `${what}: ${shortened(reason, MOST_CAUSE_BYTES)}` : `${what}.`,
+    report: { reason, body: text },
+    waitMs,
   };
 }
 

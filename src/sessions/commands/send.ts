@@ -1,8 +1,7 @@
 import { withRoutingType } from '../../connections/dialects.ts';
 import type { Lookahead } from '../../connections/lookahead.ts';
-import type { Rights } from '../../connections/rights.ts';
 import type { Draft, Keyed, KnownKeys } from '../../core/core.ts';
-import { decisionKeys, idempotencyKeyIn, readDraft } from '../../core/core.ts';
+import { decisionKeys, hasKeys, idempotencyKeyIn, readDraft, readScheduleKey } from '../../core/core.ts';
 import type { Frame } from '../../frames/frame.ts';
 import { detachedText, requiredHeader } from '../../frames/frame.ts';
 import { parseAddress, XA } from '../../names/address.ts';
@@ -12,8 +11,9 @@ import type { Transaction } from '../transactions.ts';
 import type { SessionParts } from './parts.ts';
 
 type Parts = Pick<SessionParts, 'client' | 'core' | 'sender' | 'rights' | 'temporaries' | 'transactions'>;
+type KeyReader = Pick<Parts, 'client' | 'core' | 'rights' | 'sender'>;
 
-/** The idempotency keys that were read for the frames of each lookahead. */
+/** The keys that were read for the frames of each lookahead. */
 const keysAhead = new WeakMap<Lookahead, KnownKeys>();
 
 export function send(parts: Parts, frame: Frame): Promise<void> | undefined {
@@ -28,7 +28,7 @@ export function send(parts: Parts, frame: Frame): Promise<void> | undefined {
   const draft = readDraft(addresses, headers, body, parts.sender, core.now);
   const transaction = headers.get('transaction');
   if (transaction !== undefined) transactions.send(transactions.named(transaction), draft);
-  else if (draft.idempotencyKey === undefined) core.publish([draft]);
+  else if (!hasKeys(draft)) core.publish([draft]);
   else return publishWithKeys(parts, [draft]);
   return undefined;
 }
@@ -47,37 +47,34 @@ function publishWithKeys(parts: Parts, drafts: Draft[]): Promise<void> | undefin
   return withKeys(parts, drafts, (keys) => parts.core.publish(drafts, [], keys));
 }
 
-/** Acts at once, unless the drafts have idempotency keys that must first be read. One read serves the frames to come too. */
+/** Acts at once, unless the drafts have keys that must first be read. One read serves the frames to come too. */
 export function withKeys(
-  { client, core, rights }: Pick<Parts, 'client' | 'core' | 'rights'>,
+  parts: KeyReader,
   drafts: readonly Keyed[],
   act: (keys: KnownKeys | undefined) => void,
 ): Promise<void> | undefined {
+  const { client, core } = parts;
   const known = client.lookahead && keysAhead.get(client.lookahead);
-  if (drafts.every((draft) => draft.idempotencyKey === undefined || known?.covers(draft))) {
+  if (drafts.every((draft) => !hasKeys(draft) || known?.covers(draft))) {
     act(known);
     return undefined;
   }
   const lookahead = client.readAhead();
-  const coming = lookahead.frames.toArray().flatMap((frame) => keyedIn(frame, rights, client.identity.user));
+  const coming = lookahead.frames.toArray().flatMap((frame) => keyedIn(frame, parts));
   return core.readKeys([...drafts, ...coming]).then((keys) => {
     keysAhead.set(lookahead, keys);
     if (client.isOpen) act(keys);
   });
 }
 
-function keyedIn({ command, headers }: Frame, rights: Rights, user: string | undefined): Keyed[] {
-  if (command === 'SEND' && headers.get('destination') === XA.prepare)
-    return [decisionKeys(user, headers.get('xid') ?? '')];
-  const idempotencyKey = command === 'SEND' ? idempotencyKeyIn(headers) : undefined;
-  if (idempotencyKey === undefined) return [];
+function keyedIn({ command, headers }: Frame, { client, rights, sender }: KeyReader): Keyed[] {
+  if (command !== 'SEND') return [];
+  if (headers.get('destination') === XA.prepare) return [decisionKeys(client.identity.user, headers.get('xid') ?? '')];
   try {
-    return [
-      {
-        idempotencyKey,
-        addresses: rights.toSend(withRoutingType(headers.get('destination') ?? '', 'destination-type', headers)),
-      },
-    ];
+    const [idempotencyKey, scheduleKey] = [idempotencyKeyIn(headers), readScheduleKey(headers, sender)];
+    if (idempotencyKey === undefined && !scheduleKey) return [];
+    const addresses = rights.toSend(withRoutingType(headers.get('destination') ?? '', 'destination-type', headers));
+    return [{ addresses, idempotencyKey, scheduleKey }];
   } catch (error) {
     // That frame is refused when it is handled.
     if (error instanceof StompError) return [];
