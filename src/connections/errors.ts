@@ -15,6 +15,7 @@ const NOT_THE_CLIENTS_FAULT = new Set<ErrorCode>([
   'disk-full',
   'destination-full',
   'destination-deleted',
+  'destination-prepared',
   'closed-by-operator',
   'shutting-down',
   'store-unavailable',

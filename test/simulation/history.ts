@@ -44,8 +44,19 @@ export interface Unit {
   /** The COMMIT, or the lone frame. */
   commit?: Request;
   abort?: Request;
+  /** For a transaction that ended by a prepare. The checker works out its `commit` or `abort`. */
+  prepared?: Prepared;
   sends: Send[];
   settlements: Settlement[];
+}
+
+export interface Prepared {
+  xid: string;
+  request: Request;
+  /** The frames that tried to decide it, in the order in which they were written, and what their receipts said. */
+  decisions: { destination: string; request: Request; outcome?: string }[];
+  /** An outcome other than `unknown` shows that it was prepared, even if no receipt said so. */
+  isApplied?: boolean;
 }
 
 export interface Send {
@@ -102,6 +113,7 @@ export class Violation extends Error {
 export class History {
   readonly sends: Send[] = [];
   readonly units: Unit[] = [];
+  readonly prepared = new Map<string, Prepared>();
   readonly subscriptions: Subscription[] = [];
   readonly deliveries: Delivery[] = [];
   /** UNSUBSCRIBEs that delete a durable subscription. */

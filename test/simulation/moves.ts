@@ -126,6 +126,7 @@ const unsubscribe: Move = (peer, world) => {
 
 const deleteDurable: Move = (peer, world) => {
   const name = world.random.pick(Object.keys(DURABLES));
+  if (world.plan.weight('prepare', 1) > 0) peer.deserves.add('destination-prepared');
   write(peer, world, 'UNSUBSCRIBE', { id: 'none', 'activemq.subscriptionName': name });
 };
 
@@ -167,6 +168,24 @@ const finish =
     if (transaction) write(peer, world, verb, { transaction });
   };
 
+const prepare: Move = (peer, world) => {
+  const transaction = someTransaction(peer, world);
+  if (!transaction) return;
+  // It may have used a temporary queue.
+  peer.deserves.add('bad-destination');
+  write(peer, world, 'SEND', { destination: '/xa/prepare', transaction, xid: world.name('x') });
+};
+
+/** Any connection may decide, also too early, again, or against an earlier decision. */
+const decide: Move = (peer, world) => {
+  const xid = world.random.pick([...world.history.prepared.keys()].slice(-4));
+  if (xid) decideAtRandom(peer, world, xid);
+};
+
+export function decideAtRandom(peer: Peer, { random }: World, xid: string): void {
+  peer.confirm('SEND', { destination: random.chance(0.7) ? '/xa/commit' : '/xa/rollback', xid });
+}
+
 const blunder: Move = (peer) => {
   peer.deserves.add('unknown-command');
   peer.leaving = peer.write('SHOUT');
@@ -185,6 +204,8 @@ export const EXTRAS: [name: string, weight: number, Move][] = [
   ['ack again', 1, ackAgain],
   ['begin', 5, begin],
   ['begin', 6, finish('COMMIT')],
+  ['prepare', 4, prepare],
+  ['prepare', 2, decide],
   ['abort', 2, finish('ABORT')],
   ['unsubscribe', 2, unsubscribe],
   ['delete', 0.3, deleteDurable],

@@ -7,6 +7,14 @@ import { tap } from './tap.ts';
 import { Witness } from './witness.ts';
 import type { World } from './world.ts';
 
+// After these, the delivery that the client was working on may return without having failed.
+const MAY_SPARE_DELIVERIES = new Set([
+  'destination-deleted',
+  'destination-prepared',
+  'delivery-not-held',
+  'bad-destination',
+]);
+
 /** One client's connection. What it writes waits in `unsent` until the network moves it. */
 export class Peer {
   readonly witness: Witness;
@@ -89,7 +97,7 @@ export class Peer {
     const { code, message } = frame.headers;
     // The broker may have ended a connection just before its client dropped it.
     if (this.connection.end) this.connection.end.isClientsDoing = false;
-    if (this.deserves.has(code)) this.end('lost', code !== 'destination-deleted' && code !== 'delivery-not-held');
+    if (this.deserves.has(code)) this.end('lost', !MAY_SPARE_DELIVERIES.has(code));
     else if (this.host.refusals.has(code))
       this.end(this.leaving || code === 'slow-consumer' ? 'lost' : 'by the broker');
     else throw new Violation('needless error', `${this.connection.name} was told "${message}"`);

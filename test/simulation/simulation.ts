@@ -3,7 +3,7 @@ import { check } from './checks/check.ts';
 import { checkNothingIsLeft, checkStoreIsWhole } from './checks/leftovers.ts';
 import { type History, Violation } from './history.ts';
 import { Host } from './host.ts';
-import { EXTRAS, STAPLES, sourceFields } from './moves.ts';
+import { decideAtRandom, EXTRAS, STAPLES, sourceFields } from './moves.ts';
 import { Peer } from './peer.ts';
 import {
   DEDUP_WINDOW_MS,
@@ -78,6 +78,7 @@ class Run {
       if (!peer.isActive) continue;
       for (const transaction of [...peer.witness.transactions.keys()]) peer.confirm('COMMIT', { transaction });
     }
+    await this.decideAll();
     await this.acknowledgeUntilQuiet();
     // A connection that ended in the middle of a write keeps that write's ack:auto messages while it lingers.
     if (history.deliveries.some(({ offeredAt, writtenAt }) => offeredAt && !writtenAt)) {
@@ -112,6 +113,22 @@ class Run {
     this.world.history.jump(25 * 3_600_000);
     await this.world.pass(QUIET_MS);
     await checkNothingIsLeft(this.host);
+  }
+
+  /** Once every prepare that was written has been handled, asks for the outcome of each, deciding those that wait. */
+  private async decideAll(): Promise<void> {
+    const { world } = this;
+    if (world.history.prepared.size === 0) return;
+    await this.acknowledgeUntilQuiet();
+    for (const { xid, decisions } of world.history.prepared.values()) {
+      // With little memory, the broker may close the connection before it answers.
+      do {
+        const peer = this.subscriberOf([]);
+        decideAtRandom(peer, world, xid);
+        peer.sayGoodbye();
+        await this.acknowledgeUntilQuiet(0);
+      } while (!decisions.at(-1)?.outcome);
+    }
   }
 
   private connectAnyone(): void {

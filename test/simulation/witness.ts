@@ -3,6 +3,7 @@ import {
   type Connection,
   type Delivery,
   type History,
+  type Prepared,
   type Request,
   type Subscription,
   type Unit,
@@ -16,6 +17,8 @@ export class Witness {
   readonly subscriptions = new Map<string, Subscription>();
   readonly transactions = new Map<string, Unit>();
   private readonly deliveries = new WeakMap<Received['headers'], Delivery>();
+  /** By the receipt that each asked for. */
+  private readonly decisions = new Map<Fields[string], Prepared['decisions'][number]>();
   private readonly unconfirmed: { request: Request; receipt: Fields[string] }[] = [];
 
   constructor(
@@ -42,7 +45,8 @@ export class Witness {
     history.note(connection.name, `> ${command}`, { ...fields, bytes: bytes || undefined });
     this.unconfirmed.push({ request, receipt: fields.receipt });
 
-    if (command === 'SEND') this.send(request, fields, bytes);
+    if (command === 'SEND' && fields.xid) this.sendToXa(request, fields);
+    else if (command === 'SEND') this.send(request, fields, bytes);
     if (command === 'ACK' || command === 'NACK') this.settle(command, request, fields);
     if (command === 'SUBSCRIBE') this.subscribe(request, fields);
     if (command === 'UNSUBSCRIBE') this.unsubscribe(request, fields);
@@ -84,6 +88,20 @@ export class Witness {
     const send = { label: Number(fields.label), unit, request, destinations, fields, bytes };
     unit.sends.push(send);
     this.history.sends[send.label] = send;
+  }
+
+  private sendToXa(request: Request, fields: Fields): void {
+    const [xid, destination, transaction] = [fields.xid, fields.destination, fields.transaction].map(String);
+    const unit = this.transactions.get(transaction);
+    if (unit) {
+      unit.prepared = { xid, request, decisions: [] };
+      this.history.prepared.set(xid, unit.prepared);
+      this.transactions.delete(transaction);
+      return;
+    }
+    const decision = { destination, request };
+    this.history.prepared.get(xid)?.decisions.push(decision);
+    this.decisions.set(fields.receipt, decision);
   }
 
   private settle(verb: 'ACK' | 'NACK', request: Request, fields: Fields): void {
@@ -129,6 +147,8 @@ export class Witness {
 
   private confirm(headers: Received['headers']): void {
     const id = headers['receipt-id'];
+    const decision = this.decisions.get(id);
+    if (decision) decision.outcome = headers.outcome;
     for (const subscription of this.subscriptions.values())
       if (subscription.fields.receipt === id) subscription.receipt = headers;
     const at = this.history.now();

@@ -88,7 +88,8 @@ function checkItMayExist(copy: Copy, evidence: Evidence): void {
   if (twin) throw new Violation('duplicate', `${nameOf(copy)} has the idempotency key of ${twin.send.label}`);
   const last = deliveries.at(-1)?.subscription.request;
   if (!last) return;
-  if (!isPersistent(send) && last.connection.term !== send.request.connection.term) {
+  // A prepared transaction stores all its sends.
+  if (!isPersistent(send) && !send.unit.prepared && last.connection.term !== send.request.connection.term) {
     throw new Violation('returned', `${nameOf(copy)} is not persistent, and outlived a restart`);
   }
   const isDeleted = evidence.history.deletions.some(

@@ -78,6 +78,7 @@ export class Evidence {
     const { settlement, subscription } = delivery;
     const { end, term } = subscription.request.connection;
     const letGo = settlement?.unit.commit ?? settlement?.unit.abort;
+    if (settlement?.unit.prepared?.isApplied) return isBefore(at, letGo?.at);
     const leaves = settlement?.request.confirmedAt ? undefined : subscription.unsubscribe;
     if (subscription.fields.ack === 'auto' || this.mayTimeOut(delivery, at)) return false;
     if (end && end.at.uptime - this.lagMs <= at.uptime) return false;

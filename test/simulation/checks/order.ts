@@ -7,7 +7,7 @@ const priorityOf = ({ fields }: Send) => Number(fields.priority ?? 4);
 /** Whether `one` surely entered the broker before `other`. */
 export function isOlder(one: Send, other: Send): boolean {
   if (one.unit === other.unit) return one.label < other.label;
-  const isSameSender = one.request.connection === other.request.connection;
+  const isSameSender = one.unit.commit?.connection === other.unit.commit?.connection;
   return isBefore(isSameSender ? one.unit.commit?.at : one.unit.commit?.confirmedAt, other.unit.commit?.at);
 }
 

@@ -164,4 +164,22 @@ export const BUGS: Bug[] = [
     right: 'if (!held.has(suffix)) commit.delete(',
     wrong: 'if (false) commit.delete(',
   },
+  {
+    name: 'a prepared transaction is not in the write that confirms it',
+    file: 'core/prepared/prepared-transactions.ts',
+    right: "record, 'log');",
+    wrong: "record, 'memory');",
+  },
+  {
+    name: 'a start gives out what a prepared transaction acknowledged',
+    file: 'core/prepared/prepared-transactions.ts',
+    right: 'entry.queue.take(entry);\n        entry.queue.markSent(entry);',
+    wrong: '',
+  },
+  {
+    name: 'a prepared message does not hold up its group',
+    file: 'core/queues/message-groups.ts',
+    right: ' && !this.heldUp?.has(group)',
+    wrong: '',
+  },
 ];
