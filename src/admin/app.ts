@@ -1,10 +1,7 @@
-import type { IncomingMessage } from 'node:http';
 import { getRequestListener, type HttpBindings } from '@hono/node-server';
 import { Hono } from 'hono';
-import { quote, StompError } from '../runtime/errors.ts';
-import { RefusalLog } from '../runtime/refusal-log.ts';
+import { quote } from '../runtime/errors.ts';
 import { VERSION } from '../runtime/version.ts';
-import { clientAddress } from '../transports/guards.ts';
 import { addBrokerRoutes, addWhoAmIRoute } from './api/broker.ts';
 import { addConnectionRoutes } from './api/connections.ts';
 import { addCountRoute } from './api/count.ts';
@@ -14,22 +11,22 @@ import { addHistoryRoutes } from './api/history.ts';
 import { addJobRoutes } from './api/jobs.ts';
 import { addMessageRoutes } from './api/messages.ts';
 import { addPreparedRoutes } from './api/prepared.ts';
-import { addPublishRoute } from './api/publish.ts';
+import { describePublishRoutes, isPublishRequest, PublishRoutes } from './api/publish.ts';
 import { type Api, createRouter } from './api/router.ts';
 import { addScheduledRoutes } from './api/scheduled.ts';
 import { addSearchRoute } from './api/search.ts';
 import { addTailRoute } from './api/tail.ts';
+import { ApiGuard, CHALLENGE } from './api-guard.ts';
 import { type AdminBrokerView, AdminContext } from './context.ts';
 import { HttpError, refusalFor, statusOf } from './errors.ts';
+import type { RequestHandler } from './http-protocol.ts';
 import { logIn, requireAdmin } from './login.ts';
 import { Metrics } from './metrics.ts';
 import type { Rates } from './rates.ts';
 import { Streams } from './streams.ts';
 import { webPages } from './web-pages.ts';
 
-const CHALLENGE = 'Basic realm="Hoofbeat", charset="UTF-8"';
-
-const FOR_ANY_USER = [addWhoAmIRoute, addPublishRoute];
+const FOR_ANY_USER = [addWhoAmIRoute, describePublishRoutes];
 const FOR_ADMINS = [
   addBrokerRoutes,
   addDestinationRoutes,
@@ -46,15 +43,14 @@ const FOR_ADMINS = [
 ];
 
 /** Every route of the HTTP port but the health checks. */
-export function createRoutes(
-  broker: AdminBrokerView,
-  rates: Rates,
-  closed: AbortSignal,
-): ReturnType<typeof getRequestListener> {
+export function createRoutes(broker: AdminBrokerView, rates: Rates, closed: AbortSignal): RequestHandler {
   const app = new Hono<{ Bindings: HttpBindings }>();
+  const context = new AdminContext(broker, rates, new Streams(broker.log));
+  const guard = new ApiGuard(broker);
+  const publishRoutes = new PublishRoutes(context, guard);
   let metrics: Metrics | undefined;
   app.route('/', webPages(broker));
-  app.route('/api', createApi(new AdminContext(broker, rates, new Streams(broker.log))));
+  app.route('/api', createApi(context, guard));
   app.get('/metrics', async (c) => {
     if (broker.settings.http.port === 'shared') requireAdmin(broker.access, await logIn(broker.access, c.env.incoming));
     metrics ??= new Metrics(broker, rates, closed);
@@ -67,22 +63,20 @@ export function createRoutes(
     return c.text(`${refusal.message}\n`, statusOf(refusal));
   });
   // The broker may be embedded in another program, so hono must not replace the global Request and Response.
-  return getRequestListener(app.fetch, { overrideGlobalObjects: false });
+  const others = getRequestListener(app.fetch, { overrideGlobalObjects: false });
+  return (request, response) =>
+    isPublishRequest(request) ? publishRoutes.answer(request, response) : others(request, response);
 }
 
 /** All that is under /api. Each check guards the routes that are added after it. */
-function createApi(context: AdminContext): Api {
+function createApi(context: AdminContext, guard: ApiGuard): Api {
   const { broker } = context;
   const api = createRouter();
-  answerErrors(api, broker);
+  api.onError((error, c) => c.json(...guard.refuse(error, c.env.incoming, c.env.outgoing)));
   publishDocument(api);
 
   api.use(async (c, next) => {
-    c.env.outgoing.setHeader('Cache-Control', 'no-store').setHeader('X-Content-Type-Options', 'nosniff');
-    if (isEmbeddedElsewhere(c.env.incoming)) {
-      throw new StompError('forbidden', "Another site's page may not lead to the API. Open the address yourself.");
-    }
-    c.set('identity', await logIn(broker.access, c.env.incoming));
+    c.set('identity', await guard.admit(c.env.incoming, c.env.outgoing));
     await next();
   });
   for (const addRoutes of FOR_ANY_USER) addRoutes(api, context);
@@ -106,20 +100,6 @@ function createApi(context: AdminContext): Api {
   return api;
 }
 
-function answerErrors(api: Api, broker: Pick<AdminBrokerView, 'log' | 'clock'>): void {
-  const refusals = new RefusalLog(broker);
-  api.onError((error, c) => {
-    const refusal = refusalFor(error, broker.log);
-    const { code, message } = refusal;
-    const status = statusOf(refusal);
-    // A first request often comes with no credentials, only to learn that it needs some.
-    if (status === 403 || (status === 401 && c.req.header('Authorization')))
-      refusals.note(message, clientAddress(c.env.incoming), { code });
-    if (status === 401 && !c.req.header('X-Requested-With')) c.header('WWW-Authenticate', CHALLENGE);
-    return c.json({ code, message }, status);
-  });
-}
-
 function publishDocument(api: Api): void {
   api.openAPIRegistry.registerComponent('securitySchemes', 'password', { type: 'http', scheme: 'basic' });
   api.openAPIRegistry.registerComponent('securitySchemes', 'token', { type: 'http', scheme: 'bearer' });
@@ -133,10 +113,4 @@ function publishDocument(api: Api): void {
     });
     return c.json(document);
   });
-}
-
-/** Links, images and frames send no Origin. They may lead to our pages, but not make a visitor call the API. */
-function isEmbeddedElsewhere({ headers }: IncomingMessage): boolean {
-  const site = headers['sec-fetch-site'];
-  return headers.origin === undefined && (site === 'cross-site' || site === 'same-site');
 }

@@ -32,6 +32,11 @@ type Method = 'GET' | 'POST' | 'DELETE';
 // A working broker is never silent for this long: jobs are polled, and a tail sends blank lines.
 const SILENCE_MS = 60_000;
 const PAGE_ITEMS = 500;
+// Only a publication has a body, and without this its answer would be empty.
+const WANTS_RESULT = { Prefer: 'return=representation' };
+
+/** The broker has answered that it did not do what was asked. */
+export class Refusal extends Failure {}
 
 /** A running broker's HTTP API. It uses node:http, since loading fetch takes longer than max commands run. */
 export class Remote {
@@ -50,7 +55,7 @@ export class Remote {
   /** Resolves with a successful response, still to be read. `route` is what follows `/api/`. */
   async open(method: Method, route: string, query: Query = {}, body?: Buffer): Promise<IncomingMessage> {
     const { request } = await (this.base.protocol === 'https:' ? import('node:https') : import('node:http'));
-    const headers = this.authorization ? { Authorization: this.authorization } : {};
+    const headers = { ...(this.authorization && { Authorization: this.authorization }), ...(body && WANTS_RESULT) };
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       const sent = request(this.urlOf(route, query), { method, headers, timeout: SILENCE_MS }, resolve);
       sent.on('timeout', () => sent.destroy(new Error(`no answer for ${SILENCE_MS / 1000} seconds`)));
@@ -60,8 +65,8 @@ export class Remote {
     throw await this.refusalOf(response);
   }
 
-  async call<Answer>(method: Method, route: string, query?: Query): Promise<Answer> {
-    const response = await this.open(method, route, query);
+  async call<Answer>(method: Method, route: string, query?: Query, body?: Buffer): Promise<Answer> {
+    const response = await this.open(method, route, query, body);
     return (await readJson(response).catch((error: Error) => {
       throw error instanceof SyntaxError ? this.notHoofbeat(response) : this.lost(error);
     })) as Answer;
@@ -74,8 +79,8 @@ export class Remote {
   }
 
   /** For the routes that answer with nothing. */
-  async act(method: Method, route: string, query: Query, body?: Buffer): Promise<void> {
-    const response = (await this.open(method, route, query, body)).resume();
+  async act(method: Method, route: string, query: Query): Promise<void> {
+    const response = (await this.open(method, route, query)).resume();
     if (response.statusCode !== 204) throw this.notHoofbeat(response);
   }
 
@@ -124,7 +129,8 @@ export class Remote {
       return new Failure('denied', 'This broker needs a login. Give --user and HOOFBEAT_PASSWORD, or HOOFBEAT_TOKEN.');
     }
     if (status === 401 || status === 403) return new Failure('denied', problem.message);
-    return new Failure(status === 503 ? 'unreachable' : 'failed', problem.message);
+    if (status === 503) return new Failure('unreachable', problem.message);
+    return new (status === 500 ? Failure : Refusal)('failed', problem.message);
   }
 
   private notHoofbeat({ statusCode }: IncomingMessage): Failure {

@@ -1,9 +1,11 @@
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
+import type { Batch, Published, PublishedBatch } from '../admin/api/types.ts';
+import { outcomeText } from '../admin/outcomes.ts';
 import { OperatorError, whyUnreadable } from '../runtime/errors.ts';
 import { Failure } from './failure.ts';
 import { withProgress } from './progress.ts';
-import { Remote, type RemoteOptions } from './remote.ts';
+import { Refusal, Remote, type RemoteOptions } from './remote.ts';
 import { counted, print, printJson, remark } from './terminal.ts';
 
 interface SendOptions extends RemoteOptions {
@@ -12,14 +14,92 @@ interface SendOptions extends RemoteOptions {
   lines?: boolean;
 }
 
+// Well within the API's limits on a batch, and within a visitor's quota for one request.
+const BATCH = { messages: 500, bytes: 256 << 10 };
+
 export async function send(destination: string, body: string | undefined, options: SendOptions): Promise<void> {
-  const remote = new Remote(options);
-  const query = { ...Object.fromEntries(options.header ?? []), destination };
+  const sending = new Sending(new Remote(options), destination, Object.fromEntries(options.header ?? []));
   const input = inputOf(body, options.file);
-  const publish = (bytes: Buffer): Promise<void> => remote.act('POST', 'messages', query, bytes);
-  const sent = options.lines ? await sendLines(input, publish) : await publish(await buffer(input)).then(() => 1);
-  if (options.json) printJson({ destination, sent });
+  if (options.lines) await sendLines(input, sending);
+  else await sending.sendOne(await buffer(input));
+  const { sent, duplicates } = sending;
+  if (options.json) printJson({ destination, sent, ...(duplicates > 0 && { duplicates }) });
   else print(`Sent ${counted(sent, 'message')} to ${destination}.`);
+  for (const [text, count] of sending.unstored) remark(sent > 1 ? `${counted(count, 'message')}: ${text}` : text);
+}
+
+/** Sends bodies in order, and counts what becomes of them. */
+class Sending {
+  sent = 0;
+  duplicates = 0;
+  /** How many were taken but not stored, by the reason. */
+  readonly unstored = new Map<string, number>();
+
+  constructor(
+    private readonly remote: Remote,
+    private readonly destination: string,
+    private readonly headers: Record<string, string>,
+  ) {}
+
+  async sendOne(body: Buffer): Promise<void> {
+    const { destination, headers } = this;
+    this.count(await this.remote.call<Published>('POST', 'messages', { ...headers, destination }, body));
+  }
+
+  async sendAll(bodies: Buffer[]): Promise<void> {
+    const { destination, headers } = this;
+    const bytesEach = JSON.stringify({ destination, headers }).length;
+    for (const batch of batchesOf(bodies, bytesEach)) {
+      if (batch.length > 1 && (await this.trySendBatch(batch))) continue;
+      // A refused batch stores nothing. One at a time, the messages go as far as the one that is refused.
+      for (const body of batch) await this.sendOne(body);
+    }
+  }
+
+  private async trySendBatch(bodies: Buffer[]): Promise<boolean> {
+    const { destination, headers } = this;
+    const batch: Batch = {
+      messages: bodies.map((body) => ({ destination, headers, body: body.toString('base64'), encoding: 'base64' })),
+    };
+    try {
+      const answer = await this.remote.call<PublishedBatch>(
+        'POST',
+        'messages/batch',
+        {},
+        Buffer.from(JSON.stringify(batch)),
+      );
+      for (const published of answer.messages) this.count(published);
+      return true;
+    } catch (error) {
+      if (error instanceof Refusal) return false;
+      // It may have been stored, so it must not be sent again.
+      if (!(error instanceof Failure) || error.kind !== 'unreachable') throw error;
+      throw new Failure(error.kind, `${error.message} The next ${bodies.length} were stored either all or not at all.`);
+    }
+  }
+
+  private count({ destinations }: Published): void {
+    this.sent++;
+    if (destinations.some(({ outcome }) => outcome === 'duplicate')) this.duplicates++;
+    for (const one of destinations.filter(({ outcome }) => outcome === 'duplicate' || outcome === 'dropped')) {
+      const text = outcomeText(one);
+      this.unstored.set(text, (this.unstored.get(text) ?? 0) + 1);
+    }
+  }
+}
+
+function* batchesOf(bodies: Buffer[], bytesEach: number): Generator<Buffer[]> {
+  let batch: Buffer[] = [];
+  let bytes = 0;
+  for (const body of bodies) {
+    if (batch.length === BATCH.messages || bytes + bytesEach + body.length > BATCH.bytes) {
+      yield batch;
+      [batch, bytes] = [[], 0];
+    }
+    batch.push(body);
+    bytes += bytesEach + body.length;
+  }
+  yield batch;
 }
 
 async function* inputOf(body: string | undefined, file: string | undefined): AsyncGenerator<Buffer> {
@@ -33,31 +113,28 @@ async function* inputOf(body: string | undefined, file: string | undefined): Asy
   }
 }
 
-/** One at a time, to keep their order. */
-function sendLines(input: AsyncIterable<Buffer>, publish: (body: Buffer) => Promise<void>): Promise<number> {
+/** What has been read is sent at once, so the lines of a slow pipe do not wait for a batch to fill. */
+function sendLines(input: AsyncIterable<Buffer>, sending: Sending): Promise<void> {
   return withProgress('Sending', 'count', async (progress) => {
-    let sent = 0;
     try {
-      for await (const line of linesOf(input)) {
-        if (line.length === 0) continue;
-        await publish(line);
-        progress.update(++sent);
+      for await (const lines of linesOf(input)) {
+        await sending.sendAll(lines.filter((line) => line !== '').map((line) => Buffer.from(line, 'latin1')));
+        progress.update(sending.sent);
       }
     } catch (error) {
-      if (sent === 0 || !(error instanceof OperatorError)) throw error;
-      throw new Failure('partial', `Stopped after ${counted(sent, 'message')}. ${error.message}`);
+      if (sending.sent === 0 || !(error instanceof OperatorError)) throw error;
+      throw new Failure('partial', `Stopped after ${counted(sending.sent, 'message')}. ${error.message}`);
     }
-    return sent;
   });
 }
 
 // As Latin-1, each byte is one character, so a line's bytes come through whatever their encoding.
-async function* linesOf(input: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+async function* linesOf(input: AsyncIterable<Buffer>): AsyncGenerator<string[]> {
   let rest = '';
   for await (const chunk of input) {
     const lines = (rest + chunk.toString('latin1')).split(/\r?\n/);
     rest = lines.pop() as string;
-    for (const line of lines) yield Buffer.from(line, 'latin1');
+    yield lines;
   }
-  yield Buffer.from(rest, 'latin1');
+  yield [rest];
 }

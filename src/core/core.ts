@@ -19,7 +19,7 @@ import type { JournalView } from './commit/commit.ts';
 import { Commit } from './commit/commit.ts';
 import type { Keyed, KnownKeys } from './commit/idempotency.ts';
 import { hasKeys, IdempotencyKeys } from './commit/idempotency.ts';
-import { Publisher } from './commit/publisher.ts';
+import { type Admitted, Publisher } from './commit/publisher.ts';
 import type { CoreContext, Tap } from './context.ts';
 import { History } from './history/history.ts';
 import { Bodies } from './messages/bodies.ts';
@@ -45,6 +45,7 @@ import { Schedules } from './scheduling/schedules.ts';
 import { Timers } from './scheduling/timers.ts';
 
 export { hasKeys, type Keyed, type KnownKeys } from './commit/idempotency.ts';
+export type { Admitted } from './commit/publisher.ts';
 export type { Tap } from './context.ts';
 export type { HistorySummary } from './history/history.ts';
 export type { HistoryReader } from './history/history-reader.ts';
@@ -87,7 +88,7 @@ export class Core {
   readonly memory: Memory;
   readonly counters: Counters;
   /** Those that have subscribers. */
-  readonly topics: Pick<Topics, 'byName'>;
+  readonly topics: Pick<Topics, 'byName' | 'countSubscribers'>;
   readonly taps = new Set<Tap>();
   readonly journal: Omit<JournalView, 'reader'>;
   readonly backpressure: Backpressure;
@@ -252,15 +253,18 @@ export class Core {
     this.publisher.publish(drafts, acknowledged, keys);
   }
 
-  /** As `publish`, for a sender with no connection. It waits for room, and resolves once the message is on disk. */
-  async publishAndFlush(draft: Draft): Promise<void> {
-    const keys = hasKeys(draft) ? await this.readKeys([draft]) : undefined;
+  /** As `publish`, for one sender with no connection. It waits for room, and resolves once the messages are on disk. */
+  async publishAndFlush(drafts: readonly Draft[]): Promise<readonly Admitted[]> {
+    const sender = drafts[0]?.sender;
+    if (!sender) return [];
+    const keys = drafts.some(hasKeys) ? await this.readKeys(drafts) : undefined;
     while (this.backpressure.mustWait()) await this.journal.room();
     if (this.refusal) throw this.refusal;
-    draft.sender.round = this.roundWithoutConnection;
-    this.publish([draft], NO_ENTRIES, keys);
-    this.roundWithoutConnection = draft.sender.round;
+    sender.round = this.roundWithoutConnection;
+    const sent = this.publisher.publish(drafts, NO_ENTRIES, keys) ?? [];
+    this.roundWithoutConnection = sender.round;
     await this.journal.flushed();
+    return sent;
   }
 
   readKeys(sends: readonly Keyed[]): Promise<KnownKeys> {

@@ -4,7 +4,7 @@ import type { Identity } from '../access/identity.ts';
 import type { Limits } from '../config/settings.ts';
 import { Permissions } from '../connections/permissions.ts';
 import { readSendNames } from '../connections/rights.ts';
-import { readDraft, Sender, type SendersAccount } from '../core/core.ts';
+import { type Admitted, type Draft, readDraft, Sender, type SendersAccount } from '../core/core.ts';
 import type { Headers } from '../frames/frame.ts';
 import type { Address } from '../names/address.ts';
 import { StompError } from '../runtime/errors.ts';
@@ -12,18 +12,16 @@ import type { Engine } from './engine.ts';
 
 const THE_PROGRAM: Identity = { user: undefined, groups: [ADMINS], expiresAt: undefined };
 // What a message takes besides its headers and body, while it waits for the disk.
-const WAITING_BYTES = 1000;
+export const WAITING_BYTES = 1000;
 
-/** One message's destinations, headers and sender, which are checked before its body is read. */
+/** The messages of one commit, whose destinations, headers and sender can be checked before their bodies are read. */
 export class Publishing {
-  private readonly addresses: Address[];
+  readonly sends: { addresses: Address[]; headers: Headers }[] = [];
   private readonly permissions: Permissions;
 
   constructor(
     private readonly engine: Engine,
     private readonly identity: Identity,
-    destination: string,
-    private readonly headers: Headers,
   ) {
     const { core, connections } = engine;
     const requester = {
@@ -32,23 +30,49 @@ export class Publishing {
         return connections.context.access;
       },
     };
-    this.addresses = readSendNames(destination);
     this.permissions = new Permissions(requester, core);
-    checkHeaders(headers, core.limits);
   }
 
-  checkRights(): Promise<unknown> {
-    return this.permissions.attempt(() => this.permissions.check('write', this.addresses));
+  /** Gives the destinations that `destination` names. */
+  add(destination: string, headers: Headers): Address[] {
+    const addresses = readSendNames(destination);
+    checkHeaders(headers, this.engine.core.limits);
+    this.sends.push({ addresses, headers });
+    return addresses;
   }
 
-  /** Resolves once the message is on disk. It checks the rights itself, since they may have changed while the body came. */
-  send(body: Buffer, account?: SendersAccount): Promise<void> {
+  checkRights(): Promise<void> {
+    return this.permissions.attempt(() => this.checkRightsNow());
+  }
+
+  /** Resolves once all are on disk. It checks the rights itself, since they may have changed while the bodies came. */
+  send(bodies: readonly Buffer[], account?: SendersAccount): Promise<readonly Admitted[]> {
     const { core } = this.engine;
     const sender = new Sender(core.brokerId, this.identity.user, account);
     return this.permissions.attempt(() => {
-      this.permissions.check('write', this.addresses);
-      return core.publishAndFlush(readDraft(this.addresses, this.headers, body, sender, core.now));
+      this.checkRightsNow();
+      const drafts = this.sends.map(({ addresses, headers }, at) => {
+        const read = (): Draft => readDraft(addresses, headers, bodies[at] as Buffer, sender, core.now);
+        return bodies.length > 1 ? inMessage(at, read) : read();
+      });
+      return core.publishAndFlush(drafts);
     });
+  }
+
+  private checkRightsNow(): void {
+    this.permissions.check(
+      'write',
+      this.sends.flatMap(({ addresses }) => addresses),
+    );
+  }
+}
+
+/** Runs `check`, and makes its refusal say which message of a batch it is about. */
+export function inMessage<Result>(at: number, check: () => Result): Result {
+  try {
+    return check();
+  } catch (error) {
+    throw error instanceof StompError ? new StompError(error.code, `In messages[${at}]: ${error.message}`) : error;
   }
 }
 
@@ -60,13 +84,14 @@ export async function publishAsProgram(
   body: Buffer,
 ): Promise<void> {
   const { memory, limits } = engine.core;
-  const publishing = new Publishing(engine, THE_PROGRAM, destination, headers);
+  const publishing = new Publishing(engine, THE_PROGRAM);
+  publishing.add(destination, headers);
   const bytes = WAITING_BYTES + bytesOfHeaders(headers) + body.length;
   checkBodySize(body.length, limits);
   // Running out of memory closes connections, so a program that does not await its calls is refused before that.
   if (bytes > memory.spareBytes) throw noRoomForBody(memory.limitBytes);
   memory.charge(bytes);
-  await publishing.send(body).finally(() => memory.charge(-bytes));
+  await publishing.send([body]).finally(() => memory.charge(-bytes));
 }
 
 export function checkBodySize(bytes: number, { maxFrameBytes }: Limits): void {

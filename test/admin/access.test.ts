@@ -12,7 +12,7 @@ const auth = {
 };
 const as = (user) => ({ headers: basic(user) });
 
-test('every route needs a login, and all but two need an admin', async () => {
+test('every route needs a login, and all but three need an admin', async () => {
   const { api } = await operate({ auth });
   const routes = await routesOf(api);
   const notAnswering = async (status: number, init?: RequestInit) => {
@@ -25,7 +25,7 @@ test('every route needs a login, and all but two need an admin', async () => {
   };
   expect(routes).toContain('GET /backup');
   expect(await notAnswering(401)).toEqual([]);
-  expect(await notAnswering(403, as(SHOP))).toEqual(['GET /whoami', 'POST /messages']);
+  expect(await notAnswering(403, as(SHOP))).toEqual(['GET /whoami', 'POST /messages', 'POST /messages/batch']);
 });
 
 test('publishing follows the rules of SEND, and names the sender', async () => {

@@ -35,6 +35,25 @@ describe('send', () => {
     expect((await run(['browse', JOBS, '--id', id, '--raw'])).bytes.equals(bytes)).toBe(true);
   });
 
+  test('with --lines, sends many in batches, byte for byte', async () => {
+    const { run, json } = await withBroker();
+    const input = Buffer.from(`${numbered(1200).join('\n')}\n\xff\x00`, 'latin1');
+    expect((await run(['send', JOBS, '--lines', '-H', 'kind:line'], { input })).stdout).toBe(
+      `Sent 1,201 messages to ${JOBS}.\n`,
+    );
+    const stored = await json('browse', JOBS, '--all', '-s', "kind = 'line'");
+    expect(stored.map(({ body }) => body)).toEqual([...numbered(1200), '/wA=']);
+  });
+
+  test('says when a message was a duplicate', async () => {
+    const { run } = await withBroker();
+    const send = () => run(['send', JOBS, 'a', '-H', 'idempotency-key:k']);
+    expect([await send(), await send()]).toMatchObject([
+      { code: 0, stderr: '' },
+      { code: 0, stderr: expect.stringContaining('it is a duplicate') },
+    ]);
+  });
+
   test('with --lines, keeps their order and says how far it got', async () => {
     const { run, waiting } = await withBroker({ destinations: [{ match: JOBS, maxMessages: 3 }] });
     const { code, stderr } = await run(['send', JOBS, '--lines'], { input: 'a\r\n\nb\nc\nd' });

@@ -17,6 +17,7 @@ export type { Job } from './jobs.ts';
 export type { TailedMessage } from './message-content.ts';
 export type { ListedMessage as Message } from './messages.ts';
 export type { PreparedTransaction } from './prepared.ts';
+export type { Batch, Published, PublishedBatch } from './publish.ts';
 export type { Problem } from './router.ts';
 export type { ScheduledMessage } from './scheduled.ts';
 export type { FoundMessage } from './search.ts';

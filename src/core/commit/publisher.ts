@@ -45,7 +45,7 @@ interface Plan {
   recordBytes: number;
 }
 
-/** A draft that has been checked, and where it would go now. */
+/** A draft that has been checked, and where it goes. It has lost the destinations that had its idempotency key. */
 export type Admitted = Readonly<Plan>;
 
 /** The queues that are to hold a draft's messages, by the full name of each of its destinations. */
@@ -104,7 +104,7 @@ export class Publisher {
     acknowledged: readonly QueueEntry[],
     keys: KnownKeys | undefined,
     prepared?: ReadonlyMap<Draft, Recipients>,
-  ): void {
+  ): Admitted[] | undefined {
     const { counters, commit, journal } = this.context;
     const admission = this.newAdmission(acknowledged);
     const newKeys = keys && new Map<string, number>();
@@ -137,6 +137,7 @@ export class Publisher {
       }
     });
     if (sender && !mayOvertake) sender.round = journal.lastRound;
+    return plans;
   }
 
   /** Checks the drafts as `publish` would, and sends nothing. Each must fit, since its key may be free by its commit. */
