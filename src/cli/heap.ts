@@ -5,15 +5,29 @@ const LOOK_EVERY_MS = 100;
 // small heap would be collected 30 times a second. A large one must stay near its size, to keep within memoryBytes.
 const GROWTH = { bytes: 48 << 20, leastPercent: 15, mostPercent: 300 };
 
-/** Lets V8's heap grow by about the same number of bytes between collections, whatever its size. */
-export function paceHeapGrowth(): void {
-  let percent = 0;
+/**
+ * Lets V8's heap grow by about the same number of bytes between collections, whatever its size. Its young generation
+ * does not grow while clients are connecting: their objects last, so they gain nothing from the 30 MB that it would take.
+ */
+export function paceHeapGrowth(countConnections: () => number): void {
+  const setGrowth = flagSetter('heap-growing-percent');
+  const setYoungGrowth = flagSetter('semi-space-growth-factor');
+  let connections = -1;
   const look = (): void => {
     const wanted = Math.round((100 * GROWTH.bytes) / getHeapStatistics().used_heap_size);
-    const next = Math.max(GROWTH.leastPercent, Math.min(GROWTH.mostPercent, wanted));
-    if (next !== percent) setFlagsFromString(`--heap-growing-percent=${next}`);
-    percent = next;
+    setGrowth(Math.max(GROWTH.leastPercent, Math.min(GROWTH.mostPercent, wanted)));
+    const before = connections;
+    connections = countConnections();
+    setYoungGrowth(connections > before ? 1 : 2);
   };
   look();
   setInterval(look, LOOK_EVERY_MS).unref();
+}
+
+function flagSetter(name: string): (value: number) => void {
+  let current: number | undefined;
+  return (value) => {
+    if (value !== current) setFlagsFromString(`--${name}=${value}`);
+    current = value;
+  };
 }

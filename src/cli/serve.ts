@@ -40,7 +40,7 @@ export async function serve({ config: file, ...flags }: ServeOptions): Promise<v
       void reloading.run(async () => (signal.aborted ? undefined : reload(starting, load, log)));
     };
     const broker = await starting;
-    paceHeapGrowth();
+    paceHeapGrowth(() => broker.connections?.context.memory.connections ?? 0);
     if (!signal.aborted) await once(signal, 'abort');
     await broker.close();
   } catch (error) {

@@ -1,6 +1,6 @@
 import type { Duplex } from 'node:stream';
 import type { Acceptor } from '../connections/connections.ts';
-import type { Ending, Link, LinkListener, TrackedFrame } from '../connections/link.ts';
+import type { Link, LinkListener, TrackedFrame } from '../connections/link.ts';
 import type { Flushable } from '../connections/output.ts';
 import type { Head } from '../frames/head.ts';
 import type { Payload } from '../frames/payload.ts';
@@ -19,6 +19,9 @@ const MIN_FULL_BYTES = 4096;
 const CARRIAGE_RETURN = 13;
 // STOMP 1.2, "Connection Lingering": a reset can cost the client its last frames, so a closed socket lingers for a time.
 export const LINGER_MS = 5000;
+
+const LINK = Symbol('link');
+type LinkedSocket = Duplex & { [LINK]?: SocketLink };
 
 /** What TCP and WebSocket links have in common: all but the framing. */
 export abstract class SocketLink implements Link, Flushable {
@@ -47,6 +50,13 @@ export abstract class SocketLink implements Link, Flushable {
   ) {
     this.outbox = new Outbox(socket, connections.context.memory, framing, pings, () => this.written());
     this.lastSentAt = connections.context.clock.uptime();
+  }
+
+  open(connections: Acceptor): void {
+    const socket: LinkedSocket = this.socket;
+    socket[LINK] = this;
+    socket.on('data', onData).on('end', onEnd).on('close', onClose).on('error', ignore);
+    this.listener = connections.accept(this);
   }
 
   get pendingBytes(): number {
@@ -124,11 +134,13 @@ export abstract class SocketLink implements Link, Flushable {
 
   protected abstract get isWritable(): boolean;
   protected abstract decode(chunk: Buffer): void;
+  /** The client has closed its half of the socket. */
+  abstract inputEnded(): void;
   protected abstract writeHeartBeat(): void;
   protected abstract closeSocket(): void;
 
   /** Every read of the socket passes through here. */
-  protected read(chunk: Buffer): void {
+  read(chunk: Buffer): void {
     this.listener.beginRead(chunk.length);
     this.decode(chunk);
     this.listener.endRead();
@@ -140,12 +152,12 @@ export abstract class SocketLink implements Link, Flushable {
     this.listener.receive(bytes);
   }
 
-  protected closed(how: Ending): void {
+  socketClosed(): void {
     this.isClosed = true;
     this.linger?.cancel();
     this.isSocketClosing = true;
     this.outbox.abandon();
-    this.listener.closed(how);
+    this.listener.closed('lost');
   }
 
   // Queues must pause well before the connection would be closed, for its own limit or for the broker's memory.
@@ -205,3 +217,20 @@ export abstract class SocketLink implements Link, Flushable {
     this.closeSocket();
   }
 }
+
+// All sockets share these listeners, since closures would take memory for each.
+
+function onData(this: LinkedSocket, bytes: Buffer): void {
+  this[LINK]?.read(bytes);
+}
+
+function onEnd(this: LinkedSocket): void {
+  this[LINK]?.inputEnded();
+}
+
+function onClose(this: LinkedSocket): void {
+  this[LINK]?.socketClosed();
+}
+
+// Node emits `close` after each `error`, and that is handled.
+function ignore(): void {}

@@ -58,21 +58,16 @@ class TcpLink extends SocketLink {
     this.remoteAddress = socket.remoteAddress ?? '';
   }
 
-  open(connections: Acceptor): void {
-    this.socket
-      .on('data', (bytes: Buffer) => this.read(bytes))
-      .on('end', () => this.listener.inputEnded('lost'))
-      .on('close', () => this.closed('lost'))
-      .on('error', ignore);
-    this.listener = connections.accept(this);
-  }
-
   protected get isWritable(): boolean {
     return this.socket.writable;
   }
 
   protected decode(chunk: Buffer): void {
     this.receive(chunk);
+  }
+
+  inputEnded(): void {
+    this.listener.inputEnded('lost');
   }
 
   protected writeHeartBeat(): void {
@@ -84,6 +79,3 @@ class TcpLink extends SocketLink {
     this.socket.end();
   }
 }
-
-// Node emits `close` after each `error`, and that is handled.
-function ignore(): void {}

@@ -1,11 +1,14 @@
 // Reads and writes WebSocket frames, as laid out in RFC 6455, 5.2.
+import { isUtf8 } from 'node:buffer';
+import { countDigits, writeDigits } from '../frames/head.ts';
 
 const FINAL = 0x80;
 const RESERVED = 0x70;
-const OPCODE = { continuation: 0, text: 1, binary: 2, close: 8, ping: 9, pong: 10 } as const;
+export const OPCODE = { continuation: 0, text: 1, binary: 2, close: 8, ping: 9, pong: 10 } as const;
 const MASKED = 0x80;
 const MASK_BYTES = 4;
 const LENGTH = { maxInline: 125, in16Bits: 126, in64Bits: 127 } as const;
+export const CLOSE_CODE = { normal: 1000, goingAway: 1001, protocolError: 1002, invalidText: 1007 } as const;
 
 /** RFC 6455, 5.1 and 5.2: a server's frames are not masked, and a length takes the fewest bytes that hold it. */
 export function writeFrameHeader(into: Buffer, at: number, size: number, isText: boolean): number {
@@ -23,21 +26,24 @@ export function writeBinaryHeader(into: Buffer, at: number, size: number): numbe
   return writeFrameHeader(into, at, size, false);
 }
 
-function writePing(into: Buffer, at: number, text: string): number {
-  into[at] = FINAL | OPCODE.ping;
-  into[at + 1] = text.length;
-  return at + 2 + into.write(text, at + 2, 'latin1');
+/** A whole frame, for a payload of at most 125 bytes. */
+export function smallFrame(opcode: number, payload: Uint8Array): Buffer {
+  return Buffer.from([FINAL | opcode, payload.length, ...payload]);
+}
+
+export function closeFrame(code: number | undefined): Buffer {
+  return smallFrame(OPCODE.close, Uint8Array.from(code === undefined ? [] : [code >> 8, code]));
 }
 
 export interface WebSocketFrameHandler {
   /** More of the byte stream, which may span messages of one type or be only part of one. */
   data(bytes: Buffer, isBinary: boolean): void;
-  /** A whole ping or pong frame, as it came. */
-  control(frame: Buffer): void;
-  /** A whole close frame, as it came, and its code if it has a body. Nothing follows. */
-  closing(frame: Buffer, code: number | undefined): void;
-  /** A frame broke the protocol. Nothing follows (RFC 6455, 7.1.7). */
-  protocolError(): void;
+  receivePing(payload: Buffer): void;
+  receivePong(payload: Buffer): void;
+  /** A Close frame, with its code if it has one. Nothing follows. */
+  closing(code: number | undefined): void;
+  /** A frame broke the protocol, as this close code says. Nothing follows (RFC 6455, 7.1.7). */
+  protocolError(code: number): void;
 }
 
 /**
@@ -81,17 +87,13 @@ export class WebSocketReader {
       if (at + 1 < chunk.length && !this.isAllowed(view.getUint8(at), view.getUint8(at + 1))) {
         emitData();
         this.isOver = true;
-        this.listener.protocolError();
+        this.listener.protocolError(CLOSE_CODE.protocolError);
       } else if (at + size > chunk.length) {
         this.unfinished = ownCopyOf(chunk.subarray(at));
-      } else if (opcode === OPCODE.close) {
-        emitData();
-        this.isOver = true;
-        this.listener.closing(Buffer.from(chunk.subarray(at, at + size)), closeCodeOf(view, at));
-      } else if (opcode > OPCODE.close) {
+      } else if (opcode >= OPCODE.close) {
         // RFC 6455, 5.4: a control frame may come between the fragments of a message.
         emitData();
-        this.listener.control(Buffer.from(chunk.subarray(at, at + size)));
+        this.readControl(opcode, controlPayloadOf(chunk.subarray(at, at + size)));
       } else {
         if (opcode === (this.isBinary ? OPCODE.text : OPCODE.binary)) {
           emitData();
@@ -102,6 +104,19 @@ export class WebSocketReader {
       at += size;
     }
     emitData();
+  }
+
+  private readControl(opcode: number, payload: Buffer): void {
+    const { listener } = this;
+    this.isOver = opcode === OPCODE.close;
+    if (opcode === OPCODE.ping) listener.receivePing(payload);
+    else if (opcode === OPCODE.pong) listener.receivePong(payload);
+    // RFC 6455, 5.5.1: a Close frame's body is optional, and is a 2-byte code and then a reason in UTF-8.
+    else if (payload.length === 0) listener.closing(undefined);
+    else if (payload.length < 2 || !isCloseCode(payload.readUInt16BE()))
+      listener.protocolError(CLOSE_CODE.protocolError);
+    else if (!isUtf8(payload.subarray(2))) listener.protocolError(CLOSE_CODE.invalidText);
+    else listener.closing(payload.readUInt16BE());
   }
 
   private isAllowed(first: number, second: number): boolean {
@@ -145,11 +160,14 @@ function ownCopyOf(bytes: Buffer): Buffer {
   return Buffer.alloc(bytes.length, bytes);
 }
 
-/** RFC 6455, 5.5.1: a Close frame's body is optional, and starts with a 2-byte code. A body of one byte gives 0. */
-function closeCodeOf(view: DataView, at: number): number | undefined {
-  const length = view.getUint8(at + 1) & ~MASKED;
-  if (length === 0) return undefined;
-  return length < 2 ? 0 : view.getUint16(at + 2 + MASK_BYTES) ^ view.getUint16(at + 2);
+function controlPayloadOf(frame: Buffer): Buffer {
+  const mask = frame.subarray(2, 2 + MASK_BYTES);
+  return Buffer.from(frame.subarray(2 + MASK_BYTES).map((byte, at) => byte ^ (mask[at % MASK_BYTES] as number)));
+}
+
+/** RFC 6455, 7.4, and IANA's registry: 1004 to 1006 are reserved, and so is all else below 3000 that is not assigned. */
+function isCloseCode(code: number): boolean {
+  return (code >= 1000 && code <= 1003) || (code >= 1007 && code <= 1014) || (code >= 3000 && code <= 4999);
 }
 
 /** How much of a frame must have come before it is read: its header, or all of it if it is a control frame. */
@@ -172,7 +190,9 @@ export class Pings {
 
   /** Gives the index after the frame. */
   write(into: Buffer, at: number, number: number): number {
-    return writePing(into, at, String(number));
+    into[at] = FINAL | OPCODE.ping;
+    into[at + 1] = countDigits(number);
+    return writeDigits(number, into, at + 2);
   }
 
   /** Returns whether the pong answers a ping that was sent, and that no earlier pong covered. */

@@ -1,51 +1,56 @@
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
-import { WebSocket } from 'ws';
 import type { Acceptor } from '../connections/connections.ts';
 import { clientAddress } from './guards.ts';
 import type { SocketBudget } from './socket-budget.ts';
 import { SocketLink } from './socket-link.ts';
 import {
+  CLOSE_CODE,
+  closeFrame,
+  OPCODE,
   Pings,
+  smallFrame,
   type WebSocketFrameHandler,
   WebSocketReader,
   writeBinaryHeader,
   writeFrameHeader,
 } from './websocket-frames.ts';
 
-const CLOSE_CODE = { normal: 1000, goingAway: 1001, protocolError: 1002 } as const;
 // A browser sends "going away" when a page is reloaded, and no code when a script calls close() without one.
 const ORDERLY_CODES = new Set([CLOSE_CODE.normal, CLOSE_CODE.goingAway, undefined] as (number | undefined)[]);
 const MAX_UNSENT_PONGS = 16;
 // An empty ping takes 6 bytes and as much work as a full one, so a quota counts its payload as at least this.
 const LEAST_CONTROL_BYTES = 100;
+// STOMP 1.2, "Heart-beating": a sender that has no frame to send sends an end-of-line.
+const HEART_BEAT = {
+  text: smallFrame(OPCODE.text, Buffer.from('\n')),
+  binary: smallFrame(OPCODE.binary, Buffer.from('\n')),
+};
 
+/** For a socket whose handshake is done. */
 export function acceptWebSocket(
   connections: Acceptor,
-  webSocket: WebSocket,
   socket: Duplex,
   request: IncomingMessage,
   sockets: SocketBudget | undefined,
 ): void {
-  new WebSocketLink(connections, webSocket, socket, request, sockets).open(connections);
+  new WebSocketLink(connections, socket, request, sockets).open(connections);
 }
 
-/** `ws` handles the handshake and control frames. For speed, data frames bypass it and use the socket directly. */
 class WebSocketLink extends SocketLink implements WebSocketFrameHandler {
   readonly transport = 'websocket';
   readonly subscribesToReplies = true;
   readonly remoteAddress: string;
   readonly isBrowser: boolean;
   readonly query: string;
-  private readonly handToWs: (frame: Buffer) => void;
   private readonly reader = new WebSocketReader(this);
+  private hasSentClose = false;
   private isPingUnsent = false;
   private unsentPongs = 0;
   private owedPong: Buffer | undefined = undefined;
 
   constructor(
     connections: Acceptor,
-    private readonly webSocket: WebSocket,
     socket: Duplex,
     request: IncomingMessage,
     sockets: SocketBudget | undefined,
@@ -55,22 +60,6 @@ class WebSocketLink extends SocketLink implements WebSocketFrameHandler {
     this.remoteAddress = clientAddress(request);
     this.isBrowser = request.headers.origin !== undefined;
     this.query = request.url?.split('?')[1] ?? '';
-    this.handToWs = socket.listeners('data').at(-1) as (frame: Buffer) => void;
-  }
-
-  open(connections: Acceptor): void {
-    const { socket } = this;
-    socket
-      .off('data', this.handToWs)
-      .on('data', (bytes: Buffer) => this.read(bytes))
-      // On close, ws would itself read what is left in the socket's buffer, so that is read here first.
-      .prependListener('close', () => socket.readableLength > 0 && this.read(socket.read(socket.readableLength)));
-    this.webSocket
-      .on('ping', (payload) => this.receivePing(payload))
-      .on('pong', (payload) => this.receivePong(payload))
-      .on('close', () => this.closed('lost'))
-      .on('error', () => this.listener.inputEnded('lost'));
-    this.listener = connections.accept(this);
   }
 
   data(bytes: Buffer, isBinary: boolean): void {
@@ -79,56 +68,68 @@ class WebSocketLink extends SocketLink implements WebSocketFrameHandler {
     this.receive(bytes);
   }
 
-  control(frame: Buffer): void {
-    this.handToWs.call(this.socket, frame);
+  receivePing(payload: Buffer): void {
+    this.countUnasked(payload);
+    this.pong(payload);
   }
 
-  closing(frame: Buffer, code: number | undefined): void {
-    this.control(frame);
+  receivePong(payload: Buffer): void {
+    const isNew = this.pings.answer(payload);
+    if (!isNew) this.countUnasked(payload);
+    this.listener.receivePong(isNew);
+  }
+
+  // RFC 6455, 5.5.1: a Close frame is answered with one, which usually has its code. Then the server closes the socket.
+  closing(code: number | undefined): void {
+    this.sendClose(code);
+    this.socket.end();
     this.listener.inputEnded(ORDERLY_CODES.has(code) ? 'orderly' : 'lost');
   }
 
-  protocolError(): void {
-    // RFC 6455, 7.1.7: send a Close frame with a status code, and close the connection.
-    this.webSocket.close(CLOSE_CODE.protocolError);
-    this.socket.end();
-    this.listener.inputEnded('lost');
+  // RFC 6455, 7.1.7: send a Close frame with a status code, and close the connection.
+  protocolError(code: number): void {
+    this.closing(code);
   }
 
   ping(): void {
     if (!this.isWritable || this.isPingUnsent) return;
     this.isPingUnsent = true;
-    this.webSocket.ping(String(this.pings.next()), false, () => {
+    this.socket.write(smallFrame(OPCODE.ping, Buffer.from(String(this.pings.next()))), () => {
       this.isPingUnsent = false;
     });
   }
 
+  // RFC 6455, 5.5.1: no data frame may follow a Close frame.
   protected get isWritable(): boolean {
-    return this.webSocket.readyState === WebSocket.OPEN && this.socket.writable;
+    return !this.hasSentClose && this.socket.writable;
   }
 
   protected decode(chunk: Buffer): void {
     this.reader.read(chunk);
   }
 
+  inputEnded(): void {
+    this.socket.end();
+  }
+
+  override socketClosed(): void {
+    // A paused socket may still hold frames, and the Close frame that says how they end.
+    const { socket } = this;
+    if (socket.readableLength > 0) this.read(socket.read(socket.readableLength));
+    super.socketClosed();
+  }
+
   protected writeHeartBeat(): void {
-    // STOMP 1.2, "Heart-beating": a sender that has no frame to send sends an end-of-line.
-    this.webSocket.send('\n', { binary: this.outbox.framing === writeBinaryHeader });
+    this.socket.write(this.outbox.framing === writeBinaryHeader ? HEART_BEAT.binary : HEART_BEAT.text);
   }
 
   protected closeSocket(): void {
-    this.webSocket.close(CLOSE_CODE.normal);
+    this.sendClose(CLOSE_CODE.normal);
   }
 
-  private receivePing(payload: Buffer): void {
-    this.countUnasked(payload);
-    this.pong(payload);
-  }
-
-  private receivePong(payload: Buffer): void {
-    const isNew = this.pings.answer(payload);
-    if (!isNew) this.countUnasked(payload);
-    this.listener.receivePong(isNew);
+  private sendClose(code: number | undefined): void {
+    if (this.isWritable) this.socket.write(closeFrame(code));
+    this.hasSentClose = true;
   }
 
   private countUnasked(payload: Buffer): void {
@@ -141,7 +142,7 @@ class WebSocketLink extends SocketLink implements WebSocketFrameHandler {
     if (!this.isWritable || this.unsentPongs >= MAX_UNSENT_PONGS) return;
     this.owedPong = undefined;
     this.unsentPongs++;
-    this.webSocket.pong(payload, false, () => {
+    this.socket.write(smallFrame(OPCODE.pong, payload), () => {
       this.unsentPongs--;
       if (this.owedPong) this.pong(this.owedPong);
     });

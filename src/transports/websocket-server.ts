@@ -1,7 +1,8 @@
 import { type IncomingMessage, type RequestListener, type Server, type ServerResponse, STATUS_CODES } from 'node:http';
-import type { Socket } from 'node:net';
+import { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import { Server as TlsServer } from 'node:tls';
-import { WebSocketServer } from 'ws';
+import { WebSocket, WebSocketServer } from 'ws';
 import { RefusalLog } from '../runtime/refusal-log.ts';
 import type { BrokerState, BrokerView } from './broker-view.ts';
 import { clientAddress, webSocketRefusal } from './guards.ts';
@@ -47,13 +48,21 @@ function answerPlainRequest(request: IncomingMessage, response: ServerResponse, 
   }
 }
 
+/** `ws` does the handshake, and then calls `setSocket`. Its own reader and writer would take 2 kB for each connection. */
+class HandshakeOnly extends WebSocket {
+  setSocket(socket: Duplex, head: Buffer): void {
+    if (socket instanceof Socket) socket.setTimeout(0).setNoDelay();
+    if (head.length > 0) socket.unshift(head);
+  }
+}
+
 /** Checks each HTTP upgrade request, and makes a connection of it or refuses it. */
 export class WebSocketUpgrades {
   private readonly refusals: RefusalLog;
   private readonly webSockets = new WebSocketServer({
     noServer: true,
     clientTracking: false,
-    autoPong: false,
+    WebSocket: HandshakeOnly,
     perMessageDeflate: false,
     // RFC 6455, 4.2.2: the subprotocol must be one that the client offered, or none.
     handleProtocols: (offered) => SUBPROTOCOLS.find((name) => offered.has(name)) ?? false,
@@ -75,8 +84,8 @@ export class WebSocketUpgrades {
     } else if (!connections) {
       refuseUpgrade(socket, 503, `The broker is not serving (${state}). Try again shortly.`);
     } else {
-      this.webSockets.handleUpgrade(request, socket, head, (ws) =>
-        acceptWebSocket(connections, ws, socket, request, this.sockets),
+      this.webSockets.handleUpgrade(request, socket, head, () =>
+        acceptWebSocket(connections, socket, request, this.sockets),
       );
     }
   }

@@ -63,8 +63,9 @@ function unwrap(chunks: Buffer[]) {
       assert(!heard.isBroken);
       heard[isBinary ? 'binary' : 'text'] += bytes.toString('latin1');
     },
-    control: (frame) => heard.controls.push(frame.toString('latin1')),
-    closing: (frame, code) => heard.controls.push(`${frame.toString('latin1')} ${code}`),
+    receivePing: (payload) => heard.controls.push(`ping ${payload.toString('latin1')}`),
+    receivePong: (payload) => heard.controls.push(`pong ${payload.toString('latin1')}`),
+    closing: (code) => heard.controls.push(`close ${code}`),
     protocolError: () => Object.assign(heard, { isBroken: true }),
   });
   // It overwrites what it reads.
