@@ -6,19 +6,21 @@ const LOOK_EVERY_MS = 100;
 const GROWTH = { bytes: 48 << 20, leastPercent: 15, mostPercent: 300 };
 
 /**
- * Lets V8's heap grow by about the same number of bytes between collections, whatever its size. Its young generation
- * does not grow while clients are connecting: their objects last, so they gain nothing from the 30 MB that it would take.
+ * Lets V8's heap grow by about the same number of bytes between collections, whatever its size. `countConnections` is
+ * undefined until the broker serves.
  */
-export function paceHeapGrowth(countConnections: () => number): void {
+export function paceHeapGrowth(countConnections: () => number | undefined): void {
   const setGrowth = flagSetter('heap-growing-percent');
   const setYoungGrowth = flagSetter('semi-space-growth-factor');
-  let connections = -1;
+  let connections: number | undefined;
   const look = (): void => {
-    const wanted = Math.round((100 * GROWTH.bytes) / getHeapStatistics().used_heap_size);
-    setGrowth(Math.max(GROWTH.leastPercent, Math.min(GROWTH.mostPercent, wanted)));
-    const before = connections;
+    const before = connections ?? 0;
     connections = countConnections();
-    setYoungGrowth(connections > before ? 1 : 2);
+    // What a start and a login make mostly lasts. So more room would save few collections, and would stay resident.
+    const isLasting = connections === undefined || connections > before;
+    const wanted = isLasting ? 0 : Math.round((100 * GROWTH.bytes) / getHeapStatistics().used_heap_size);
+    setGrowth(Math.max(GROWTH.leastPercent, Math.min(GROWTH.mostPercent, wanted)));
+    setYoungGrowth(isLasting ? 1 : 2);
   };
   look();
   setInterval(look, LOOK_EVERY_MS).unref();

@@ -21,6 +21,8 @@ export async function serve({ config: file, ...flags }: ServeOptions): Promise<v
   process.on('SIGHUP', () => onHangUp());
   // A log that cannot be written is no reason to stop serving.
   process.stdout.on('error', () => {});
+  let broker: RunningBroker | undefined;
+  paceHeapGrowth(() => broker?.connections?.context.memory.connections);
 
   const [{ RunningBroker }, { loadSettings }, { createLogger }] = await Promise.all([
     import('../broker.ts'),
@@ -39,8 +41,7 @@ export async function serve({ config: file, ...flags }: ServeOptions): Promise<v
     onHangUp = () => {
       void reloading.run(async () => (signal.aborted ? undefined : reload(starting, load, log)));
     };
-    const broker = await starting;
-    paceHeapGrowth(() => broker.connections?.context.memory.connections ?? 0);
+    broker = await starting;
     if (!signal.aborted) await once(signal, 'abort');
     await broker.close();
   } catch (error) {
