@@ -19,7 +19,7 @@ import type { JournalView } from './commit/commit.ts';
 import { Commit } from './commit/commit.ts';
 import type { Keyed, KnownKeys } from './commit/idempotency.ts';
 import { hasKeys, IdempotencyKeys } from './commit/idempotency.ts';
-import { type Admitted, Publisher } from './commit/publisher.ts';
+import { Publisher, type Sent } from './commit/publisher.ts';
 import type { CoreContext, Tap } from './context.ts';
 import { History } from './history/history.ts';
 import { Bodies } from './messages/bodies.ts';
@@ -45,7 +45,7 @@ import { Schedules } from './scheduling/schedules.ts';
 import { Timers } from './scheduling/timers.ts';
 
 export { hasKeys, type Keyed, type KnownKeys } from './commit/idempotency.ts';
-export type { Admitted } from './commit/publisher.ts';
+export type { Sent } from './commit/publisher.ts';
 export type { Tap } from './context.ts';
 export type { HistorySummary } from './history/history.ts';
 export type { HistoryReader } from './history/history-reader.ts';
@@ -254,14 +254,14 @@ export class Core {
   }
 
   /** As `publish`, for one sender with no connection. It waits for room, and resolves once the messages are on disk. */
-  async publishAndFlush(drafts: readonly Draft[]): Promise<readonly Admitted[]> {
+  async publishAndFlush(drafts: readonly Draft[]): Promise<Sent> {
     const sender = drafts[0]?.sender;
-    if (!sender) return [];
+    if (!sender) return { fresh: [] };
     const keys = drafts.some(hasKeys) ? await this.readKeys(drafts) : undefined;
     while (this.backpressure.mustWait()) await this.journal.room();
     if (this.refusal) throw this.refusal;
     sender.round = this.roundWithoutConnection;
-    const sent = this.publisher.publish(drafts, NO_ENTRIES, keys) ?? [];
+    const sent = this.publisher.publish(drafts, NO_ENTRIES, keys);
     this.roundWithoutConnection = sender.round;
     await this.journal.flushed();
     return sent;

@@ -4,7 +4,7 @@ import type { Identity } from '../access/identity.ts';
 import type { Limits } from '../config/settings.ts';
 import { Permissions } from '../connections/permissions.ts';
 import { readSendNames } from '../connections/rights.ts';
-import { type Admitted, type Draft, readDraft, Sender, type SendersAccount } from '../core/core.ts';
+import { type Draft, readDraft, Sender, type SendersAccount, type Sent } from '../core/core.ts';
 import type { Headers } from '../frames/frame.ts';
 import type { Address } from '../names/address.ts';
 import { StompError } from '../runtime/errors.ts';
@@ -46,7 +46,7 @@ export class Publishing {
   }
 
   /** Resolves once all are on disk. It checks the rights itself, since they may have changed while the bodies came. */
-  send(bodies: readonly Buffer[], account?: SendersAccount): Promise<readonly Admitted[]> {
+  send(bodies: readonly Buffer[], account?: SendersAccount): Promise<Sent> {
     const { core } = this.engine;
     const sender = new Sender(core.brokerId, this.identity.user, account);
     return this.permissions.attempt(() => {

@@ -52,6 +52,18 @@ describe('a batch', () => {
     expect(await world.waiting(JOBS)).toEqual(['a', 'b', 'c']);
   });
 
+  test('may declare and cancel schedules among its messages', async () => {
+    const { api } = await operate();
+    const { messages } = await sendBatch(api, [
+      { destination: 'a,b', headers: { 'schedule-key': 'k', AMQ_SCHEDULED_DELAY: 5000 } },
+      { destination: 'a', headers: { 'schedule-key': 'k', 'schedule-cancel': true } },
+      { destination: 'c' },
+    ]);
+    const outcomes = messages.map(({ destinations }) => pick('outcome', destinations));
+    expect(outcomes).toEqual([['scheduled', 'scheduled'], ['cancelled'], ['published']]);
+    expect(pick('destination', await api.all('scheduled'))).toEqual(['/queue/b']);
+  });
+
   test.each([
     [[{ destination, headers: { priority: 'high' } }], problem(400, 'bad-header', 'messages[1]')],
     [[{ destination: '/queue/*' }], problem(400, 'bad-destination', 'messages[1]')],

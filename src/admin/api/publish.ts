@@ -4,7 +4,7 @@ import type { Identity } from '../../access/identity.ts';
 import { QuotaError } from '../../access/quotas.ts';
 import { logIgnoredClaims } from '../../connections/login.ts';
 import { logRefusal, QuotaAccount } from '../../connections/quota-account.ts';
-import type { Admitted, Core } from '../../core/core.ts';
+import type { Core, Draft, Sent } from '../../core/core.ts';
 import type { Headers } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
@@ -145,9 +145,7 @@ export class PublishRoutes {
       const bodies = await (isBatch ? readBatch(call) : readOne(call));
       const sent = await call.publishing.send(bodies, account);
       if (!isBatch && !WANTS_RESULT.test(String(request.headers.prefer))) return undefined;
-      const messages = call.publishing.sends.map(({ addresses }, at) =>
-        outcomesOf(addresses, sent[at] as Admitted, core),
-      );
+      const messages = outcomesOf(call.publishing, sent, core);
       return isBatch ? { messages } : messages[0];
     } catch (error) {
       if (error instanceof QuotaError)
@@ -234,25 +232,26 @@ function batchTooLarge(): StompError {
   return new StompError('transaction-too-large', `A batch may have at most ${most}. Split it.`);
 }
 
-/** `asked` are the destinations that the message named. The draft that was sent has lost those that had its key. */
-function outcomesOf(
-  asked: readonly Address[],
-  { draft, routes }: Admitted,
-  { topics }: Pick<Core, 'topics'>,
-): Published {
-  const destinations = asked.map((address): Published['destinations'][number] => {
+function outcomesOf({ sends }: Publishing, { fresh, plans = [] }: Sent, { topics }: Pick<Core, 'topics'>): Published[] {
+  const routesOf = new Map(plans.map(({ draft, routes }) => [draft, routes]));
+
+  function outcomeAt(address: Address, draft: Draft): Published['destinations'][number] {
     const unpublished = { name: address.full, id: null, hasSubscribers: false };
     if (!draft.addresses.includes(address)) return { ...unpublished, outcome: 'duplicate' };
-    const route = routes.find((one) => one.address === address);
-    if (!route) return { ...unpublished, outcome: 'dropped' };
+    if (draft.scheduleKey?.isCancel) return { ...unpublished, outcome: 'cancelled' };
     if (draft.timing) return { ...unpublished, outcome: 'scheduled' };
+    const route = routesOf.get(draft)?.find((one) => one.address === address);
+    if (!route) return { ...unpublished, outcome: 'dropped' };
     const hasSubscribers =
       address.kind === 'queue'
         ? route.queues.some(({ dispatcher }) => dispatcher)
         : route.queues.length + topics.countSubscribers(address) > 0;
     return { name: address.full, id: route.message.id, hasSubscribers, outcome: 'published' };
-  });
-  return { destinations };
+  }
+
+  return sends.map(({ addresses }, at) => ({
+    destinations: addresses.map((address) => outcomeAt(address, fresh[at] as Draft)),
+  }));
 }
 
 function answerJson(response: ServerResponse, value: object, status: number): void {

@@ -45,8 +45,16 @@ interface Plan {
   recordBytes: number;
 }
 
-/** A draft that has been checked, and where it goes. It has lost the destinations that had its idempotency key. */
+/** A draft that has been checked, and where it would go now. */
 export type Admitted = Readonly<Plan>;
+
+/** What became of the drafts of one commit. */
+export interface Sent {
+  /** Each draft in its place, without the destinations that had its idempotency key. */
+  fresh: readonly Draft[];
+  /** Where those went. One that only cancels a schedule has no plan. */
+  plans?: readonly Admitted[] | undefined;
+}
 
 /** The queues that are to hold a draft's messages, by the full name of each of its destinations. */
 export type Recipients = ReadonlyMap<string, Queue[]>;
@@ -104,7 +112,7 @@ export class Publisher {
     acknowledged: readonly QueueEntry[],
     keys: KnownKeys | undefined,
     prepared?: ReadonlyMap<Draft, Recipients>,
-  ): Admitted[] | undefined {
+  ): Sent {
     const { counters, commit, journal } = this.context;
     const admission = this.newAdmission(acknowledged);
     const newKeys = keys && new Map<string, number>();
@@ -137,7 +145,7 @@ export class Publisher {
       }
     });
     if (sender && !mayOvertake) sender.round = journal.lastRound;
-    return plans;
+    return { fresh, plans };
   }
 
   /** Checks the drafts as `publish` would, and sends nothing. Each must fit, since its key may be free by its commit. */
