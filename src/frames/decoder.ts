@@ -1,16 +1,23 @@
 import Denque from 'denque';
 import { StompError } from '../runtime/errors.ts';
-import { detachedText, type Frame, type Headers, NO_BYTES, numberHeader, type Version } from './frame.ts';
+import { type Frame, type Headers, NO_BYTES, numberHeader, type Version } from './frame.ts';
 import { HeaderList } from './header-list.ts';
-import { lineEnd, readHeaders, wordAt } from './headers.ts';
+import { addHeader, asWord, type Header, readHeader } from './headers.ts';
+import { LineCache } from './line-cache.ts';
 
 const NUL = 0;
 const LF = 10;
 const CR = 13;
-// A header's value is a slice that keeps all the headers' text alive. If that is longer than this, values are copied.
-const MAX_SHARED_BYTES = 2048;
 // Each name that is added to a list is compared with all before it, so more lines than this go into a Map.
 const MOST_LISTED_LINES = 16;
+
+const NO_VIEW = viewOf(NO_BYTES);
+
+// All connections share these. A command is looked up with its line end, since ACK alone is too short.
+const COMMANDS = new LineCache((line) => asWord(line.replace(/\r?\n$/, '')));
+const HEADERS = { '1.0': headerCache('1.0'), '1.1': headerCache('1.1'), '1.2': headerCache('1.2') };
+/** Where the lines that were found last have their LFs. It is shared too, since it is used at once. */
+const lineFeeds: number[] = [];
 
 export interface FrameLimits {
   maxFrameBytes: number;
@@ -26,6 +33,7 @@ export class Decoder {
   command = '';
 
   private chunk = NO_BYTES;
+  private view = NO_VIEW;
   private at = 0;
   private laterChunks: Denque<Buffer> | undefined;
   private laterBytes = 0;
@@ -33,7 +41,6 @@ export class Decoder {
   private partial = NO_BYTES;
   private partialLength = 0;
   private lineIsBlank = false;
-  private lines = 0;
   private isDiscarding = false;
   private headBytes = 0;
   private contentLength: number | undefined;
@@ -92,6 +99,7 @@ export class Decoder {
     if (this.at < this.chunk.length) return true;
     this.chunk = this.laterChunks?.shift() ?? NO_BYTES;
     this.laterBytes -= this.chunk.length;
+    this.view = NO_VIEW;
     this.at = 0;
     return this.chunk.length > 0;
   }
@@ -102,9 +110,9 @@ export class Decoder {
       // STOMP 1.2, "STOMP Frames" and "Heart-beating": line ends may come between frames.
       while (this.at < chunk.length && (chunk[this.at] === LF || chunk[this.at] === CR)) this.at++;
       this.lineIsBlank = false;
-      this.lines = 0;
     }
-    const end = this.findBlankLine();
+    const lines = this.findLines();
+    const end = lines > 0 ? (lineFeeds[lines - 1] as number) + 1 : -1;
     const size = this.partialLength + (end < 0 ? chunk.length : end) - this.at;
     // STOMP 1.2, "Size Limits": a server may limit headers and bodies, and answers more with an ERROR.
     if (size > this.limits.maxHeaderBytes) {
@@ -116,39 +124,52 @@ export class Decoder {
       this.savePartial(chunk.length, this.limits.maxHeaderBytes);
       return;
     }
-    const text = this.partialLength === 0 ? chunk.toString(undefined, this.at, end) : this.take(end).toString();
-    const lineFeed = text.indexOf('\n');
+    if (this.partialLength === 0) {
+      if (this.view === NO_VIEW) this.view = viewOf(chunk);
+      this.readLines(chunk, this.view, this.at, lines);
+    } else {
+      const head = this.take(end);
+      this.readLines(head, viewOf(head), 0, findLines(head, 0, head.length, false));
+    }
     this.at = end;
     this.headBytes = size;
-    this.command = wordAt(text, 0, lineEnd(text, lineFeed));
-    this.headers = this.lines <= MOST_LISTED_LINES ? new HeaderList() : new Map();
-    readHeaders(text, lineFeed + 1, this.version, this.headers);
-    if (size > MAX_SHARED_BYTES) for (const [name, value] of this.headers) this.headers.set(name, detachedText(value));
-    this.contentLength = numberHeader(this.headers, 'content-length');
+    this.contentLength = numberHeader(this.headers as Headers, 'content-length');
     this.checkSize(size + (this.contentLength ?? 0));
   }
 
-  /** The index just past the blank line, or -1. */
-  private findBlankLine(): number {
-    const { chunk } = this;
-    const end = Math.min(chunk.length, this.at + this.limits.maxHeaderBytes + 1);
-    let isBlank = this.lineIsBlank;
-    for (let at = this.at; at < end; at++) {
-      const byte = chunk[at] as number;
-      if (byte > CR) {
-        isBlank = false;
-      } else if (byte === LF) {
-        if (isBlank) return at + 1;
-        isBlank = true;
-        this.lines++;
-      } else if (byte === NUL) {
-        throw new StompError('bad-frame', 'A NUL came among the headers. End them with a blank line first.');
-      } else if (byte !== CR) {
-        isBlank = false;
-      }
+  /** As the function, for the chunk. It notes whether the line that is left unfinished is blank so far. */
+  private findLines(): number {
+    const { chunk, at } = this;
+    const limit = Math.min(chunk.length, at + this.limits.maxHeaderBytes + 1);
+    const lines = findLines(chunk, at, limit, this.lineIsBlank);
+    const nul = chunk.indexOf(NUL, at);
+    if (nul >= 0 && nul < (lines > 0 ? (lineFeeds[lines - 1] as number) : limit))
+      throw new StompError('bad-frame', 'A NUL came among the headers. End them with a blank line first.');
+    if (lines > 0) return lines;
+    const start = Math.max(at, chunk.lastIndexOf(LF, limit - 1) + 1);
+    this.lineIsBlank = (start > at || this.lineIsBlank) && isBlank(chunk, start, limit);
+    return 0;
+  }
+
+  /** Reads the command and the headers from the lines that have just been found. */
+  private readLines(bytes: Buffer, view: DataView, from: number, lines: number): void {
+    const { version } = this;
+    const headers = lines <= MOST_LISTED_LINES ? new HeaderList() : new Map<string, string>();
+    let at = (lineFeeds[0] as number) + 1;
+    this.command = COMMANDS.meaningOf(bytes, view, from, at);
+    this.headers = headers;
+    // A CONNECT's lines are not remembered, since one is a passcode.
+    const cache = version && HEADERS[version];
+    for (let line = 1; line < lines - 1; line++) {
+      const lineFeed = lineFeeds[line] as number;
+      // STOMP 1.2, "STOMP Frames": a CR before the LF is optional.
+      const end = bytes[lineFeed - 1] === CR ? lineFeed - 1 : lineFeed;
+      addHeader(
+        headers,
+        cache ? cache.meaningOf(bytes, view, at, end) : readHeader(bytes.toString(undefined, at, end), version),
+      );
+      at = lineFeed + 1;
     }
-    this.lineIsBlank = isBlank;
-    return -1;
   }
 
   private readToNul(): Buffer | undefined {
@@ -209,4 +230,32 @@ export class Decoder {
     const message = `The frame is ${size} bytes or more, and limits.maxFrameBytes allows ${max} here. Send less or raise it.`;
     throw new StompError('frame-too-large', message);
   }
+}
+
+function headerCache(version: Version): LineCache<Header> {
+  return new LineCache((line) => readHeader(line, version));
+}
+
+function viewOf(bytes: Buffer): DataView {
+  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
+/**
+ * Fills `lineFeeds` as far as a blank line, and returns how many lines that is, or 0 if there is none before `limit`.
+ * `mayBeBlank` is about the first line, which may have begun earlier.
+ */
+function findLines(bytes: Buffer, from: number, limit: number, mayBeBlank: boolean): number {
+  for (let at = from, lines = 0; at < limit; ) {
+    const lineFeed = bytes[at] === LF ? at : bytes.indexOf(LF, at);
+    if (lineFeed < 0 || lineFeed >= limit) break;
+    lineFeeds[lines++] = lineFeed;
+    if ((at > from || mayBeBlank) && isBlank(bytes, at, lineFeed)) return lines;
+    at = lineFeed + 1;
+  }
+  return 0;
+}
+
+function isBlank(bytes: Buffer, from: number, to: number): boolean {
+  for (let at = from; at < to; at++) if (bytes[at] !== CR) return false;
+  return true;
 }

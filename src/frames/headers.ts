@@ -5,60 +5,47 @@ import { type Head, HeadWithValue } from './head.ts';
 const [CR, COLON, BACKSLASH] = [13, 58, 92];
 
 const COMMON_WORDS = ['SEND', 'ACK', 'id', 'destination', 'content-length', 'receipt', 'persistent', 'transaction'];
-const keyOf = (text: string, from: number, to: number): number => (text.charCodeAt(from) + 8 * (to - from)) & 127;
-const WORD_BY_KEY = Array.from({ length: 128 }, (_, key) =>
-  COMMON_WORDS.find((word) => keyOf(word, 0, word.length) === key),
-);
 
-/** The same as `slice`, but a common word is returned as a constant, which V8 need not hash again as a Map's key. */
-export function wordAt(text: string, from: number, to: number): string {
-  const word = WORD_BY_KEY[keyOf(text, from, to)];
-  if (word?.length !== to - from) return text.slice(from, to);
-  for (let at = 0; at < word.length; at++) {
-    if (word.charCodeAt(at) !== text.charCodeAt(from + at)) return text.slice(from, to);
-  }
-  return word;
+/** The same text, but a common word as a constant, which V8 compares by its address. */
+export function asWord(text: string): string {
+  for (const word of COMMON_WORDS) if (word === text) return word;
+  return text;
+}
+
+export interface Header {
+  readonly name: string;
+  readonly value: string;
 }
 
 export type HeaderFields = Iterable<readonly [name: string, value: string | undefined]>;
 
-/** Where the line that ends at `lineFeed` stops. STOMP 1.2, "STOMP Frames": a CR before the LF is optional. */
-export function lineEnd(text: string, lineFeed: number): number {
-  return text.charCodeAt(lineFeed - 1) === CR ? lineFeed - 1 : lineFeed;
+/**
+ * Reads a line that has no line end. With no version, its value is taken as it is: STOMP 1.2, "Value Encoding", says
+ * that CONNECT is not escaped.
+ */
+export function readHeader(line: string, version: Version | undefined): Header {
+  const colon = line.indexOf(':');
+  if (colon <= 0) throw notAHeader(line);
+  const name = asWord(line.slice(0, colon));
+  const value = line.slice(colon + 1);
+  if (version === '1.1' || version === '1.2')
+    return line.includes('\\') ? { name: unescaped(name, version), value: unescaped(value, version) } : { name, value };
+  // STOMP 1.2, "Value Encoding": 1.0's clients pad their headers, but 1.2's must never be trimmed.
+  if (name.trim() === '') throw notAHeader(line);
+  return { name: name.trim(), value: version ? value.trim() : value };
 }
 
-/**
- * Reads the lines from `start` to the blank one that ends `text`. With no version, values are taken as they are:
- * STOMP 1.2, "Value Encoding", says that CONNECT is not escaped.
- */
-export function readHeaders(
-  text: string,
-  start: number,
-  version: Version | undefined,
-  into: Headers = new Map(),
-): Headers {
-  const hasEscapes = text.includes('\\');
-  for (let at = start, lineFeed = text.indexOf('\n', at); lineFeed < text.length - 1; ) {
-    const end = lineEnd(text, lineFeed);
-    const colon = text.indexOf(':', at);
-    if (colon <= at || colon > end) throw notAHeader(text.slice(at, end));
-    let name = wordAt(text, at, colon);
-    let value = text.slice(colon + 1, end);
-    if (version === '1.0' || version === undefined) {
-      // STOMP 1.2, "Value Encoding": 1.0's clients pad their headers, but 1.2's must never be trimmed.
-      name = name.trim();
-      if (name === '') throw notAHeader(text.slice(at, end));
-      if (version) value = value.trim();
-    } else if (hasEscapes) {
-      name = unescaped(name, version);
-      value = unescaped(value, version);
-    }
-    // STOMP 1.2, "Repeated Header Entries": only the first is used.
-    if (!into.has(name)) into.set(name, value);
-    at = lineFeed + 1;
-    lineFeed = text.indexOf('\n', at);
-  }
-  return into;
+/** STOMP 1.2, "Repeated Header Entries": only the first is used. */
+export function addHeader(headers: Headers, { name, value }: Header): void {
+  if (!headers.has(name)) headers.set(name, value);
+}
+
+/** Reads lines that `writeHeaders` wrote, up to a blank one. */
+export function readHeaders(text: string, version: Version): Map<string, string> {
+  const headers = new Map<string, string>();
+  for (let at = 0, end = text.indexOf('\n'); end > at; at = end + 1, end = text.indexOf('\n', at))
+    addHeader(headers, readHeader(text.slice(at, end), version));
+  return headers;
 }
 
 function notAHeader(line: string): StompError {

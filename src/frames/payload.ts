@@ -44,7 +44,7 @@ export class Payload implements Shared {
   private rewritten(version: Version): Payload {
     const head = this.start.subarray(0, this.headBytes);
     if (!head.includes(BACKSLASH)) return this;
-    const lines = `${writeHeaders(readHeaders(head.toString(), 0, '1.2'), version)}\n`;
+    const lines = `${writeHeaders(readHeaders(head.toString(), '1.2'), version)}\n`;
     const smallBody = this.start.subarray(this.headBytes);
     const start = Buffer.allocUnsafeSlow(Buffer.byteLength(lines) + smallBody.length);
     const headBytes = start.write(lines);

@@ -50,7 +50,7 @@ export const frames: Target = {
     for (const { headers } of whole.frames) {
       const theirs = random.pick(VERSIONS);
       const lines = writeHeaders(headers, theirs);
-      assert(!lines.includes('\0') && readHeaders(`${lines}\n`, 0, theirs).size <= headers.size);
+      assert(!lines.includes('\0') && readHeaders(`${lines}\n`, theirs).size <= headers.size);
     }
     if (whole.error) throw whole.error;
   },

@@ -106,7 +106,7 @@ export function toScheduledMessage(schedule: Schedule, bodyBytes: number): Sched
 export function scheduleHeaders({ draft, sentAt, occurrence }: Schedule): Record<string, string> {
   const { lines, priority, expires, isPersistent, timing } = draft;
   return {
-    ...Object.fromEntries(readHeaders(`${lines}\n`, 0, '1.2')),
+    ...Object.fromEntries(readHeaders(`${lines}\n`, '1.2')),
     timestamp: String(sentAt),
     expires: String(expires),
     priority: String(priority),

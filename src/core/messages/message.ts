@@ -201,7 +201,7 @@ export class Message {
   }
 
   headers(): Headers {
-    return readHeaders(this.head, 0, '1.2');
+    return readHeaders(this.head, '1.2');
   }
 
   /** Only for a message that is not yet in a queue. */
