@@ -1,3 +1,5 @@
+import { Buffer } from 'node:buffer';
+
 const SLAB_BYTES = 8192;
 
 /** A block of memory that small buffers are cut from. It cannot be freed while any of them is in use, so it is charged whole. */
@@ -15,7 +17,7 @@ export class Slabs {
   /** The slab of the buffer that was given last. */
   latest = NO_SLAB;
   private slab = NO_SLAB;
-  private memory = Buffer.alloc(0);
+  private memory: ArrayBufferLike = new ArrayBuffer(0);
   private used = 0;
 
   /** Its first slab is `nextBytes`, and each is twice the one before, up to the usual size. */
@@ -29,7 +31,7 @@ export class Slabs {
     if (this.used + bytes > this.slab.size) this.beginSlab(bytes);
     this.latest = this.slab;
     this.used += bytes;
-    return this.memory.subarray(this.used - bytes, this.used);
+    return Buffer.from(this.memory, this.used - bytes, bytes);
   }
 
   copy(bytes: Buffer): Buffer {
@@ -41,7 +43,7 @@ export class Slabs {
   beginSlab(leastBytes = 0): void {
     this.slab = new Slab(Math.max(leastBytes, this.nextBytes));
     this.nextBytes = Math.min(2 * this.slab.size, SLAB_BYTES);
-    this.memory = Buffer.allocUnsafeSlow(this.slab.size);
+    this.memory = Buffer.allocUnsafeSlow(this.slab.size).buffer;
     this.used = 0;
   }
 }

@@ -60,6 +60,10 @@ export class Message {
   /** Epoch time at which its wait for a retry ends, or 0 if it is not waiting. */
   readonly retryAt: number;
   readonly bodyBytes: number;
+  readonly priority: number;
+  /** Where a large body is stored, or 0. */
+  bodyId: number;
+  private flags: number;
   private readonly headAt: number;
   private readonly headBytes: number;
   private text: string | undefined = undefined;
@@ -71,11 +75,16 @@ export class Message {
     readonly largeBody: Buffer | undefined = undefined,
     readonly slab: Slab = NO_SLAB,
   ) {
-    this.expires = record.readUIntLE(TIME_AT.expires, NUMBER_BYTES);
-    this.retryAt = record.readUIntLE(TIME_AT.retryAt, NUMBER_BYTES);
-    this.bodyBytes = record.readUInt32LE(AT.bodyBytes);
-    this.headAt = FIXED_BYTES + record.readUInt16LE(AT.originBytes);
-    this.headBytes = record.readUInt32LE(AT.headBytes);
+    if (record.length < FIXED_BYTES) throw new RangeError('The record is too short to be a message.');
+    // These are read once, since by the time of its ACK the record has left the processor's cache.
+    this.flags = record[AT.flags] as number;
+    this.priority = (record[AT.priority] as number) & HALF_BYTE;
+    this.expires = uint48At(record, TIME_AT.expires);
+    this.retryAt = uint48At(record, TIME_AT.retryAt);
+    this.bodyId = uint48At(record, BODY_ID_AT);
+    this.bodyBytes = uint32At(record, AT.bodyBytes);
+    this.headAt = FIXED_BYTES + uint16At(record, AT.originBytes);
+    this.headBytes = uint32At(record, AT.headBytes);
   }
 
   /** `head` is STOMP 1.2 header lines and the blank line. */
@@ -107,17 +116,13 @@ export class Message {
     return this.has(FLAG.redelivered);
   }
 
-  get priority(): number {
-    return (this.record[AT.priority] as number) & HALF_BYTE;
-  }
-
   /** How many commits in a row that acknowledged it were refused for a reason that may pass. */
   get refusedCommits(): number {
     return (this.record[AT.priority] as number) >> 4;
   }
 
   get failures(): number {
-    return this.record.readUInt32LE(AT.failures);
+    return uint32At(this.record, AT.failures);
   }
 
   get batchFailures(): number {
@@ -135,11 +140,6 @@ export class Message {
 
   get id(): string {
     return this.header('message-id') as string;
-  }
-
-  /** Where a large body is stored, or 0. */
-  get bodyId(): number {
-    return this.record.readUIntLE(BODY_ID_AT, NUMBER_BYTES);
   }
 
   get sharesBody(): boolean {
@@ -207,12 +207,13 @@ export class Message {
   /** Only for a message that is not yet in a queue. */
   storeBodyAs(bodyId: number, isShared: boolean): void {
     this.record.writeUIntLE(bodyId, BODY_ID_AT, NUMBER_BYTES);
-    if (isShared) this.record[AT.flags] = this.flags | FLAG.sharedBody;
+    this.bodyId = bodyId;
+    if (isShared) this.addFlag(FLAG.sharedBody);
   }
 
   /** Only for a message that is not yet in a queue. */
   countInUsersQuota(): void {
-    this.record[AT.flags] = this.flags | FLAG.inUsersQuota;
+    this.addFlag(FLAG.inUsersQuota);
   }
 
   withBody(largeBody: Buffer | undefined): Message {
@@ -277,10 +278,6 @@ export class Message {
     return new Message(record, this.largeBody, RECORD_SLABS.latest);
   }
 
-  private get flags(): number {
-    return this.record[AT.flags] as number;
-  }
-
   private get originAt(): number {
     return this.has(FLAG.failureLog) ? FIXED_BYTES + FAILURE_LOG_BYTES : FIXED_BYTES;
   }
@@ -299,6 +296,11 @@ export class Message {
     return line < 0 ? undefined : unescaped(head.slice(line + start.length, head.indexOf('\n', line)), '1.2');
   }
 
+  private addFlag(flag: number): void {
+    this.flags |= flag;
+    this.record[AT.flags] = this.flags;
+  }
+
   private has(flag: number): boolean {
     return (this.flags & flag) !== 0;
   }
@@ -313,6 +315,20 @@ function newRecord(origin: string, head: Head, body: Buffer): Buffer {
   record.writeUInt32LE(bytes, AT.headBytes);
   record.set(body, writeHead(head, record, writeHead(origin, record, FIXED_BYTES)));
   return record;
+}
+
+// V8 looks up each of a Buffer's methods anew at every call, which costs more than these do.
+
+function uint16At(record: Buffer, at: number): number {
+  return (record[at] as number) | ((record[at + 1] as number) << 8);
+}
+
+function uint32At(record: Buffer, at: number): number {
+  return uint16At(record, at) + 2 ** 16 * uint16At(record, at + 2);
+}
+
+function uint48At(record: Buffer, at: number): number {
+  return uint32At(record, at) + 2 ** 32 * uint16At(record, at + 4);
 }
 
 function writeTime(record: Buffer, at: number, time: number): void {
