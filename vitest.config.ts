@@ -24,6 +24,18 @@ export default defineConfig({
           unstubEnvs: true,
         },
       },
+      {
+        test: {
+          ...patience,
+          name: 'edge',
+          include: ['test/{access,connections,core,presence,sessions}/*.test.ts'],
+          exclude: [LONG, ...MOCKING],
+          env: { HOOFBEAT_TEST_EDGE: 'true' },
+          isolate: false,
+          restoreMocks: true,
+          unstubEnvs: true,
+        },
+      },
       { test: { ...patience, name: 'mocking', include: MOCKING } },
       { test: { ...patience, name: 'interop', include: [INTEROP] } },
       { test: { ...patience, name: 'long', include: [LONG], exclude: [OWN_PROJECTS], testTimeout: 300_000 } },

@@ -16,6 +16,7 @@ export async function callAuthorizer(
       typeof url === 'string' ? await post(url, secret as string, question, signal) : await url(question),
     );
   } catch (error) {
+    if (error instanceof AuthorizerUnavailable) throw error;
     if (error instanceof Unusable) throw authorizationUnavailable(error.message);
     // The message goes to the client and the log, and the error's own might quote the URL, the secret or the answer.
     if (typeof url !== 'string') throw authorizationUnavailable('threw an error');
@@ -24,11 +25,15 @@ export async function callAuthorizer(
   }
 }
 
+/** Its message is our own, so it may be passed on to the client, also from an edge that made the call. */
+export class AuthorizerUnavailable extends StompError {
+  constructor(message: string) {
+    super('authorization-unavailable', message);
+  }
+}
+
 export function authorizationUnavailable(problem: string): StompError {
-  return new StompError(
-    'authorization-unavailable',
-    `The application at auth.authorize ${problem}. Try again shortly.`,
-  );
+  return new AuthorizerUnavailable(`The application at auth.authorize ${problem}. Try again shortly.`);
 }
 
 /** Says what is wrong with an answer, without quoting it. */

@@ -6,7 +6,7 @@ import { fingerprint } from './fingerprint.ts';
 import type { Identity } from './identity.ts';
 
 /** It includes the wait for a turn. */
-const ANSWER_WITHIN_MS = 3000;
+export const ANSWER_WITHIN_MS = 3000;
 const REMEMBER_NO_MS = 1000;
 const MOST_IN_FLIGHT = { user: 4, all: 64 };
 // A user's share has room for the longest composite destination.

@@ -47,6 +47,17 @@ export async function createAccess({ auth }: Pick<Settings, 'auth'>, clock: Cloc
   );
 }
 
+/** For clients that have logged in at an edge: it judges them by that edge's rules and quotas, and lets no one in. */
+export function accessByRules(
+  rules: Pick<AuthSettings, 'rules' | 'quotas' | 'authorize'> | undefined,
+  clock: Clock,
+  previous?: Access,
+): Access {
+  if (!rules) return OPEN;
+  const auth = { ...rules, users: [], anonymous: false };
+  return new GuardedAccess(auth, undefined, authorizerFor(auth, clock, previous?.authorizer), clock);
+}
+
 /** A reload that names the same application keeps its answers, so that it is not asked about every subscription at once. */
 function authorizerFor(
   { authorize }: AuthSettings,

@@ -1,32 +1,23 @@
 import type { Access } from '../access/access.ts';
 import type { Identity } from '../access/identity.ts';
 import type { Frame, Headers, Version } from '../frames/frame.ts';
-import { receiptFrame, writeFrame, writeHeaders } from '../frames/headers.ts';
-import { XA } from '../names/address.ts';
 import type { RetryOverrides } from '../policy/retry-overrides.ts';
-import type { ErrorCode } from '../runtime/errors.ts';
 import { StompError } from '../runtime/errors.ts';
+import { BaseConnection } from './base-connection.ts';
 import type { ConnectRequest } from './connect.ts';
 import { agreeVersion, connectedFrame, isConnect, readConnect } from './connect.ts';
 import type { ConnectionContext } from './context.ts';
-import { endingFor, errorFrame, mayGoInReceipt, notConnected } from './errors.ts';
-import type { FrameHandler } from './frame-loop.ts';
-import { FrameLoop } from './frame-loop.ts';
+import { notConnected } from './errors.ts';
 import type { HeartBeatTarget } from './heart-beats.ts';
 import { HeartBeats } from './heart-beats.ts';
 import type { Ending, Link, LinkListener } from './link.ts';
 import { Login } from './login.ts';
-import type { Lookahead } from './lookahead.ts';
 import type { QuotaAccount } from './quota-account.ts';
-import { logRefusal } from './quota-account.ts';
 import type { Client, SessionPort } from './session-port.ts';
 
 const RENEWAL = '/auth/renew';
-const MOST_OWED_RECEIPTS = 16_384;
 // A user who is being slowed waits for CONNECTED too, but never for as long as the usual connectTimeout.
 const LONGEST_LOGIN_WAIT_MS = 1000;
-const IN_TRANSACTION = new Set(['SEND', 'ACK', 'NACK']);
-const UNREADABLE = new Set<ErrorCode>(['bad-frame', 'unknown-command', 'not-connected']);
 
 /** What a connection tells the set of all connections. */
 export interface Registry<Session extends SessionPort> {
@@ -42,27 +33,21 @@ export interface Registry<Session extends SessionPort> {
  * every other frame to its session. It knows nothing of the store but when a write is done.
  */
 export class Connection<Session extends SessionPort = SessionPort>
-  implements LinkListener, FrameHandler, HeartBeatTarget
+  extends BaseConnection<Session>
+  implements LinkListener, HeartBeatTarget
 {
-  /** Until it has ended. It may be a while longer before its link is closed. */
-  isOpen = true;
-  version: Version | undefined = undefined;
-  /** Both are undefined until the CONNECT has been accepted. */
+  /** Undefined until the CONNECT has been accepted. */
   login: Login | undefined = undefined;
-  session: Session | undefined = undefined;
-  private readonly frameLoop: FrameLoop;
   private readonly heartBeats: HeartBeats;
-  private takesRefusalsInReceipts = false;
-  private owedReceipts = 0;
   private isLinkClosed = false;
 
   constructor(
-    readonly id: string,
+    id: string,
     readonly link: Link,
-    private readonly context: ConnectionContext,
+    context: ConnectionContext,
     private readonly registry: Registry<Session>,
   ) {
-    this.frameLoop = new FrameLoop(context, this);
+    super(id, context);
     this.heartBeats = new HeartBeats(context, link, this);
   }
 
@@ -86,25 +71,8 @@ export class Connection<Session extends SessionPort = SessionPort>
     return this.context.access;
   }
 
-  get uptime(): number {
-    return this.frameLoop.throttle.uptime;
-  }
-
   get isReading(): boolean {
     return this.frameLoop.isReading;
-  }
-
-  get lookahead(): Lookahead | undefined {
-    return this.frameLoop.lookahead;
-  }
-
-  get owesTooManyReceipts(): boolean {
-    return this.owedReceipts >= MOST_OWED_RECEIPTS;
-  }
-
-  /** What it has yet to be sent, in bytes. */
-  get pendingBytes(): number {
-    return this.link.pendingBytes + (this.session?.bufferedBytes ?? 0);
   }
 
   /** One that has ended may still hold frames that its client is not reading. */
@@ -166,18 +134,6 @@ export class Connection<Session extends SessionPort = SessionPort>
     return undefined;
   }
 
-  isFree(frame: Frame): boolean {
-    return this.session?.isSettling(frame) ?? false;
-  }
-
-  mustWaitForRoom(frame: Frame, isFirst: boolean): boolean {
-    return this.session?.mustWaitForRoom(frame, isFirst) ?? false;
-  }
-
-  whenRoom(task: () => void): void {
-    this.session?.whenRoom(task);
-  }
-
   setPaused(isPaused: boolean): void {
     // Time in which the socket was not read is not the client's silence.
     this.heartBeats.received();
@@ -185,60 +141,13 @@ export class Connection<Session extends SessionPort = SessionPort>
     else this.link.resume();
   }
 
-  /** Answers with a RECEIPT if the client connected with `refusals:receipt` and can be told so, or else with an ERROR. */
-  refuseFrame(error: StompError, { command, headers }: Pick<Frame, 'command' | 'headers'>): void {
-    const { session } = this;
-    const transaction = headers.get('transaction');
-    const endsTransaction = command === 'COMMIT' || (command === 'SEND' && headers.get('destination') === XA.prepare);
-    if (!this.isOpen) return;
-    if (!session || !mayGoInReceipt(error)) {
-      this.refuse(error, headers);
-    } else if (!this.takesRefusalsInReceipts) {
-      this.refuseInput(error, headers);
-    } else if (!endsTransaction && IN_TRANSACTION.has(command) && session.doomTransaction(transaction, error)) {
-      this.refuseInReceipt(error, headers);
-    } else if (headers.has('receipt')) {
-      if (endsTransaction) session.refuseTransaction(transaction, error);
-      this.refuseInReceipt(error, headers);
-    } else {
-      this.refuseInput(error, headers);
-    }
-  }
-
-  /**
-   * If the frame's transaction held deliveries, the refusal fails those, and the connection's others return unblamed.
-   */
-  refuseInput(error: StompError, headers: Headers | undefined): void {
-    const heldAny = this.session?.refuseTransaction(headers?.get('transaction'), error);
-    this.refuse(error, headers, heldAny ? 'by-broker' : endingFor(error));
-  }
-
-  // What the session and the broker ask.
-
-  readAhead(): Lookahead {
-    return this.frameLoop.readAhead();
-  }
-
-  send(command: string, fields: Record<string, string | undefined>): void {
-    this.link.send(writeFrame(command, fields, this.version ?? '1.0'));
-  }
-
-  // STOMP 1.2, "RECEIPT": it also says that every earlier frame was received. Here they are all on disk too.
-  confirm(headers: Headers, moreLines = ''): void {
-    const id = headers.get('receipt');
-    if (id === undefined) return;
-    this.owedReceipts++;
-    this.context.writeOrder.afterFlush(() => {
-      this.owedReceipts--;
-      this.link.send(receiptFrame(id, this.version ?? '1.0', moreLines));
-    });
-  }
+  // What the broker asks.
 
   /** Applies the config and the token as they are now. If the authorizer must be asked, it gives a promise for that. */
   recheck(): Promise<unknown> | undefined {
     if (!this.isOpen || !this.login) return undefined;
     const isLetIn = this.login.recheck();
-    this.frameLoop.applyLimits();
+    this.frameLoop.setLimits(this.context.limits);
     const refusal = isLetIn
       ? this.session?.recheckRights()
       : new StompError('login-failed', 'This login is no longer valid. Connect again with current credentials.');
@@ -246,44 +155,15 @@ export class Connection<Session extends SessionPort = SessionPort>
     return this.access.authorizer && this.session?.recheckGrants();
   }
 
-  // STOMP 1.2, "ERROR": the server must close the connection just after it.
-  refuse(error: StompError, headers?: Headers, how = endingFor(error)): void {
-    if (this.isOpen) this.end(how, this.logAndFormat(error, headers));
-  }
-
-  log(error: StompError): void {
-    const { code, message } = error;
-    if (!this.isOpen || code === 'shutting-down' || code === 'store-unavailable') return;
-    // The message quotes the unreadable input, which might be a body or a passcode.
-    const reason = UNREADABLE.has(code) ? 'A frame could not be read.' : message;
-    logRefusal(this.context, error, reason, this.link.remoteAddress, {
-      connection: this.id,
-      user: this.identity?.user,
-    });
-  }
-
-  shed(error: StompError): void {
-    this.context.counters.drop('slow-consumer', this.link.dropMessages());
-    this.refuse(error);
-  }
-
-  /** Closes without waiting for a flush: the store has failed, or no receipts are owed. */
-  closeAtOnce(error: StompError): void {
-    const lastFrame = this.logAndFormat(error);
-    this.end('by-broker', lastFrame);
-    this.link.close(lastFrame);
-  }
-
-  end(how: Ending, lastFrame?: string, toConfirm?: Headers): void {
+  override end(how: Ending, lastFrame?: string, toConfirm?: Headers): void {
     if (!this.isOpen) return;
-    this.isOpen = false;
-    this.frameLoop.stop();
-    this.session?.end(how);
+    super.end(how, lastFrame, toConfirm);
+    if (this.isLinkClosed) this.deregister();
+  }
+
+  protected release(): void {
     this.login?.end();
     this.registry.ended(this);
-    if (toConfirm) this.confirm(toConfirm);
-    this.context.writeOrder.afterFlush(() => this.link.close(lastFrame));
-    if (this.isLinkClosed) this.deregister();
   }
 
   private connect(headers: Headers): Promise<void> | undefined {
@@ -306,7 +186,7 @@ export class Connection<Session extends SessionPort = SessionPort>
     this.takesRefusalsInReceipts = request.takesRefusalsInReceipts;
     // With a version and a login, it has all that a Client has.
     this.session = this.registry.openSession(this as this & Client);
-    this.frameLoop.applyLimits();
+    this.frameLoop.setLimits(this.context.limits);
     // A reload may have come while the password was being checked.
     if (context.access !== checkedBy) this.recheck();
     const waitMs = Math.min(this.login.account.reserveWork('logins'), LONGEST_LOGIN_WAIT_MS);
@@ -337,19 +217,8 @@ export class Connection<Session extends SessionPort = SessionPort>
     if (this.isOpen) this.confirm(headers);
   }
 
-  private refuseInReceipt(error: StompError, headers: Headers): void {
-    const fields = { refused: error.code, message: error.message };
-    this.log(error);
-    this.confirm(headers, writeHeaders(Object.entries(fields), this.version ?? '1.0'));
-  }
-
   private deregister(): void {
     this.heartBeats.stop();
     this.registry.forget(this);
-  }
-
-  private logAndFormat(error: StompError, headers?: Headers): string {
-    this.log(error);
-    return errorFrame(error, headers, this.version ?? '1.0');
   }
 }

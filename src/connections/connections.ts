@@ -10,17 +10,19 @@ import type { ConnectionContext } from './context.ts';
 import type { Link, LinkListener } from './link.ts';
 import { Output } from './output.ts';
 import type { Client, SessionPort } from './session-port.ts';
-import { shedOnMemoryFull } from './shedding.ts';
+import { type Sheddable, shedOnMemoryFull } from './shedding.ts';
 import { Users } from './users.ts';
 
-export interface ConnectionsOptions<Session> extends Omit<ConnectionContext, 'users' | 'refusals'> {
-  /** Begins the id of each connection. */
+export interface ConnectionsOptions<Session extends SessionPort> extends Omit<ConnectionContext, 'users' | 'refusals'> {
+  /** Begins the id of each connection, and a number follows. */
   readonly idPrefix: string;
   readonly log: Log;
   readonly onlineUsers: Pick<OnlineUsers, 'firstConnected' | 'lastDisconnected'>;
   /** Whether this broker is still sure that no other has taken over. Nothing is sent while it is not. */
   isLeading(): boolean;
-  openSession(client: Client): Session;
+  openSession(client: Connection<Session> & Client): Session;
+  /** Others that hold this process's memory, and may be closed when it is full. */
+  otherHolders?(): Iterable<Sheddable>;
 }
 
 /** Every connection of one broker. */
@@ -35,15 +37,24 @@ export class Connections<Session extends SessionPort = SessionPort> {
   private readonly registry: Registry<Session>;
   private readonly idPrefix: string;
   private lastNumber = 0;
+  private openCount = 0;
   /** What every new connection is told, once the broker has stopped. */
   private refusal: StompError | undefined;
 
-  constructor({ idPrefix, log, onlineUsers, isLeading, openSession, ...given }: ConnectionsOptions<Session>) {
+  constructor({
+    idPrefix,
+    log,
+    onlineUsers,
+    isLeading,
+    openSession,
+    otherHolders,
+    ...given
+  }: ConnectionsOptions<Session>) {
     const { clock, memory } = given;
     this.idPrefix = idPrefix;
     this.context = { ...given, users: new Users(clock, memory), refusals: new RefusalLog({ log, clock }) };
     this.output = new Output(clock, isLeading);
-    this.onMemoryFull = shedOnMemoryFull(this.context, this.all);
+    this.onMemoryFull = shedOnMemoryFull(this.context, () => [...this.all, ...(otherHolders?.() ?? [])]);
     this.registry = {
       openSession: (connection) => {
         this.notLoggedIn.delete(connection);
@@ -53,6 +64,7 @@ export class Connections<Session extends SessionPort = SessionPort> {
       },
       ended: (connection) => {
         this.notLoggedIn.delete(connection);
+        this.openCount--;
         memory.connections--;
         const user = connection.account?.user;
         if (user?.name !== undefined && user.connections === 0) onlineUsers.lastDisconnected(user.name, user);
@@ -64,7 +76,7 @@ export class Connections<Session extends SessionPort = SessionPort> {
   accept(link: Link): LinkListener {
     const { context } = this;
     const connection = new Connection(
-      `${this.idPrefix}-${(++this.lastNumber).toString(36)}`,
+      `${this.idPrefix}${(++this.lastNumber).toString(36)}`,
       link,
       context,
       this.registry,
@@ -72,10 +84,11 @@ export class Connections<Session extends SessionPort = SessionPort> {
     const max = context.limits.maxConnections;
     this.all.add(connection);
     this.notLoggedIn.add(connection);
+    this.openCount++;
     context.memory.connections++;
     if (this.refusal) {
       connection.closeAtOnce(this.refusal);
-    } else if (context.memory.connections > max) {
+    } else if (this.openCount > max) {
       const message = `The broker has all the connections that limits.maxConnections allows, ${max}. Try later or raise it.`;
       // The oldest that has not logged in is closed, or connections that never log in could keep everyone out.
       const [oldest = connection] = this.notLoggedIn;

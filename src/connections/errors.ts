@@ -46,6 +46,10 @@ export function refuseSubscription(client: Pick<Client, 'refuse'>, id: string, e
   client.refuse(error, new Map([['subscription', id]]), 'by-broker');
 }
 
+export function unknownCommand(command: string): StompError {
+  return new StompError('unknown-command', `${quote(command)} is not a STOMP command. Check its spelling and case.`);
+}
+
 export function notConnected(command: string): StompError {
   const cure = / HTTP\/[\d.]+$/.test(command) ? 'HTTP and WebSocket have other ports' : 'Send CONNECT first';
   return new StompError('not-connected', `${quote(command)} came before CONNECT. ${cure}.`);

@@ -1,4 +1,4 @@
-import { Decoder } from '../frames/decoder.ts';
+import { Decoder, type FrameLimits } from '../frames/decoder.ts';
 import type { Frame, Headers, Version } from '../frames/frame.ts';
 import { StompError } from '../runtime/errors.ts';
 import { isConnect } from './connect.ts';
@@ -36,19 +36,23 @@ export interface FrameHandler {
   /** Whether so many receipts wait for the disk that no more frames should be read. */
   readonly owesTooManyReceipts: boolean;
   setPaused(isPaused: boolean): void;
+  /** No frame will be handled for this long, because of its user's rates. */
+  slowed(ms: number): void;
+  /** Every frame so far has been handled. */
+  caughtUp?(): void;
   end(how: Ending): void;
 }
 
 /** Decodes a connection's frames and has them handled in order. It stops reading while they have to wait. */
 export class FrameLoop {
   heldBytes = 0;
+  isWaiting = false;
   lookahead: Lookahead | undefined = undefined;
   readonly throttle: Throttle;
   private decoder: Decoder;
   /** A frame that has been decoded, and must wait for its user's rate or for the disk. */
   private postponed: Frame | undefined = undefined;
   private busyMs = 0;
-  private isWaiting = false;
   private isPaused = false;
   private ending: Ending | undefined = undefined;
   /** Of a frame that has not all come. It counts towards the user's `memoryBytes`. */
@@ -100,8 +104,8 @@ export class FrameLoop {
   }
 
   /** For a client that has logged in, and again after a reload. */
-  applyLimits(): void {
-    this.decoder.limits = this.context.limits;
+  setLimits(limits: FrameLimits): void {
+    this.decoder.limits = limits;
   }
 
   /** Decodes some of the frames to come, without handling them yet. */
@@ -137,6 +141,7 @@ export class FrameLoop {
     if (isYielding) clock.nextTurn(this.wait());
     if (this.ending && !this.isWaiting) handler.end(this.ending);
     this.chargeAndPause();
+    if (!this.isWaiting) handler.caughtUp?.();
   }
 
   private next(): Frame | undefined {
@@ -223,6 +228,7 @@ export class FrameLoop {
   private slow(ms: number): void {
     if (ms === 0 || !this.handler.isOpen) return;
     this.throttle.slow(ms, this.wait());
+    this.handler.slowed(ms);
     this.chargeAndPause();
   }
 

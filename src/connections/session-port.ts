@@ -1,17 +1,21 @@
 import type { Access } from '../access/access.ts';
 import type { Frame, Headers, Version } from '../frames/frame.ts';
+import type { Address } from '../names/address.ts';
 import type { RetryOverrides } from '../policy/retry-overrides.ts';
 import type { StompError } from '../runtime/errors.ts';
 import type { TopicClient } from '../topics/topic-subscription.ts';
-import type { Ending, Link } from './link.ts';
+import type { Ending, SessionLink } from './link.ts';
 import type { Lookahead } from './lookahead.ts';
 import type { QuotaAccount } from './quota-account.ts';
+import type { SubscribeOptions } from './subscribe-options.ts';
 
 // The seam between a connection, which has the socket and the login, and its session, which has all that touches the store.
 
 /** A connection that has logged in, as its session sees it. */
 export interface Client extends TopicClient {
-  readonly link: Link;
+  readonly link: SessionLink;
+  /** There only if an edge has the client's socket. */
+  readonly relay?: Relay;
   readonly version: Version;
   readonly isOpen: boolean;
   readonly account: QuotaAccount;
@@ -33,8 +37,34 @@ export interface Client extends TopicClient {
   refuse(error: StompError, headers?: Headers, how?: Ending): void;
 }
 
+/** A plain `ack:auto` subscription to topics, which an edge can serve by itself. */
+export interface PlainSubscription {
+  readonly id: string;
+  readonly addresses: readonly Address[];
+  readonly options: SubscribeOptions;
+}
+
+/** Has a connection's edge serve a subscription, from the next publication on. */
+export interface Relay {
+  add(subscription: PlainSubscription): void;
+  delete(subscription: PlainSubscription): void;
+}
+
+/** A session in the leader's process, as its connection on an edge sees it. Each call comes after the frames so far. */
+export interface RemoteSession {
+  /** Runs `task` once the leader has confirmed all before it, and never if the leader is lost first. */
+  afterFlush(task: () => void): void;
+  /** The leader makes these refusals, since what they do depends on the connection's transactions. */
+  refuseFrame(error: StompError, command: string, headers: Headers): void;
+  refuseInput(error: StompError, headers: Headers | undefined): void;
+  /** Its deadlines stand still for this long. */
+  slowed(ms: number): void;
+}
+
 /** A session, as its connection sees it. */
 export interface SessionPort {
+  /** There only on an edge, while the leader has a session for the connection. */
+  readonly remote?: RemoteSession | undefined;
   /** The memory that it holds, by which a user is ranked when memory is short. */
   readonly heldBytes: number;
   /** Topics' messages that wait in it to be sent. */

@@ -25,12 +25,15 @@ interface Holder {
 /**
  * Gives what to call when memory is full. It closes connections of whoever holds most, once the present change is done.
  */
-export function shedOnMemoryFull({ memory, clock, users }: QuotaContext, connections: Iterable<Sheddable>): () => void {
+export function shedOnMemoryFull(
+  { memory, clock, users }: QuotaContext,
+  connections: () => Iterable<Sheddable>,
+): () => void {
   let retryAt = -Infinity;
   return coalesce(queueMicrotask, () => {
     if (memory.freeBytes >= 0 || clock.uptime() < retryAt) return;
     const message = `The broker has used all of limits.memoryBytes, ${memory.limitBytes}, and this connection's user held most. Read faster, commit sooner or raise it.`;
-    const holders = rankedHolders(connections);
+    const holders = rankedHolders(connections());
     const shed = new Set<Sheddable>();
     const shedDownTo = (mostBytes: number, isAmong: (account: QuotaAccount | undefined) => boolean): void => {
       const among = holders.filter(({ connection }) => !shed.has(connection) && isAmong(connection.account));

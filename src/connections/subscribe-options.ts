@@ -1,6 +1,7 @@
 import type { Limits } from '../config/settings.ts';
 import type { Headers } from '../frames/frame.ts';
 import { badHeader, flagHeader, numberHeader } from '../frames/frame.ts';
+import type { Address } from '../names/address.ts';
 import type { RetryOverrides } from '../policy/retry-overrides.ts';
 import { readRetryOverrides } from '../policy/retry-overrides.ts';
 import type { Selection } from '../selectors/selector.ts';
@@ -8,6 +9,7 @@ import { EVERYTHING, readSelection } from '../selectors/selector.ts';
 
 const ACK_MODES = ['auto', 'client', 'client-individual'] as const;
 const DEFAULT_PREFETCH = 1000;
+const BYTES_PER = { subscription: 700, idCharacter: 6 };
 
 /** What a SUBSCRIBE asks for. */
 export interface SubscribeOptions {
@@ -55,4 +57,10 @@ export function readSubscribeOptions(
     isNoLocal: flagHeader(headers, 'activemq.noLocal') ?? false,
     isBrowser,
   };
+}
+
+/** About the memory that a subscription takes, with its place in the index of names. */
+export function subscriptionBytes(id: string, addresses: readonly Address[], selection: Selection): number {
+  const own = BYTES_PER.subscription + BYTES_PER.idCharacter * id.length + selection.memoryBytes;
+  return addresses.reduce((sum, { memoryBytes }) => sum + memoryBytes, own);
 }

@@ -7,6 +7,13 @@ import { Rate } from './users.ts';
 const FRAMING_BYTES = 32;
 // Heart-beats and pongs come no faster than this from an ordinary client.
 const FREE_READS_A_SECOND = 20;
+// An ACK or NACK that is larger counts towards the quota's rates, like any other frame.
+const MOST_FREE_BYTES = 8192;
+
+/** Whether it is free of the quota's rates if it settles something. */
+export function mayBeFree({ command, size }: Frame): boolean {
+  return (command === 'ACK' || command === 'NACK') && size <= MOST_FREE_BYTES;
+}
 
 /** Slows one connection to its user's `framesPerSecond` and `bytesPerSecond`. */
 export class Throttle {

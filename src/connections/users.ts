@@ -50,6 +50,8 @@ export class Users {
     keyof Quota,
     number
   >;
+  /** How many subscriptions a user has at edges, in connections that have no session here. */
+  packedSubscriptionsOf: (name: string) => number = () => 0;
   private readonly byName = new Map<string, User>();
   /** They have no connection, and are remembered so that connecting again does not renew their rates. */
   private readonly disconnected = new Set<User>();
@@ -63,10 +65,13 @@ export class Users {
     return this.memory.limitBytes * ANONYMOUS_SHARE;
   }
 
+  find(name: string): User | undefined {
+    return this.byName.get(name);
+  }
+
   /** A client with no name is a user of its own. */
   enter(name: string | undefined): User {
-    const user = (name !== undefined && this.byName.get(name)) || new User(name);
-    if (name !== undefined) this.byName.set(name, user);
+    const user = name === undefined ? new User(name) : (this.byName.get(name) ?? this.add(name));
     this.disconnected.delete(user);
     user.accounts++;
     return user;
@@ -85,5 +90,12 @@ export class Users {
       }
       this.byName.delete(oldest.name as string);
     }
+  }
+
+  private add(name: string): User {
+    const user = new User(name);
+    user.subscriptions = this.packedSubscriptionsOf(name);
+    this.byName.set(name, user);
+    return user;
   }
 }

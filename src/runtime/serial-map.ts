@@ -103,6 +103,11 @@ export class SerialMap<Key extends number | string, Value> {
   }
 }
 
+/** A copy of the entries, the lowest number first. */
+export function inOrder<Value>(map: SerialMap<number, Value> | undefined): [number, Value][] {
+  return [...(map ?? [])].sort(([one], [other]) => one - other);
+}
+
 function emptySlots<Item>(count: number): (Item | undefined)[] {
   return new Array<Item | undefined>(2 * count).fill(undefined);
 }

@@ -1,5 +1,5 @@
 import Denque from 'denque';
-import type { Ending, Link, TrackedFrame } from '../connections/link.ts';
+import type { Ending, SessionLink, TrackedFrame } from '../connections/link.ts';
 import type { Core, QueueEntry } from '../core/core.ts';
 import { HandOver } from '../core/core.ts';
 import type { Slab } from '../runtime/slabs.ts';
@@ -8,7 +8,7 @@ import type { InFlight } from './in-flight.ts';
 import { DELIVERY_BYTES, RETURNED } from './in-flight.ts';
 
 export interface AutoAckContext {
-  readonly client: { readonly link: Pick<Link, 'answeredPing' | 'hold'> };
+  readonly client: { readonly link: Pick<SessionLink, 'answeredPing' | 'hold' | 'recall'> };
   readonly core: Pick<Core, 'journal' | 'redelivery' | 'acknowledge' | 'counters'>;
   readonly inFlight: Pick<InFlight, 'charge'>;
 }
@@ -43,7 +43,7 @@ export class AutoAck {
   /** Both are in the order of sending, in which a link also writes. */
   private readonly unwritten = new Denque<AutoDelivery>();
   private readonly awaitingPong = new Denque<AutoDelivery>();
-  private hasEnded = false;
+  private ending: Ending | undefined = undefined;
 
   /**
    * `waiting` is the connection's set of the `AutoAck`s that wait for a pong, or have ended in the middle of a write.
@@ -77,10 +77,10 @@ export class AutoAck {
 
   writeEnded(delivery: AutoDelivery): void {
     const { link } = this.context.client;
-    if (this.hasEnded) {
+    if (this.ending) {
       if (!delivery.entry) return;
       this.unwritten.shift();
-      if (delivery.state === 'written') this.settle(delivery);
+      if (delivery.state === 'written' && this.isSettledByWrite(delivery)) this.settle(delivery);
       else this.giveBack(delivery);
       if (this.unwritten.length > 0) return;
       this.waiting.delete(this);
@@ -106,7 +106,8 @@ export class AutoAck {
   /** Call this while the subscription is still at its queues, so that an empty one is not removed first. */
   end(how: Ending): void {
     const { unwritten, awaitingPong } = this;
-    this.hasEnded = true;
+    const { link } = this.context.client;
+    this.ending = how;
     for (const delivery of takeAll(awaitingPong)) {
       if (how === 'orderly') this.settle(delivery);
       else this.giveBack(delivery);
@@ -114,18 +115,28 @@ export class AutoAck {
     for (const delivery of takeAll(unwritten)) {
       if (delivery.entry instanceof HandOver) delivery.entry = delivery.entry.enqueue();
       // A write in progress cannot be undone, so its outcome decides between settling and returning.
-      const awaitsWrite = delivery.state === 'writing' && (how === 'orderly' || !delivery.needsPong);
+      // Through an edge, it is not even known yet whether the write has begun.
+      const awaitsWrite = delivery.state === 'writing' && (this.isSettledByWrite(delivery) || link.recall);
       if (awaitsWrite && delivery.entry) unwritten.push(delivery);
       else this.giveBack(delivery);
     }
-    if (unwritten.length > 0) this.waiting.add(this);
-    else this.waiting.delete(this);
+    if (unwritten.length === 0) {
+      this.waiting.delete(this);
+      return;
+    }
+    this.waiting.add(this);
+    link.recall?.(unwritten.toArray(), how === 'orderly');
   }
 
   /** After `end`, for when the store will close before the write in progress ends. */
   abandon(): void {
     for (const delivery of takeAll(this.unwritten)) this.giveBack(delivery);
     this.waiting.delete(this);
+  }
+
+  /** For a subscription that has ended. */
+  private isSettledByWrite({ needsPong }: AutoDelivery): boolean {
+    return this.ending === 'orderly' || !needsPong;
   }
 
   private awaitPong(delivery: AutoDelivery): void {

@@ -1,6 +1,8 @@
 import type { Access } from '../access/access.ts';
 import type { Settings } from '../config/settings.ts';
 import { Connections } from '../connections/connections.ts';
+import type { Client } from '../connections/session-port.ts';
+import type { Sheddable } from '../connections/shedding.ts';
 import { Core } from '../core/core.ts';
 import type { Store } from '../journal/store.ts';
 import { ADVISORIES, type Address } from '../names/address.ts';
@@ -26,13 +28,28 @@ export interface EngineOptions {
   maxSockets?: number | undefined;
 }
 
+/** The edges that are linked to an engine, as it sees them. */
+export interface EdgesPort {
+  /** Their connections that have a session here. */
+  connections(): Iterable<Sheddable>;
+  hasUser(name: string): boolean;
+  /** For a reload. */
+  applyPolicies(): void;
+  /** Ends their connections. Once this resolves they have given back what they held, and the store may close. */
+  close(): Promise<void>;
+  /** For when nothing more will be flushed. */
+  closeAtOnce(): void;
+}
+
 /** The broker without its ports: the core, the topics and the connections of one opening of the store. */
 export class Engine {
   readonly connections: Connections<Session>;
   /** Resolves when the store fails. By then every connection has been told and closed. */
   readonly failed: Promise<Error>;
+  readonly presence: Presence;
+  readonly onlineUsers: OnlineUsers;
+  edges: EdgesPort | undefined = undefined;
   private readonly gracePeriods: GracePeriods;
-  private readonly presence: Presence;
 
   /** Closes the store if it rejects. */
   static async open(options: EngineOptions): Promise<Engine> {
@@ -56,8 +73,9 @@ export class Engine {
     const presence = new Presence({ bootId: core.bootId, clock, gracePeriods, policyOf });
     this.gracePeriods = gracePeriods;
     this.presence = presence;
-    this.connections = new Connections({
-      idPrefix: core.bootId,
+    this.onlineUsers = new OnlineUsers(core.advisories, gracePeriods, () => policyOf(ADVISORIES.offline).presenceGrace);
+    this.connections = new Connections<Session>({
+      idPrefix: `${core.bootId}-`,
       limits: settings.limits,
       access,
       clock,
@@ -65,17 +83,27 @@ export class Engine {
       memory,
       counters,
       maxSockets,
-      onlineUsers: new OnlineUsers(core.advisories, gracePeriods, () => policyOf(ADVISORIES.offline).presenceGrace),
+      onlineUsers: {
+        firstConnected: (user) => this.edges?.hasUser(user) || this.onlineUsers.firstConnected(user),
+        lastDisconnected: (user, holder) =>
+          this.edges?.hasUser(user) || this.onlineUsers.lastDisconnected(user, holder),
+      },
       writeOrder: journal,
       isLeading: () => store.isHeld(),
-      openSession: (client) => new Session(client, core, topics, presence),
+      openSession: (client) => this.openSession(client),
+      otherHolders: () => this.edges?.connections() ?? [],
     });
     this.failed = journal.failed.then((error) => {
       const refusal = storeUnavailable();
       this.stop(refusal);
+      this.edges?.closeAtOnce();
       this.connections.closeAllAtOnce(refusal);
       return error;
     });
+  }
+
+  openSession(client: Client): Session {
+    return new Session(client, this.core, this.topics, this.presence);
   }
 
   reload(settings: Settings, access: Access): void {
@@ -84,6 +112,7 @@ export class Engine {
     core.reload(settings);
     this.topics.context.limits = settings.limits;
     this.connections.reload(settings.limits, access);
+    this.edges?.applyPolicies();
     core.queues.wildcards.announceAll();
     this.presence.applyPolicies();
   }
@@ -93,6 +122,7 @@ export class Engine {
     const refusal = shuttingDown();
     this.stop(refusal);
     this.connections.refuseAll(refusal);
+    if (this.edges) await this.edges.close();
     await this.core.close();
     this.connections.output.stop();
   }

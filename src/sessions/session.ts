@@ -1,3 +1,4 @@
+import { unknownCommand } from '../connections/errors.ts';
 import type { Ending } from '../connections/link.ts';
 import { Permissions, Unanswered } from '../connections/permissions.ts';
 import type { TemporaryNames } from '../connections/rights.ts';
@@ -9,7 +10,7 @@ import type { Frame } from '../frames/frame.ts';
 import { requiredHeader } from '../frames/frame.ts';
 import { type Address, TOUCH, XA } from '../names/address.ts';
 import type { Presence } from '../presence/presence.ts';
-import { quote, StompError } from '../runtime/errors.ts';
+import type { StompError } from '../runtime/errors.ts';
 import type { Topics } from '../topics/topics.ts';
 import { acknowledge, failureOf, isSettling, touch } from './commands/acknowledge.ts';
 import type { SessionParts } from './commands/parts.ts';
@@ -146,10 +147,7 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
         unsubscribe(this, frame);
         break;
       default:
-        throw new StompError(
-          'unknown-command',
-          `${quote(command)} is not a STOMP command. Check its spelling and case.`,
-        );
+        throw unknownCommand(command);
     }
     // STOMP 1.2, "Header receipt": any frame but CONNECT may ask for one.
     if (unfinished) return unfinished.then(() => (client.isOpen ? client.confirm(headers) : undefined));

@@ -4,14 +4,13 @@ import { Grant } from '../connections/grant.ts';
 import type { Ending } from '../connections/link.ts';
 import { forbidden, type Permissions } from '../connections/permissions.ts';
 import type { Rights } from '../connections/rights.ts';
-import type { SubscribeOptions } from '../connections/subscribe-options.ts';
+import { type SubscribeOptions, subscriptionBytes } from '../connections/subscribe-options.ts';
 import type { Queue, Sender } from '../core/core.ts';
 import { detachedText } from '../frames/frame.ts';
 import { type Address, isPresence } from '../names/address.ts';
 import type { Presence } from '../presence/presence.ts';
 import { StompError } from '../runtime/errors.ts';
 import { FREE_BYTES_A_CONNECTION } from '../runtime/memory.ts';
-import type { Selection } from '../selectors/selector.ts';
 import { MessageHeaders } from '../topics/message-headers.ts';
 import { TopicSubscription } from '../topics/topic-subscription.ts';
 import type { Topics } from '../topics/topics.ts';
@@ -22,9 +21,10 @@ import type { FlowContext } from './delivery-flow.ts';
 import { DeliveryFlow } from './delivery-flow.ts';
 import { SubscriptionPresence } from './subscription-presence.ts';
 
-const BYTES_PER = { subscription: 700, idCharacter: 6 };
 // About what a queue charges for a consumer, by which a user is ranked when memory is short.
 const CONSUMER_BYTES = 1000;
+// An edge sends all of a packed session's subscriptions each time that it is needed again, so a larger one is kept.
+const MOST_PACKED_BYTES = 32 * 1024;
 
 export interface SubscriptionContext extends FlowContext {
   readonly topics: Topics;
@@ -40,9 +40,11 @@ export interface SubscriptionContext extends FlowContext {
 /**
  * What one SUBSCRIBE makes. Its topics reach it through a `TopicSubscription`, and its queues through `Bindings`.
  * It has a `DeliveryFlow` only if some of its messages can wait or be acknowledged.
+ * A plain one of an edge's client is relayed once it is live: its checks stay here, and the edge sends its messages.
  */
 export class Subscription {
   hasEnded = false;
+  isRelayed = false;
   /** The queue that stands in for its topics, if it is a durable subscription. */
   durable: Queue | undefined = undefined;
   /** Undoes what was done to that queue for `noLocal`. */
@@ -72,6 +74,18 @@ export class Subscription {
     return this.ownFlow;
   }
 
+  /** Whether all that it does is to send the messages of topics as they come. */
+  get isPlain(): boolean {
+    const { addresses, options } = this;
+    if (this.durable || options.ack !== 'auto' || options.isBrowser) return false;
+    return addresses.every((one) => one.kind === 'topic' && one.scope !== 'temporary' && !isPresence(one));
+  }
+
+  /** Whether its edge has all that there is to know of it. */
+  get mayBePacked(): boolean {
+    return this.isRelayed && !this.grant && !this.presence;
+  }
+
   /** Attaches it to its topics, whose live messages then wait until it has caught up. */
   beginCatchUp(): CatchUp {
     const topic = this.topicSubscription(true);
@@ -83,6 +97,7 @@ export class Subscription {
       emptied: () => buffer.emptied(),
       goLive: () => {
         topic.catchUp = this.catchUp = undefined;
+        if (this.mayBeRelayed) this.relayOnceSent();
       },
     });
     topic.catchUp = this.catchUp;
@@ -97,6 +112,10 @@ export class Subscription {
     if (this.durable) {
       this.filterBacklog();
       this.queueBindings().addQueue(this.durable);
+      return;
+    }
+    if (this.mayBeRelayed) {
+      if (!this.topic && !this.isRelayed) this.relay();
       return;
     }
     if (!this.topic) this.attachToTopics();
@@ -155,6 +174,24 @@ export class Subscription {
     else this.leaveSources();
   }
 
+  private get mayBeRelayed(): boolean {
+    return this.context.client.relay !== undefined && this.isPlain;
+  }
+
+  /** The edge would send live messages ahead of any that still wait here. */
+  private relayOnceSent(): void {
+    if (this.hasEnded) return;
+    const { buffer } = this.flow;
+    if (buffer.length === 0) this.relay();
+    else void buffer.emptied().then(() => this.relayOnceSent());
+  }
+
+  private relay(): void {
+    this.isRelayed = true;
+    this.context.client.relay?.add(this);
+    this.detachFromTopics();
+  }
+
   private grantIfNeeded(): Grant | undefined {
     const { addresses, context } = this;
     const isNeeded = addresses.some((address) => context.permissions.questionsAbout('read', address)?.length);
@@ -169,10 +206,16 @@ export class Subscription {
     }
   }
 
-  private leaveSources(): void {
-    this.catchUp?.end();
+  private detachFromTopics(): void {
     const { topic } = this;
     if (topic) for (const address of this.addresses) this.context.topics.delete(address, topic);
+    this.topic = undefined;
+  }
+
+  private leaveSources(): void {
+    this.catchUp?.end();
+    this.detachFromTopics();
+    if (this.isRelayed) this.context.client.relay?.delete(this);
     this.bindings?.leaveAll();
     this.stopIgnoring?.();
   }
@@ -202,6 +245,7 @@ export class Subscription {
 export class Subscriptions {
   readonly byId = new Map<string, Subscription>();
   private bytes = 0;
+  private hasHadOnlyPlain = true;
   /** What starts each of those that have yet to start, the oldest first. */
   private starts: Denque<() => void> | undefined = undefined;
   private byDurable: Map<Queue, Set<Subscription>> | undefined = undefined;
@@ -215,13 +259,20 @@ export class Subscriptions {
     );
   }
 
+  /** Whether the connection's edge has all that there is to know of them, and none has ever had a delivery in flight. */
+  get mayBePacked(): boolean {
+    if (!this.hasHadOnlyPlain || this.starts || this.bytes > MOST_PACKED_BYTES) return false;
+    for (const subscription of this.byId.values()) if (!subscription.mayBePacked) return false;
+    return true;
+  }
+
   /** Throws unless this subscription may be added. `count` is what it counts as in the quota. */
   checkRoomFor(id: string, addresses: Address[], { selection }: SubscribeOptions, count: number): void {
     const { client, core, presence } = this.context;
     const refusal = presence.whyUnwatchable(addresses);
     if (refusal) throw refusal;
     client.account.checkSubscriptions(count);
-    client.account.checkMemory(memoryBytesOf(id, addresses, selection) + presence.memoryBytesOf(addresses));
+    client.account.checkMemory(subscriptionBytes(id, addresses, selection) + presence.memoryBytesOf(addresses));
     const max = core.limits.maxSubscriptions;
     if (this.byId.size < max) return;
     const message = `This connection has all the subscriptions that limits.maxSubscriptions allows, ${max}. Use a wildcard or raise it.`;
@@ -230,17 +281,20 @@ export class Subscriptions {
 
   /** It takes no messages until it is started. */
   add(id: string, addresses: Address[], options: SubscribeOptions, durable?: Queue): Subscription {
-    const subscription = new Subscription(detachedText(id), addresses, options, this.context);
-    this.byId.set(subscription.id, subscription);
-    subscription.applyPresence();
-    this.charge(subscription, 1);
+    const subscription = this.create(id, addresses, options);
     if (this.context.client.access.authorizer) subscription.startGrant();
     if (durable) {
       subscription.durable = durable;
       this.byDurable ??= new Map();
       this.byDurable.set(durable, (this.byDurable.get(durable) ?? new Set<Subscription>()).add(subscription));
     }
+    this.hasHadOnlyPlain &&= subscription.isPlain;
     return subscription;
+  }
+
+  /** For one that the edge has gone on serving since its session was packed. */
+  unpack(id: string, addresses: Address[], options: SubscribeOptions): void {
+    this.create(id, addresses, options).isRelayed = true;
   }
 
   /**
@@ -296,6 +350,14 @@ export class Subscriptions {
     return undefined;
   }
 
+  private create(id: string, addresses: Address[], options: SubscribeOptions): Subscription {
+    const subscription = new Subscription(detachedText(id), addresses, options, this.context);
+    this.byId.set(subscription.id, subscription);
+    subscription.applyPresence();
+    this.charge(subscription, 1);
+    return subscription;
+  }
+
   private startNext(receipt: string | undefined): void {
     const start = this.starts?.shift();
     if (this.starts?.length === 0) this.starts = undefined;
@@ -317,16 +379,11 @@ export class Subscriptions {
   }
 
   private charge({ id, addresses, options, presence }: Subscription, sign: 1 | -1): void {
-    const bytes = sign * (memoryBytesOf(id, addresses, options.selection) + (presence?.memoryBytes ?? 0));
+    const bytes = sign * (subscriptionBytes(id, addresses, options.selection) + (presence?.memoryBytes ?? 0));
     const { client, core } = this.context;
     this.bytes += bytes;
     client.account.user.subscriptions += sign * addresses.length;
     client.account.hold(bytes);
     core.memory.subscriptions.charge(bytes);
   }
-}
-
-function memoryBytesOf(id: string, addresses: Address[], selection: Selection): number {
-  const own = BYTES_PER.subscription + BYTES_PER.idCharacter * id.length + selection.memoryBytes;
-  return addresses.reduce((sum, { memoryBytes }) => sum + memoryBytes, own);
 }

@@ -52,6 +52,8 @@ export interface Topic {
   readonly address: Address;
   readonly subscribers: SelectorIndex<TopicSubscriber>;
   published: number;
+  /** How many more subscriptions there are than `subscribers`, since one of those stands for all at an edge. */
+  moreAtEdges: number;
 }
 
 export interface TopicsContext {
@@ -68,14 +70,15 @@ export class Topics {
 
   constructor(readonly context: TopicsContext) {}
 
-  add(address: Address, subscriber: TopicSubscriber): void {
+  add(address: Address, subscriber: TopicSubscriber): Topic {
     let topic = this.byName.get(address.full);
     if (!topic) {
-      topic = { address, subscribers: new SelectorIndex(), published: 0 };
+      topic = { address, subscribers: new SelectorIndex(), published: 0, moreAtEdges: 0 };
       this.byName.set(address.full, topic);
       if (address.isPattern) this.patterns.add(address, topic);
     }
     topic.subscribers.add(subscriber, subscriber.options.selection.equalities);
+    return topic;
   }
 
   delete(address: Address, subscriber: TopicSubscriber): void {

@@ -1,6 +1,7 @@
 import type { Duplex } from 'node:stream';
 import type { Acceptor } from '../connections/connections.ts';
 import type { Link, LinkListener, TrackedFrame } from '../connections/link.ts';
+import { isTooMuchUnsent } from '../connections/link.ts';
 import type { Flushable } from '../connections/output.ts';
 import type { Head } from '../frames/head.ts';
 import type { Payload } from '../frames/payload.ts';
@@ -11,11 +12,9 @@ import { Outbox } from './outbox.ts';
 import { DESCRIPTOR_CURE, type SocketBudget } from './socket-budget.ts';
 import type { Pings } from './websocket-frames.ts';
 
-const DRAINING_BELOW_BYTES = 256 * 1024;
 // Output is usually written at the end of the event loop's turn. This much is written at once, so that a consumer keeps
 // up while a long run of sends is being handled.
 const EARLY_WRITE_BYTES = 64 * 1024;
-const MIN_FULL_BYTES = 4096;
 const CARRIAGE_RETURN = 13;
 // STOMP 1.2, "Connection Lingering": a reset can cost the client its last frames, so a closed socket lingers for a time.
 export const LINGER_MS = 5000;
@@ -160,12 +159,8 @@ export abstract class SocketLink implements Link, Flushable {
     this.listener.closed('lost');
   }
 
-  // Queues must pause well before the connection would be closed, for its own limit or for the broker's memory.
   private get isFull(): boolean {
-    const { limits, memory } = this.connections.context;
-    const bytes = this.pendingBytes;
-    if (bytes >= DRAINING_BELOW_BYTES || bytes >= limits.maxPendingBytes / 2) return true;
-    return bytes >= MIN_FULL_BYTES && bytes >= memory.spareBytes / 8;
+    return isTooMuchUnsent(this.pendingBytes, this.connections.context);
   }
 
   private write(uptime: number): void {

@@ -4,6 +4,8 @@ import type { Socket } from 'node:net';
 import { expect, vi } from 'vitest';
 import { type ClientOptions, WebSocket } from 'ws';
 import { createAccess } from '../../src/access/create-access.ts';
+import { Edge } from '../../src/cluster/edge.ts';
+import { Leader } from '../../src/cluster/leader.ts';
 import type { Config } from '../../src/config/config.ts';
 import { withDefaults } from '../../src/config/defaults.ts';
 import type { Settings } from '../../src/config/settings.ts';
@@ -38,6 +40,9 @@ export const ADMIN = { name: 'admin', password: 'a long enough password', groups
 export const LITTLE_MEMORY = { limits: { memoryBytes: MIB } };
 export const backlog = () => numbered(3000, 4 * KIB);
 
+/** The project `edge` runs the same tests with every client at an edge. */
+export const IS_THROUGH_EDGE = process.env.HOOFBEAT_TEST_EDGE === 'true';
+
 export type Peer = StreamClient<MemorySocket>;
 export type Policy = Omit<NonNullable<Config['destinations']>[number], 'match'>;
 
@@ -52,6 +57,9 @@ export class World {
   readonly state = 'serving';
   random = evenlySpread();
   engine!: Engine;
+  leader!: Leader;
+  /** The one that takes the world's clients, if they do not go to the leader. */
+  edge: Edge | undefined;
   store!: Store;
   private sockets: MemorySocket[] = [];
 
@@ -62,7 +70,7 @@ export class World {
   }
 
   get connections() {
-    return this.engine.connections;
+    return (this.edge ?? this.engine).connections;
   }
 
   static async open(config: Config = {}): Promise<World> {
@@ -98,7 +106,9 @@ export class World {
 
   async reload(config: Config): Promise<void> {
     this.settings = withDefaults(config);
-    this.engine.reload(this.settings, await createAccess(this.settings, this.clock, this.connections.context.access));
+    const access = await createAccess(this.settings, this.clock, this.connections.context.access);
+    this.engine.reload(this.settings, access);
+    this.edge?.reload(this.settings, access);
     await this.settle();
   }
 
@@ -110,10 +120,23 @@ export class World {
     return this.clock.advance(ms);
   }
 
+  /** Links a new edge to the leader. `wire` is the edge's end of their stream. */
+  async addEdge({ config, isWorker = true, silenceMs, answer }: EdgeChoices = {}) {
+    const { clock, log } = this;
+    const settings = config ? withDefaults(config) : this.settings;
+    const access = await createAccess(settings, clock);
+    const { client: wire, server } = this.newPair();
+    this.sockets.push(wire);
+    const linked = this.leader.accept(server, { isWorker, silenceMs });
+    const edge = await this.finished(Edge.open({ stream: wire, settings, access, clock, log, silenceMs, answer }));
+    const connect = (fields: Fields = {}) => this.dial(edge).logIn(fields);
+    return { edge, linked, wire, connect };
+  }
+
   /** A TCP client that has yet to log in. */
-  dial(): Peer {
+  dial({ connections }: Pick<World, 'connections'> = this): Peer {
     const { client, server } = this.newPair();
-    acceptTcp(this.connections, server, undefined, this.settings.tcp.autoSubscribeReplies);
+    acceptTcp(connections, server, undefined, this.settings.tcp.autoSubscribeReplies);
     return new StreamClient(client, this.patience);
   }
 
@@ -185,6 +208,8 @@ export class World {
     const random = () => this.random();
     this.store = this.disk.open();
     this.engine = await this.finished(Engine.open({ store: this.store, settings, access, clock, random, log }));
+    this.leader = new Leader(this.engine, log);
+    if (IS_THROUGH_EDGE) this.edge = (await this.addEdge()).edge;
   }
 
   private async finished<Result>(work: Promise<Result>): Promise<Result> {
@@ -207,6 +232,7 @@ function evenlySpread(): () => number {
   return () => (++draws * Math.SQRT2) % 1;
 }
 
+type EdgeChoices = { config?: Config; isWorker?: boolean; silenceMs?: number; answer?: (question: unknown) => unknown };
 type WebSocketOptions = ClientOptions & { query?: string; protocols?: string[] };
 
 /** `count` bodies, each its own number, padded to `size`. */

@@ -284,7 +284,9 @@ export async function summaryOf(destination: Destination, core: Core, rates: Rat
     inFlight: queue?.inFlight ?? 0,
     delayed: queue?.counts.delayed ?? 0,
     bytes: queue?.counts.bytes ?? 0,
-    consumers: isQueue(destination) ? core.queues.consumersOf(destination).size : destination.subscribers.size,
+    consumers: isQueue(destination)
+      ? core.queues.consumersOf(destination).size
+      : destination.subscribers.size + destination.moreAtEdges,
     paused: queue?.definition.isPaused ?? false,
     enqueued: enqueuedOf(destination),
     dequeued: dequeuedOf(destination),

@@ -1,3 +1,4 @@
+import { mayBeFree } from '../../connections/throttle.ts';
 import { MOST_CAUSE_BYTES, MOST_REPORT_BYTES, shortened } from '../../core/core.ts';
 import type { Frame, Headers, Version } from '../../frames/frame.ts';
 import { badHeader, detachedText, flagHeader, numberHeader, requiredHeader } from '../../frames/frame.ts';
@@ -8,8 +9,6 @@ import { Delivery, RETURNED } from '../in-flight.ts';
 import type { Transaction } from '../transactions.ts';
 import type { SessionParts } from './parts.ts';
 
-// An ACK or NACK that is larger counts towards the quota's rates, like any other frame.
-const MOST_FREE_BYTES = 8192;
 // So that a character which the limit would cut in two is left out whole.
 const LONGEST_CHARACTER_BYTES = 4;
 
@@ -80,8 +79,9 @@ async function takeBack(parts: Parts, aborted: Aborted[], transaction: Transacti
 }
 
 /** Whether it is an ACK or NACK of ordinary size that will settle something. */
-export function isSettling({ client, inFlight }: Parts, { command, headers, size }: Frame): boolean {
-  if ((command !== 'ACK' && command !== 'NACK') || size > MOST_FREE_BYTES) return false;
+export function isSettling({ client, inFlight }: Parts, frame: Frame): boolean {
+  if (!mayBeFree(frame)) return false;
+  const { headers } = frame;
   const named = inFlight.find(idIn(client.version, headers) ?? '', headers.get('subscription'));
   return named !== undefined && !named.transaction;
 }

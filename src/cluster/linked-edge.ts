@@ -1,0 +1,199 @@
+import type { Duplex } from 'node:stream';
+import type { Access } from '../access/access.ts';
+import { ANSWER_WITHIN_MS } from '../access/authorizer.ts';
+import { AuthorizerUnavailable, authorizationUnavailable } from '../access/authorizer-call.ts';
+import { accessByRules } from '../access/create-access.ts';
+import type { Authorize, AuthorizeAnswer, QuotaEntry } from '../config/settings.ts';
+import type { ConnectionContext } from '../connections/context.ts';
+import type { Client } from '../connections/session-port.ts';
+import { type StompError, shuttingDown, storeUnavailable } from '../runtime/errors.ts';
+import type { Engine } from '../sessions/engine.ts';
+import type { Session } from '../sessions/session.ts';
+import { Questions } from './questions.ts';
+import { FAREWELLS, NO_CHANNEL, TO_EDGE, TO_LEADER } from './record-kinds.ts';
+import { BadRecord, type StreamRecord, wellFormed } from './records.ts';
+import { TopicRelay } from './relay.ts';
+import { readSubscription } from './relayed-subscription.ts';
+import { RemoteConnection, type RemoteContext } from './remote-connection.ts';
+import { RemoteUsers } from './remote-users.ts';
+import { Opening, Rules } from './shapes.ts';
+import { mostBacklogBytes, Stream } from './stream.ts';
+
+const ANSWER_MS = 10_000;
+// How long a closing leader waits to learn which `ack:auto` messages were written. The others return as redelivered.
+const LAST_OUTCOMES_MS = 1000;
+
+export interface LinkOptions {
+  /** It ends with the leader's process, so its clients are told `shutting-down` rather than `store-unavailable`. */
+  readonly isWorker: boolean;
+  /** The edge is dropped after this much silence. Both ends need the same. */
+  readonly silenceMs?: number | undefined;
+}
+
+export type LeadingEngine = Pick<
+  Engine,
+  'core' | 'topics' | 'connections' | 'presence' | 'onlineUsers' | 'openSession'
+>;
+
+/** One edge, as the leader has it: its stream, its rules, its topics, its users and its connections' sessions. */
+export class LinkedEdge implements RemoteContext {
+  /** Resolves with the reason once the stream has ended, and all that the edge held has been given back. */
+  readonly closed: Promise<Error>;
+  readonly shared: ConnectionContext;
+  readonly stream: Stream;
+  readonly topicRelay: TopicRelay;
+  readonly users: RemoteUsers;
+  /** By channel. */
+  readonly connections = new Map<number, RemoteConnection>();
+  private readonly byId = new Map<string, RemoteConnection>();
+  private readonly questions: Questions;
+  private rules: Access | undefined = undefined;
+  /** What each session is told, once the leader has stopped. */
+  private refusal: StompError | undefined = undefined;
+
+  /** `id` begins the ids of its connections. */
+  constructor(
+    id: string,
+    socket: Duplex,
+    private readonly options: LinkOptions,
+    private readonly engine: LeadingEngine,
+    isAtAnEdge: (user: string) => boolean,
+  ) {
+    const { context, output } = engine.connections;
+    this.shared = context;
+    this.stream = new Stream({
+      socket,
+      clock: context.clock,
+      output,
+      silenceMs: options.silenceMs,
+      mostBacklogBytes: () => mostBacklogBytes(context.limits),
+      receive: (record) => this.receive(record),
+    });
+    this.topicRelay = new TopicRelay(id, this.stream, engine.topics);
+    this.users = new RemoteUsers(context.users, engine.onlineUsers, isAtAnEdge);
+    this.questions = new Questions(this.stream, context.clock);
+    this.stream.write(TO_EDGE.welcome).text(`${id}_`);
+    this.closed = this.stream.ended.then((reason) => {
+      for (const connection of this.connections.values()) connection.abandon();
+      this.topicRelay.clear();
+      this.users.clear();
+      return reason;
+    });
+  }
+
+  get access(): Access {
+    if (this.rules) return this.rules;
+    throw new BadRecord('A session was opened before the rules had come.');
+  }
+
+  /** Puts a question to the edge's `answer`. Both are JSON. */
+  ask(question: unknown): Promise<unknown> {
+    return this.questions.ask('broker', question, ANSWER_MS);
+  }
+
+  drop(reason: string): void {
+    this.stream.cut(new Error(reason));
+  }
+
+  /** Undefined for a connection that only listens to topics, or has sent nothing yet. */
+  sessionOf(connectionId: string): Session | undefined {
+    const connection = this.byId.get(connectionId);
+    return connection?.isOpen ? connection.session : undefined;
+  }
+
+  openSession(client: Client): Session {
+    return this.engine.openSession(client);
+  }
+
+  forget(connection: RemoteConnection): void {
+    this.connections.delete(connection.channel);
+    if (this.byId.get(connection.id) === connection) this.byId.delete(connection.id);
+  }
+
+  /** For a reload of the leader. */
+  applyPolicies(): void {
+    for (const { session } of this.connections.values()) session.applyPolicies();
+    for (const address of this.topicRelay.addresses) {
+      if (this.engine.presence.isTracked(address)) this.stream.write(TO_EDGE.unpack).text(address.full);
+    }
+  }
+
+  /** Ends each session, and then the stream, after the receipts that they are owed. */
+  async close(): Promise<void> {
+    const refusal = this.options.isWorker ? shuttingDown() : storeUnavailable();
+    this.refusal = refusal;
+    for (const connection of this.connections.values()) connection.refuse(refusal);
+    if ([...this.connections.values()].some(({ link }) => link.isRecalling))
+      await this.questions.ask('sync', null, LAST_OUTCOMES_MS).catch(() => {});
+    for (const { link } of this.connections.values()) link.abandon();
+    this.shared.writeOrder.afterFlush(() => this.sayFarewell(refusal));
+  }
+
+  closeAtOnce(): void {
+    this.sayFarewell(storeUnavailable());
+  }
+
+  private sayFarewell(refusal: StompError): void {
+    this.stream.write(TO_EDGE.farewell).byte(FAREWELLS.indexOf(refusal.code as (typeof FAREWELLS)[number]));
+    this.stream.close(new Error('This broker no longer leads.'));
+  }
+
+  private receive(record: StreamRecord): void {
+    if (record.kind === TO_LEADER.open) this.open(record);
+    // The edge may have written more on a channel before it learnt of its close.
+    else if (record.channel !== NO_CHANNEL) this.connections.get(record.channel)?.receive(record);
+    else if (record.kind === TO_LEADER.online) this.users.add(record.text());
+    else if (record.kind === TO_LEADER.offline) this.users.delete(record.text());
+    else if (record.kind === TO_LEADER.unsubscribed) this.unsubscribe(record);
+    else if (record.kind === TO_LEADER.answer) this.questions.receiveAnswer(record);
+    else if (record.kind === TO_LEADER.rules) this.setRules(record.json());
+    else throw new BadRecord(`A record has the unknown kind ${record.kind}.`);
+  }
+
+  private open(record: StreamRecord): void {
+    const { channel } = record;
+    const [json, windowBytes] = [record.json(), record.number()];
+    const opening = wellFormed(() => Opening.parse(json));
+    const subscriptions: ReturnType<typeof readSubscription>[] = [];
+    while (record.unreadBytes > 0) subscriptions.push(readSubscription(record));
+    const hasDistinctIds = new Set(subscriptions.map(({ id }) => id)).size === subscriptions.length;
+    if (channel === NO_CHANNEL || this.connections.has(channel) || !hasDistinctIds)
+      throw new BadRecord('A channel or a subscription was opened twice.');
+    const connection = new RemoteConnection(this, channel, opening, windowBytes);
+    this.connections.set(channel, connection);
+    this.byId.set(connection.id, connection);
+    connection.unpack(subscriptions);
+    if (this.refusal) connection.refuse(this.refusal);
+  }
+
+  private unsubscribe(record: StreamRecord): void {
+    const [hasName, name] = [record.flag(), record.text()];
+    while (record.unreadBytes > 0) {
+      this.topicRelay.delete(record.text());
+      if (hasName) this.users.countPacked(name, -1);
+    }
+  }
+
+  private setRules(json: unknown): void {
+    const running = this.rules?.authorizer?.application.url;
+    this.rules = wellFormed(() => {
+      const given = Rules.parse(json);
+      if (!given) return accessByRules(undefined, this.shared.clock);
+      const url = running && !given.authorize?.isNew ? running : this.newAuthorizer();
+      const authorize = given.authorize && { match: given.authorize.match, url };
+      const quotas = given.quotas as QuotaEntry[];
+      return accessByRules({ rules: given.rules, quotas, authorize }, this.shared.clock, this.rules);
+    });
+  }
+
+  /** The edge makes the call, since the application's address, secret or function is its own. */
+  private newAuthorizer(): Authorize {
+    return async (question) => {
+      const answer = await this.questions.ask('authorize', question, 2 * ANSWER_WITHIN_MS).catch(() => {
+        throw authorizationUnavailable('could not be reached');
+      });
+      if (typeof answer === 'string') throw new AuthorizerUnavailable(answer);
+      return answer as AuthorizeAnswer;
+    };
+  }
+}
