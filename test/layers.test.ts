@@ -24,7 +24,8 @@ const LAYERS = {
   offline: [...BASICS, 'journal', 'core'],
   admin: [...SERVING, 'offline/backup-format.ts'],
   config: [...BASICS, 'transports'],
-  client: [],
+  // It runs in browsers too, so it may use only files that need nothing of Node's.
+  client: ['frames/escapes.ts'],
   bridge: ['runtime', 'frames', 'names', 'client'],
   cli: [
     ...BASICS,

@@ -30,7 +30,7 @@ export function webPages(broker: BrokerAddresses): Hono {
     c.header('Cache-Control', 'no-cache');
     return next();
   });
-  app.on('GET', ['/demo/*', '/console/*', '/client.js', '/client.js.LICENSE.txt'], files);
+  app.on('GET', ['/demo/*', '/console/*', '/client.js'], files);
   return app;
 }
 

@@ -18,6 +18,10 @@ export type Authorities = string | Uint8Array | readonly (string | Uint8Array)[]
 export const URL_PATTERN: RegExp = /^wss?:\/\//i;
 export const URL_ADVICE: string = 'Give a URL such as ws://localhost:61614, or a list of them.';
 
+const encoder = new TextEncoder();
+
+export const toUtf8: (text: string) => Uint8Array = (text) => encoder.encode(text);
+
 declare const WebSocket: new (url: URL, protocol: string) => Socket;
 
 export const openSocket: (url: URL, ca?: Authorities) => Socket = (url) => new WebSocket(url, 'v12.stomp');

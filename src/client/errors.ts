@@ -11,19 +11,6 @@ export class ClientError extends Error {
   }
 }
 
-/** Any throw fails a job. This one also says what should happen next. */
-export class JobError extends Error {
-  override readonly name = 'JobError';
-
-  constructor(
-    reason: string,
-    /** `retry: false` skips the remaining retries; `delay` replaces the next wait, in milliseconds. */
-    readonly next: { retry?: boolean; delay?: number } = {},
-  ) {
-    super(reason);
-  }
-}
-
 /** These tell of the broker's state or the connection's, so the same frames may well succeed on a new connection. */
 const PASSING = new Set([
   'authorization-unavailable',
@@ -64,9 +51,6 @@ export function handlerFailed(subject: string, cause: unknown): ClientError {
   return new ClientError('handler-failed', `The handler for ${subject} threw: ${reasonOf(cause)}`, { cause });
 }
 
-export function checkCount(name: string, value: number, least = 1): number {
-  // Above this, timers fire at once.
-  const most = 2 ** 31 - 1;
-  if (Number.isInteger(value) && value >= least && value <= most) return value;
-  throw new ClientError('bad-option', `${name} is ${value}. Give a whole number from ${least} to ${most}.`);
+export function closedError(): ClientError {
+  return new ClientError('closed', 'The client has been closed.');
 }

@@ -1,10 +1,13 @@
 export { type Client, connect } from './client.ts';
-export { ClientError, JobError } from './errors.ts';
+export { ClientError } from './errors.ts';
 export type { Body, Headers } from './frames.ts';
-export type { Job } from './job.ts';
+export type { AroundJob, AroundSend, Send } from './hooks.ts';
+export type { Job, ScheduleOptions, TransactedSends, Transaction } from './job.ts';
+export { JobError, type JobErrorOptions } from './job-error.ts';
 export type { Listener, ListenOptions } from './listener.ts';
 export type { Message } from './message.ts';
 export type { ConnectOptions, Status } from './options.ts';
 export type { Presence, Watcher } from './presence.ts';
 export type { RequestOptions, Responder, RespondOptions } from './requests.ts';
+export type { DecideOptions, Decision, DecisionOutcome, Prepared } from './transaction.ts';
 export type { RetryPolicy, Worker, WorkOptions } from './worker.ts';

@@ -1,80 +1,43 @@
-import { ClientError, JobError, reasonOf } from './errors.ts';
-import { type Body, encodeFrame, encodeSend, type Frame, type Headers, uniqueId } from './frames.ts';
-import type { Link } from './link.ts';
-import { Message } from './message.ts';
+// What a handler and a transaction's owner are given. delivery.ts and transaction.ts implement them.
+import type { Body, Headers } from './frames.ts';
+import type { Message } from './message.ts';
 
-export interface Job extends Message {
+/** Give exactly one of `at`, `delay` and `cron`. */
+export interface ScheduleOptions {
+  /** A Date, or milliseconds since 1970. */
+  at?: Date | number;
+  /** Milliseconds from when the broker takes it. */
+  delay?: number;
+  /** Such as `0 9 * * MON`. */
+  cron?: string;
+  /** The IANA zone of `cron`, such as `Europe/Paris`. Default the broker's. */
+  timezone?: string;
+  headers?: Headers;
+}
+
+/** Sends that take effect together, or not at all. */
+export interface TransactedSends {
+  send(destination: string, body?: Body, headers?: Headers): void;
+  /** Replaces the schedule that has this key on that destination, if there is one. */
+  schedule(key: string, destination: string, body: Body, options: ScheduleOptions): void;
+  unschedule(key: string, destination: string): void;
+  /** Ends the transaction as prepared. `client.decide` then commits it or rolls it back. */
+  prepare(xid: string): Promise<void>;
+}
+
+export interface Transaction extends TransactedSends {
+  /** Resolves once all of it is on disk. */
+  commit(): Promise<void>;
+}
+
+/** What it sends takes effect when its handler returns, together with its ACK. */
+export interface Job extends Message, TransactedSends {
   /** 1 at first, and one more after each failure. */
   readonly attempt: number;
   /** Whether a handler may have seen it before, even if `attempt` is 1. */
   readonly redelivered: boolean;
-  /** Sends when the handler returns, together with the job's ACK, or not at all. */
-  send(destination: string, body?: Body, headers?: Headers): void;
-}
-
-/** A job, tied to the link that it came on. If that link is gone, the broker has taken the job back. */
-export class Delivery extends Message implements Job {
-  private readonly transaction = uniqueId();
-  private readonly sends: Uint8Array[] = [];
-  private isSettled = false;
-
-  constructor(
-    frame: Frame,
-    private readonly link: Link,
-  ) {
-    super(frame);
-  }
-
-  get attempt(): number {
-    return Number(this.headers.JMSXDeliveryCount);
-  }
-
-  get redelivered(): boolean {
-    return this.headers.redelivered === 'true';
-  }
-
-  readonly send = (destination: string, body?: Body, headers: Headers = {}): void => {
-    if (this.isSettled) throw new ClientError('job-finished', 'The job is over. Send before its handler returns.');
-    this.sends.push(encodeSend(destination, body, headers, { transaction: this.transaction }));
-  };
-
-  dropSends(): void {
-    this.sends.length = 0;
-  }
-
-  /** Resolves to the reason, if the commit was not confirmed. */
-  commit(): Promise<ClientError | undefined> {
-    this.isSettled = true;
-    const { transaction, sends } = this;
-    const id = this.headers.ack;
-    const receipt = transaction;
-    // The ACK goes first: if a SEND is refused, the transaction then holds this job, and the failure is counted to it.
-    const frames =
-      sends.length === 0
-        ? [encodeFrame('ACK', { id, receipt })]
-        : [
-            encodeFrame('BEGIN', { transaction }),
-            encodeFrame('ACK', { id, transaction }),
-            ...sends,
-            encodeFrame('COMMIT', { transaction, receipt }),
-          ];
-    return new Promise((resolve) => {
-      const lost = (cause: ClientError): void => {
-        const message = `The connection ended before job ${this.id} was confirmed. It may be delivered again.`;
-        resolve(new ClientError('job-unconfirmed', message, { cause }));
-      };
-      this.link.write(frames, receipt, { confirmed: () => resolve(undefined), refused: resolve, lost });
-    });
-  }
-
-  fail(thrown: unknown): Promise<unknown> {
-    this.isSettled = true;
-    const { retry, delay } = thrown instanceof JobError ? thrown.next : {};
-    return this.link.tell('NACK', {
-      id: this.headers.ack,
-      reason: reasonOf(thrown),
-      requeue: retry === false ? false : undefined,
-      delay: Number.isFinite(delay) ? Math.max(0, Math.round(delay as number)) : undefined,
-    });
-  }
+  /** Aborted when the job is lost to a time-out, the connection's end or `close`. It may then be running elsewhere. */
+  readonly signal: AbortSignal;
+  /** Starts the job's time-out again. It never rejects, and need not be awaited. */
+  touch(): Promise<void>;
 }

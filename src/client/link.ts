@@ -1,16 +1,16 @@
-import { openSocket } from '#socket';
+import { openSocket, toUtf8 } from '#socket';
 import type { Socket } from './browser-socket.ts';
 import { ClientError, isPassing, isUndecided } from './errors.ts';
-import { encodeFrame, type Frame, frameReader, type Headers, uniqueId } from './frames.ts';
+import { connectFrame, type Frame, FrameReader, type Headers, joined, type Outgoing } from './frames.ts';
 import type { Settings } from './options.ts';
 
 /** Told what became of some frames. Exactly one of these is called. */
 export interface Outcome {
-  confirmed?(headers: Frame['headers']): void;
+  confirmed?(receipt: Frame): void;
   /** The broker refused these very frames. The link stays open, unless it said so in an ERROR. */
   refused?(error: ClientError): void;
   /** Whether it takes a refusal that may pass. If not, that ends the link, and the frames are `lost`. */
-  retriesItself?: boolean;
+  readonly retriesItself?: boolean;
   /** The link ended first. The frames may or may not have taken effect. */
   lost?(error: ClientError): void;
 }
@@ -23,6 +23,7 @@ export interface LinkEvents {
 /** Small frames share a WebSocket message and large ones are cut, so no limit on such messages is ever met. */
 const CHUNK_BYTES = 64 * 1024;
 const HEART_BEAT = new Uint8Array([10]);
+const BEGIN: Outgoing = { head: 'BEGIN\n', body: '' };
 const MOST_SILENT_BEATS = 2;
 /** The broker may give up on these before it has read the frame's `receipt` header. */
 const UNREADABLE = new Set(['bad-frame', 'bad-header', 'frame-too-large', 'headers-too-large']);
@@ -33,8 +34,11 @@ export class Link {
   readonly receivers = new Map<string, (frame: Frame) => void>();
   private readonly socket: Socket;
   private readonly heartbeat: number;
-  private readonly unconfirmed = new Map<string, Outcome>();
-  private unsent: Uint8Array[] = [];
+  private readonly unconfirmed = new Map<number, Outcome>();
+  private lastReceipt = 0;
+  /** What has been written in this turn is these bytes, and then this text. */
+  private unsentBytes: Uint8Array[] = [];
+  private unsentText = '';
   private ending: ClientError | undefined;
   private beats: ReturnType<typeof setInterval> | undefined;
   private silentBeats = 0;
@@ -46,8 +50,9 @@ export class Link {
     private readonly events: LinkEvents,
   ) {
     const terms = { 'accept-version': '1.2', host: url.hostname, 'heart-beat': `${heartbeat},${heartbeat}` };
-    const connect = encodeFrame('CONNECT', { ...login, ...terms, refusals: 'receipt' });
-    const read = frameReader((frame) => this.receive(frame));
+    // As text, so that the broker answers in text where it can.
+    const connect = connectFrame({ ...login, ...terms, refusals: 'receipt' });
+    const reader = new FrameReader((frame) => this.receive(frame));
     const lose = (why: string): void => this.end(new ClientError('connection-lost', `${url.host}: ${why}`));
     const socket = openSocket(url, ca);
     this.socket = socket;
@@ -58,7 +63,7 @@ export class Link {
     socket.onclose = () => lose('the connection closed');
     socket.onmessage = ({ data }) => {
       this.silentBeats = 0;
-      read(data);
+      reader.read(data);
     };
   }
 
@@ -66,24 +71,35 @@ export class Link {
     return this.ending === undefined;
   }
 
-  /** Writes frames, of which the last must ask for `receipt`. */
-  write(frames: Uint8Array[], receipt: string, outcome: Outcome): void {
+  /** Writes a frame with `moreLines` among its headers. Given an `outcome`, it asks for a receipt. */
+  write({ head, body }: Outgoing, outcome?: Outcome, moreLines = ''): void {
     if (this.ending) {
-      outcome.lost?.(this.ending);
+      outcome?.lost?.(this.ending);
       return;
     }
-    this.unconfirmed.set(receipt, outcome);
-    if (this.unsent.length === 0) queueMicrotask(() => this.flush());
-    for (const frame of frames) this.unsent.push(frame);
+    if (this.unsentText === '') queueMicrotask(() => this.flush());
+    if (outcome) this.unconfirmed.set(++this.lastReceipt, outcome);
+    const start = outcome ? `${head}${moreLines}receipt:${this.lastReceipt}\n\n` : `${head}${moreLines}\n`;
+    if (typeof body === 'string') {
+      this.unsentText += `${start}${body}\0`;
+    } else {
+      this.unsentBytes.push(toUtf8(this.unsentText + start), body);
+      this.unsentText = '\0';
+    }
+  }
+
+  /** Writes frames as one transaction. The last of them is the COMMIT, or whatever else ends it. */
+  writeTransaction(frames: readonly Outgoing[], outcome: Outcome): void {
+    const line = `transaction:${this.lastReceipt}\n`;
+    this.write(BEGIN, undefined, line);
+    for (const frame of frames) this.write(frame, frame === frames.at(-1) ? outcome : undefined, line);
   }
 
   /** Writes one frame, and resolves once nothing more will be heard of it: to its refusal, if it had one. */
-  tell(command: string, headers: Headers, body?: Uint8Array): Promise<ClientError | undefined> {
-    const receipt = uniqueId();
+  tell(frame: Outgoing): Promise<ClientError | undefined> {
     return new Promise((resolve) => {
       const done = (): void => resolve(undefined);
-      const frame = encodeFrame(command, { ...headers, receipt }, body);
-      this.write([frame], receipt, { confirmed: done, refused: resolve, lost: done, retriesItself: true });
+      this.write(frame, { confirmed: done, refused: resolve, lost: done, retriesItself: true });
     });
   }
 
@@ -103,51 +119,49 @@ export class Link {
   }
 
   private flush(): void {
-    const frames = this.unsent;
-    this.unsent = [];
+    const bytes = joined([...this.unsentBytes, toUtf8(this.unsentText)]);
+    this.unsentBytes = [];
+    this.unsentText = '';
     if (this.ending) return;
-    const bytes = new Uint8Array(frames.reduce((sum, frame) => sum + frame.length, 0));
-    let filled = 0;
-    for (const frame of frames) {
-      bytes.set(frame, filled);
-      filled += frame.length;
-    }
-    for (let at = 0; at < filled; at += CHUNK_BYTES) this.socket.send(bytes.subarray(at, at + CHUNK_BYTES));
+    for (let at = 0; at < bytes.length; at += CHUNK_BYTES) this.socket.send(bytes.subarray(at, at + CHUNK_BYTES));
   }
 
   private receive(frame: Frame): void {
     if (this.ending) return;
-    const { command, headers } = frame;
-    if (command === 'MESSAGE') {
-      this.receivers.get(headers.subscription as string)?.(frame);
-    } else if (command === 'RECEIPT') {
-      this.settle(headers);
-    } else if (command === 'CONNECTED') {
+    if (frame.is('MESSAGE')) {
+      this.receivers.get(frame.header('subscription') as string)?.(frame);
+    } else if (frame.is('RECEIPT')) {
+      this.settle(frame);
+    } else if (frame.is('CONNECTED')) {
       if (this.heartbeat > 0) this.beats = setInterval(() => this.beat(), this.heartbeat);
       this.events.opened();
-    } else if (command === 'ERROR') {
-      const error = new ClientError(headers.code ?? 'refused', headers.message ?? 'The broker sent an ERROR.');
-      this.end(error, isPassing(error) ? undefined : this.culpritOf(headers));
+    } else if (frame.is('ERROR')) {
+      const message = frame.header('message') ?? 'The broker sent an ERROR.';
+      const error = new ClientError(frame.header('code') ?? 'refused', message);
+      this.end(error, isPassing(error) ? undefined : this.culpritOf(frame, error));
     }
   }
 
-  private settle(headers: Frame['headers']): void {
-    const { 'receipt-id': receipt = '', refused, message = 'The broker refused the frame.' } = headers;
+  private settle(frame: Frame): void {
+    const receipt = Number(frame.header('receipt-id'));
     const outcome = this.unconfirmed.get(receipt);
-    const refusal = refused === undefined ? undefined : new ClientError(refused, message);
+    const code = frame.header('refused');
+    const refusal = code && new ClientError(code, frame.header('message') ?? 'The broker refused the frame.');
     if (refusal && isPassing(refusal) && !isUndecided(refusal) && !outcome?.retriesItself) {
       this.end(refusal);
       return;
     }
     this.unconfirmed.delete(receipt);
     if (refusal) outcome?.refused?.(refusal);
-    else outcome?.confirmed?.(headers);
+    else outcome?.confirmed?.(frame);
   }
 
-  private culpritOf({ 'receipt-id': receipt, transaction, code = '' }: Frame['headers']): Outcome | undefined {
-    if (receipt !== undefined) return this.unconfirmed.get(receipt);
+  private culpritOf(frame: Frame, { code }: ClientError): Outcome | undefined {
+    const receipt = frame.header('receipt-id');
+    if (receipt !== undefined) return this.unconfirmed.get(Number(receipt));
     // Receipts for all earlier frames come before an ERROR, so the oldest write still waiting is the one.
-    return transaction !== undefined || UNREADABLE.has(code) ? this.unconfirmed.values().next().value : undefined;
+    const isAboutFrame = frame.header('transaction') !== undefined || UNREADABLE.has(code);
+    return isAboutFrame ? this.unconfirmed.values().next().value : undefined;
   }
 
   /** Counts beats and not time, so that a pause of this process is not taken for the broker's silence. */

@@ -1,8 +1,9 @@
+import { FLAG, FUNCTION, type Rules, TEXT, TIME } from './checks.ts';
 import type { Connection } from './connection.ts';
 import { ClientError } from './errors.ts';
 import type { Frame, Headers } from './frames.ts';
 import { Message } from './message.ts';
-import { type SubscribeOptions, Subscription } from './subscription.ts';
+import { SUBSCRIBE_RULES, type SubscribeOptions, Subscription } from './subscription.ts';
 
 export interface ListenOptions extends SubscribeOptions {
   /** Called when messages may have been missed for good: time to reload whatever they keep up to date. */
@@ -14,6 +15,14 @@ export interface ListenOptions extends SubscribeOptions {
   /** Starts with all that the history has. Under `history: { messages: 1 }`, that is each topic's last value. */
   retroactive?: boolean;
 }
+
+export const LISTEN_RULES: Rules<ListenOptions> = {
+  ...SUBSCRIBE_RULES,
+  onGap: FUNCTION,
+  after: TEXT,
+  since: TIME,
+  retroactive: FLAG,
+};
 
 export interface Listener {
   /** How far it has got, to be given to a later listener as `after`. */
@@ -41,37 +50,33 @@ export class TopicListener extends Subscription implements Listener {
     super(connection, topic, options);
     this.position = options.after;
     this.onGap = options.onGap;
-    this.beginning = { since: epochOf(options.since), 'activemq.retroactive': options.retroactive || undefined };
+    const since = options.since?.valueOf();
+    this.beginning = { since, 'activemq.retroactive': options.retroactive || undefined };
   }
 
   protected ownHeaders(): Headers {
     return { ack: 'auto', ...(this.position === undefined ? this.beginning : { 'last-message-id': this.position }) };
   }
 
-  protected override subscribed({ position, recovered }: Frame['headers']): void {
+  protected override subscribed(receipt: Frame): void {
     // What was missed is still on its way. The receipt's position lies beyond it, and another cut would skip it.
-    if (recovered === 'true') return;
+    if (receipt.header('recovered') === 'true') return;
     const isGap = this.position !== undefined;
-    this.position = position;
+    this.position = receipt.header('position');
     if (!isGap || this.isStopped) return;
-    if (this.onGap) void this.runHandler(this.onGap);
+    if (this.onGap) this.runHandler(this.onGap, undefined);
     else
       this.connection.settings.onError(new ClientError('gap', `Messages on ${this.destination} may have been missed.`));
   }
 
   protected receive(frame: Frame): void {
+    if (this.isStopped) return;
     const message = new Message(frame);
-    const key = `${message.id} ${message.destination}`;
     this.position = message.id;
+    const key = `${this.position} ${message.destination}`;
     if (this.seen.has(key) || this.seenEarlier.has(key)) return;
     if (this.seen.size === REMEMBERED_MESSAGES) [this.seenEarlier, this.seen] = [this.seen, new Set()];
     this.seen.add(key);
-    void this.runHandler(() => this.handler(message));
+    this.runHandler(this.handler, message);
   }
-}
-
-function epochOf(since: ListenOptions['since']): number | undefined {
-  const time = since instanceof Date ? since.getTime() : since;
-  if (time === undefined || (Number.isSafeInteger(time) && time >= 0)) return time;
-  throw new ClientError('bad-option', `since is ${since}. Give a Date, or whole milliseconds since 1970.`);
 }

@@ -15,6 +15,11 @@ export const URL_PATTERN = /^(wss?:\/\/|(tcp|tls):\/\/[^/?#]+:\d+([/?#]|$))/i;
 export const URL_ADVICE =
   'Give a ws://, wss://, tcp:// or tls:// URL, such as ws://localhost:61614 or tcp://localhost:61613, or a list of them.';
 
+/** Node's TextEncoder is slower, since it has no pool of buffers. */
+export function toUtf8(text: string): Uint8Array {
+  return Buffer.from(text);
+}
+
 export function isWebSocket({ protocol }: URL): boolean {
   return protocol === 'ws:' || protocol === 'wss:';
 }

@@ -1,6 +1,8 @@
 import { URL_ADVICE, URL_PATTERN } from '#socket';
 import type { Authorities } from './browser-socket.ts';
-import { ClientError, checkCount } from './errors.ts';
+import { checkOptions, FUNCTION, type Rules, TEXT, wholeNumber } from './checks.ts';
+import { ClientError } from './errors.ts';
+import type { AroundJob, AroundSend } from './hooks.ts';
 
 export type Status = 'connected' | 'reconnecting' | 'closed';
 
@@ -28,21 +30,48 @@ export interface ConnectOptions {
   onStatus?: (status: Status, reason?: ClientError) => void;
   /** Takes the errors that have no promise to reject. Default `console.error`. */
   onError?: (error: ClientError) => void;
+  /** Wraps each send, as for tracing. It may change the headers, and must call `next` before it awaits anything. */
+  aroundSend?: AroundSend;
+  /** Wraps each job's handler, which `next` runs. */
+  aroundJob?: AroundJob;
 }
 
-type Defaulted = Exclude<keyof ConnectOptions, 'token' | 'login' | 'passcode' | 'clientId' | 'ca'>;
+const isPem = (value: unknown): boolean => TEXT.fits(value) || value instanceof Uint8Array;
+
+const RULES: Rules<ConnectOptions> = {
+  token: { wanted: 'a string or a function', fits: (value) => TEXT.fits(value) || FUNCTION.fits(value) },
+  login: TEXT,
+  passcode: TEXT,
+  clientId: TEXT,
+  ca: { wanted: 'PEM text or bytes, or a list of them', fits: (value) => [value].flat().every(isPem) },
+  connectTimeout: wholeNumber(1),
+  sendTimeout: wholeNumber(1),
+  maxPendingBytes: wholeNumber(1),
+  heartbeat: wholeNumber(0),
+  maxReconnectDelay: wholeNumber(1),
+  onStatus: FUNCTION,
+  onError: FUNCTION,
+  aroundSend: FUNCTION,
+  aroundJob: FUNCTION,
+};
+
+type Defaulted = Exclude<
+  keyof ConnectOptions,
+  'token' | 'login' | 'passcode' | 'clientId' | 'ca' | 'aroundSend' | 'aroundJob'
+>;
 export type Settings = ConnectOptions & Required<Pick<ConnectOptions, Defaulted>> & { urls: URL[] };
 
 export function settingsOf(urls: string | readonly string[], options: ConnectOptions): Settings {
+  checkOptions('connect', options, RULES);
   const { onStatus, onError = console.error } = options;
   return {
     ...options,
     urls: checkUrls(typeof urls === 'string' ? [urls] : urls),
-    connectTimeout: checkCount('connectTimeout', options.connectTimeout ?? 30_000),
-    sendTimeout: checkCount('sendTimeout', options.sendTimeout ?? 300_000),
-    maxPendingBytes: checkCount('maxPendingBytes', options.maxPendingBytes ?? 128 * 1024 * 1024),
-    heartbeat: checkCount('heartbeat', options.heartbeat ?? 10_000, 0),
-    maxReconnectDelay: checkCount('maxReconnectDelay', options.maxReconnectDelay ?? 3000),
+    connectTimeout: options.connectTimeout ?? 30_000,
+    sendTimeout: options.sendTimeout ?? 300_000,
+    maxPendingBytes: options.maxPendingBytes ?? 128 * 1024 * 1024,
+    heartbeat: options.heartbeat ?? 10_000,
+    maxReconnectDelay: options.maxReconnectDelay ?? 3000,
     // Called from outside the client's own steps, so that a callback which throws or closes cannot leave one half done.
     onStatus: (status, reason) => queueMicrotask(() => onStatus?.(status, reason)),
     onError: (error) => queueMicrotask(() => onError(error)),

@@ -47,7 +47,7 @@ export class PresenceWatcher extends Subscription implements Watcher {
   }
 
   protected receive(frame: Frame): void {
-    void this.runHandler(() => this.handler(this.apply(new Message(frame))));
+    if (!this.isStopped) this.runHandler((message) => this.handler(this.apply(message)), new Message(frame));
   }
 
   private apply(message: Message): Presence {

@@ -1,10 +1,14 @@
+import { FUNCTION, OBJECT, type Rules, wholeNumber } from './checks.ts';
 import type { Connection } from './connection.ts';
-import { ClientError, handlerFailed, JobError, reasonOf } from './errors.ts';
+import type { Delivery } from './delivery.ts';
+import { ClientError, handlerFailed, reasonOf } from './errors.ts';
 import { type Body, type Frame, type Headers, uniqueId } from './frames.ts';
-import type { Delivery, Job } from './job.ts';
+import type { Job } from './job.ts';
+import { isDeferral, JobError } from './job-error.ts';
 import { Message } from './message.ts';
+import type { Withdrawable } from './outbox.ts';
 import { Subscription } from './subscription.ts';
-import type { WorkOptions } from './worker.ts';
+import { WORK_RULES, type WorkOptions } from './worker.ts';
 
 export interface RequestOptions {
   /** How long to wait for the reply, in milliseconds. Default 30,000. */
@@ -17,10 +21,13 @@ export interface RespondOptions extends WorkOptions {
   mayReplyTo?: (destination: string) => boolean;
 }
 
+export const REQUEST_RULES: Rules<RequestOptions> = { timeout: wholeNumber(1), headers: OBJECT };
+export const RESPOND_RULES: Rules<RespondOptions> = { ...WORK_RULES, mayReplyTo: FUNCTION };
+
 /** What it returns, or resolves to, is the body of the reply. */
 export type Responder = (request: Job) => unknown;
 
-interface Call {
+interface Call extends Withdrawable {
   /** Once the broker has the request, its reply can only come to the link of that moment. */
   isConfirmed: boolean;
   settle(result: Message | Error): void;
@@ -43,7 +50,7 @@ export class Replies extends Subscription {
   }
 
   /** `send` is to send the request with these headers. */
-  call(timeout: number, send: (headers: Headers) => Promise<void>): Promise<Message> {
+  call(timeout: number, send: (headers: Headers, caller: Withdrawable) => Promise<void>): Promise<Message> {
     const id = uniqueId();
     return new Promise((resolve, reject) => {
       const late = (): void => call.settle(new ClientError('timeout', `No reply came within ${timeout} ms.`));
@@ -53,12 +60,13 @@ export class Replies extends Subscription {
         settle: (result) => {
           clearTimeout(timer);
           this.calls.delete(id);
-          if (result instanceof Message) resolve(result);
-          else reject(result);
+          if (result instanceof Message) return resolve(result);
+          call.withdraw?.(result);
+          reject(result);
         },
       };
       this.calls.set(id, call);
-      send({ 'reply-to': this.destination, 'correlation-id': id }).then(() => {
+      send({ 'reply-to': this.destination, 'correlation-id': id }, call).then(() => {
         call.isConfirmed = true;
         if (!this.connection.link) call.settle(replyLost());
       }, call.settle);
@@ -81,8 +89,8 @@ export class Replies extends Subscription {
   }
 
   protected receive(frame: Frame): void {
-    const failure = frame.headers[FAILURE_HEADER];
-    const call = this.calls.get(frame.headers['correlation-id'] as string);
+    const failure = frame.header(FAILURE_HEADER);
+    const call = this.calls.get(frame.header('correlation-id') as string);
     call?.settle(failure === undefined ? new Message(frame) : new ClientError('request-failed', failure));
   }
 }
@@ -105,14 +113,19 @@ export function replying(
   onError: (error: ClientError) => void,
 ): (job: Delivery) => Promise<void> {
   return async (job) => {
-    const { 'reply-to': replyTo, 'correlation-id': id = job.id } = job.headers;
+    const { frame } = job;
+    const replyTo = frame.header('reply-to');
     if (replyTo === undefined || !mayReplyTo(replyTo)) {
       throw new JobError('The request has no reply-to, or one that mayReplyTo does not allow', { retry: false });
     }
-    const headers = { 'correlation-id': id, persistent: job.headers.persistent === 'true' };
+    const headers = {
+      'correlation-id': frame.header('correlation-id') ?? job.id,
+      persistent: frame.header('persistent') === 'true',
+    };
     try {
       job.send(replyTo, (await responder(job)) as Body, headers);
     } catch (thrown) {
+      if (isDeferral(thrown) || job.loss) throw thrown;
       onError(handlerFailed(job.destination, thrown));
       job.dropSends();
       job.send(replyTo, undefined, { ...headers, [FAILURE_HEADER]: reasonOf(thrown) });

@@ -1,6 +1,7 @@
+import { OBJECT, type Rules, TEXT } from './checks.ts';
 import { type Connection, type Resumable, reconnectDelay } from './connection.ts';
 import { type ClientError, handlerFailed, isUndecided } from './errors.ts';
-import { encodeFrame, type Frame, type Headers, uniqueId } from './frames.ts';
+import { type Frame, frameOf, type Headers, type Outgoing } from './frames.ts';
 import type { Link } from './link.ts';
 
 export interface SubscribeOptions {
@@ -10,11 +11,15 @@ export interface SubscribeOptions {
   headers?: Headers;
 }
 
+export const SUBSCRIBE_RULES: Rules<SubscribeOptions> = { selector: TEXT, headers: OBJECT };
+
+let lastId = 0;
+
 /** A SUBSCRIBE that is repeated on every link, until it is stopped or refused. */
 export abstract class Subscription implements Resumable {
   protected isStopped = false;
-  private readonly id = uniqueId();
-  private link: Link | undefined;
+  /** The SUBSCRIBE that is in force. Each has a new id, so a message for an earlier one is never taken for its own. */
+  private current: { link: Link; id: string } | undefined;
   private first: { resolve(): void; reject(error: ClientError): void } | undefined;
   private retry: ReturnType<typeof setTimeout> | undefined;
   private stopping: Promise<void> | undefined;
@@ -26,8 +31,9 @@ export abstract class Subscription implements Resumable {
   ) {}
 
   protected abstract ownHeaders(): Headers;
+  /** It is also called between `stop` and the end of `finish`. */
   protected abstract receive(frame: Frame, link: Link): void;
-  protected subscribed(_receipt: Frame['headers']): void {}
+  protected subscribed(_receipt: Frame): void {}
   protected async finish(): Promise<void> {}
 
   /** Resolves once the broker has taken the subscription. */
@@ -46,8 +52,7 @@ export abstract class Subscription implements Resumable {
     this.first?.resolve();
     // UNSUBSCRIBE gives back all that is unacknowledged, so it has to come after the jobs that are running.
     this.stopping ??= this.finish().then(async () => {
-      await this.link?.tell('UNSUBSCRIBE', { id: this.id });
-      this.link?.receivers.delete(this.id);
+      await this.unsubscribe();
       this.connection.remove(this);
     });
     return this.stopping;
@@ -55,18 +60,18 @@ export abstract class Subscription implements Resumable {
 
   online(link: Link, failures = 0): void {
     if (this.isStopped) return;
-    this.link = link;
-    link.receivers.set(this.id, (frame) => this.isStopped || this.receive(frame, link));
-    const receipt = uniqueId();
-    link.write([this.encode(receipt)], receipt, {
-      confirmed: (headers) => {
-        this.subscribed(headers);
+    const id = String(++lastId);
+    this.current = { link, id };
+    link.receivers.set(id, (frame) => this.receive(frame, link));
+    link.write(this.encode(id), {
+      confirmed: (receipt) => {
+        this.subscribed(receipt);
         this.first?.resolve();
         this.first = undefined;
       },
       refused: (error) => {
-        link.receivers.delete(this.id);
-        this.link = undefined;
+        link.receivers.delete(id);
+        this.current = undefined;
         if (isUndecided(error)) {
           this.connection.settings.onError(error);
           this.retryLater(link, failures + 1);
@@ -82,7 +87,7 @@ export abstract class Subscription implements Resumable {
 
   offline(_error: ClientError): void {
     clearTimeout(this.retry);
-    this.link = undefined;
+    this.current = undefined;
   }
 
   closed(error: ClientError): void {
@@ -90,14 +95,28 @@ export abstract class Subscription implements Resumable {
     this.first?.reject(error);
   }
 
-  /** Runs the user's code, and reports what it throws. */
-  protected async runHandler(callback: () => unknown): Promise<void> {
+  /** Ends the SUBSCRIBE that is in force, if one is. `online` makes another. */
+  protected async unsubscribe(): Promise<void> {
+    if (!this.current) return;
+    const { link, id } = this.current;
+    this.current = undefined;
+    link.receivers.delete(id);
+    await link.tell(frameOf('UNSUBSCRIBE', { id }));
+  }
+
+  /** Runs the user's code, and reports what it throws or rejects with. */
+  protected runHandler<Argument>(handler: (argument: Argument) => unknown, argument: Argument): void {
     try {
-      await callback();
+      const result = handler(argument);
+      if (isThenable(result)) result.then(undefined, this.report);
     } catch (thrown) {
-      this.connection.settings.onError(handlerFailed(this.destination, thrown));
+      this.report(thrown);
     }
   }
+
+  private readonly report = (thrown: unknown): void => {
+    this.connection.settings.onError(handlerFailed(this.destination, thrown));
+  };
 
   private retryLater(link: Link, failures: number): void {
     if (this.isStopped) return;
@@ -105,10 +124,19 @@ export abstract class Subscription implements Resumable {
     this.retry = setTimeout(() => this.online(link, failures), delay);
   }
 
-  private encode(receipt: string): Uint8Array {
-    const { id, destination, options } = this;
+  private encode(id: string): Outgoing {
+    const { destination, options } = this;
     const chosen = { selector: options.selector, ...options.headers };
     const own = Object.entries(this.ownHeaders()).filter(([, value]) => value !== undefined);
-    return encodeFrame('SUBSCRIBE', { ...chosen, ...Object.fromEntries(own), id, destination, receipt });
+    return frameOf('SUBSCRIBE', { ...chosen, ...Object.fromEntries(own), id, destination, receipt: undefined });
   }
+}
+
+/** Whether every name in `destination` is a topic's. */
+export function isTopic(destination: string): boolean {
+  return destination.split(',').every((part) => /^\s*\/(user\/|temp-)?topic\//.test(part));
+}
+
+export function isThenable(value: unknown): value is PromiseLike<unknown> {
+  return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function';
 }

@@ -1,4 +1,5 @@
 import { ClientError, reasonOf } from './errors.ts';
+import { frameOf } from './frames.ts';
 import type { Link } from './link.ts';
 import type { Settings } from './options.ts';
 
@@ -58,7 +59,7 @@ export class TokenRenewal {
     if (next === this.inForce) return;
     const expiresAt = expiryOf(next, next !== this.lastFetched);
     this.lastFetched = next;
-    const refusal = await this.link.tell('SEND', { destination: '/auth/renew' }, new TextEncoder().encode(next));
+    const refusal = await this.link.tell(frameOf('SEND', { destination: '/auth/renew' }, next));
     if (refusal) throw refusal;
     this.inForce = next;
     this.expiresAt = expiresAt;

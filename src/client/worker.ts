@@ -1,9 +1,13 @@
+import { Acknowledgements } from './acknowledgements.ts';
+import { check, checkOptions, FLAG, NAME, NUMBER, OBJECT, type Rules, wholeNumber } from './checks.ts';
 import type { Connection } from './connection.ts';
-import { type ClientError, checkCount, handlerFailed } from './errors.ts';
+import { Delivery } from './delivery.ts';
+import { ClientError, handlerFailed } from './errors.ts';
 import type { Frame, Headers } from './frames.ts';
-import { Delivery } from './job.ts';
+import { withAroundJob } from './hooks.ts';
+import { isDeferral } from './job-error.ts';
 import type { Link } from './link.ts';
-import { type SubscribeOptions, Subscription } from './subscription.ts';
+import { isThenable, isTopic, SUBSCRIBE_RULES, type SubscribeOptions, Subscription } from './subscription.ts';
 
 /** The broker's redelivery policy, which it enforces. What is left out comes from its config. */
 export interface RetryPolicy {
@@ -22,6 +26,8 @@ export interface WorkOptions extends SubscribeOptions {
   concurrency?: number;
   /** The most jobs held, running or waiting. More is quicker for short jobs, and less fair. Default `concurrency`. */
   prefetch?: number;
+  /** A job that is neither finished nor touched for this long fails, and its `signal` is aborted. */
+  timeout?: number;
   retry?: RetryPolicy;
   /** On a topic, the name of a durable subscription to work from. Needs `clientId`. */
   durable?: string;
@@ -32,34 +38,77 @@ export interface Worker {
   stop(): Promise<void>;
 }
 
-export class QueueWorker extends Subscription implements Worker {
-  private readonly concurrency: number;
-  private readonly terms: Headers;
-  private waiting: Delivery[] = [];
-  /** Counts handlers from earlier links too, so that a job and its redelivery keep to `concurrency` between them. */
-  private running = 0;
-  private readonly unsettled = new Set<Promise<void>>();
+export const WORK_RULES: Rules<WorkOptions> = {
+  concurrency: wholeNumber(1),
+  prefetch: wholeNumber(1),
+  timeout: wholeNumber(1),
+  retry: OBJECT,
+  durable: NAME,
+  ...SUBSCRIBE_RULES,
+};
 
-  constructor(
-    connection: Connection,
-    queue: string,
-    private readonly handler: (job: Delivery) => unknown,
-    options: WorkOptions,
-  ) {
+const RETRY_RULES: Rules<RetryPolicy> = {
+  maximumRedeliveries: wholeNumber(-1, Number.MAX_SAFE_INTEGER),
+  initialRedeliveryDelay: wholeNumber(0, Number.MAX_SAFE_INTEGER),
+  redeliveryDelay: wholeNumber(0, Number.MAX_SAFE_INTEGER),
+  useExponentialBackOff: FLAG,
+  backOffMultiplier: NUMBER,
+  maximumRedeliveryDelay: wholeNumber(-1, Number.MAX_SAFE_INTEGER),
+  useCollisionAvoidance: FLAG,
+  collisionAvoidanceFactor: NUMBER,
+};
+
+export class QueueWorker extends Subscription implements Worker {
+  private readonly handler: (job: Delivery) => unknown;
+  private readonly concurrency: number;
+  private readonly timeout: number | undefined;
+  private readonly terms: Headers;
+  /** Whether the broker keeps messages for it while it is not subscribed. */
+  private readonly mayPause: boolean;
+  private acks: Acknowledgements | undefined;
+  private waiting: Delivery[] = [];
+  /** It has lost jobs too, until their handlers end, so that a job and its redelivery keep to `concurrency` between them. */
+  private readonly running = new Set<Delivery>();
+  /** How many commits and NACKs await their receipts. */
+  private settling = 0;
+  /** Whether the broker is known to time its deliveries. */
+  private isTimed: boolean;
+  private pausedOn: Link | undefined;
+  private onProgress: (() => void) | undefined;
+
+  constructor(connection: Connection, queue: string, handler: (job: Delivery) => unknown, options: WorkOptions) {
     super(connection, queue, options);
-    this.concurrency = checkCount('concurrency', options.concurrency ?? 1);
-    const policy = Object.entries(options.retry ?? {});
+    const { concurrency = 1, prefetch = concurrency, timeout, retry = {}, durable } = options;
+    const { aroundJob } = connection.settings;
+    check('prefetch', prefetch, wholeNumber(concurrency));
+    checkOptions('retry', retry, RETRY_RULES);
+    this.handler = aroundJob ? withAroundJob(aroundJob, handler) : handler;
+    this.concurrency = concurrency;
+    this.timeout = timeout;
+    this.isTimed = timeout !== undefined;
+    this.mayPause = durable !== undefined || !queue.split(',').some(isTopic);
     this.terms = {
       ack: 'client-individual',
-      'activemq.prefetchSize': checkCount('prefetch', options.prefetch ?? this.concurrency, this.concurrency),
-      'activemq.subscriptionName': options.durable,
-      ...Object.fromEntries(policy.map(([field, value]) => [`jms.redeliveryPolicy.${field}`, value])),
+      'activemq.prefetchSize': prefetch,
+      'activemq.subscriptionName': durable,
+      // The broker times only the oldest delivery, but it can take a job back from a process that is frozen.
+      'ack-timeout': timeout,
+      'timeout-notices': true,
+      ...Object.fromEntries(Object.entries(retry).map(([field, value]) => [`jms.redeliveryPolicy.${field}`, value])),
     };
   }
 
   override offline(error: ClientError): void {
     super.offline(error);
+    this.pausedOn = undefined;
+    this.loseAll(error);
+    void this.acks?.confirm();
+  }
+
+  /** The broker has taken back every job, or is about to. */
+  loseAll(reason: ClientError): void {
     this.waiting = [];
+    for (const job of this.running) job.lose(reason);
   }
 
   protected ownHeaders(): Headers {
@@ -67,39 +116,121 @@ export class QueueWorker extends Subscription implements Worker {
   }
 
   protected receive(frame: Frame, link: Link): void {
-    this.waiting.push(new Delivery(frame, link));
-    this.startNext();
+    const { settings } = this.connection;
+    // A producer may set any header but `ack`, so only its absence tells a notice from a job.
+    if (frame.header('ack') === undefined) {
+      this.noticeTimeout(frame.header('timed-out'));
+    } else if (!this.isStopped) {
+      if (this.acks?.link !== link) this.acks = new Acknowledgements(link, settings.onError);
+      this.waiting.push(new Delivery(frame, this.acks, settings));
+      this.startWaiting();
+    }
   }
 
   protected override async finish(): Promise<void> {
     this.waiting = [];
     // A handler that calls `stop` before its first await is not in the set yet.
     await undefined;
-    await Promise.all(this.unsettled);
+    await new Promise<void>((resolve) => {
+      this.onProgress = () => {
+        // A handler that has timed out may never end.
+        if (this.settling === 0 && every(this.running, ({ loss }) => loss?.code === 'job-timeout')) resolve();
+      };
+      this.onProgress();
+    });
+    await this.acks?.confirm();
   }
 
-  private startNext(): void {
-    const job = this.running < this.concurrency ? this.waiting.shift() : undefined;
-    if (!job) return;
-    const settled: Promise<void> = this.run(job).then(() => void this.unsettled.delete(settled));
-    this.unsettled.add(settled);
+  private startWaiting(): void {
+    while (this.waiting.length > 0 && this.running.size < this.concurrency) this.run(this.waiting.shift() as Delivery);
+    if (this.waiting.length > 0 && this.isTimed && this.mayPause && every(this.running, ({ loss }) => loss))
+      this.pause();
   }
 
-  private async run(job: Delivery): Promise<void> {
-    const { onError } = this.connection.settings;
-    this.running++;
-    let settling: Promise<unknown>;
+  /** Every handler is busy with a lost job. Jobs that waited for one would time out without having run. */
+  private pause(): void {
+    this.waiting = [];
+    this.pausedOn = this.connection.link;
+    void this.unsubscribe();
+  }
+
+  /** A handler that returns no promise has ended before anything else can happen, so it needs no timer. */
+  private run(job: Delivery): void {
+    const { handler, timeout } = this;
+    let result: unknown;
     try {
-      // As a promise even when it throws at once, or a long line of such jobs would overflow the stack.
-      await new Promise((resolve) => resolve(this.handler(job)));
-      settling = job.commit().then((error) => error && onError(error));
+      result = handler(job);
     } catch (thrown) {
-      settling = job.fail(thrown);
-      onError(handlerFailed(`${this.destination} (message ${job.id}, attempt ${job.attempt})`, thrown));
+      this.fail(job, thrown);
+      return;
     }
-    // The next job need not wait for the receipt: frames take effect in order.
-    this.running--;
-    this.startNext();
-    await settling;
+    if (!isThenable(result)) {
+      this.awaitReceipt(job.commit());
+      return;
+    }
+    this.running.add(job);
+    if (timeout !== undefined && job.isHeld) job.limitTo(timeout, () => this.timeOut(job));
+    Promise.resolve(result).then(
+      () => {
+        this.awaitReceipt(job.commit());
+        this.ended(job);
+      },
+      (thrown: unknown) => {
+        this.fail(job, thrown);
+        this.ended(job);
+      },
+    );
   }
+
+  private fail(job: Delivery, thrown: unknown): void {
+    const { loss } = job;
+    // Node's own functions reject with an AbortError whose cause is the signal's reason.
+    const hasObeyedSignal = loss && (thrown === loss || (thrown as Error | undefined)?.cause === loss);
+    this.awaitReceipt(hasObeyedSignal ? job.commit() : job.fail(thrown));
+    if (hasObeyedSignal || isDeferral(thrown)) return;
+    const subject = `${this.destination} (message ${job.id}, attempt ${job.attempt})`;
+    this.connection.settings.onError(handlerFailed(subject, thrown));
+  }
+
+  /** The next job need not wait for the receipt: frames take effect in order. */
+  private ended(job: Delivery): void {
+    const { pausedOn } = this;
+    this.running.delete(job);
+    this.pausedOn = undefined;
+    if (pausedOn) this.online(pausedOn);
+    this.startWaiting();
+    this.onProgress?.();
+  }
+
+  private awaitReceipt(receipt: Promise<unknown> | undefined): void {
+    if (!receipt) return;
+    this.settling++;
+    void receipt.then(() => {
+      this.settling--;
+      this.onProgress?.();
+    });
+  }
+
+  private noticeTimeout(ackId: string | undefined): void {
+    const job = [...this.running, ...this.waiting].find((one) => one.ackId === ackId);
+    this.isTimed = true;
+    this.waiting = this.waiting.filter((one) => one !== job);
+    if (job?.isHeld) this.timeOut(job);
+  }
+
+  /** The broker ignores the NACK if its own time-out came first. */
+  private timeOut(job: Delivery): void {
+    const limit = this.timeout ? `its timeout of ${this.timeout} ms` : "the broker's ackTimeout";
+    const message = `Job ${job.id} of ${this.destination} ran past ${limit}. Raise that, or call job.touch().`;
+    const error = new ClientError('job-timeout', message);
+    job.timeOut(error);
+    this.connection.settings.onError(error);
+    this.startWaiting();
+    this.onProgress?.();
+  }
+}
+
+function every(jobs: Iterable<Delivery>, test: (job: Delivery) => unknown): boolean {
+  for (const job of jobs) if (!test(job)) return false;
+  return true;
 }

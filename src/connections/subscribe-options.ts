@@ -17,6 +17,8 @@ export interface SubscribeOptions {
   readonly prefetch: number;
   /** Replaces its queues' `ackTimeout`. 0 is none. */
   readonly ackTimeout: number | undefined;
+  /** Whether it is told of each delivery that meets the `ackTimeout`. */
+  readonly wantsTimeoutNotices: boolean;
   readonly selection: Selection;
   /** The retry settings that the client set for itself. */
   readonly retryOverrides: RetryOverrides | undefined;
@@ -29,6 +31,7 @@ export const PLAIN_OPTIONS: SubscribeOptions = {
   ack: 'auto',
   prefetch: DEFAULT_PREFETCH,
   ackTimeout: undefined,
+  wantsTimeoutNotices: false,
   selection: EVERYTHING,
   retryOverrides: undefined,
   isExclusive: false,
@@ -51,6 +54,7 @@ export function readSubscribeOptions(
     ack: isBrowser ? 'auto' : ack,
     prefetch: prefetch || DEFAULT_PREFETCH,
     ackTimeout: numberHeader(headers, 'ack-timeout'),
+    wantsTimeoutNotices: flagHeader(headers, 'timeout-notices') ?? false,
     selection: readSelection(headers.get('selector'), limits.maxSelectorBytes),
     retryOverrides: readRetryOverrides(retryOverrides, headers),
     isExclusive: flagHeader(headers, 'activemq.exclusive') ?? false,

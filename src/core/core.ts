@@ -19,6 +19,7 @@ import type { JournalView } from './commit/commit.ts';
 import { Commit } from './commit/commit.ts';
 import type { Keyed, KnownKeys } from './commit/idempotency.ts';
 import { hasKeys, IdempotencyKeys } from './commit/idempotency.ts';
+import { Producers } from './commit/producers.ts';
 import { Publisher, type Sent } from './commit/publisher.ts';
 import type { CoreContext, Tap } from './context.ts';
 import { History } from './history/history.ts';
@@ -49,7 +50,7 @@ export type { Sent } from './commit/publisher.ts';
 export type { Tap } from './context.ts';
 export type { HistorySummary } from './history/history.ts';
 export type { HistoryReader } from './history/history-reader.ts';
-export { bytesOf, type Draft, idempotencyKeyIn, messageOf, readDraft } from './messages/draft.ts';
+export { bytesOf, type Draft, idempotencyKeyIn, messageOf, readDraft, SEQUENCE_HEADER } from './messages/draft.ts';
 export { Message, MOST_INLINE_BYTES } from './messages/message.ts';
 export { Sender, type SendersAccount } from './messages/sender.ts';
 export type { HeldDelivery, PreparedTransaction } from './prepared/prepared-transaction.ts';
@@ -104,6 +105,7 @@ export class Core {
   readonly redelivery: Redelivery;
   readonly deadLetters: Pick<DeadLetters, 'replay' | 'move'>;
   readonly advisories: Advisories;
+  readonly producers: Pick<Producers, 'publishOnce' | 'stop'>;
   readonly prepared: Omit<PreparedTransactions, 'load'>;
 
   private readonly context: CoreContext;
@@ -202,7 +204,9 @@ export class Core {
       { queues, capacity, usage, idempotencyKeys, publisher: this.publisher, redelivery },
       this.brokerId,
     );
+    const producers = new Producers(context, capacity, this.publisher);
     commit.beforeEachWrite(() => {
+      producers.save();
       queues.save();
       history.save();
       usage.save();
@@ -228,6 +232,7 @@ export class Core {
     this.redelivery = redelivery;
     this.prepared = prepared;
     this.deadLetters = deadLetters;
+    this.producers = producers;
   }
 
   get limits(): Limits {
@@ -306,6 +311,7 @@ export class Core {
     this.context.timers.stop();
     this.context.rateLimits.stop();
     this.advisories.stop();
+    this.producers.stop();
     this.parts.queues.stop();
     this.parts.history.timers.stop();
   }

@@ -1,9 +1,7 @@
 import { quote, StompError } from '../runtime/errors.ts';
 import type { Headers } from './header-list.ts';
 
-export const VERSIONS = ['1.0', '1.1', '1.2'] as const;
-
-export type Version = (typeof VERSIONS)[number];
+export { VERSIONS, type Version } from './escapes.ts';
 
 export type { Headers };
 

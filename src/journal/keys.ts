@@ -40,6 +40,7 @@ export const KeyPrefix = {
   histories: prefix('l'),
   historyTimers: prefix('m'),
   packedNames: prefix('n'),
+  producers: prefix('o'),
   packedQueues: prefix('p'),
   queues: prefix('q'),
   counts: prefix('r'),

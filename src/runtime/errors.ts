@@ -12,6 +12,7 @@ export const ERROR_CODES = [
   'duplicate-transaction',
   'duplicate-xid',
   'unknown-transaction',
+  'out-of-sequence',
   'delivery-not-held',
   'login-failed',
   'login-throttled',
@@ -78,6 +79,6 @@ const READ_FAILURES: Record<string, string> = {
 };
 
 export function whyUnreadable(error: unknown): string {
-  const { code = 'unknown error' } = error as NodeJS.ErrnoException;
+  const { code = 'unknown error' } = error as { code?: string };
   return READ_FAILURES[code] ?? code;
 }

@@ -168,6 +168,12 @@ export class DeliveryFlow implements QueueSubscriber, FlowControl, Prefetching, 
     if (this.mustIsolate(entry)) this.isolation?.begin(delivery);
   }
 
+  /** The notice has no `ack`, which no producer can take from a message. */
+  timedOut({ number }: Delivery): void {
+    if (!this.options.wantsTimeoutNotices) return;
+    this.client.send('MESSAGE', { subscription: this.id, 'timed-out': this.context.inFlight.ackPrefix + number });
+  }
+
   settled(delivery: Delivery): void {
     if (delivery === this.isolation?.isolated) this.isolation.end();
     this.wake();

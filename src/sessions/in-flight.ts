@@ -101,6 +101,8 @@ export interface Prefetching {
   /** There is room for another delivery. */
   wake(): void;
   settled(delivery: Delivery): void;
+  /** The delivery has met its `ackTimeout`, and is about to fail. */
+  timedOut?(delivery: Delivery): void;
 }
 
 function doNothing(): void {}
@@ -195,6 +197,7 @@ export class SubscriptionInFlight {
     const { timed, inFlight } = this;
     if (timed && inFlight.client.uptime >= this.timeoutAt) {
       timed.transaction?.lose(timed);
+      this.flow.timedOut?.(timed);
       const cause = `No acknowledgement came within the ackTimeout of ${this.ackTimeoutOf(timed)} ms.`;
       inFlight.fail(timed, { kind: 'failed', cause });
     }

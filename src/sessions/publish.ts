@@ -4,7 +4,7 @@ import type { Identity } from '../access/identity.ts';
 import type { Limits } from '../config/settings.ts';
 import { Permissions } from '../connections/permissions.ts';
 import { readSendNames } from '../connections/rights.ts';
-import { type Draft, readDraft, Sender, type SendersAccount, type Sent } from '../core/core.ts';
+import { type Draft, readDraft, SEQUENCE_HEADER, Sender, type SendersAccount, type Sent } from '../core/core.ts';
 import type { Headers } from '../frames/frame.ts';
 import type { Address } from '../names/address.ts';
 import { StompError } from '../runtime/errors.ts';
@@ -108,6 +108,8 @@ export function noRoomForBody(limitBytes: number): StompError {
 function checkHeaders(headers: Headers, { maxHeaderBytes }: Limits): void {
   for (const [name] of headers) {
     if (name.trim() === '') throw new StompError('bad-header', 'A header has no name. Give each a name and a value.');
+    if (name === SEQUENCE_HEADER)
+      throw new StompError('bad-header', `${name} needs a connection. Give an idempotency-key.`);
   }
   if (bytesOfHeaders(headers) <= maxHeaderBytes) return;
   const message = `The headers are too long: limits.maxHeaderBytes is ${maxHeaderBytes}. Send less or raise it.`;

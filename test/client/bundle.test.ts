@@ -2,7 +2,7 @@ import { fileURLToPath } from 'node:url';
 import { build, type Rolldown } from 'vite';
 import { expect, test } from 'vitest';
 
-test('a browser bundle holds the client and stomp.js, and nothing of ws or the broker', async () => {
+test('a browser bundle holds the client and two small files of the broker, and no library', async () => {
   const entry = fileURLToPath(new URL('../../dist/client/index.js', import.meta.url));
   const built = await build({
     configFile: false,
@@ -10,6 +10,6 @@ test('a browser bundle holds the client and stomp.js, and nothing of ws or the b
     build: { write: false, lib: { entry, formats: ['es'] } },
   });
   const [chunk] = (built as Rolldown.RolldownOutput[])[0].output;
-  const folders = chunk.moduleIds.map((id) => /dist\/client|@stomp\/stompjs/.exec(id)?.[0] ?? id);
-  expect([[...new Set(folders)].sort(), chunk.imports]).toEqual([['@stomp/stompjs', 'dist/client'], []]);
+  const others = chunk.moduleIds.map((id) => id.split('/dist/').at(-1)).filter((id) => !id.startsWith('client/'));
+  expect([others.sort(), chunk.imports]).toEqual([['frames/escapes.js', 'runtime/errors.js'], []]);
 });

@@ -115,3 +115,69 @@ test('a send that times out while offline is never sent', async () => {
   await client.send('q', 'fresh');
   expect(bodies(await drain(other, 'q'))).toEqual(['fresh']);
 });
+
+test('a send whose refusal is lost does not land after later ones', async () => {
+  const { client, other, network } = await startScene({ destinations: [{ match: '/queue/q', maxBytes: 5000 }] });
+  await other.send('q', 'filler'.padEnd(3000));
+  network.losesToClient = true;
+  const sends = Promise.allSettled([client.send('q', 'first'.padEnd(3000)), client.send('q', 'second')]);
+  await new Promise((resolve) =>
+    other.work('q', resolve, { selector: "last = 'yes'" }).then(() => client.send('q', '', { last: 'yes' })),
+  );
+  const earlier = await drain(other, 'q');
+  network.cut();
+  expect(await sends).toMatchObject([{ reason: { code: 'out-of-sequence' } }, { status: 'fulfilled' }]);
+  expect([bodies(earlier).map((body) => body.trim()), await drain(other, 'q')]).toEqual([['filler', 'second'], []]);
+});
+
+test('bytes that change after the call are sent as they were', async () => {
+  const { client } = await startScene();
+  const buffer = Buffer.from('before');
+  const sent = client.send('q', buffer);
+  buffer.fill(0);
+  await sent;
+  expect(bodies(await drain(client, 'q'))).toEqual(['before']);
+});
+
+test("a transaction's sends take effect together, in their place among other sends, or not at all", async () => {
+  const { client } = await startScene();
+  const [good, bad, dropped] = [client.begin(), client.begin(), client.begin()];
+  for (const transaction of [good, bad, dropped]) transaction.send('q', transaction === good ? 'in' : 'never');
+  bad.send('/queue/a.*');
+  const outcomes = [client.send('q', 'before'), bad.commit(), good.commit(), client.send('q', 'after')];
+  expect((await Promise.allSettled(outcomes)).map(({ reason }) => reason?.code)).toEqual([
+    undefined,
+    'bad-destination',
+    undefined,
+    undefined,
+  ]);
+  expect(() => good.send('q')).toThrow('The transaction is over');
+  expect(bodies(await drain(client, 'q'))).toEqual(['before', 'in', 'after']);
+});
+
+test('a transaction whose receipt is lost says so, and is not written again', async () => {
+  const { client, other, network } = await startScene();
+  const transaction = client.begin();
+  transaction.send('q', 'once');
+  network.losesToClient = true;
+  const outcome = transaction.commit().catch((error) => error.code);
+  await new Promise((resolve) => other.work('q', resolve));
+  await other.close();
+  network.cut();
+  expect([await outcome, await drain(client, 'q')]).toEqual(['transaction-unconfirmed', []]);
+});
+
+test('a prepared transaction is listed, unseen, until it is decided', async () => {
+  const { client, other } = await startScene();
+  const transaction = client.begin();
+  transaction.send('q', 'row');
+  await transaction.prepare('x1');
+  expect([(await other.prepared()).transactions, await drain(other, 'q')]).toMatchObject([[{ xid: 'x1' }], []]);
+  const outcomes = [
+    await other.decide('x1', 'commit'),
+    await client.decide('x1', 'rollback'),
+    await client.decide('x2', 'commit'),
+  ];
+  expect(outcomes).toEqual(['committed', 'committed', 'unknown']);
+  expect([(await other.prepared()).transactions, bodies(await drain(other, 'q'))]).toEqual([[], ['row']]);
+});

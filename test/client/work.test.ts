@@ -241,3 +241,35 @@ test('a durable subscription keeps messages between workers, until it is deleted
   await until(() => seen.includes('new'));
   expect(seen).toEqual(['kept', 'new']);
 });
+
+test('a job that is prepared stays out of its queue until the decision, whatever its handler does next', async () => {
+  const { client, other } = await startScene();
+  await other.send('in', 'job');
+  const worker = await client.work('in', async (job) => {
+    job.send('out', 'result');
+    await job.prepare('x1');
+    throw new Error('too late');
+  });
+  await until(() => client.errors.length > 0);
+  await worker.stop();
+  expect([await drain(other, 'in'), await drain(other, 'out')]).toEqual([[], []]);
+  expect(await other.decide('x1', 'commit')).toBe('committed');
+  expect([await drain(other, 'in'), bodies(await drain(other, 'out'))]).toEqual([[], ['result']]);
+});
+
+test('each quick job whose ACK was not confirmed is reported', async () => {
+  const { client, other, network } = await startScene();
+  await Promise.all(numbered(50).map((body) => other.send('in', body)));
+  const ids: string[] = [];
+  const handler = ({ id }: Job) => {
+    network.losesToBroker = true;
+    ids.push(id);
+  };
+  await client.work('in', handler, { concurrency: 50 });
+  await until(() => ids.length === 50);
+  network.cut({ stayDown: true });
+  await until(() => client.errors.length >= 50);
+  expect(client.errors.map(({ code, message }) => [code, /job (\S+)/.exec(message)[1]])).toEqual(
+    ids.map((id) => ['job-unconfirmed', id]),
+  );
+});

@@ -103,3 +103,15 @@ test('the backend pushes to the customer who ordered, and to no other', async ()
   });
   expect([ann.lines.length, bob.lines]).toEqual([2, ['Waiting for alerts']]);
 });
+
+test('the tracing example makes one trace, in which each span is the child of the step before it', async () => {
+  const example = run('tracing.mjs', { BROKER_URL: (await startBroker()).url });
+  expect(await example.exited).toBe(0);
+  const spans = example.lines.map((line) => JSON.parse(line));
+  const chain: string[] = [];
+  for (let span = spans.find(({ parentId }) => !parentId); span; ) {
+    chain.push(span.name.replace('/queue/example.traced.', ''));
+    span = spans.find(({ parentId, traceId }) => parentId === span.spanId && traceId === span.traceId);
+  }
+  expect(chain).toEqual(['send orders', 'process orders', 'send invoices', 'process invoices']);
+});

@@ -33,10 +33,13 @@ export const DEAD_LETTER_HEADERS = [
   'dlqDeliveryFailureCause',
 ] as const;
 
+export const SEQUENCE_HEADER = 'producer-sequence';
+
 /** The headers that the broker sets or consumes, which therefore do not pass through. */
 const RESERVED = new Set<string>([
   ...['destination', 'receipt', 'transaction', 'content-length', 'persistent', 'priority', 'expires', 'expiration'],
   ...['message-id', 'subscription', 'ack', 'timestamp', 'redelivered', 'browser', 'JMSXDeliveryCount', 'JMSXUserID'],
+  SEQUENCE_HEADER,
   ...DEAD_LETTER_HEADERS,
   ...TIMING_HEADERS,
   SCHEDULE_KEY,
@@ -69,6 +72,7 @@ export function readDraft(
       case 'destination':
       case 'receipt':
       case 'content-length':
+      case SEQUENCE_HEADER:
         return;
       case 'persistent':
         draft.isPersistent = parsePersistent(value);

@@ -23,7 +23,7 @@ export class Sender {
   /** `id` starts the id of each message that it sends. */
   constructor(
     readonly id: string,
-    user?: string,
+    readonly user?: string,
     readonly account: SendersAccount = UNLIMITED,
   ) {
     this.owner = user ?? `\0${id}`;

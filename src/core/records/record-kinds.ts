@@ -1,4 +1,5 @@
 import { IDEMPOTENCY_KEY_RECORDS } from '../commit/idempotency.ts';
+import { PRODUCER_RECORDS } from '../commit/producers.ts';
 import {
   HISTORY_NAME_RECORDS,
   HISTORY_RECORDS,
@@ -43,6 +44,7 @@ export const RECORD_KINDS: readonly RecordKind[] = [
   STORE_NAME_RECORD,
   RECENT_DELIVERY_RECORDS,
   IDEMPOTENCY_KEY_RECORDS,
+  PRODUCER_RECORDS,
   TIMER_RECORDS,
   USAGE_RECORDS,
   USERS_DEAD_LETTER_RECORDS,

@@ -14,7 +14,15 @@ import type { Alarm, Clock } from '../../runtime/clock.ts';
 import type { Commit, JournalView } from '../commit/commit.ts';
 import { derivedKind } from '../records/record-kind.ts';
 
-const KINDS = { expiry: 'e', retry: 'r', schedule: 's', idempotencyKey: 'i', body: 'b', history: 'h' } as const;
+const KINDS = {
+  expiry: 'e',
+  retry: 'r',
+  schedule: 's',
+  idempotencyKey: 'i',
+  body: 'b',
+  history: 'h',
+  producer: 'o',
+} as const;
 export type TimerKind = keyof typeof KINDS;
 
 const BATCH = { count: 1024, bytes: 1 << 20 };

@@ -1,9 +1,16 @@
 import { withRoutingType } from '../../connections/dialects.ts';
 import type { Lookahead } from '../../connections/lookahead.ts';
 import type { Draft, Keyed, KnownKeys } from '../../core/core.ts';
-import { decisionKeys, hasKeys, idempotencyKeyIn, readDraft, readScheduleKey } from '../../core/core.ts';
+import {
+  decisionKeys,
+  hasKeys,
+  idempotencyKeyIn,
+  readDraft,
+  readScheduleKey,
+  SEQUENCE_HEADER,
+} from '../../core/core.ts';
 import type { Frame } from '../../frames/frame.ts';
-import { detachedText, requiredHeader } from '../../frames/frame.ts';
+import { badHeader, detachedText, requiredHeader } from '../../frames/frame.ts';
 import { parseAddress, XA } from '../../names/address.ts';
 import { StompError } from '../../runtime/errors.ts';
 import { isAlias } from '../replies.ts';
@@ -27,6 +34,12 @@ export function send(parts: Parts, frame: Frame): Promise<void> | undefined {
   }
   const draft = readDraft(addresses, headers, body, parts.sender, core.now);
   const transaction = headers.get('transaction');
+  const sequence = headers.get(SEQUENCE_HEADER);
+  if (sequence !== undefined) {
+    if (transaction !== undefined) throw badHeader(SEQUENCE_HEADER, sequence, 'left out in a transaction');
+    if (!hasKeys(draft)) return publishOnce(parts, draft, sequence, undefined);
+    return withKeys(parts, [draft], (keys) => publishOnce(parts, draft, sequence, keys));
+  }
   if (transaction !== undefined) transactions.send(transactions.named(transaction), draft);
   else if (!hasKeys(draft)) core.publish([draft]);
   else return publishWithKeys(parts, [draft]);
@@ -47,23 +60,33 @@ function publishWithKeys(parts: Parts, drafts: Draft[]): Promise<void> | undefin
   return withKeys(parts, drafts, (keys) => parts.core.publish(drafts, [], keys));
 }
 
+function publishOnce(
+  parts: Parts,
+  draft: Draft,
+  sequence: string,
+  keys: KnownKeys | undefined,
+): Promise<void> | undefined {
+  const { client, core } = parts;
+  const reading = core.producers.publishOnce(draft, sequence, () => core.publish([draft], undefined, keys));
+  return reading?.then(() => (client.isOpen ? publishOnce(parts, draft, sequence, keys) : undefined));
+}
+
 /** Acts at once, unless the drafts have keys that must first be read. One read serves the frames to come too. */
 export function withKeys(
   parts: KeyReader,
   drafts: readonly Keyed[],
-  act: (keys: KnownKeys | undefined) => void,
+  act: (keys: KnownKeys | undefined) => Promise<void> | void,
 ): Promise<void> | undefined {
   const { client, core } = parts;
   const known = client.lookahead && keysAhead.get(client.lookahead);
   if (drafts.every((draft) => !hasKeys(draft) || known?.covers(draft))) {
-    act(known);
-    return undefined;
+    return act(known) ?? undefined;
   }
   const lookahead = client.readAhead();
   const coming = lookahead.frames.toArray().flatMap((frame) => keyedIn(frame, parts));
   return core.readKeys([...drafts, ...coming]).then((keys) => {
     keysAhead.set(lookahead, keys);
-    if (client.isOpen) act(keys);
+    return client.isOpen ? act(keys) : undefined;
   });
 }
 
