@@ -21,7 +21,9 @@ export async function visit({ config, login, context } = {}) {
   onTestFinished(() => broker.stop());
   const { page, problems } = await openPage(browser, `${broker.httpUrl}/console/`, context);
   // Chromium logs each refusal, as for an emptied queue or a broker that is starting. Anything else is the page's fault.
-  onTestFinished(() => expect(problems.filter((text) => !/status of (40[0-4]|503)|ERR_(CONN|EMPTY)/.test(text))).toEqual([]));
+  onTestFinished(() =>
+    expect(problems.filter((text) => !/status of (40[0-49]|503)|ERR_(CONN|EMPTY)/.test(text))).toEqual([]),
+  );
   const show = (name: string) => page.goto(`${broker.httpUrl}/console/#/destination?${new URLSearchParams({ name })}`);
   return { broker, page, show, client: await open(broker.wsUrl, login) };
 }

@@ -1,17 +1,24 @@
 // All that the console can change. Each asks first if it destroys, tells how it went, and says whether it was done.
+// One that takes many things counts them first, and the broker holds it to that count.
+import { countAll } from '../../src/admin/counting.ts';
 import { counted, whole } from './format.ts';
+import { startJob } from './jobs.ts';
 import {
+  type ApiError,
   type Closed,
   type Connection,
+  type Count,
   type Destination,
   get,
   type Job,
+  type OnlineUser,
+  type Page,
   request,
   type TopicHistory,
 } from './live/api.ts';
 import { refresh } from './live/poll.ts';
-import { confirmed, type Question } from './parts/confirm.tsx';
-import { dismiss, notify } from './parts/notices.tsx';
+import { type Counting, confirmed, type Question } from './parts/confirm.tsx';
+import { notify } from './parts/notices.tsx';
 
 /** Some of a queue's messages or, with only `destination`, all. */
 export type Choice = {
@@ -20,12 +27,14 @@ export type Choice = {
   position?: string;
   selector?: string;
   origin?: string;
+  subscription?: string;
   cause?: string;
+  search?: string;
 };
 
-const JOB_POLL_MS = 250;
 const FOR_GOOD = 'This cannot be undone.';
 const RETURNS = 'Unacknowledged messages return to their queues. The client is free to connect again.';
+const LATER_STAY = 'Any that arrive from now on stay.';
 
 export function depthOf({ ready, inFlight, delayed }: Destination): number {
   return ready + inFlight + delayed;
@@ -38,121 +47,170 @@ export function setPaused(destination: string, paused: boolean): Promise<boolean
   });
 }
 
-/** `count` is how many there are now, if that is known. */
-export function purge(choice: Choice, count?: number): Promise<boolean> {
-  return attempt(() => runJob('purge', choice), {
-    title: `Delete ${amount(count, 'message')}?`,
-    subject: subjectOf(choice),
-    consequence: choice.id ? FOR_GOOD : `Any that arrive before you confirm go too. ${FOR_GOOD}`,
-    verb: 'Delete',
-  });
+export function purge(choice: Choice): Promise<boolean> {
+  return bulkAction('purge', choice, 'message', { verb: 'Delete', consequence: FOR_GOOD });
 }
 
-export function replay(choice: Choice, count?: number): Promise<boolean> {
-  const question = {
-    title: `Replay ${amount(count, 'dead letter')}?`,
-    subject: subjectOf(choice),
-    consequence: 'Each goes back to where it came from, with all its retries and no expiry.',
+export function replay(choice: Choice): Promise<boolean> {
+  if (choice.id) return attempt(() => startJob('replay', choice));
+  return bulkAction('replay', choice, 'dead letter', {
     verb: 'Replay',
+    consequence: 'Each goes back to where it came from, with all its retries and no expiry.',
     harmless: true,
-  };
-  return attempt(() => runJob('replay', choice), choice.id ? undefined : question);
+  });
 }
 
-export function deleteDestination(destination: Destination): Promise<boolean> {
-  const noun = destination.kind === 'subscription' ? 'subscription' : 'queue';
-  return attempt(() => request('DELETE', '/destination', { destination: destination.name }).then(() => 'Deleted.'), {
-    title: `Delete this ${noun}?`,
-    subject: { Name: destination.name, Holds: counted(depthOf(destination), 'message') },
-    consequence: `Its messages are deleted with it. ${FOR_GOOD}`,
-    verb: 'Delete',
+export function move(choice: Choice): Promise<boolean> {
+  return bulkAction('move', choice, 'message', {
+    verb: 'Move',
+    consequence: 'Each keeps its id and headers, and gets all its retries again.',
+    harmless: true,
+    field: { label: 'To the queue', placeholder: '/queue/parked' },
   });
+}
+
+function bulkAction(
+  action: Job['action'],
+  choice: Choice,
+  noun: string,
+  wording: Pick<Question, 'verb' | 'consequence' | 'harmless' | 'field'>,
+): Promise<boolean> {
+  return askFirst(async (signal, onProgress) => {
+    const { count, inFlight, asOf } = await countAll(
+      (from) => get<Count>('/count', { ...choice, ...from }, signal),
+      onProgress,
+    );
+    const subject = subjectOf(choice);
+    if (count === 0) return nothingToDo(`There is no such ${noun}`, subject);
+    const held =
+      inFlight > 0 && `${whole(inFlight)} of them, now with a consumer, will stay unless it has returned by then.`;
+    return {
+      ...wording,
+      title: `${wording.verb} ${counted(count, noun)}?`,
+      subject,
+      consequence: [held, !choice.id && LATER_STAY, wording.consequence].filter(Boolean).join(' '),
+      act: (to) => startJob(action, { ...choice, to: wording.field && to, asOf, max: count }),
+    };
+  });
+}
+
+export function subjectOf(choice: Partial<Choice>): Question['subject'] {
+  const { destination, id, selector, origin, subscription, cause, search } = choice;
+  return {
+    In: destination,
+    Message: id,
+    Selector: selector,
+    Origin: origin,
+    Subscription: subscription || undefined,
+    Cause: cause,
+    'Origin or cause has': search,
+  };
+}
+
+/** If more messages arrive before the answer, it deletes nothing and asks again. */
+export async function deleteDestination(queue: Destination, hasGrown = false): Promise<boolean> {
+  const { name: destination, kind } = queue;
+  // The subscription of a busy topic grows during every question, and could otherwise never be deleted.
+  const takesLaterOnes = hasGrown && kind === 'subscription';
+  let isOutdated = false;
+  const isDone = await askFirst(async (signal) => {
+    const { count } = await get<Count>('/count', { destination }, signal);
+    return {
+      title: `Delete this ${kind === 'subscription' ? kind : 'queue'}?`,
+      subject: { Name: destination, Holds: counted(count, 'message') },
+      consequence: [
+        hasGrown ? 'More messages have arrived, so nothing was deleted yet.' : '',
+        `Its messages are deleted with it${takesLaterOnes ? ', and this time so are any that arrive before you confirm' : ''}.`,
+        FOR_GOOD,
+      ].join(' '),
+      verb: 'Delete',
+      act: () =>
+        request('DELETE', '/destination', { destination, max: takesLaterOnes ? undefined : count }).then(
+          () => 'Deleted.',
+          (error: ApiError) => {
+            isOutdated = error.status === 409;
+            return isOutdated ? undefined : Promise.reject(error);
+          },
+        ),
+    };
+  });
+  return isOutdated ? deleteDestination(queue, true) : isDone;
 }
 
 export function cancelScheduled({ id, destination }: { id: string; destination: string }): Promise<boolean> {
-  return attempt(() => request('DELETE', `/scheduled/${encodeURIComponent(id)}`).then(() => 'Deleted.'), {
+  return askFirst({
     title: 'Delete this scheduled message?',
     subject: { To: destination, Message: id },
     consequence: `It is never delivered, and nor are its repeats. ${FOR_GOOD}`,
     verb: 'Delete',
+    act: () => request('DELETE', `/scheduled/${encodeURIComponent(id)}`).then(() => 'Deleted.'),
   });
 }
 
-export function purgeHistory({ topic, messages }: Pick<TopicHistory, 'topic' | 'messages'>): Promise<boolean> {
-  return attempt(() => request('DELETE', '/history', { destination: topic }).then(() => 'Purged.'), {
-    title: "Purge this topic's history?",
-    subject: { Topic: topic, Messages: whole(messages) },
-    consequence: `Subscribers that had not seen them all are told of a gap when they resume. ${FOR_GOOD}`,
-    verb: 'Purge',
+export function purgeHistory({ topic: destination }: Pick<TopicHistory, 'topic'>): Promise<boolean> {
+  return askFirst(async (signal) => {
+    const { count, asOf } = await get<Count>('/history/count', { destination }, signal);
+    return {
+      title: "Purge this topic's history?",
+      subject: { Topic: destination, Messages: whole(count) },
+      consequence: `${LATER_STAY} Subscribers that had not seen them all are told of a gap when they resume. ${FOR_GOOD}`,
+      verb: 'Purge',
+      act: () => request('DELETE', '/history', { destination, asOf }).then(() => 'Purged.'),
+    };
   });
 }
 
 export function closeConnection({ id, user }: Pick<Connection, 'id' | 'user'>): Promise<boolean> {
-  return attempt(() => request('DELETE', `/connections/${encodeURIComponent(id)}`).then(howManyClosed), {
+  return askFirst({
     title: 'Close this connection?',
     subject: { User: user ?? undefined, Connection: id },
     consequence: RETURNS,
     verb: 'Close it',
+    act: () => request('DELETE', `/connections/${encodeURIComponent(id)}`).then(howManyClosed),
   });
 }
 
 export function closeUser(user: string): Promise<boolean> {
-  return attempt(() => request('DELETE', '/connections', { user }).then(howManyClosed), {
-    title: "Close all this user's connections?",
-    subject: { User: user },
-    consequence: RETURNS,
-    verb: 'Close them',
+  return askFirst(async (signal) => {
+    const [online] = (await get<Page<OnlineUser>>('/users', { user }, signal)).items;
+    if (!online) return nothingToDo('This user is not online', { User: user });
+    return {
+      title: `Close ${counted(online.connections, 'connection')}?`,
+      subject: { User: user },
+      consequence: `${RETURNS} Any that it opens from now on stay.`,
+      verb: 'Close them',
+      act: () => request('DELETE', '/connections', { user, until: online.latest }).then(howManyClosed),
+    };
   });
 }
 
 /** `work` gives the good news, or nothing if it has told its own. */
-export async function attempt(work: () => Promise<string | undefined>, question?: Question): Promise<boolean> {
-  if (question && !(await confirmed(question))) return false;
+export async function attempt(work: () => Promise<string | undefined>): Promise<boolean> {
   try {
     const text = await work();
     if (text) notify({ text, tone: 'good' });
     return true;
   } catch (error) {
-    notify({ text: (error as Error).message, tone: 'bad' });
-    return false;
+    return tellOf(error as Error);
   } finally {
     refresh();
   }
 }
 
-async function runJob(action: 'replay' | 'purge', choice: Choice): Promise<undefined> {
-  let job: Job = await (await request('POST', `/${action}`, { ...choice, wait: 'false' })).json();
-  const path = `/jobs/${encodeURIComponent(job.id)}`;
-  const stop = (): unknown => attempt(() => request('DELETE', path).then(() => undefined));
-  const soFar = (): string => `${action === 'replay' ? 'Replayed' : 'Deleted'} ${counted(job.affected, 'message')}`;
-  let notice: number | undefined;
-  try {
-    while (job.state === 'running') {
-      const progress = { share: job.examined / Math.max(job.total, 1), stop };
-      notice = notify({ text: `${soFar()} so far…`, tone: 'plain', progress }, notice);
-      await new Promise((resolve) => setTimeout(resolve, JOB_POLL_MS));
-      job = await get<Job>(path);
-    }
-  } finally {
-    if (notice) dismiss(notice);
-  }
-  const caveats = [
-    ...(job.state === 'cancelled' ? ['It was stopped before the end.'] : []),
-    ...job.skipped.map(({ count, message }) => `${whole(count)} stayed: ${message}`),
-    ...(job.error ? [job.error] : []),
-  ];
-  const tone = job.error ? 'bad' : caveats.length > 0 || job.affected === 0 ? 'warn' : 'good';
-  notify({ text: [`${soFar()}.`, ...caveats].join(' '), tone });
+async function askFirst(question: Question | Counting): Promise<boolean> {
+  const work = await confirmed(question).catch(tellOf);
+  return work ? attempt(work) : false;
+}
+
+function tellOf({ message }: Error): false {
+  notify({ text: message, tone: 'bad' });
+  return false;
+}
+
+function nothingToDo(title: string, subject: Question['subject']): Question {
+  return { title, subject, consequence: 'There is nothing to do.', act: async () => undefined };
 }
 
 async function howManyClosed(response: Response): Promise<string> {
   return `Closed ${counted(((await response.json()) as Closed).closed, 'connection')}.`;
-}
-
-function amount(count: number | undefined, noun: string): string {
-  return count === undefined ? `every matching ${noun}` : counted(count, noun);
-}
-
-function subjectOf({ destination, id, selector, origin, cause }: Choice): Question['subject'] {
-  return { In: destination, Message: id, Selector: selector, Origin: origin, Cause: cause };
 }

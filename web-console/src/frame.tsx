@@ -2,6 +2,7 @@ import type { JSX } from 'preact';
 import { useEffect } from 'preact/hooks';
 import { Brand } from './brand.tsx';
 import { compact } from './format.ts';
+import { followEarlierJobs } from './jobs.ts';
 import type { Overview, WhoAmI } from './live/api.ts';
 import { type Sample, useGet, useHistory } from './live/poll.ts';
 import { hrefOf, type Params, route } from './live/route.ts';
@@ -47,6 +48,7 @@ export function Frame({ caller }: { caller: WhoAmI }): JSX.Element {
   const { data: broker, error } = overview;
   const history = useHistory(overview);
   useEffect(() => broker && clockLeadMs.set(broker.now - Date.now()), [broker]);
+  useEffect(() => void followEarlierJobs(), []);
 
   const section = SECTIONS.find((one) => one.page === (page === 'destination' ? 'destinations' : page));
   const View = page === 'destination' ? DestinationPage : (section?.View ?? OverviewPage);

@@ -7,6 +7,7 @@ export type Query = Record<string, string | number | undefined> | [string, strin
 
 interface Options {
   body?: BodyInit;
+  headers?: Record<string, string>;
   signal?: AbortSignal;
   /** In place of the one that is kept. */
   authorization?: string;
@@ -30,6 +31,11 @@ export class ApiError extends Error {
   ) {
     super(message);
   }
+
+  /** The broker's own answer did not come, so it may or may not have done what was asked. */
+  get isUnanswered(): boolean {
+    return this.status === 0 || this.status === 502 || this.status === 504;
+  }
 }
 
 /** The `Authorization` header to send, which this tab keeps across reloads. All that it kept for the last user goes. */
@@ -51,8 +57,8 @@ export function queryText(query: Query): string {
 export async function request(method: string, path: string, query: Query = {}, options?: Options): Promise<Response> {
   const authorization = options?.authorization ?? sessionStorage.getItem(CREDENTIALS_KEY);
   // X-Requested-With keeps the browser's own password prompt away.
-  const headers = { 'X-Requested-With': 'console', ...(authorization && { authorization }) };
-  const response = await fetch(`../api${path}${queryText(query)}`, { method, headers, ...options }).catch(noAnswer);
+  const headers = { 'X-Requested-With': 'console', ...(authorization && { authorization }), ...options?.headers };
+  const response = await fetch(`../api${path}${queryText(query)}`, { method, ...options, headers }).catch(noAnswer);
   if (response.ok) return response;
   // Signing in is itself a request for /whoami, and an action may be refused for reasons of its own.
   const shutOut = response.status === 401 || (response.status === 403 && path === '/overview');

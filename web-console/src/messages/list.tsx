@@ -1,12 +1,13 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import { type Choice, purge, replay } from '../actions.ts';
+import { type Choice, move, purge, replay, subjectOf } from '../actions.ts';
 import { bytes } from '../format.ts';
 import type { Destination, Message } from '../live/api.ts';
 import { usePages, useStill } from '../live/pages.ts';
 import { refresh } from '../live/poll.ts';
 import { setParams } from '../live/route.ts';
-import { Facts } from '../parts/facts.tsx';
+import { ActionButton } from '../parts/action-button.tsx';
+import { Subject } from '../parts/confirm.tsx';
 import { Search } from '../parts/search.tsx';
 import { type Column, PagedTable } from '../parts/table.tsx';
 import { Badge, Text, When } from '../parts/text.tsx';
@@ -21,6 +22,21 @@ export const MESSAGE_STATES: Record<Message['state'], string> = {
 const versionOf = ({ position, state, headers }: Message): string =>
   `${position} ${state} ${headers.JMSXDeliveryCount}`;
 
+const DELIVERY_COLUMN: Column<Message> = {
+  title: 'Delivery',
+  kind: 'number',
+  cell: ({ headers }) => <Text of={headers.JMSXDeliveryCount} />,
+};
+
+const DEAD_LETTER_COLUMNS: Column<Message>[] = [
+  { title: 'Origin', cell: ({ headers }) => <Text of={headers['original-destination']} /> },
+  { title: 'Cause', kind: 'wide', cell: ({ headers }) => <Text of={headers.dlqDeliveryFailureCause} /> },
+];
+
+const NO_GROUP = { origin: undefined, subscription: undefined, cause: undefined, search: undefined };
+
+const isNarrowed = (filter: object): boolean => Object.values(filter).some((value) => value !== undefined);
+
 export function MessageList({
   queue,
   filter,
@@ -28,18 +44,23 @@ export function MessageList({
   queue: Destination;
   filter: Omit<Choice, 'destination'>;
 }): JSX.Element {
-  const choice = { destination: queue.name, ...filter };
   const isDead = queue.kind === 'dead-letter';
-  const isFiltered = Object.values(filter).some((value) => value !== undefined);
-  const pages = useStill(usePages<Message>('/messages', { ...choice, limit: 15 }), versionOf);
+  const { selector, ...group } = filter;
+  const pages = useStill(usePages<Message>('/messages', { destination: queue.name, ...filter, limit: 15 }), versionOf);
   const [opened, setOpened] = useState<Message>();
-  const hasRows = Boolean(pages.data?.items.length);
+  // The buttons go by what the box shows, whether or not Enter has been pressed.
+  const [typed, setTyped] = useState(selector ?? '');
+  const chosen = { ...group, selector: typed.trim() || undefined };
+  const which = isNarrowed(chosen) ? 'matching' : 'all';
+  const mayAct = Boolean(pages.data?.items.length) || chosen.selector !== selector;
+  const onChosen = (action: (choice: Choice) => unknown) => (): unknown => {
+    if (chosen.selector !== selector) setParams({ selector: chosen.selector });
+    return action({ destination: queue.name, ...chosen });
+  };
 
   const columns: Column<Message>[] = [
     { title: 'Message', kind: 'wide', cell: (message) => <Preview of={message} onOpen={() => setOpened(message)} /> },
-    isDead
-      ? { title: 'Origin', cell: ({ headers }) => <Text of={headers['original-destination']} /> }
-      : { title: 'Delivery', kind: 'number', cell: ({ headers }) => <Text of={headers.JMSXDeliveryCount} /> },
+    ...(isDead ? DEAD_LETTER_COLUMNS : [DELIVERY_COLUMN]),
     { title: 'State', kind: 'number', cell: ({ state }) => MESSAGE_STATES[state] },
     { title: 'Size', kind: 'number', cell: ({ size }) => bytes(size) },
     { title: 'Sent', kind: 'number', cell: ({ headers }) => <When at={Number(headers.timestamp)} /> },
@@ -49,30 +70,22 @@ export function MessageList({
     <>
       <h2>Messages {pages.isOld && <Badge tone="warn">Out of date: the queue has changed</Badge>}</h2>
       <div class="controls">
-        <Search label="Selector, such as region = 'eu'" param="selector" waitsForEnter />
+        <Search label="Selector, such as region = 'eu'" param="selector" waitsForEnter onTyped={setTyped} />
         <button type="button" onClick={refresh}>
           Refresh
         </button>
-        {isDead && hasRows && (
-          <button type="button" onClick={() => replay(choice, isFiltered ? undefined : queue.ready + queue.delayed)}>
-            {isFiltered ? 'Replay matching' : 'Replay all'}
-          </button>
-        )}
-        {isFiltered && hasRows && (
-          <button type="button" class="danger" onClick={() => purge(choice)}>
+        {mayAct && isDead && <ActionButton act={onChosen(replay)}>Replay {which}</ActionButton>}
+        {mayAct && <ActionButton act={onChosen(move)}>Move {which}</ActionButton>}
+        {mayAct && which === 'matching' && (
+          <ActionButton class="danger" act={onChosen(purge)}>
             Delete matching
-          </button>
+          </ActionButton>
         )}
       </div>
-      {(filter.origin ?? filter.cause) !== undefined && (
+      {isNarrowed(group) && (
         <div class="callout plain group">
-          <Facts
-            of={[
-              ['Origin', <Text key="origin" of={filter.origin} />],
-              ['Cause', <Text key="cause" of={filter.cause} />],
-            ]}
-          />
-          <button type="button" class="quiet" onClick={() => setParams({ origin: undefined, cause: undefined })}>
+          <Subject of={subjectOf(group)} />
+          <button type="button" class="quiet" onClick={() => setParams(NO_GROUP)}>
             Show all
           </button>
         </div>
@@ -82,7 +95,7 @@ export function MessageList({
         pages={pages}
         columns={columns}
         keyOf={({ position }) => position}
-        empty={isFiltered ? 'No message matches.' : 'It is empty.'}
+        empty={isNarrowed(filter) ? 'No message matches.' : 'It is empty.'}
       />
       {opened && <MessageView message={opened} queue={queue} onClose={() => setOpened(undefined)} />}
     </>

@@ -1,8 +1,9 @@
 import type { JSX } from 'preact';
-import { attempt, purge, replay } from '../actions.ts';
+import { attempt, move, purge, replay } from '../actions.ts';
 import { bytes, dateTime, visible } from '../format.ts';
 import { type Destination, get, type Message, request, type TailedMessage } from '../live/api.ts';
 import { usePoll } from '../live/poll.ts';
+import { ActionButton } from '../parts/action-button.tsx';
 import { Dialog } from '../parts/dialog.tsx';
 import { type Fact, Facts } from '../parts/facts.tsx';
 import { Pending, Text } from '../parts/text.tsx';
@@ -55,23 +56,24 @@ export function MessageView({ message, queue, onClose }: Props): JSX.Element {
   return (
     <Dialog title="Message" kind="drawer" onClose={onClose}>
       <div class="controls">
-        <button type="button" autofocus onClick={onClose}>
+        <ActionButton autofocus act={onClose}>
           Close
-        </button>
+        </ActionButton>
         {where && (
-          <button type="button" onClick={() => attempt(() => download(where)).then((done) => done || onClose())}>
-            Download
-          </button>
-        )}
-        {where && (
-          <button type="button" class="danger" onClick={leaveAnd(() => purge(where, 1))}>
-            Delete
-          </button>
+          <>
+            <ActionButton act={() => attempt(() => download(where)).then((done) => done || onClose())}>
+              Download
+            </ActionButton>
+            <ActionButton act={leaveAnd(() => move(where))}>Move</ActionButton>
+            <ActionButton class="danger" act={leaveAnd(() => purge(where))}>
+              Delete
+            </ActionButton>
+          </>
         )}
         {where && queue?.kind === 'dead-letter' && (
-          <button type="button" class="primary" onClick={leaveAnd(() => replay(where, 1))}>
+          <ActionButton class="primary" act={leaveAnd(() => replay(where))}>
             Replay
-          </button>
+          </ActionButton>
         )}
       </div>
       {cause && (

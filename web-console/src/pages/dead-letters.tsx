@@ -1,119 +1,200 @@
 import type { JSX } from 'preact';
-import { depthOf, purge, replay } from '../actions.ts';
-import { whole } from '../format.ts';
+import { useRef, useState } from 'preact/hooks';
+import { CauseTally, groupKey } from '../../../src/admin/causes.ts';
+import { type Choice, depthOf, move, purge, replay } from '../actions.ts';
+import { counted, whole } from '../format.ts';
 import { type DeadLetterGroup, type Destination, get, type Page } from '../live/api.ts';
-import { usePages } from '../live/pages.ts';
 import { usePoll } from '../live/poll.ts';
-import { hrefOf, type Params } from '../live/route.ts';
+import { hrefOf, type Params, setParams } from '../live/route.ts';
+import { ActionButton } from '../parts/action-button.tsx';
 import { Search } from '../parts/search.tsx';
-import { type Column, Pager, Table } from '../parts/table.tsx';
+import { type Column, Table } from '../parts/table.tsx';
 import { DestinationLink, Heading, Pending, Text, When } from '../parts/text.tsx';
 
-/** A cause that holds an order's number makes a group of each message. */
-const MAX_GROUPS = 100;
-const COUNTING_MS = 2000;
+const QUEUES_AT_ONCE = 5;
+const MAX_ROWS = 100;
 
-export function DeadLetters({ params: { search } }: { params: Params }): JSX.Element {
-  const pages = usePages<Destination>('/destinations', { kind: 'dead-letter', sort: 'depth', search, limit: 5 });
-  const queues = pages.data?.items.filter(depthOf);
-  // The deepest come first, so after an empty queue there is nothing more to see.
-  const forward = queues?.length === pages.data?.items.length ? pages.forward : undefined;
+/** A dead-letter queue, with the groups in it that match the search. */
+interface Counted {
+  queue: Destination;
+  /** Absent if the queue's own name matches, and so all that it holds. */
+  search: string | undefined;
+  tally: CauseTally;
+}
+
+export function DeadLetters({ params }: { params: Params }): JSX.Element {
+  const search = params.search?.trim() || undefined;
+  const wanted = Number(params.queues) || QUEUES_AT_ONCE;
+  const [counting, setCounting] = useState<string>();
+  const earlier = useRef(new Map<string, Counted>());
+
+  /** A queue is read again only once it has changed. One more is found than is shown, to tell if there are more. */
+  async function load(signal: AbortSignal): Promise<Counted[]> {
+    const found: Counted[] = [];
+    const known = new Map<string, Counted>();
+    for await (const queue of itemsOf<Destination>('/destinations', { kind: 'dead-letter', sort: 'depth' }, signal)) {
+      // The deepest come first, so after an empty queue there is nothing more to see.
+      if (depthOf(queue) === 0) break;
+      const version = JSON.stringify([search, queue.name, queue.enqueued, queue.dequeued, queue.bytes]);
+      const one = earlier.current.get(version) ?? (await countIn(queue, search, signal, setCounting));
+      known.set(version, one);
+      if (one.tally.total > 0 && found.push(one) > wanted) break;
+    }
+    earlier.current = known;
+    return found;
+  }
+
+  const polled = usePoll(`${wanted} ${search}`, load);
+  const queues = polled.data;
   return (
     <>
       <Heading title="Dead letters">
-        <Search label="Search by queue" />
+        <Search label="Search by queue, origin or cause" />
       </Heading>
-      <Pending of={pages} />
-      {queues?.length === 0 && <p class="empty">No dead letters{search || pages.back ? ' here' : ''}.</p>}
-      {queues?.map((queue) => (
-        <Groups key={queue.name} queue={queue} />
+      {counting && !queues && !polled.error ? <p class="empty loading">{counting}</p> : <Pending of={polled} />}
+      {queues?.length === 0 && <p class="empty">{search ? 'No dead letter matches.' : 'No dead letters.'}</p>}
+      {queues?.slice(0, wanted).map((one) => (
+        <Groups key={one.queue.name} {...one} />
       ))}
-      <Pager label="dead-letter queues" pages={{ ...pages, forward }} />
+      {queues && queues.length > wanted && (
+        <div class="controls">
+          <button type="button" onClick={() => setParams({ queues: String(wanted + QUEUES_AT_ONCE) })}>
+            Show more queues
+          </button>
+        </div>
+      )}
     </>
   );
 }
 
-function Groups({ queue }: { queue: Destination }): JSX.Element {
+function Groups({ queue, search, tally }: Counted): JSX.Element {
   const destination = queue.name;
-  const tally = usePoll(destination, (signal) => groupsIn(destination, signal));
-  const { groups, complete = false } = tally.data ?? {};
+  const all = { destination, search };
+  const causes = tally.largestFirst();
+  const origins = byOrigin(causes);
+  const figures: Column<DeadLetterGroup>[] = [
+    { title: 'Count', kind: 'number', cell: ({ count }) => whole(count) + (tally.isExact ? '' : '+') },
+    { title: 'First sent', kind: 'number', cell: ({ oldest }) => <When at={oldest} /> },
+    { title: 'Last sent', kind: 'number', cell: ({ newest }) => <When at={newest} /> },
+  ];
+  const originColumns = [
+    ORIGIN,
+    ...figures,
+    actionsOn(({ origin, subscription }) => ({ ...all, origin: subscription ? undefined : origin, subscription })),
+  ];
+  const causeColumns = [
+    ORIGIN,
+    CAUSE,
+    ...figures,
+    actionsOn(({ origin, subscription, cause }) => ({ ...all, origin, subscription, cause })),
+  ];
   return (
     <section class="stack" aria-label={destination}>
       <header class="heading">
         <h2>
-          <DestinationLink name={destination} /> <span class="count">{whole(depthOf(queue))}</span>
+          <DestinationLink name={destination} />{' '}
+          <span class="count">{search ? `${whole(tally.total)} of ${whole(depthOf(queue))}` : whole(tally.total)}</span>
         </h2>
-        <button type="button" onClick={() => replay({ destination }, queue.ready + queue.delayed)}>
-          Replay all
-        </button>
+        <ActionButton act={() => replay(all)}>Replay {search ? 'matching' : 'all'}</ActionButton>
       </header>
-      <Pending of={tally} />
-      {groups && (
-        <Table
-          label="Causes"
-          columns={columnsFor(destination, complete)}
-          rows={groups}
-          keyOf={keyOf}
-          empty="None left."
-        />
-      )}
-      {groups && !complete && (
-        <p class="hint">These are from the front of the queue. Replay and Delete reach the whole of a group.</p>
+      <Largest label="Causes" columns={causeColumns} groups={causes} />
+      {origins.length < causes.length && (
+        <>
+          <h3>All of one origin</h3>
+          <Largest label="Origins" columns={originColumns} groups={origins} />
+        </>
       )}
     </section>
   );
 }
 
-function columnsFor(destination: string, complete: boolean): Column<DeadLetterGroup>[] {
-  function buttons({ origin, cause, count }: DeadLetterGroup): JSX.Element {
-    const chosen = [{ destination, origin, cause }, complete ? count : undefined] as const;
+function Largest({
+  label,
+  columns,
+  groups,
+}: {
+  label: string;
+  columns: Column<DeadLetterGroup>[];
+  groups: DeadLetterGroup[];
+}): JSX.Element {
+  const left = groups.length - MAX_ROWS;
+  return (
+    <>
+      <Table label={label} columns={columns} rows={groups.slice(0, MAX_ROWS)} keyOf={groupKey} empty="None left." />
+      {left > 0 && <p class="hint">Not shown: {counted(left, 'smaller group')}. Search to find one.</p>}
+    </>
+  );
+}
+
+const ORIGIN: Column<DeadLetterGroup> = {
+  title: 'Origin',
+  kind: 'wide',
+  cell: ({ origin, subscription }) => (
+    <>
+      {origin && <DestinationLink name={origin} />}
+      {subscription && (
+        <div class="hint">
+          for <DestinationLink name={subscription} />
+        </div>
+      )}
+      {!origin && !subscription && <Text of="" />}
+    </>
+  ),
+};
+
+const CAUSE: Column<DeadLetterGroup> = { title: 'Cause', kind: 'wide', cell: ({ cause }) => <Text of={cause} /> };
+
+function actionsOn(choiceOf: (group: DeadLetterGroup) => Choice): Column<DeadLetterGroup> {
+  function cell(group: DeadLetterGroup): JSX.Element {
+    const choice = choiceOf(group);
+    const { destination: name, ...filter } = choice;
     return (
       <>
-        <a class="button quiet" href={hrefOf('destination', { name: destination, origin, cause })}>
+        <a class="button quiet" href={hrefOf('destination', { name, ...filter })}>
           Read
         </a>
-        <button type="button" class="quiet" onClick={() => replay(...chosen)}>
+        <ActionButton class="quiet" act={() => replay(choice)}>
           Replay
-        </button>
-        <button type="button" class="quiet danger" onClick={() => purge(...chosen)}>
+        </ActionButton>
+        <ActionButton class="quiet" act={() => move(choice)}>
+          Move
+        </ActionButton>
+        <ActionButton class="quiet danger" act={() => purge(choice)}>
           Delete
-        </button>
+        </ActionButton>
       </>
     );
   }
-  return [
-    {
-      title: 'Origin',
-      kind: 'wide',
-      cell: ({ origin }) => (origin ? <DestinationLink name={origin} /> : <Text of="" />),
-    },
-    { title: 'Cause', kind: 'wide', cell: ({ cause }) => <Text of={cause} /> },
-    { title: 'Count', kind: 'number', cell: ({ count }) => whole(count) + (complete ? '' : '+') },
-    { title: 'First sent', kind: 'number', cell: ({ oldest }) => <When at={oldest} /> },
-    { title: 'Last sent', kind: 'number', cell: ({ newest }) => <When at={newest} /> },
-    { title: 'Actions', kind: 'actions', cell: buttons },
-  ];
+  return { title: 'Actions', kind: 'actions', cell };
 }
 
-const keyOf = ({ origin, cause }: DeadLetterGroup): string => JSON.stringify([origin, cause]);
+/** A durable subscription is one origin, however many topics it takes. */
+function byOrigin(causes: DeadLetterGroup[]): DeadLetterGroup[] {
+  const tally = new CauseTally();
+  for (const group of causes) tally.add({ ...group, origin: group.subscription ? '' : group.origin, shape: '' });
+  return tally.largestFirst();
+}
 
-/** Adds up the queue a stretch at a time, until it ends or there is enough to show. */
-async function groupsIn(
-  destination: string,
+/** Goes through the whole queue. */
+async function countIn(
+  queue: Destination,
+  wanted: string | undefined,
   signal: AbortSignal,
-): Promise<{ groups: DeadLetterGroup[]; complete: boolean }> {
-  const groups = new Map<string, DeadLetterGroup>();
-  const deadline = performance.now() + COUNTING_MS;
-  let after: string | undefined;
-  do {
-    const page: Page<DeadLetterGroup> = await get('/dead-letters', { destination, after }, signal);
-    for (const group of page.items) {
-      const { count, oldest, newest } = groups.get(keyOf(group)) ?? { ...group, count: 0 };
-      const span = { oldest: Math.min(oldest, group.oldest), newest: Math.max(newest, group.newest) };
-      groups.set(keyOf(group), { ...group, ...span, count: count + group.count });
-    }
-    after = page.next ?? undefined;
-  } while (after && groups.size <= MAX_GROUPS && performance.now() < deadline);
-  const largest = [...groups.values()].sort((one, other) => other.count - one.count).slice(0, MAX_GROUPS);
-  return { groups: largest, complete: !after && groups.size <= MAX_GROUPS };
+  onProgress: (text: string) => void,
+): Promise<Counted> {
+  const search = wanted && !queue.name.toLowerCase().includes(wanted.toLowerCase()) ? wanted : undefined;
+  const tally = new CauseTally();
+  for await (const group of itemsOf<DeadLetterGroup>('/dead-letters', { destination: queue.name, search }, signal)) {
+    tally.add(group);
+    onProgress(`Counting… ${whole(tally.total)} so far.`);
+  }
+  return { queue, search, tally };
+}
+
+async function* itemsOf<Item>(path: string, query: Params, signal: AbortSignal): AsyncGenerator<Item> {
+  for (let after: string | null | undefined; after !== null; ) {
+    const page: Page<Item> = await get(path, { ...query, limit: 500, after }, signal);
+    yield* page.items;
+    after = page.next;
+  }
 }

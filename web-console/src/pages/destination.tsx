@@ -7,6 +7,7 @@ import { useGet, useHistory } from '../live/poll.ts';
 import { hrefOf, type Params } from '../live/route.ts';
 import { MessageList } from '../messages/list.tsx';
 import { PublishButton } from '../messages/publish.tsx';
+import { ActionButton } from '../parts/action-button.tsx';
 import { Chart, type Line } from '../parts/chart.tsx';
 import { type Fact, Facts } from '../parts/facts.tsx';
 import { type Column, Table } from '../parts/table.tsx';
@@ -31,14 +32,16 @@ const CONSUMER_COLUMNS: Column<Consumer>[] = [
     title: 'Actions',
     kind: 'actions',
     cell: ({ connection, user }) => (
-      <button type="button" class="quiet danger" onClick={() => closeConnection({ id: connection, user })}>
+      <ActionButton class="quiet danger" act={() => closeConnection({ id: connection, user })}>
         Close connection
-      </button>
+      </ActionButton>
     ),
   },
 ];
 
-export function DestinationPage({ params: { name = '', selector, origin, cause } }: { params: Params }): JSX.Element {
+export function DestinationPage({ params }: { params: Params }): JSX.Element {
+  const { name = '', origin, subscription, cause, search } = params;
+  const filter = { selector: params.selector?.trim() || undefined, origin, subscription, cause, search };
   const polled = useGet<DestinationDetail>('/destination', { destination: name });
   const history = useHistory(polled);
   // An empty queue that no one uses is forgotten, which may be the very result of a purge or a replay.
@@ -67,7 +70,7 @@ export function DestinationPage({ params: { name = '', selector, origin, cause }
               {isQueue && <Chart title="Depth" samples={history} lines={DEPTH} format={whole} />}
             </div>
           )}
-          {isQueue && <MessageList queue={destination} filter={{ selector, origin, cause }} />}
+          {isQueue && <MessageList queue={destination} filter={filter} />}
           <h2>Consumers</h2>
           <Table
             label="Consumers"
@@ -95,15 +98,13 @@ function QueueButtons({ queue }: { queue: Destination }): JSX.Element {
     (await deleteDestination(queue)) && location.assign(hrefOf('destinations'));
   return (
     <>
-      <button type="button" onClick={() => setPaused(name, !paused)}>
-        {paused ? 'Resume' : 'Pause'}
-      </button>
-      <button type="button" class="danger" onClick={() => purge({ destination: name }, queue.ready + queue.delayed)}>
+      <ActionButton act={() => setPaused(name, !paused)}>{paused ? 'Resume' : 'Pause'}</ActionButton>
+      <ActionButton class="danger" act={() => purge({ destination: name })}>
         Purge
-      </button>
-      <button type="button" class="danger" onClick={remove}>
+      </ActionButton>
+      <ActionButton class="danger" act={remove}>
         Delete
-      </button>
+      </ActionButton>
     </>
   );
 }

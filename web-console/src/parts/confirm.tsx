@@ -1,7 +1,9 @@
 import type { JSX } from 'preact';
-import { useEffect } from 'preact/hooks';
+import { useLayoutEffect, useRef } from 'preact/hooks';
+import { whole } from '../format.ts';
 import { route } from '../live/route.ts';
 import { Store, useStore } from '../live/store.ts';
+import { ActionButton } from './action-button.tsx';
 import { Dialog } from './dialog.tsx';
 import { Facts } from './facts.tsx';
 import { Text } from './text.tsx';
@@ -11,37 +13,93 @@ export interface Question {
   /** What exactly it would act on, as label and value. */
   subject: Record<string, string | undefined>;
   consequence: string;
-  verb: string;
+  /** Absent if there is nothing to act on. */
+  verb?: string;
   harmless?: boolean;
+  /** Text that must be typed first. */
+  field?: { label: string; placeholder: string };
+  /** Gives the good news, or nothing if it tells its own. */
+  act(typed: string): Promise<string | undefined>;
 }
 
-const asked = new Store<(Question & { answer(yes: boolean): void }) | undefined>(undefined);
+/** Counts what an action would take, and then words the question. */
+export type Counting = (signal: AbortSignal, onProgress: (count: number) => void) => Promise<Question>;
 
-export async function confirmed(question: Question): Promise<boolean> {
-  const yes = await new Promise<boolean>((answer) => asked.set({ ...question, answer }));
-  asked.set(undefined);
-  return yes;
+interface Asked {
+  /** Absent while the count is under way. */
+  question?: Question;
+  countedSoFar?: number;
+  answer(typed: string | undefined): void;
+}
+
+const asked = new Store<Asked | undefined>(undefined);
+
+/** Gives what was confirmed, ready to run, or nothing. Leaving the page, or changing its filters, is a no. */
+export async function confirmed(given: Question | Counting): Promise<(() => Promise<string | undefined>) | undefined> {
+  if (asked.value) return undefined;
+  const closed = new AbortController();
+  const address = location.href;
+  const stopListening = route.listen(() => location.href !== address && asked.value?.answer(undefined));
+  try {
+    return await new Promise((resolve, reject) => {
+      const show = (question?: Question, countedSoFar?: number): void => {
+        const answer = (typed?: string): void =>
+          resolve(question && typed !== undefined ? () => question.act(typed) : undefined);
+        if (!closed.signal.aborted) asked.set({ question, countedSoFar, answer });
+      };
+      if (typeof given !== 'function') return show(given);
+      show();
+      given(closed.signal, (count) => show(undefined, count)).then(show, reject);
+    });
+  } finally {
+    closed.abort();
+    stopListening();
+    asked.set(undefined);
+  }
+}
+
+export function Confirmation(): JSX.Element | undefined {
+  const now = useStore(asked);
+  return now && <ConfirmationDialog {...now} />;
+}
+
+export function Subject({ of }: { of: Question['subject'] }): JSX.Element {
+  const given = Object.entries(of).filter(([, value]) => value !== undefined);
+  return <Facts of={given.map(([label, value]) => [label, <Text key={label} of={value} />])} />;
 }
 
 /** Cancel comes first and has the focus, so that a stray Enter destroys nothing. */
-export function Confirmation(): JSX.Element | undefined {
-  const question = useStore(asked);
-  const { page } = useStore(route);
-  useEffect(() => () => asked.value?.answer(false), [page]);
-  if (!question) return undefined;
-  const { title, subject, consequence, verb, harmless, answer } = question;
-  const given = Object.entries(subject).filter(([, value]) => value !== undefined);
+function ConfirmationDialog({ question, countedSoFar, answer }: Asked): JSX.Element {
+  const input = useRef<HTMLInputElement>(null);
+  useLayoutEffect(() => input.current?.focus(), [question]);
+  const cancel = (): void => answer(undefined);
+  const confirm = (): unknown => input.current?.reportValidity() !== false && answer(input.current?.value.trim() ?? '');
+  const { title = 'Counting…', subject = {}, field, verb, harmless } = question ?? {};
   return (
-    <Dialog title={title} onClose={() => answer(false)}>
-      <Facts of={given.map(([label, value]) => [label, <Text key={label} of={value} />])} />
-      <p>{consequence}</p>
+    <Dialog title={title} onClose={cancel}>
+      {question && <Subject of={subject} />}
+      {field && (
+        <label>
+          {field.label}
+          <input
+            ref={input}
+            placeholder={field.placeholder}
+            spellcheck={false}
+            required
+            onKeyUp={({ key }) => key === 'Enter' && input.current?.value && confirm()}
+          />
+        </label>
+      )}
+      <p role="status">{question?.consequence ?? `${whole(countedSoFar ?? 0)} so far.`}</p>
       <footer class="controls">
-        <button type="button" autofocus onClick={() => answer(false)}>
-          Cancel
-        </button>
-        <button type="button" class={harmless ? 'primary' : 'primary danger'} onClick={() => answer(true)}>
-          {verb}
-        </button>
+        <ActionButton autofocus act={cancel}>
+          {question && !verb ? 'Close' : 'Cancel'}
+        </ActionButton>
+        {verb && (
+          <ActionButton class={harmless ? 'primary' : 'primary danger'} act={confirm}>
+            {verb}
+          </ActionButton>
+        )}
       </footer>
     </Dialog>
   );

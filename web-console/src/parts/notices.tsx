@@ -1,12 +1,13 @@
 import type { JSX } from 'preact';
 import { Store, useStore } from '../live/store.ts';
+import { ActionButton } from './action-button.tsx';
 import { Text, type Tone } from './text.tsx';
 
-interface Notice {
+export interface Notice {
   text: string;
   tone: Tone;
-  /** For work that is under way. */
-  progress?: { share: number; stop(): void };
+  /** For work that is under way. It has no `share` while that is not known. */
+  progress?: { share?: number; stop?(): unknown };
 }
 
 const GOOD_NEWS_MS = 6000;
@@ -18,7 +19,8 @@ let lastId = 0;
 /** Good news goes by itself, and the rest waits to be dismissed. Pass the id that it returns to replace a notice. */
 export function notify(notice: Notice, id = ++lastId): number {
   const shown = new Map(notices.value.map((one) => [one.id, one])).set(id, { ...notice, id });
-  notices.set([...shown.values()].slice(-MAX_NOTICES));
+  // Work that is under way is never pushed out, since it could then not be stopped.
+  notices.set([...shown.values()].filter(({ progress }, at) => progress || at >= shown.size - MAX_NOTICES));
   if (notice.tone === 'good') setTimeout(dismiss, GOOD_NEWS_MS, id);
   return id;
 }
@@ -27,18 +29,26 @@ export function dismiss(id: number): void {
   notices.set(notices.value.filter((notice) => notice.id !== id));
 }
 
+/** Stop is on the left and Dismiss on the right, so a click that comes just too late does not dismiss the result. */
 export function Notices(): JSX.Element {
   return (
     <div class="notices" role="status">
       {useStore(notices).map(({ id, text, tone, progress }) => (
         <div key={id} class={`notice ${tone}`}>
+          {progress?.stop && (
+            <ActionButton class="quiet" act={progress.stop}>
+              Stop
+            </ActionButton>
+          )}
           <p>
             <Text of={text} />
-            {progress && <progress value={progress.share} />}
+            {progress && (progress.share === undefined ? <progress /> : <progress value={progress.share} />)}
           </p>
-          <button type="button" class="quiet" onClick={progress?.stop ?? (() => dismiss(id))}>
-            {progress ? 'Stop' : 'Dismiss'}
-          </button>
+          {!progress && (
+            <ActionButton class="quiet" act={() => dismiss(id)}>
+              Dismiss
+            </ActionButton>
+          )}
         </div>
       ))}
     </div>

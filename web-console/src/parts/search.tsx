@@ -10,10 +10,12 @@ interface Props {
   param?: string;
   /** For text that means nothing until it is whole, such as a selector. */
   waitsForEnter?: boolean;
+  /** Is told what the box holds, which may not have been applied yet. */
+  onTyped?(text: string): void;
 }
 
 /** The `/` key comes here. */
-export function Search({ label, param = 'search', waitsForEnter = false }: Props): JSX.Element {
+export function Search({ label, param = 'search', waitsForEnter = false, onTyped }: Props): JSX.Element {
   const applied = route.value.params[param] ?? '';
   const [typed, setTyped] = useState(applied);
   const input = useRef<HTMLInputElement>(null);
@@ -21,6 +23,7 @@ export function Search({ label, param = 'search', waitsForEnter = false }: Props
 
   // After Back, or any other change of the address, the box says what the list shows.
   useLayoutEffect(() => route.listen(({ params }) => setTyped(params[param] ?? '')), [param]);
+  useLayoutEffect(() => onTyped?.(typed), [typed]);
 
   useLayoutEffect(() => {
     if (typed === applied || (waitsForEnter && typed !== '')) return;
