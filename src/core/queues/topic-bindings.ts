@@ -1,12 +1,15 @@
 import { type Address, parseAddress, virtualTopicOf } from '../../names/address.ts';
 import { PatternTree } from '../../names/pattern-tree.ts';
 import { readSelection, type Selection } from '../../selectors/selector.ts';
+import { SelectorIndex } from '../../selectors/selector-index.ts';
 import type { Message } from '../messages/message.ts';
 import type { Sender } from '../messages/sender.ts';
 import type { Queue } from './queue.ts';
 
 // This includes the queue's copy of one broadcast while that is written, which `Admission` therefore does not count.
 const BINDING_BYTES = 1000;
+// A topic's index, which may have no other binding, and what that takes more once it has a selector's value.
+const INDEX_BYTES = { plain: 250, byValue: 700 };
 
 interface Binding {
   queue: Queue;
@@ -18,7 +21,8 @@ interface Binding {
 
 /** Which queues take copies from which topics: durable subscriptions, and the queues of virtual topics. */
 export class TopicBindings {
-  private readonly tree = new PatternTree<Binding>();
+  private readonly tree = new PatternTree<SelectorIndex<Binding>>();
+  private readonly byTopic = new Map<string, SelectorIndex<Binding>>();
   private readonly byQueue = new Map<Queue, Binding>();
 
   /** Binds a queue to the topics that its definition names. */
@@ -30,14 +34,24 @@ export class TopicBindings {
     if (!topics) return;
     const binding = { queue, topics, selection: readSelection(durable?.selector), ignoredSenders };
     this.byQueue.set(queue, binding);
-    for (const topic of topics) this.tree.add(topic, binding);
+    for (const topic of topics) {
+      const index = this.byTopic.get(topic.full) ?? new SelectorIndex();
+      index.add(binding, binding.selection.equalities);
+      this.byTopic.set(topic.full, index);
+      this.tree.add(topic, index);
+    }
   }
 
   disconnect(queue: Queue): void {
     const binding = this.byQueue.get(queue);
     if (!binding) return;
     this.byQueue.delete(queue);
-    for (const topic of binding.topics) this.tree.delete(topic, binding);
+    for (const topic of binding.topics) {
+      const index = this.byTopic.get(topic.full);
+      if (!index?.delete(binding) || index.size > 0) continue;
+      this.byTopic.delete(topic.full);
+      this.tree.delete(topic, index);
+    }
   }
 
   /** The memory that a queue's binding takes, or 0 if it has none. */
@@ -59,17 +73,21 @@ export class TopicBindings {
   }
 
   queuesFor(topic: Address, message: Message, sender?: Sender): Queue[] {
-    const found = this.tree.find(topic);
+    const indexes = this.tree.find(topic);
     const queues: Queue[] = [];
-    for (const { queue, selection, ignoredSenders } of found.length > 1 ? new Set(found) : found) {
-      if (selection.selects(message) && !(sender && ignoredSenders?.has(sender))) queues.push(queue);
+    for (const index of indexes) {
+      index.forEachCandidate(message, ({ queue, selection, ignoredSenders }) => {
+        if (selection.selects(message) && !(sender && ignoredSenders?.has(sender))) queues.push(queue);
+      });
     }
-    return queues;
+    // Two parts of a composite may match one message.
+    return indexes.length > 1 ? [...new Set(queues)] : queues;
   }
 }
 
 export function bindingBytes(topics: readonly Address[], selection: Selection): number {
-  return topics.reduce((sum, { memoryBytes }) => sum + memoryBytes, BINDING_BYTES + selection.memoryBytes);
+  const indexBytes = INDEX_BYTES.plain + (selection.equalities.length > 0 ? INDEX_BYTES.byValue : 0);
+  return topics.reduce((sum, { memoryBytes }) => sum + memoryBytes + indexBytes, BINDING_BYTES + selection.memoryBytes);
 }
 
 /** A virtual topic's queue gives its own name as the destination. */
