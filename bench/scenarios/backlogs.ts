@@ -5,7 +5,7 @@ import type { Scenario, Scenarios, Stage } from '../harness/stage.ts';
 import type { Clients } from '../harness/target.ts';
 import { Flow } from '../load/flow.ts';
 import type { Load } from '../load/load.ts';
-import { durable } from './parts.ts';
+import { durable, partitioned } from './parts.ts';
 import { QUEUE } from './workloads.ts';
 
 const BULK = { ...QUEUE, window: 500 };
@@ -107,6 +107,14 @@ export const BACKLOGS: Scenarios = {
         await worker.subscribe(flow.destinations[0] as string, { ack: 'client-individual' });
         return flow.drain();
       });
+    },
+  },
+  'backlog-selectors': {
+    about: '500 consumers, each with a selector of its own, start on a backlog of 50,000',
+    async run(stage) {
+      const flow = new Flow(await stage.start(), { ...BULK, ...partitioned(stage.scaled(500)) });
+      await flow.fill(stage.scaled(50_000));
+      return drain(flow);
     },
   },
   needle: {

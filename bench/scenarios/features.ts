@@ -4,7 +4,7 @@ import { type Clients, times } from '../harness/target.ts';
 import { Flow } from '../load/flow.ts';
 import { FLEETING, type Load } from '../load/load.ts';
 import type { Headers } from '../stomp/frame.ts';
-import { durable, numbered, withAuth } from './parts.ts';
+import { durable, numbered, partitioned, withAuth } from './parts.ts';
 import { QUEUE } from './workloads.ts';
 
 type Variant = Partial<Load> & Setup & { prepare?: (clients: Clients) => Promise<unknown> };
@@ -26,16 +26,6 @@ function feature(about: string, vary: Variant | ((scaled: Scaled) => Variant | P
 
 function headers(count: number, value: string): Headers {
   return Object.fromEntries(numbered(count, (index) => [`x-field-${index}`, `${value} ${index}`]));
-}
-
-/** Each consumer selects its own share of the messages. */
-function partitioned(consumers: number): Partial<Load> {
-  return {
-    consumers,
-    copies: 1,
-    sendHeaders: (message) => ({ part: message % consumers, region: 'eu-west' }),
-    subscribeHeaders: (consumer) => ({ selector: `region LIKE 'eu-%' AND part = ${consumer}` }),
-  };
 }
 
 async function subscribeElsewhere(clients: Clients, count: number): Promise<void> {
@@ -87,6 +77,18 @@ export const FEATURES: Scenarios = {
     lag: 500,
     ...durable,
   })),
+  'durable-selectors': feature('a topic with 1,000 durable subscribers, each with a selector of its own', (scaled) => {
+    const parts = partitioned(scaled(1000));
+    return {
+      prefix: '/topic/',
+      ...durable,
+      ...parts,
+      subscribeHeaders: (consumer) => ({
+        ...durable.subscribeHeaders?.(consumer),
+        ...parts.subscribeHeaders?.(consumer),
+      }),
+    };
+  }),
   virtual: feature('a virtual topic with 100 queues; each copy counts', (scaled) => ({
     prefix: '/topic/VirtualTopic.',
     consumers: scaled(100),

@@ -40,3 +40,13 @@ export function withAuth(otherRules: number): { config: Config; connectHeaders: 
     connectHeaders: { login: 'shop', passcode: SECRET },
   };
 }
+
+/** Each consumer selects its own share of the messages. */
+export function partitioned(consumers: number): Partial<Load> {
+  return {
+    consumers,
+    copies: 1,
+    sendHeaders: (message) => ({ part: message % consumers, region: 'eu-west' }),
+    subscribeHeaders: (consumer) => ({ selector: `region LIKE 'eu-%' AND part = ${consumer}` }),
+  };
+}

@@ -1,6 +1,7 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { Message } from '../../src/core/messages/message.ts';
 import { bodies } from '../support/client.ts';
-import { attempts, JOBS, NEWS, taken, World, workThrough } from '../support/world.ts';
+import { attempts, JOBS, NEWS, numbered, taken, World, workThrough } from '../support/world.ts';
 
 const RED = { selector: "colour = 'red'" };
 const BLUE = { selector: "colour = 'blue'" };
@@ -73,5 +74,97 @@ describe('on a queue', () => {
     await world.send(JOBS, 'job');
     await first.nack(await first.receive(), { delay: 0 });
     expect([taken(first), taken(second)]).toEqual([[], ['job']]);
+  });
+});
+
+describe('many selectors', () => {
+  const [SELECTORS, MESSAGES] = [40, 3000];
+  const partOf = (part: number) => numbered(MESSAGES).filter((n) => Number(n) % SELECTORS === part);
+
+  async function sendParts(world: World, destination: string) {
+    const sender = await world.connect();
+    const frame = (n: string) => `SEND\ndestination:${destination}\npart:${Number(n) % SELECTORS}\n\n${n}\0`;
+    sender.write(numbered(MESSAGES).map(frame).join(''));
+    await sender.sync();
+  }
+
+  /** Counts the messages that are read from the store, and how often one is asked for its part. */
+  function countWork() {
+    onTestFinished(() => void vi.restoreAllMocks());
+    const [reads, headers] = [vi.spyOn(Message, 'read'), vi.spyOn(Message.prototype, 'header')];
+    return () => ({
+      reads: reads.mock.calls.length,
+      lookUps: headers.mock.calls.filter(([name]) => name === 'part').length,
+    });
+  }
+
+  test.each([
+    ['together', 0],
+    ['one after another, while the backlog is being read', 5],
+  ])('that come %s share their reading of a backlog', async (_, apartMs) => {
+    const world = await World.open();
+    await sendParts(world, JOBS);
+    await world.restart();
+    const work = countWork();
+    world.disk.reads.delayMs = () => 100;
+    const consumers = [];
+    for (let part = 0; part < SELECTORS; part++) {
+      consumers.push(await world.consumer(JOBS, { selector: `part = ${part}` }));
+      await world.advance(apartMs);
+    }
+    await world.advance(10_000);
+    expect(consumers.map(taken)).toEqual(consumers.map((_, part) => partOf(part)));
+    expect(work().reads).toBeGreaterThanOrEqual(MESSAGES);
+    expect(work().reads).toBeLessThan(3 * MESSAGES);
+    expect(work().lookUps).toBeLessThan(5 * MESSAGES);
+  });
+
+  test('that keep coming do not hold up one that is further on', async () => {
+    const world = await World.open();
+    await sendParts(world, JOBS);
+    await world.send(JOBS, 'last', { part: 'last' });
+    await world.restart();
+    world.disk.reads.delayMs = () => 100;
+    const [seeker, other] = [await world.consumer(JOBS, { selector: "part = 'last'" }), await world.connect()];
+    for (let n = 0; n < 120; n++) {
+      await other.subscribe(JOBS, { id: n, selector: `reply = ${n}` });
+      await world.advance(50);
+      if (n > 2) other.post('UNSUBSCRIBE', { id: n - 3 });
+    }
+    expect(taken(seeker)).toEqual(['last']);
+  });
+
+  test('that are slow take a backlog in short turns, and miss nothing', async () => {
+    const world = await World.open();
+    await sendParts(world, JOBS);
+    await world.restart();
+    // Each look-up takes 0.1 ms.
+    const { header } = Message.prototype;
+    const lookUps = { all: 0, inThisTurn: 0, mostInATurn: 0 };
+    onTestFinished(() => void vi.restoreAllMocks());
+    vi.spyOn(world.clock, 'uptime').mockImplementation(() => lookUps.all / 10);
+    vi.spyOn(Message.prototype, 'header').mockImplementation(function (this: Message, name) {
+      lookUps.all++;
+      lookUps.mostInATurn = Math.max(lookUps.mostInATurn, ++lookUps.inThisTurn);
+      return header.call(this, name);
+    });
+    world.disk.reads.delayMs = () => {
+      lookUps.inThisTurn = 0;
+      return 0;
+    };
+    expect(taken(await world.consumer(JOBS, { selector: 'part < 1' }))).toEqual(partOf(0));
+    expect(lookUps.mostInATurn).toBeLessThan(30);
+  });
+
+  test('of durable subscriptions meet only the messages that name their values', async () => {
+    const world = await World.open();
+    const holder = (part: number) =>
+      world.consumer(NEWS, { selector: `part = ${part}`, 'activemq.subscriptionName': 'a' }, { 'client-id': part });
+    for (let part = 0; part < SELECTORS; part++) await (await holder(part)).disconnect();
+    await world.restart();
+    const work = countWork();
+    await sendParts(world, NEWS);
+    expect(work().lookUps).toBe(2 * MESSAGES);
+    for (const part of [0, SELECTORS - 1]) expect(taken(await holder(part))).toEqual(partOf(part));
   });
 });

@@ -6,6 +6,7 @@ import { type ConsumerOptions, HandOver, QueueConsumer, type QueueSubscriber, Se
 import { MessageGroups } from './message-groups.ts';
 import type { Dispatch, PriorityLevel, Queue, QueueEntry } from './queue.ts';
 import { Window } from './window.ts';
+import { WindowReader } from './window-reader.ts';
 
 const BYTES_PER = { dispatcher: 1100, selectorGroup: 350, consumer: 200 };
 
@@ -23,10 +24,17 @@ export class Dispatcher implements Dispatch {
   private readonly selectorGroups = new Map<string, SelectorGroup>();
   private readonly bySelector = new SelectorIndex<SelectorGroup>();
   private exclusive: Set<QueueConsumer> | undefined = undefined;
+  private windowReader: WindowReader | undefined = undefined;
 
   constructor(private readonly queue: Queue) {
     this.messageGroups = new MessageGroups(queue);
     this.charge(BYTES_PER.dispatcher);
+  }
+
+  /** Made when first needed, since most queues never have a backlog. */
+  get reader(): WindowReader {
+    this.windowReader ??= new WindowReader(this.queue, this.bySelector, this);
+    return this.windowReader;
   }
 
   get selectorCount(): number {

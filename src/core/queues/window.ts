@@ -1,34 +1,36 @@
-import { LARGEST_NUMBER } from '../../journal/keys.ts';
 import type { Selection } from '../../selectors/selector.ts';
 import type { Uses } from '../context.ts';
 import type { GroupOwner, MessageGroups } from './message-groups.ts';
-import type { PriorityLevel, Queue, QueueEntry, QueuePage } from './queue.ts';
-import { numberBefore, suffixOf } from './queue-order.ts';
+import type { PriorityLevel, Queue, QueueEntry } from './queue.ts';
 
 const MOST_BYTES = 6 << 20;
-const PAGE = { count: 1024, leastBytes: 64 << 10, mostBytes: 1 << 20 };
-const SCAN_BUDGET_MS = 10;
 const WINDOW_BYTES = 200;
 
+/** What all the windows of a queue share. */
+export interface WindowSource {
+  readonly messageGroups: MessageGroups<GroupOwner>;
+  readonly reader: { request(window: Window): void; cancel(window: Window): void };
+}
+
 /**
- * The oldest messages of one priority that one selector wants, in memory. It follows arrivals, or else reads the store.
+ * The oldest messages of one priority that one selector wants, in memory. It follows arrivals, or else has the store
+ * read for it.
  */
 export class Window {
+  /** It has seen every message up to this number. */
+  through = 0;
+  /** It waits for a page, so even if it is empty, lower priorities must wait. */
+  isSearching = false;
   private entries: QueueEntry[] = [];
   private start = 0;
   private bytes = 0;
-  /** It has seen every message up to this number. */
-  private through = 0;
-  private isReading = false;
-  private hasJustReadToEnd = false;
-  private isClosed = false;
-  private readonly context: Uses<'journal' | 'memory' | 'clock' | 'now'>;
+  private readonly context: Uses<'journal' | 'memory' | 'now'>;
 
   constructor(
     private readonly queue: Queue,
-    private readonly level: PriorityLevel,
+    readonly level: PriorityLevel,
     private readonly selection: Selection,
-    private readonly dispatcher: { readonly messageGroups: MessageGroups<GroupOwner>; dispatch(): void },
+    private readonly dispatcher: WindowSource,
   ) {
     const context = queue.context.core;
     this.context = context;
@@ -36,9 +38,8 @@ export class Window {
     context.memory.cacheCount++;
   }
 
-  /** Whether an empty window may yet find something, so that lower priorities must wait. */
-  get isSearching(): boolean {
-    return this.isReading && !this.hasJustReadToEnd;
+  get mostBytes(): number {
+    return Math.min(MOST_BYTES, this.context.memory.cacheShareBytes);
   }
 
   first(): QueueEntry | undefined {
@@ -51,7 +52,7 @@ export class Window {
       }
       entry = this.entries[this.start];
     }
-    if (this.through < this.level.visibleThrough && !this.isReading) this.readOnIfLow();
+    if (this.through < this.level.visibleThrough && !this.isSearching) this.readOnIfLow();
     return entry;
   }
 
@@ -60,7 +61,17 @@ export class Window {
    * asked.
    */
   arrived(entry: QueueEntry, mayMatch: boolean): void {
-    if (this.through >= this.level.visibleThrough) this.advancePast(entry, mayMatch);
+    if (this.through < this.level.visibleThrough || !this.dispatcher.messageGroups.join(entry)) return;
+    if (!mayMatch || this.admit(entry)) this.through = entry.number;
+  }
+
+  /** Takes in the next message of the level, if it wants it. Returns false if there is no room for that. */
+  admit(entry: QueueEntry): boolean {
+    if (!this.wants(entry)) return true;
+    if (this.bytes > this.mostBytes) return false;
+    this.entries.push(entry);
+    this.keep(entry);
+    return true;
   }
 
   /** Takes in an entry that it skipped or gave out before, and that may now be delivered. */
@@ -74,14 +85,10 @@ export class Window {
   }
 
   close(): void {
-    this.isClosed = true;
+    if (this.isSearching) this.dispatcher.reader.cancel(this);
     this.context.memory.subscriptions.charge(-WINDOW_BYTES);
     this.context.memory.cacheCount--;
     for (const entry of this.entries.splice(0).slice(this.start)) this.drop(entry);
-  }
-
-  private get mostBytes(): number {
-    return Math.min(MOST_BYTES, this.context.memory.cacheShareBytes);
   }
 
   private wants(entry: QueueEntry): boolean {
@@ -97,49 +104,12 @@ export class Window {
     );
   }
 
-  /** Moves on past the next message of the level, unless there is no room for it. */
-  private advancePast(entry: QueueEntry, mayMatch = true): boolean {
-    if (!this.dispatcher.messageGroups.join(entry)) return false;
-    if (mayMatch && this.wants(entry)) {
-      if (this.bytes > this.mostBytes) return false;
-      this.entries.push(entry);
-      this.keep(entry);
-    }
-    this.through = entry.number;
-    return true;
-  }
-
   private readOnIfLow(): void {
     const { queue, level, through } = this;
     if (queue.counts.messages === 0) this.through = level.visibleThrough;
     else if (this.bytes <= this.mostBytes / 2 && this.dispatcher.messageGroups.mayReadPast(level.priority, through)) {
-      this.context.journal.background(this.read());
+      this.dispatcher.reader.request(this);
     }
-  }
-
-  private async read(): Promise<void> {
-    const { level, through } = this;
-    const bytes = Math.max(PAGE.leastBytes, Math.min(PAGE.mostBytes, this.mostBytes / 2));
-    const to = suffixOf(level.priority, LARGEST_NUMBER);
-    this.isReading = true;
-    const take = await this.queue.page(suffixOf(level.priority, through + 1), { count: PAGE.count, bytes }, to);
-    this.isReading = false;
-    if (this.isClosed) return;
-    // If it shrank meanwhile, the page starts in the wrong place.
-    if (this.through === through) this.advancePastPage(take());
-    this.dispatcher.dispatch();
-    this.hasJustReadToEnd = false;
-  }
-
-  private advancePastPage({ entries, next }: QueuePage): void {
-    const { clock } = this.context;
-    const stopAt = clock.uptime() + SCAN_BUDGET_MS;
-    for (const [index, entry] of entries.entries()) {
-      if (!this.advancePast(entry) || (index % 64 === 63 && clock.uptime() > stopAt)) return;
-    }
-    const readThrough = next === undefined ? Infinity : numberBefore(next);
-    this.through = Math.min(readThrough, this.level.visibleThrough);
-    this.hasJustReadToEnd = readThrough >= this.level.visibleThrough;
   }
 
   private placeFor(number: number): number {
