@@ -10,21 +10,31 @@ const FEW_COMPARISONS = 4096;
 
 type Piece = number[];
 
-/** Gives the end of the piece's first place in `value` at or after `from`. */
-type Search = (value: string, from: number) => number;
+/** A piece that may be anywhere between the first and the last. */
+interface InnerPiece {
+  /** Its longest run of characters with no `_`. The system finds that far sooner than we can find the piece. */
+  text: string;
+  /** Undefined if `text` is all of it. */
+  piece: Piece | undefined;
+}
+
+const EMPTY: Piece = [];
 
 /** Undefined if the pattern ends with its escape character. */
 export function compileLike(pattern: string, escapeMark?: string): ((value: string) => boolean) | undefined {
-  const [head, ...middle] = split(pattern, escapeMark) ?? [];
-  if (!head) return undefined;
-  const tail = middle.pop();
+  // The copies take no more memory than they need, which an array that has grown does.
+  const pieces = split(pattern, escapeMark)?.map((piece) => (piece.length > 0 ? piece.slice() : EMPTY));
+  const head = pieces?.shift();
+  if (!pieces || !head) return undefined;
+  const tail = pieces.pop();
   if (!tail) return (value) => matchAt(head, value, 0) === value.length;
-  const searches = middle.filter((piece) => piece.length > 0).map(searchFor);
+  const inner = pieces.filter((piece) => piece.length > 0).map(innerPieceOf);
   return (value) => {
     const tailStart = startOfLast(tail.length, value);
     if (tailStart < 0 || matchAt(tail, value, tailStart) === NOWHERE) return false;
     let at = matchAt(head, value, 0);
-    for (const search of searches) if (at !== NOWHERE) at = search(value, at);
+    for (let index = 0; index < inner.length && at !== NOWHERE; index++)
+      at = search(inner[index] as InnerPiece, value, at);
     return at !== NOWHERE && at <= tailStart;
   };
 }
@@ -44,19 +54,26 @@ function split(pattern: string, escapeMark: string | undefined): Piece[] | undef
   return escaped ? undefined : pieces;
 }
 
-function searchFor(piece: Piece): Search {
-  // At worst, indexOf takes time in proportion to the product of both lengths, so it gets only short pieces.
-  if (piece.length <= WORD_BITS && !piece.includes(ANY)) {
-    const text = String.fromCodePoint(...piece);
-    return (value, from) => {
-      const start = value.indexOf(text, from);
-      return start < 0 ? NOWHERE : start + text.length;
-    };
+function innerPieceOf(piece: Piece): InnerPiece {
+  let [start, length] = [0, 0];
+  // At worst, indexOf takes time in proportion to the product of both lengths, so it gets only short text.
+  for (let at = 0, run = 0; at < piece.length && length < WORD_BITS; at++) {
+    run = piece[at] === ANY ? 0 : run + 1;
+    if (run <= length) continue;
+    length = run;
+    start = at + 1 - run;
   }
-  return (value, from) => {
-    const places = value.length - from - piece.length + 1;
-    return (places * piece.length <= FEW_COMPARISONS ? tryEachPlace : shiftAnd)(piece, value, from);
-  };
+  const text = String.fromCodePoint(...piece.slice(start, start + length));
+  return { text, piece: length === piece.length ? undefined : piece };
+}
+
+/** Gives the end of the piece's first place in `value` at or after `from`. */
+function search({ text, piece }: InnerPiece, value: string, from: number): number {
+  const start = value.indexOf(text, from);
+  if (start < 0) return NOWHERE;
+  if (!piece) return start + text.length;
+  const places = value.length - from - piece.length + 1;
+  return (places * piece.length <= FEW_COMPARISONS ? tryEachPlace : shiftAnd)(piece, value, from);
 }
 
 function tryEachPlace(piece: Piece, value: string, from: number): number {
@@ -107,7 +124,8 @@ function setBit(words: Int32Array, bit: number): void {
 /** Gives the end of the piece if it fits at `start`. */
 function matchAt(piece: Piece, value: string, start: number): number {
   let at = start;
-  for (const wanted of piece) {
+  for (let place = 0; place < piece.length; place++) {
+    const wanted = piece[place];
     const point = value.codePointAt(at);
     if (point === undefined || (wanted !== point && wanted !== ANY)) return NOWHERE;
     at += width(point);

@@ -22,6 +22,12 @@ import { Tokens } from './tokens.ts';
 
 const MAX_DEPTH = 64;
 const TYPES = ['text', 'number', 'condition'] as const;
+const SIGNS = {
+  order: ['<', '<=', '>', '>='],
+  equality: ['=', '<>'],
+  sum: ['+', '-'],
+  product: ['*', '/', '%'],
+} as const;
 const WANTED: Record<Type, string> = {
   text: 'Expected a header or text. Put a header name with a hyphen in double quotes',
   number: 'Expected a number or a header. Text and TRUE or FALSE are compared only with = and <>',
@@ -36,6 +42,7 @@ interface Test {
 /** Recursive descent, with a method for each level of precedence from the loosest down. It builds closures as it goes. */
 export class Parser {
   private readonly tokens: Tokens;
+  private readonly headers = new Map<string, Term>();
   private depth = 0;
 
   constructor(text: string) {
@@ -50,14 +57,19 @@ export class Parser {
   }
 
   private disjunction(): Term {
-    return this.logic('OR', () => this.logic('AND', () => this.negation()));
+    return this.logic('OR', this.conjunction);
   }
 
-  private logic(sign: 'AND' | 'OR', operand: () => Term): Term {
-    const first = operand();
+  private conjunction(): Term {
+    return this.logic('AND', this.negation);
+  }
+
+  private logic(sign: 'AND' | 'OR', operand: (this: Parser) => Term): Term {
+    const first = operand.call(this);
+    if (!this.tokens.accept(sign)) return first;
     const terms = [first];
-    while (this.tokens.accept(sign)) terms.push(operand());
-    if (terms.length === 1) return first;
+    do terms.push(operand.call(this));
+    while (this.tokens.accept(sign));
     const conditions = terms.map((term) => this.use(term, 'condition'));
     const equalities = sign === 'AND' ? terms.flatMap((term) => term.equalities ?? []) : [];
     return { at: first.at, condition: join(sign, conditions), equalities };
@@ -66,20 +78,20 @@ export class Parser {
   private negation(): Term {
     const { at } = this.tokens.next;
     if (!this.tokens.accept('NOT')) return this.predicate();
-    const operand = this.nested(at, () => this.negation());
+    const operand = this.nested(at, this.negation);
     return { at, condition: not(this.use(operand, 'condition')) };
   }
 
   private predicate(): Term {
     const left = this.sum();
     const test = this.comparison(left) ?? this.nullTest(left) ?? this.negatedTest(left) ?? this.test(left);
-    return test ? { at: left.at, ...test } : left;
+    return test ? { at: left.at, condition: test.condition, equalities: test.equalities } : left;
   }
 
   private comparison(left: Term): Test | undefined {
-    const order = this.tokens.accept('<', '<=', '>', '>=');
+    const order = this.tokens.acceptAny(SIGNS.order);
     if (order) return { condition: compare(this.use(left, 'number'), order, this.use(this.sum(), 'number')) };
-    const sign = this.tokens.accept('=', '<>');
+    const sign = this.tokens.acceptAny(SIGNS.equality);
     if (!sign) return undefined;
     const right = this.sum();
     const type = TYPES.find((shared) => left[shared] && right[shared]);
@@ -122,7 +134,7 @@ export class Parser {
   private like(value: Reader<string>): Condition {
     const { at } = this.tokens.next;
     const pattern = this.text();
-    const escapeMark = this.tokens.accept('ESCAPE') && this.character();
+    const escapeMark = this.tokens.accept('ESCAPE') ? this.character() : undefined;
     const matches = compileLike(pattern, escapeMark);
     if (!matches) throw this.tokens.syntaxError(at, 'The pattern ends with its ESCAPE character. Write that one twice');
     return mapped(value, matches);
@@ -141,39 +153,53 @@ export class Parser {
   }
 
   private sum(): Term {
-    return this.arithmetic(['+', '-'], () => this.arithmetic(['*', '/', '%'], () => this.signed()));
+    return this.arithmetic(SIGNS.sum, this.product);
   }
 
-  private arithmetic(signs: (keyof typeof ARITHMETIC)[], operand: () => Term): Term {
-    const first = operand();
+  private product(): Term {
+    return this.arithmetic(SIGNS.product, this.signed);
+  }
+
+  private arithmetic(signs: readonly (keyof typeof ARITHMETIC)[], operand: (this: Parser) => Term): Term {
+    const first = operand.call(this);
     const steps: ArithmeticStep[] = [];
-    for (let sign = this.tokens.accept(...signs); sign; sign = this.tokens.accept(...signs)) {
-      steps.push({ apply: ARITHMETIC[sign], operand: this.use(operand(), 'number') });
+    for (let sign = this.tokens.acceptAny(signs); sign; sign = this.tokens.acceptAny(signs)) {
+      steps.push({ apply: ARITHMETIC[sign], operand: this.use(operand.call(this), 'number') });
     }
     return steps.length === 0 ? first : { at: first.at, number: calculate(this.use(first, 'number'), steps) };
   }
 
   private signed(): Term {
     const { at } = this.tokens.next;
-    const sign = this.tokens.accept('+', '-');
+    const sign = this.tokens.acceptAny(SIGNS.sum);
     if (!sign) return this.primary();
-    const operand = this.nested(at, () => this.signed());
+    const operand = this.nested(at, this.signed);
     const number = this.use(operand, 'number');
     return { at, number: sign === '+' ? number : mapped(number, (value) => -value) };
   }
 
   private primary(): Term {
     const { kind, value, at } = this.tokens.take();
-    if (kind === 'name' || kind === 'quoted-name') return headerTerm(at, value, kind === 'quoted-name');
+    if (kind === 'name' || kind === 'quoted-name') return this.header(at, value, kind === 'quoted-name');
     if (kind === 'text') return { at, text: constant(value), literal: value };
     const literal = kind === 'number' ? numberInSelector(value) : undefined;
     if (literal !== undefined) return { at, number: constant(literal), literal };
     if (value === 'TRUE' || value === 'FALSE') return { at, condition: constant(value === 'TRUE') };
     if (value === 'NULL') throw this.tokens.syntaxError(at, 'Test for NULL with IS NULL or IS NOT NULL');
     if (value !== '(') throw this.tokens.syntaxError(at, "Expected a header's name, a number or 'text'");
-    const inner = this.nested(at, () => this.disjunction());
+    const inner = this.nested(at, this.disjunction);
     this.tokens.expect(')');
     return inner;
+  }
+
+  /** A long selector names a few headers many times. Those share their readers, which is quicker to build and to run. */
+  private header(at: number, name: string, isQuoted: boolean): Term {
+    const key = isQuoted ? `"${name}"` : name;
+    const known = this.headers.get(key);
+    if (known) return { ...known, at };
+    const term = headerTerm(at, name, isQuoted);
+    this.headers.set(key, term);
+    return term;
   }
 
   private text(): string {
@@ -190,18 +216,18 @@ export class Parser {
   }
 
   private signedNumber(): Numeric {
-    const sign = this.tokens.accept('+', '-');
+    const sign = this.tokens.acceptAny(SIGNS.sum);
     const { kind, value, at } = this.tokens.take();
     if (kind !== 'number')
       throw this.tokens.syntaxError(at, 'Expected a list of numbers, or one of text in single quotes');
     return sign === '-' ? -numberInSelector(value) : numberInSelector(value);
   }
 
-  private nested(at: number, parse: () => Term): Term {
+  private nested(at: number, parse: (this: Parser) => Term): Term {
     if (++this.depth > MAX_DEPTH) {
       throw this.tokens.syntaxError(at, `It is nested over ${MAX_DEPTH} deep. Write it flatter`, 'selector-too-large');
     }
-    const term = parse();
+    const term = parse.call(this);
     this.depth--;
     return term;
   }

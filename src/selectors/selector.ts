@@ -4,6 +4,8 @@ import { Parser } from './parser.ts';
 import type { Equality, Fields } from './terms.ts';
 
 const BASE_BYTES = 600;
+// An index chooses among this many of a selector's equalities. Any of them will do, so the rest are not kept.
+const MOST_EQUALITIES = 8;
 
 export interface Selector {
   readonly selects: (fields: Fields) => boolean;
@@ -19,7 +21,7 @@ export function compileSelector(text: string): Selector {
   const { condition, equalities = [], compiledBytes } = new Parser(text).parse();
   return {
     selects: (fields) => condition(fields) === true,
-    equalities,
+    equalities: equalities.slice(0, MOST_EQUALITIES),
     memoryBytes: BASE_BYTES + 2 * text.length + compiledBytes,
   };
 }

@@ -29,7 +29,7 @@ export interface Term {
   header?: string;
   literal?: string | Numeric;
   /** For a condition, what must hold for it to be true. */
-  equalities?: Equality[];
+  equalities?: Equality[] | undefined;
 }
 
 export type Type = 'text' | 'number' | 'condition';
@@ -170,6 +170,8 @@ function numberInHeader(text: string): Numeric {
 
 /** Reads a literal as Java writes it: 57, 57L, 0x39, 071, 5.7e1 or 57f. */
 export function numberInSelector(literal: string): Numeric {
+  const plain = literal.startsWith('0') ? undefined : plainDigits(literal);
+  if (plain !== undefined) return plain;
   const suffix = /^0x/i.test(literal) ? /l$/i : /[lfd]$/i;
   return exactly(literal.replace(OCTAL, '0o$1').replace(suffix, ''));
 }

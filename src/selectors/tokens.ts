@@ -9,13 +9,20 @@ export interface Token {
 
 const KEYWORD = /^(?:AND|OR|NOT|BETWEEN|IN|LIKE|ESCAPE|IS|NULL|TRUE|FALSE)$/i;
 const SPACE = /\s*/y;
-const TOKEN_PATTERNS: [Token['kind'], RegExp][] = [
-  ['name', /[\p{ID_Start}_$][\p{ID_Continue}$]*/uy],
-  ['number', /(?:0x[\da-f]+l?|\d+l|(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?[fd]?)/iy],
-  ['sign', /<>|<=|>=|[-+*/%=<>(),]/y],
-  ['text', /'[^']*(?:''[^']*)*'(?!')/y],
-  ['quoted-name', /"[^"]*(?:""[^"]*)*"(?!")/y],
-];
+const SHAPES = {
+  name: /[\p{ID_Start}_$][\p{ID_Continue}$]*/uy,
+  number: /(?:0x[\da-f]+l?|\d+l|(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?[fd]?)/iy,
+  sign: /<>|<=|>=|[-+*/%=<>(),]/y,
+  text: /'[^']*(?:''[^']*)*'(?!')/y,
+  'quoted-name': /"[^"]*(?:""[^"]*)*"(?!")/y,
+};
+/** A token's first character tells its kind. Any other can only begin a name. */
+const KIND_BY_START = new Map<string, keyof typeof SHAPES>([
+  ...Array.from('0123456789.', (start) => [start, 'number'] as const),
+  ...Array.from('-+*/%=<>(),', (start) => [start, 'sign'] as const),
+  ["'", 'text'],
+  ['"', 'quoted-name'],
+]);
 const CURES: Record<string, string> = {
   "'": "Close this text with ', and write a ' inside it as ''",
   '"': 'Close this header name with "',
@@ -55,11 +62,17 @@ export class Tokens {
     return token;
   }
 
-  /** Takes the next token if it is one of these signs. */
-  accept<Sign extends string>(...signs: readonly Sign[]): Sign | undefined {
-    const sign = this.next.kind === 'sign' ? signs.find((one) => one === this.next.value) : undefined;
-    if (sign) this.take();
-    return sign;
+  /** Takes the next token if it is this sign. */
+  accept(sign: string): boolean {
+    const isNext = this.next.value === sign && this.next.kind === 'sign';
+    if (isNext) this.take();
+    return isNext;
+  }
+
+  /** Takes and gives the next token if it is one of these signs. */
+  acceptAny<Sign extends string>(signs: readonly Sign[]): Sign | undefined {
+    const { kind, value } = this.next;
+    return kind === 'sign' && signs.includes(value as Sign) ? (this.take().value as Sign) : undefined;
   }
 
   expect(sign: string): void {
@@ -75,27 +88,28 @@ export class Tokens {
   }
 
   private scan(): Token {
-    this.match(SPACE);
+    const { text } = this;
+    this.skip(SPACE);
     const { at } = this;
-    if (at === this.text.length) return { kind: 'end', value: '', at };
-    for (const [kind, shape] of TOKEN_PATTERNS) {
-      const value = this.match(shape);
-      if (value === undefined) continue;
-      if (kind === 'text' || kind === 'quoted-name') return { kind, value: unquote(value), at };
-      return KEYWORD.test(value) ? { kind: 'sign', value: value.toUpperCase(), at } : { kind, value, at };
+    if (at === text.length) return { kind: 'end', value: '', at };
+    const kind = KIND_BY_START.get(text.charAt(at)) ?? 'name';
+    if (!this.skip(SHAPES[kind])) {
+      const cure = 'Put text in single quotes, and a header name with this character in double quotes';
+      throw this.syntaxError(at, CURES[text.charAt(at)] ?? cure);
     }
-    const cure = CURES[this.text.charAt(at)];
-    throw this.syntaxError(
-      at,
-      cure ?? 'Put text in single quotes, and a header name with this character in double quotes',
-    );
+    const value = text.slice(at, this.at);
+    if (kind === 'text' || kind === 'quoted-name') return { kind, value: unquote(value), at };
+    return kind === 'name' && KEYWORD.test(value)
+      ? { kind: 'sign', value: value.toUpperCase(), at }
+      : { kind, value, at };
   }
 
-  private match(shape: RegExp): string | undefined {
+  /** Moves past the text of this shape, and returns whether there was any. */
+  private skip(shape: RegExp): boolean {
     shape.lastIndex = this.at;
-    const found = shape.exec(this.text)?.[0];
-    this.at += found?.length ?? 0;
-    return found;
+    if (!shape.test(this.text)) return false;
+    this.at = shape.lastIndex;
+    return true;
   }
 }
 

@@ -1,6 +1,6 @@
 import { times } from '../../bench/harness/target.ts';
 import { Connection, Refusal } from '../../bench/stomp/connection.ts';
-import { type Frame, headerLines } from '../../bench/stomp/frame.ts';
+import { type Frame, type Headers, headerLines } from '../../bench/stomp/frame.ts';
 import { ADMIN_AUTHORIZATION, loginOf } from './config.ts';
 import { filler, type Outgoing, sendFrames, subscribeFrames, targetOf } from './frames.ts';
 import { type Action, type Bulk, type ClientAction, KIB, type Subscribe, type Unfinished } from './plan.ts';
@@ -89,9 +89,15 @@ export class Crowd {
 
   /** Resolves once the broker has dealt with all the frames, or has ended the connection. */
   private async write(connection: Connection, action: ClientAction, frames: Iterable<Outgoing>): Promise<void> {
-    const onReceipt = (receipt: Frame) => {
-      if (receipt.header('refused')) this.judge(new Refusal(receipt), action);
-    };
+    const neverBegun = new Set<unknown>();
+    const onReceipt =
+      (command: string, { transaction }: Headers) =>
+      (receipt: Frame) => {
+        const code = receipt.header('refused');
+        if (code && command === 'BEGIN') neverBegun.add(transaction);
+        if (code && !(code === 'unknown-transaction' && neverBegun.has(transaction)))
+          this.judge(new Refusal(receipt), action);
+      };
     let batch = { frames: 0, bytes: 0 };
     const isAnswered = async () => {
       const [{ status }] = await Promise.allSettled([connection.request('UNSUBSCRIBE', { id: 'none' })]);
@@ -101,7 +107,7 @@ export class Crowd {
     };
     for (const [command, headers, body = ''] of frames) {
       const head = `${command}\n${headerLines(headers)}`;
-      connection.write(head, body, action.persists ? onReceipt : undefined);
+      connection.write(head, body, action.persists ? onReceipt(command, headers) : undefined);
       batch.frames++;
       batch.bytes += head.length + body.length;
       if (batch.bytes > BATCH_BYTES && !(await isAnswered())) return;
