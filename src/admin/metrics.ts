@@ -1,14 +1,14 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { Counter, Gauge, Histogram, Registry, Summary } from 'prom-client';
-import type { Core } from '../core/core.ts';
+import { type Core, readyAgeMs } from '../core/core.ts';
 import type { DropCause } from '../runtime/counters.ts';
 import { VERSION } from '../runtime/version.ts';
 import type { Engine } from '../sessions/engine.ts';
 import type { BrokerState } from '../transports/broker-view.ts';
 import { totalsOf } from './api/broker.ts';
-import { type DestinationSummary, summaryOf } from './api/destinations.ts';
+import { summaryOf } from './api/destinations.ts';
 import type { AdminBrokerView } from './context.ts';
-import { DESTINATION_ORDERS, nameOf, unpacked } from './inventory.ts';
+import { DESTINATION_ORDERS, isQueue, kindOf, nameOf, unpacked } from './inventory.ts';
 import { PagePicker } from './paging.ts';
 import type { Rates } from './rates.ts';
 
@@ -129,12 +129,16 @@ export class Metrics {
 }
 
 function addTraffic(scrape: Scrape, { core, connections }: Engine): void {
-  const { published, delivered, acknowledged, redelivered, deadLettered, dropped } = core.counters;
+  const { published, delivered, acknowledged, redelivered, deadLettered, deadLetteredFrom, dropped } = core.counters;
   scrape.add('hoofbeat_published_total', 'Messages taken in.', published);
   scrape.add('hoofbeat_delivered_total', 'Messages sent to subscribers.', delivered);
   scrape.add('hoofbeat_acknowledged_total', 'Messages that consumers have finished, from queues.', acknowledged);
   scrape.add('hoofbeat_redelivered_total', 'Deliveries marked as redelivered.', redelivered);
   scrape.add('hoofbeat_dead_lettered_total', 'Messages moved to dead-letter queues.', deadLettered);
+  scrape.add('hoofbeat_dead_lettered_by_origin_total', 'The same, by where they were.', [
+    'origin',
+    Object.fromEntries(deadLetteredFrom),
+  ]);
   scrape.add('hoofbeat_dropped_total', 'Messages dropped.', ['cause', { ...DROPS, ...Object.fromEntries(dropped) }]);
   scrape.add('hoofbeat_quota_exceeded_total', 'Times that a quota refused or slowed a user.', [
     'field',
@@ -173,8 +177,18 @@ async function addBacklog(scrape: Scrape, engine: Engine, rates: Rates): Promise
   scrape.add('hoofbeat_messages', 'Messages held.', ['state', { ready, 'in-flight': inFlight, delayed, scheduled }]);
   scrape.add('hoofbeat_dead_letters', 'Messages now in dead-letter queues.', totals.deadLetters);
 
-  const named = await Promise.all(unpacked(core, deepest.page().items).map((queue) => summaryOf(queue, core, rates)));
-  const addEach = (name: string, help: string, read: (queue: DestinationSummary) => number): void =>
+  const named = await Promise.all(
+    unpacked(core, deepest.page().items).map(async (queue) => {
+      // Dead letters wait for an operator, and not for a consumer.
+      const isForConsumers = isQueue(queue) && kindOf(queue, core) !== 'dead-letter';
+      const [summary, ageMs] = await Promise.all([
+        summaryOf(queue, core, rates),
+        isForConsumers ? readyAgeMs(queue) : 0,
+      ]);
+      return { ...summary, readyAgeMs: ageMs };
+    }),
+  );
+  const addEach = (name: string, help: string, read: (queue: (typeof named)[number]) => number): void =>
     scrape.add(`hoofbeat_queue_${name}`, help, [
       'queue',
       Object.fromEntries(named.map((one) => [one.name, read(one)])),
@@ -186,6 +200,10 @@ async function addBacklog(scrape: Scrape, engine: Engine, rates: Rates): Promise
   addEach('consumers', 'Its subscriptions.', (queue) => queue.consumers);
   addEach('paused', '1 if it is paused.', (queue) => Number(queue.paused));
   addEach('oldest_age_seconds', 'The age of its oldest message.', (queue) => (queue.oldestAgeMs ?? 0) / 1000);
+  addEach('oldest_ready_age_seconds', 'How long what it could deliver has waited.', (queue) => queue.readyAgeMs / 1000);
+  addEach('limited', '1 if its rateLimit or maxInFlight allows no delivery now.', (queue) =>
+    Number(Boolean(queue.limits?.reached)),
+  );
   addEach('enqueued_total', 'Messages in.', (queue) => queue.enqueued);
   addEach('dequeued_total', 'Messages out.', (queue) => queue.dequeued);
 }

@@ -24,8 +24,8 @@ export class Stalls {
   }
 }
 
-function standstillOf({ dispatcher, definition, inFlight, ready }: Queue): Standstill | undefined {
+function standstillOf({ dispatcher, definition, inFlight, ready, limitReached }: Queue): Standstill | undefined {
   if (!dispatcher) return undefined;
   if (inFlight > 0) return 'holding';
-  return ready > 0 && !definition.isPaused ? 'not-taking' : undefined;
+  return ready > 0 && !definition.isPaused && !limitReached ? 'not-taking' : undefined;
 }

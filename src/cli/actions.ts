@@ -16,6 +16,7 @@ const VERBS = {
   replay: { verb: 'replay', doing: 'Replaying', did: 'Replayed' },
   move: { verb: 'move', doing: 'Moving', did: 'Moved' },
   purge: { verb: 'delete', doing: 'Deleting', did: 'Deleted' },
+  retry: { verb: 'retry', doing: 'Retrying', did: 'Retried' },
 };
 const FIRST_POLL_MS = 5;
 const LONGEST_POLL_MS = 200;

@@ -1,4 +1,4 @@
-import type { DeadLetterGroup, Message, TailedMessage } from '../admin/api/types.ts';
+import type { DeadLetterGroup, Message, MessageDetail, TailedMessage } from '../admin/api/types.ts';
 import { CauseTally } from '../admin/causes.ts';
 import { Failure } from './failure.ts';
 import { withProgress } from './progress.ts';
@@ -8,8 +8,12 @@ import {
   type Column,
   formatBytes,
   formatCount,
+  formatDue,
   formatDuration,
+  formatTime,
+  indented,
   messageInFull,
+  printable,
   printJson,
   printList,
   remark,
@@ -40,7 +44,7 @@ export const BODY_COLUMN: Column<TailedMessage> = {
 
 const MESSAGE_COLUMNS: Column<Message>[] = [
   { title: 'ID', text: ({ id }) => id },
-  { title: 'STATE', text: ({ state }) => state },
+  { title: 'STATE', text: ({ state, dueAt }) => (dueAt === null ? state : `${state} until ${formatTime(dueAt)}`) },
   { title: 'AGE', align: 'right', text: ({ headers }) => ageOf(Number(headers.timestamp)) },
   { title: 'DELIVERY', align: 'right', text: ({ headers }) => headers.JMSXDeliveryCount ?? '' },
   { title: 'SIZE', align: 'right', text: ({ size }) => formatBytes(size) },
@@ -62,8 +66,8 @@ export async function browse(destination: string, options: BrowseOptions): Promi
   if (options.raw) return writeBody(remote, destination, id);
   if (options.causes) return printCauses(remote, choice, json);
   if (id !== undefined) {
-    const message = await remote.call<Message>('GET', 'message', { destination, id });
-    return json ? printJson(message) : writeOutput(messageInFull(message));
+    const message = await remote.call<MessageDetail>('GET', 'message', { destination, id });
+    return json ? printJson(message) : writeOutput(messageInFull(message) + failuresInFull(message));
   }
   return printMessages('messages', choice, MESSAGE_COLUMNS, options, 'There are no such messages.');
 }
@@ -82,6 +86,17 @@ export async function printMessages<Item>(
     remark('There are more. Add --all, or raise --limit.'),
   );
   if ((await printList(pages, columns, json)) === 0 && !json) remark(none);
+}
+
+function failuresInFull({ failures, dueAt }: MessageDetail): string {
+  const lines = failures.flatMap(({ at, attempt, cause, reason, body }) => [
+    '',
+    printable(`Delivery ${attempt} failed at ${formatTime(at)}. ${cause}`),
+    // The cause has the start of the reason.
+    ...[cause.endsWith(reason) ? '' : reason, body].filter(Boolean).flatMap(indented),
+  ]);
+  if (dueAt !== null) lines.push('', `Next due at ${formatDue(dueAt)}.`);
+  return lines.map((line) => `${line}\n`).join('');
 }
 
 async function writeBody(remote: Remote, destination: string, id: string | undefined): Promise<void> {

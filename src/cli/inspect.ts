@@ -1,4 +1,4 @@
-import type { Destination, Overview } from '../admin/api/types.ts';
+import type { DeliveryLimits, Destination, Overview } from '../admin/api/types.ts';
 import { EXIT } from './failure.ts';
 import { Remote, type RemoteOptions } from './remote.ts';
 import {
@@ -29,7 +29,18 @@ const COLUMNS: Column<Destination>[] = [
   { title: 'OLDEST', align: 'right', text: ({ oldestAgeMs: ms }) => (ms === null ? '-' : formatDuration(ms)) },
   { title: 'IN/S', align: 'right', text: ({ enqueueRate }) => formatCount(enqueueRate) },
   { title: 'OUT/S', align: 'right', text: ({ dequeueRate }) => formatCount(dequeueRate) },
+  { title: 'LIMITS', text: ({ limits }) => (limits ? limitsLine(limits) : '-') },
 ];
+
+function limitsLine({ rateLimit, maxInFlight, reached }: DeliveryLimits): string {
+  const texts = {
+    rateLimit: rateLimit && `${formatCount(rateLimit.messages)} per ${formatCount(rateLimit.per)} ms`,
+    maxInFlight: maxInFlight && `${formatCount(maxInFlight)} in flight`,
+  };
+  return Object.entries(texts)
+    .flatMap(([name, text]) => (text ? `${text}${name === reached ? ' (reached)' : ''}` : []))
+    .join(', ');
+}
 
 export async function status(options: RemoteOptions): Promise<void> {
   const overview = await new Remote(options).call<Overview>('GET', 'overview');

@@ -55,8 +55,9 @@ function addInspection(program: Command): void {
     .option('-n, --limit <n>', 'show at most this many', atLeast(1), 100)
     .option('--all', 'show them all')
     .addOption(
-      new Option('--id <id>', 'show one message in full').conflicts([
+      new Option('--id <id>', 'show one message in full, with its failures').conflicts([
         'selector',
+        'delayed',
         'origin',
         'subscription',
         'cause',
@@ -77,6 +78,14 @@ function addInspection(program: Command): void {
     .option('--all', 'show them all')
     .addHelpText('after', examples('hoofbeat find order-17', 'hoofbeat find correlation-id:order-17 --json'))
     .action(async (text, options) => (await import('./find.ts')).find(text, options));
+
+  remoteCommand(program, 'schedules [destination]')
+    .description('list scheduled messages, with when each is next due')
+    .option('--key <key>', 'only those with this schedule-key')
+    .option('-n, --limit <n>', 'show at most this many', atLeast(1), 100)
+    .option('--all', 'show them all')
+    .addHelpText('after', examples("hoofbeat schedules '/queue/reports.>'", 'hoofbeat schedules --key reminder-17'))
+    .action(async (destination, options) => (await import('./schedules.ts')).listSchedules(destination, options));
 
   remoteCommand(program, 'prepared')
     .description('list the transactions that wait for their decision, the oldest first')
@@ -134,6 +143,22 @@ function addActions(program: Command): void {
     .addHelpText('after', examples('hoofbeat purge /queue/orders -s "test = TRUE"'))
     .action(async (destination, options) =>
       (await import('./actions.ts')).bulkAction('purge', { destination }, options),
+    );
+
+  bulkCommand('retry <queue>')
+    .description('deliver the messages that wait for a retry now')
+    .addHelpText('after', examples('hoofbeat retry /queue/orders', 'hoofbeat retry /queue/orders --id ID'))
+    .action(async (destination, options) =>
+      (await import('./actions.ts')).bulkAction('retry', { destination }, { ...options, delayed: true }),
+    );
+
+  remoteCommand(program, 'unschedule [destination] [key]')
+    .description('cancel a schedule, by its key or its ID')
+    .option('--visitor <name>', 'the visitor whose own key it is')
+    .addOption(new Option('--id <id>', 'its ID, as "hoofbeat schedules" shows it').conflicts('visitor'))
+    .addHelpText('after', examples('hoofbeat unschedule /queue/reminders reminder-17', 'hoofbeat unschedule --id 4711'))
+    .action(async (destination, key, options) =>
+      (await import('./schedules.ts')).unschedule(destination, key, options),
     );
 
   remoteCommand(program, 'decide')
@@ -246,6 +271,7 @@ function remoteCommand(program: Command, nameAndArguments: string): Command {
 function withFilter(command: Command): Command {
   return command
     .option('-s, --selector <sql>', 'only messages that match this JMS selector')
+    .option('--delayed', 'only messages that wait for a retry')
     .option('--origin <destination>', 'only dead letters from there')
     .option('--subscription <name>', 'only dead letters of this durable subscription')
     .option('--cause <text>', 'only dead letters with this cause, as browse --causes shows it')

@@ -16,14 +16,15 @@ export interface RemoteOptions {
 /** The options that choose among a queue's messages. */
 export interface FilterOptions {
   selector?: string;
+  delayed?: boolean;
   origin?: string;
   subscription?: string;
   cause?: string;
   search?: string;
 }
 
-export function filterIn({ selector, origin, subscription, cause, search }: FilterOptions): Query {
-  return { selector, origin, subscription, cause, search };
+export function filterIn({ selector, delayed, origin, subscription, cause, search }: FilterOptions): Query {
+  return { selector, delayed, origin, subscription, cause, search };
 }
 
 export type Query = Record<string, string | number | boolean | string[] | undefined>;

@@ -66,6 +66,17 @@ export function formatDuration(ms: number): string {
   return `${Math.floor(ms / size)}${unit}`;
 }
 
+/** `2030-01-01T09:00:00Z (in 5m)`. */
+export function formatDue(dueAt: number): string {
+  const waitMs = dueAt - Date.now();
+  return `${formatTime(dueAt)} (${waitMs > 0 ? `in ${formatDuration(waitMs)}` : 'now'})`;
+}
+
+export function formatTime(epochMs: number): string {
+  // A schedule may be due beyond the calendar, and that has no such form.
+  return new Date(epochMs).toJSON()?.replace(/\.\d+/, '') ?? 'never';
+}
+
 export interface Column<Item> {
   title: string;
   text(item: Item): string;
@@ -130,8 +141,10 @@ export function bodyLine({ body, encoding, size, truncated }: TailedMessage): st
 /** Headers, a blank line and the body, safe to show. The body keeps its lines, indented so that none looks like a header. */
 export function messageInFull(message: TailedMessage): string {
   const headers = Object.entries(message.headers).map(([name, value]) => printable(`${name}: ${value}`));
-  const body = bodyLine(message)
-    .split(/\r?\n/)
-    .map((line) => `  ${line.split('\t').map(printable).join('\t')}`);
-  return `${[...headers, '', ...body].join('\n')}\n`;
+  return `${[...headers, '', ...indented(bodyLine(message))].join('\n')}\n`;
+}
+
+/** Untrusted text as lines that cannot pass for our own. */
+export function indented(text: string): string[] {
+  return text.split(/\r?\n/).map((line) => `  ${line.split('\t').map(printable).join('\t')}`);
 }

@@ -61,6 +61,7 @@ export { oldestAgeMs } from './queues/oldest-age.ts';
 export type { PriorityLevel, Queue, QueueEntry, QueuePage } from './queues/queue.ts';
 export type { QueueCounts } from './queues/queue-counts.ts';
 export { PAGE_START_FORMAT, POSITION_FORMAT } from './queues/queue-order.ts';
+export { readyAgeMs } from './queues/ready-age.ts';
 export type { Temporary } from './queues/temporaries.ts';
 export { MOST_CAUSE_BYTES, MOST_REPORT_BYTES, shortened } from './redelivery/failures.ts';
 export { readScheduleKey } from './scheduling/schedule-key.ts';
@@ -99,7 +100,7 @@ export class Core {
   readonly history: Pick<History, 'newReader' | 'totals' | 'summaries' | 'countIn' | 'purge'> & {
     readonly positions: Pick<History['positions'], 'current' | 'format' | 'parse'>;
   };
-  readonly schedules: Pick<Schedules, 'count' | 'page' | 'pageWithKey' | 'cancel'>;
+  readonly schedules: Pick<Schedules, 'count' | 'page' | 'pageWithKey' | 'cancel' | 'cancelByKey'>;
   readonly rateLimits: Pick<RateLimits, 'used'>;
   readonly failures: Pick<Failures, 'read'>;
   readonly redelivery: Redelivery;

@@ -13,6 +13,8 @@ export type DropCause =
   | 'deleted'
   | 'damaged';
 
+const MOST_ORIGINS = 100;
+
 /** What has happened since the broker began serving. */
 export class Counters {
   published = 0;
@@ -20,7 +22,16 @@ export class Counters {
   acknowledged = 0;
   redelivered = 0;
   deadLettered = 0;
+  /** Once it has its most origins, the others count under `other`. */
+  readonly deadLetteredFrom = new Map([['other', 0]]);
   readonly dropped = new Map<DropCause, number>();
+
+  deadLetter(origin: string): void {
+    const { deadLetteredFrom: counts } = this;
+    const name = counts.has(origin) || counts.size <= MOST_ORIGINS ? origin : 'other';
+    this.deadLettered++;
+    counts.set(name, (counts.get(name) ?? 0) + 1);
+  }
 
   drop(cause: DropCause, count = 1): void {
     if (count > 0) this.dropped.set(cause, (this.dropped.get(cause) ?? 0) + count);

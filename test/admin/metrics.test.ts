@@ -72,3 +72,25 @@ test('a standby says that it is one, and has no figures to show', async () => {
   await expect(api.get('destinations')).rejects.toMatchObject(problem(503, 'not-serving', 'standby'));
   await expect(api.post('messages', { destination: JOBS })).rejects.toMatchObject(problem(503, 'not-serving'));
 });
+
+test('dead letters are counted by a bounded number of origins, none private, and logged within a limit', async () => {
+  const { world, api } = await operate({
+    destinations: [{ match: '/user/queue/>', deadLetter: { processExpired: true } }],
+  });
+  await bury(world, JOBS, ['a', 'b']);
+  await world.send(['/user/ann/queue/mail', ...numbered(150)].join(), 'late', { expiration: 1 });
+  await world.advance(60_000);
+  await bury(world, JOBS, ['c']);
+
+  const counts = Object.entries(await scrape(api)).filter(([name]) => name.includes('by_origin'));
+  const from = (origin: string) => counts.find(([name]) => name.endsWith(`"${origin}"}`))?.[1];
+  expect([counts.length, from(JOBS), from('/user/queue/>'), from('other')]).toEqual([101, 3, 1, 52]);
+  const lines = world.log.lines.filter(({ msg }) => msg === 'a message became a dead letter');
+  expect(lines).toHaveLength(21);
+  expect(lines[20]).toMatchObject({
+    origin: JOBS,
+    destination: DLQ,
+    cause: expect.stringContaining('no stock'),
+    unlogged: 132,
+  });
+});

@@ -23,6 +23,7 @@ import {
 } from '../inventory.ts';
 import { containing, firstOf, PagePicker, pageOf, paging } from '../paging.ts';
 import type { Rates } from '../rates.ts';
+import { DeliveryLimits, limitsOf } from './limits.ts';
 import { type Api, count, done, json, max, oneDestination, problems } from './router.ts';
 
 const tags = ['Destinations'];
@@ -39,6 +40,7 @@ export const DestinationSummary = z
     bytes: count,
     consumers: count,
     paused: z.boolean(),
+    limits: DeliveryLimits.nullable().describe('Its `rateLimit` and `maxInFlight`, if its policy sets either.'),
     oldestAgeMs: z.number().nullable().describe('Since the message that has been there longest was sent.'),
     enqueued: count.describe('Messages in, since it came into being or the broker began serving.'),
     dequeued: count.describe('Messages out, likewise.'),
@@ -288,6 +290,7 @@ export async function summaryOf(destination: Destination, core: Core, rates: Rat
       ? core.queues.consumersOf(destination).size
       : destination.subscribers.size + destination.moreAtEdges,
     paused: queue?.definition.isPaused ?? false,
+    limits: queue ? limitsOf(queue, core) : null,
     enqueued: enqueuedOf(destination),
     dequeued: dequeuedOf(destination),
     ...rates.of(destination),

@@ -18,13 +18,13 @@ const tags = ['Bulk actions'];
 export const Job = z
   .object({
     id: z.string(),
-    action: z.enum(['replay', 'move', 'purge']),
+    action: z.enum(['replay', 'move', 'purge', 'retry']),
     destination: z.string(),
     to: z.string().nullable().describe('Where a move puts them.'),
     state: z.enum(['running', 'done', 'cancelled', 'failed']),
     total: count.describe('How many messages it expects to look at.'),
     examined: count.describe('How many it has looked at.'),
-    affected: count.describe('How many it has replayed, moved or deleted. These changes are on disk.'),
+    affected: count.describe('How many it has replayed, moved, deleted or made due. These changes are on disk.'),
     skipped: z
       .array(z.object({ reason: z.string(), message: z.string(), count }))
       .describe('Chosen messages that it left where they were, by reason.'),
@@ -74,6 +74,17 @@ const purge = createRoute({
   method: 'post',
   path: '/purge',
   summary: "Delete a queue's messages",
+  request: { query: bulkQuery },
+  responses,
+});
+
+const retry = createRoute({
+  operationId: 'retryMessages',
+  tags,
+  method: 'post',
+  path: '/retry',
+  summary: 'End the waits of the messages that wait for a retry',
+  description: 'It takes only those, as `delayed=true` chooses them in a count.',
   request: { query: bulkQuery },
   responses,
 });
@@ -158,6 +169,13 @@ export function addJobRoutes(api: Api, context: Pick<AdminContext, 'broker' | 'c
       c.req.valid('query'),
       (entry) => void redelivery.drop(entry, 'deleted'),
     );
+    return c.json(job, jobStatus(job));
+  });
+
+  api.openapi(retry, async (c) => {
+    const { redelivery } = context.core;
+    const query = { ...c.req.valid('query'), delayed: 'true' } as const;
+    const job = await runJob(context, jobs, 'retry', query, (entry) => void redelivery.retryNow(entry));
     return c.json(job, jobStatus(job));
   });
 

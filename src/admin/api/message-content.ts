@@ -30,6 +30,7 @@ export type TailedMessage = z.infer<typeof TailedMessage>;
 export const filter = {
   destination: destinationParameter,
   selector: z.string().optional().describe('A JMS selector.'),
+  delayed: z.literal('true').optional().describe('Only those that wait for a retry.'),
   origin: z.string().optional().describe('Only this `original-destination`.'),
   subscription: z.string().optional().describe('Only dead letters of this durable subscription; if empty, of none.'),
   cause: z.string().optional().describe('Only this `dlqDeliveryFailureCause`, or those with this `shape`.'),
@@ -41,6 +42,7 @@ export const bodyBytesParameter = (byDefault: number) =>
 
 interface Filter {
   selector?: string | undefined;
+  delayed?: 'true' | undefined;
   origin?: string | undefined;
   subscription?: string | undefined;
   cause?: string | undefined;
@@ -54,13 +56,14 @@ export const causeOf = (message: Message): string => message.header('dlqDelivery
 
 export function messageFilter(
   { limits }: Pick<Core, 'limits'>,
-  { selector, origin, subscription, cause, search, id }: Filter,
+  { selector, delayed, origin, subscription, cause, search, id }: Filter,
 ): (message: Message) => boolean {
   const { selects } = readSelection(selector, limits.maxSelectorBytes);
   const ids = id === undefined ? undefined : new Set([id].flat());
   const isFound = containing(search);
   return (message) =>
     (!ids || ids.has(message.id)) &&
+    (!delayed || message.retryAt > 0) &&
     (origin === undefined || originOf(message) === origin) &&
     (subscription === undefined || subscriptionOf(message) === subscription) &&
     (cause === undefined || causeOf(message) === cause || shapeOf(causeOf(message)) === cause) &&

@@ -7,7 +7,7 @@ import { HttpError } from '../errors.ts';
 import { queueNamed } from '../inventory.ts';
 import { fromCursor, PAGE_BUDGET, pageOf, paging, READ_LIMIT, toCursor } from '../paging.ts';
 import { bodyBytesParameter, content, contentsOf, filter, MAX_BODY_BYTES, messageFilter } from './message-content.ts';
-import { type Api, bytes, destinationParameter, done, json, problems } from './router.ts';
+import { type Api, bytes, count, destinationParameter, done, epochMs, json, problems } from './router.ts';
 
 const tags = ['Messages'];
 
@@ -18,9 +18,27 @@ export const ListedMessage = z
     ...content,
     position: position.describe('Its place in this queue. Unlike `id`, it is unique there, and found with no search.'),
     state: z.enum(['ready', 'in-flight', 'delayed']),
+    dueAt: epochMs.nullable().describe('When its wait for a retry ends, if it is delayed. Epoch milliseconds.'),
+    failureCount: count.describe('How many failures it remembers, at most ten. `GET /message` has them.'),
   })
   .openapi('Message');
 export type ListedMessage = z.infer<typeof ListedMessage>;
+
+export const MessageFailure = z
+  .object({
+    at: epochMs,
+    attempt: count.describe('The `JMSXDeliveryCount` of the delivery that failed.'),
+    cause: z.string(),
+    reason: z.string().describe("The first 4 KiB of a NACK's `reason`, or empty."),
+    body: z.string().describe("The first 4 KiB of a NACK's body, such as a stack, or empty."),
+  })
+  .openapi('MessageFailure');
+export type MessageFailure = z.infer<typeof MessageFailure>;
+
+export const MessageDetail = ListedMessage.extend({
+  failures: z.array(MessageFailure).describe('Its last ten, the oldest first.'),
+}).openapi('MessageDetail');
+export type MessageDetail = z.infer<typeof MessageDetail>;
 
 const oneMessage = z.strictObject({
   destination: destinationParameter,
@@ -44,9 +62,9 @@ const getMessage = createRoute({
   tags,
   method: 'get',
   path: '/message',
-  summary: 'Read one message',
+  summary: 'Read one message, with its failures',
   request: { query: oneMessage.extend({ bodyBytes: bodyBytesParameter(MAX_BODY_BYTES) }) },
-  responses: { 200: json('The message.', ListedMessage), ...problems },
+  responses: { 200: json('The message.', MessageDetail), ...problems },
 });
 
 const getMessageBody = createRoute({
@@ -65,6 +83,16 @@ const deleteMessage = createRoute({
   method: 'delete',
   path: '/message',
   summary: 'Delete one message',
+  request: { query: oneMessage },
+  responses: done,
+});
+
+const retryMessage = createRoute({
+  operationId: 'retryMessage',
+  tags,
+  method: 'post',
+  path: '/message/retry',
+  summary: "End one message's wait for its retry",
   request: { query: oneMessage },
   responses: done,
 });
@@ -91,9 +119,11 @@ export function addMessageRoutes(api: Api, context: Pick<AdminContext, 'core' | 
 
   api.openapi(getMessage, async (c) => {
     const query = c.req.valid('query');
-    const [message] = await withEntry(context, query, (entry) => toListed(context.core, [entry], query.bodyBytes));
+    const [[message], failures] = await withEntry(context, query, (entry) =>
+      Promise.all([toListed(context.core, [entry], query.bodyBytes), context.core.failures.read(entry.message)]),
+    );
     if (!message) throw noSuchMessage(query);
-    return c.json(message, 200);
+    return c.json({ ...message, failures }, 200);
   });
 
   api.openapi(getMessageBody, async (c) => {
@@ -105,14 +135,18 @@ export function addMessageRoutes(api: Api, context: Pick<AdminContext, 'core' | 
     return c.body(whole.payload.body as Uint8Array<ArrayBuffer>, 200, headers);
   });
 
-  api.openapi(deleteMessage, async (c) => {
-    await withEntry(context, c.req.valid('query'), (entry) => {
-      if (!entry.isWaiting) throw new HttpError('message-in-flight', IN_FLIGHT);
-      context.core.redelivery.drop(entry, 'deleted');
-      return context.core.journal.flushed();
+  for (const route of [deleteMessage, retryMessage]) {
+    api.openapi(route, async (c) => {
+      await withEntry(context, c.req.valid('query'), (entry) => {
+        const { redelivery, journal } = context.core;
+        if (!entry.isWaiting) throw new HttpError('message-in-flight', IN_FLIGHT);
+        if (route === deleteMessage) redelivery.drop(entry, 'deleted');
+        else redelivery.retryNow(entry);
+        return journal.flushed();
+      });
+      return c.body(null, 204);
     });
-    return c.body(null, 204);
-  });
+  }
 }
 
 /**
@@ -167,7 +201,7 @@ export async function toListed(
   entries: QueueEntry[],
   bodyBytes: number,
 ): Promise<ListedMessage[]> {
-  const states = entries.map(positionAndState);
+  const states = entries.map(standingOf);
   const contents = await contentsOf(
     core,
     entries.map(({ message }) => message),
@@ -176,6 +210,11 @@ export async function toListed(
   return states.flatMap((state, index) => (contents[index] ? { ...contents[index], ...state } : []));
 }
 
-function positionAndState({ position, isInFlight, message }: QueueEntry): Pick<ListedMessage, 'position' | 'state'> {
-  return { position, state: isInFlight ? 'in-flight' : message.retryAt > 0 ? 'delayed' : 'ready' };
+function standingOf({ position, isInFlight, message }: QueueEntry): Omit<ListedMessage, keyof typeof content> {
+  return {
+    position,
+    state: isInFlight ? 'in-flight' : message.retryAt > 0 ? 'delayed' : 'ready',
+    dueAt: message.retryAt || null,
+    failureCount: message.failureLog?.slots.length ?? 0,
+  };
 }

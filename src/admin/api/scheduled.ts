@@ -12,9 +12,18 @@ import { type Api, destinationParameter, done, epochMs, json, problems } from '.
 const tags = ['Messages'];
 
 export const ScheduledMessage = z
-  .object({ ...content, destination: z.string(), dueAt: epochMs, repeats: z.boolean() })
+  .object({
+    ...content,
+    destination: z.string(),
+    dueAt: epochMs,
+    repeats: z.boolean(),
+    key: z.string().nullable().describe('Its `schedule-key`.'),
+    visitor: z.string().nullable().describe('The visitor whose own key that is.'),
+  })
   .openapi('ScheduledMessage');
 export type ScheduledMessage = z.infer<typeof ScheduledMessage>;
+
+const keyParameter = z.string().min(1).describe('Exactly this `schedule-key`.');
 
 const listScheduled = createRoute({
   operationId: 'listScheduled',
@@ -25,6 +34,7 @@ const listScheduled = createRoute({
   request: {
     query: z.strictObject({
       destination: destinationParameter.optional(),
+      key: keyParameter.optional(),
       search: z.string().optional().describe('Only those whose destination contains this, in any case.'),
       bodyBytes: bodyBytesParameter(1024),
       ...paging,
@@ -43,23 +53,44 @@ const cancelScheduled = createRoute({
   responses: done,
 });
 
+const cancelScheduledByKey = createRoute({
+  operationId: 'cancelScheduledByKey',
+  tags,
+  method: 'delete',
+  path: '/scheduled',
+  summary: 'Cancel the schedule that has a key on a destination',
+  request: {
+    query: z.strictObject({
+      destination: destinationParameter,
+      key: keyParameter,
+      visitor: z.string().min(1).optional().describe("Needed for a visitor's own key."),
+    }),
+  },
+  responses: done,
+});
+
 const ID = /^\d{1,14}$/;
 
 export function addScheduledRoutes(api: Api, context: Pick<AdminContext, 'core'>): void {
   api.openapi(listScheduled, async (c) => {
-    const { destination, search, bodyBytes, after, limit } = c.req.valid('query');
+    const { destination, key, search, bodyBytes, after, limit } = c.req.valid('query');
     const wanted = destination === undefined ? undefined : parseAddress(destination);
     const matches = containing(search);
     const items: ScheduledMessage[] = [];
     let bytes = 0;
-    const next = await readSchedulesForOnePage(context.core, after, (schedule) => {
-      const { addresses, lines, body } = schedule.draft;
-      if (!addresses.some((to) => (!wanted || wanted.covers(to)) && matches(to.full))) return true;
-      if (items.length === limit || bytes > PAGE_BUDGET.bytes) return false;
-      items.push(toScheduledMessage(schedule, bodyBytes));
-      bytes += lines.length + Math.min(bodyBytes, body.length);
-      return true;
-    });
+    const next = await readSchedulesForOnePage(
+      context.core,
+      after,
+      (schedule) => {
+        const { addresses, lines, body } = schedule.draft;
+        if (!addresses.some((to) => (!wanted || wanted.covers(to)) && matches(to.full))) return true;
+        if (items.length === limit || bytes > PAGE_BUDGET.bytes) return false;
+        items.push(toScheduledMessage(schedule, bodyBytes));
+        bytes += lines.length + Math.min(bodyBytes, body.length);
+        return true;
+      },
+      key,
+    );
     return c.json({ items, next }, 200);
   });
 
@@ -72,17 +103,34 @@ export function addScheduledRoutes(api: Api, context: Pick<AdminContext, 'core'>
     await journal.flushed();
     return c.body(null, 204);
   });
+
+  api.openapi(cancelScheduledByKey, async (c) => {
+    const { schedules, journal } = context.core;
+    const { destination, key, visitor } = c.req.valid('query');
+    if (!(await schedules.cancelByKey({ key, visitor }, parseAddress(destination)))) {
+      const cure = "It may have been delivered. If the key is a visitor's own, name the visitor";
+      throw new HttpError('not-found', `${quote(destination)} has no schedule with the key ${quote(key)}. ${cure}.`);
+    }
+    await journal.flushed();
+    return c.body(null, 204);
+  });
 }
 
-/** Offers schedules to `add` until it has no room for one, or the page's time is up. Gives the cursor for the rest. */
+/**
+ * Offers schedules to `add` until it has no room for one, or the page's time is up. Gives the cursor for the rest.
+ * With a `key` it reads only those that have it.
+ */
 export async function readSchedulesForOnePage(
   { schedules, clock }: Pick<Core, 'schedules' | 'clock'>,
   after: string | undefined,
   add: (schedule: Schedule) => boolean,
+  key?: string,
 ): Promise<string | null> {
   const stopAt = clock.uptime() + PAGE_BUDGET.ms;
   for (let from = after ? Number(fromCursor(after, ID)) : 0; ; ) {
-    const page = await schedules.page(from, READ_LIMIT);
+    const page = await (key === undefined
+      ? schedules.page(from, READ_LIMIT)
+      : schedules.pageWithKey(key, from, READ_LIMIT));
     const refused = page.schedules.find((schedule) => !add(schedule));
     const next = refused?.id ?? page.next;
     if (next === undefined) return null;
@@ -98,13 +146,15 @@ export function toScheduledMessage(schedule: Schedule, bodyBytes: number): Sched
     destination: draft.addresses.map(({ full }) => full).join(),
     dueAt: occurrence.dueAt,
     repeats: occurrence.repeatsLeft > 0 || Boolean(draft.timing?.cron),
+    key: draft.scheduleKey?.key ?? null,
+    visitor: draft.scheduleKey?.visitor ?? null,
     headers: scheduleHeaders(schedule),
     ...bodyOf(draft.body, bodyBytes),
   };
 }
 
 export function scheduleHeaders({ draft, sentAt, occurrence }: Schedule): Record<string, string> {
-  const { lines, priority, expires, isPersistent, timing } = draft;
+  const { lines, priority, expires, isPersistent, timing, scheduleKey } = draft;
   return {
     ...Object.fromEntries(readHeaders(`${lines}\n`, '1.2')),
     timestamp: String(sentAt),
@@ -112,6 +162,8 @@ export function scheduleHeaders({ draft, sentAt, occurrence }: Schedule): Record
     priority: String(priority),
     persistent: String(isPersistent),
     ...(timing?.cron && { AMQ_SCHEDULED_CRON: timing.cron }),
+    ...(timing?.timezone && { 'schedule-timezone': timing.timezone }),
+    ...(scheduleKey && { 'schedule-key': scheduleKey.key }),
     ...(occurrence.repeatsLeft > 0 && {
       AMQ_SCHEDULED_PERIOD: String(timing?.period),
       AMQ_SCHEDULED_REPEAT: String(occurrence.repeatsLeft),

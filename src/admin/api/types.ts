@@ -14,8 +14,9 @@ export type {
 } from './destinations.ts';
 export type { TopicHistory } from './history.ts';
 export type { Job } from './jobs.ts';
+export type { DeliveryLimits } from './limits.ts';
 export type { TailedMessage } from './message-content.ts';
-export type { ListedMessage as Message } from './messages.ts';
+export type { ListedMessage as Message, MessageDetail, MessageFailure } from './messages.ts';
 export type { PreparedTransaction } from './prepared.ts';
 export type { Batch, Published, PublishedBatch } from './publish.ts';
 export type { Problem } from './router.ts';

@@ -103,6 +103,13 @@ export class Dispatcher implements Dispatch {
     this.wake();
   }
 
+  /** For each selector and priority, the message that is to go next. */
+  nextInLine(): QueueEntry[] {
+    return [...this.selectorGroups.values()].flatMap((group) =>
+      this.queue.levels.flatMap((level) => group.windowOn(level).first() ?? []),
+    );
+  }
+
   /** Delivers until no consumer is ready or no message is at hand, one message to each selector in turn. */
   dispatch(): void {
     if (this.queue.definition.isPaused) return;

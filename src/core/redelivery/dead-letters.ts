@@ -1,4 +1,5 @@
 import { ADVISORIES, type Address, parseAddress } from '../../names/address.ts';
+import { LogLimit } from '../../runtime/log-limit.ts';
 import type { Advisories } from '../advisories.ts';
 import type { Publisher } from '../commit/publisher.ts';
 import type { Uses } from '../context.ts';
@@ -15,9 +16,10 @@ export type Replayed = 'replayed' | 'no-origin' | 'origin-gone';
 /** Moves messages to their dead-letter queues, and back or onward. Each move is one commit. */
 export class DeadLetters {
   private lastOrigin: Address | undefined = undefined;
+  private readonly logLimit = new LogLimit();
 
   constructor(
-    private readonly context: Uses<'commit' | 'bodies' | 'failures' | 'counters' | 'now'>,
+    private readonly context: Uses<'commit' | 'bodies' | 'failures' | 'counters' | 'now' | 'clock' | 'log'>,
     private readonly queues: Pick<Queues, 'open' | 'find'>,
     private readonly temporaries: Pick<Temporaries, 'nameForReceivers'>,
     private readonly publisher: Pick<Publisher, 'forward'>,
@@ -44,18 +46,9 @@ export class DeadLetters {
     };
     const letter = message.restarted(headers, queue.name);
     if (durable?.storedBytes !== undefined) letter.countInUsersQuota();
-    this.context.counters.deadLettered++;
     if (to.kind === 'queue') this.transfer(entry, this.queues.open(to), letter, failureLog);
     else this.broadcast(entry, to, letter, failureLog);
-    // A subscriber that fails every advisory would otherwise get a new one for each, for ever.
-    if (source.full === ADVISORIES.deadLetter.full || !this.advisories.isWanted(ADVISORIES.deadLetter)) return;
-    const fields = {
-      id: message.id,
-      origin: source.full,
-      destination: to.full,
-      cause: headers.dlqDeliveryFailureCause,
-    };
-    this.advisories.publish(ADVISORIES.deadLetter, fields);
+    this.report(message, source, to, headers.dlqDeliveryFailureCause);
   }
 
   /** For an entry that is waiting. */
@@ -89,16 +82,30 @@ export class DeadLetters {
     this.transfer(entry, this.queues.open(to), entry.message.restarted({ destination: to.generic.full }));
   }
 
+  /** Counts a dead letter, logs it, and tells those who subscribe to the advisory. */
+  private report(message: Message, source: Address, to: Address, cause: string): void {
+    const { counters, clock, log } = this.context;
+    counters.deadLetter(publicNameOf(source));
+    const toLog = this.logLimit.admit(source.full, clock);
+    // A subscriber that fails every advisory would otherwise get a new one for each, for ever.
+    const isAdvised = source.full !== ADVISORIES.deadLetter.full && this.advisories.isWanted(ADVISORIES.deadLetter);
+    if (!toLog && !isAdvised) return;
+    const fields = { id: message.id, origin: source.full, destination: to.full, cause };
+    if (toLog) log.warn({ ...fields, ...toLog }, 'a message became a dead letter');
+    if (isAdvised) this.advisories.publish(ADVISORIES.deadLetter, fields);
+  }
+
   /** Replaces an entry by `message` in another queue, in one commit. Its failures follow it if it is stored there. */
   private transfer(entry: QueueEntry, to: Queue, message: Message, failureLog = entry.message.failureLog): void {
     const { commit, bodies, failures } = this.context;
     const isDurable = to.isDurable(message);
+    const moved = failureLog && isDurable ? message.withFailureLog(failureLog) : message;
     commit.run(() => {
       entry.queue.remove(entry, true);
       if (isDurable) bodies.makeDurable(message);
       if (failureLog && isDurable) failures.makeDurable(failureLog);
       else if (failureLog) failures.delete(failureLog);
-      to.add(failureLog && isDurable ? message.withFailureLog(failureLog) : message);
+      to.add(moved);
     });
   }
 
@@ -111,4 +118,10 @@ export class DeadLetters {
       this.publisher.forward(to, letter);
     });
   }
+}
+
+/** The metrics need no login, so they name only queues that are no user's own. */
+function publicNameOf({ scope, kind, full }: Address): string {
+  if (scope === 'public') return kind === 'queue' ? full : '/topic/>';
+  return scope === 'user' ? `/user/${kind}/>` : `/temp-${kind}/>`;
 }

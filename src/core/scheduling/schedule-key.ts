@@ -31,7 +31,7 @@ export function readScheduleKey(headers: Headers, sender: Pick<Sender, 'owner' |
 }
 
 /** Where the index has a key's schedule on one destination. */
-export function scheduleKeySuffix({ key, visitor }: ScheduleKey, { full }: Pick<Address, 'full'>): string {
+export function scheduleKeySuffix({ key, visitor }: Pick<ScheduleKey, 'key' | 'visitor'>, { full }: Address): string {
   return keySuffixStart(key) + shortHash(JSON.stringify([full, visitor]));
 }
 

@@ -1,6 +1,7 @@
 import { withChanges } from '../../frames/headers.ts';
 import { decodeNumber, END, encodeNumber, KeyPrefix } from '../../journal/keys.ts';
 import type { ReadLimit } from '../../journal/store.ts';
+import type { Address } from '../../names/address.ts';
 import { StompError } from '../../runtime/errors.ts';
 import { RefusalLog } from '../../runtime/refusal-log.ts';
 import type { Commit, JournalView } from '../commit/commit.ts';
@@ -10,7 +11,7 @@ import type { Sender } from '../messages/sender.ts';
 import type { Queue } from '../queues/queue.ts';
 import type { Queues } from '../queues/queues.ts';
 import type { Usage } from '../queues/usage.ts';
-import { keySuffixStart } from './schedule-key.ts';
+import { keySuffixStart, type ScheduleKey, scheduleKeySuffix } from './schedule-key.ts';
 import {
   COUNT_SUFFIX,
   decodeSchedule,
@@ -134,6 +135,17 @@ export class Schedules {
     const [schedule] = (await this.read([id]))();
     if (schedule) this.commit.run(() => this.remove(summaryOf(schedule), keySuffixOf(schedule)));
     return schedule !== undefined;
+  }
+
+  /** Resolves with whether there was one to cancel. */
+  async cancelByKey(key: Pick<ScheduleKey, 'key' | 'visitor'>, destination: Address): Promise<boolean> {
+    const suffix = scheduleKeySuffix(key, destination);
+    const value = (await this.journal.reader.lookUp([[KeyPrefix.scheduleKeys, suffix]]))(
+      KeyPrefix.scheduleKeys,
+      suffix,
+    );
+    if (value) this.commit.run(() => this.remove(decodeSummary(value), suffix));
+    return value !== undefined;
   }
 
   /** Calling the result gives those that exist at that moment. */

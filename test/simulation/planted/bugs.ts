@@ -106,8 +106,8 @@ export const BUGS: Bug[] = [
   {
     name: 'a dead-letter move takes two writes',
     file: 'core/redelivery/dead-letters.ts',
-    right: '      add();',
-    wrong: 'this.context.journal.afterFlush(() => this.context.commit.run(add));',
+    right: 'to.add(moved);',
+    wrong: 'this.context.journal.afterFlush(() => commit.run(() => to.add(moved)));',
   },
   {
     name: "a COMMIT's acknowledgements are written after its sends",
@@ -173,8 +173,8 @@ export const BUGS: Bug[] = [
   {
     name: 'a start gives out what a prepared transaction acknowledged',
     file: 'core/prepared/prepared-transactions.ts',
-    right: 'entry.queue.take(entry);\n        entry.queue.markSent(entry);',
-    wrong: '',
+    right: 'entry.queue.takeAsSent(entry);',
+    wrong: ';',
   },
   {
     name: 'a prepared message does not hold up its group',
