@@ -98,6 +98,8 @@ export interface Delivery {
   headers: Record<string, string>;
   send: Send;
   settlement?: Settlement;
+  /** When the client wrote its last touch that found it still held. */
+  touchedAt?: Moment;
 }
 
 /** A rule that the broker broke. */
@@ -122,6 +124,10 @@ export class History {
   readonly replyAddresses = new Map<string, Connection>();
   /** The end of a long spell without faults, in which every client acknowledged all that it got. */
   calmAt: Moment | undefined;
+  /** The SENDs that declare or cancel the one cron, and by id the `timestamp` of each message that it sent. */
+  readonly crons: { request: Request; isCancel: boolean }[] = [];
+  readonly ticks = new Map<string, number>();
+  wasDiskFull = false;
   restarts = 0;
   private order = 0;
   private highestWall = 0;

@@ -120,6 +120,7 @@ export class Host {
 
   fillDisk(): void {
     this.world.history.note('disk', 'is nearly full');
+    this.world.history.wasDiskFull = true;
     this.disk.freeBytes = 1000;
     this.refusals.add('disk-full');
     // The reserve of so small a store may run out.

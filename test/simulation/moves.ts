@@ -8,6 +8,7 @@ import {
   SELECTORS,
   SHARED_DEAD_LETTERS,
   TEMPORARY_QUEUE,
+  TICKS,
   VIRTUAL_QUEUES,
   VIRTUAL_TOPIC,
   WORK_QUEUES,
@@ -23,6 +24,7 @@ const TARGETS = [...WORK_QUEUES, ...NEWS_TOPICS, VIRTUAL_TOPIC, INBOX.sentTo];
 const WIDE = ['/queue/work.*', '/queue/work.>', '/queue/work.a,/queue/work.b', '/topic/news.*'];
 const SOURCES = [...WORK_QUEUES, ...VIRTUAL_QUEUES, ...Object.keys(DURABLES), ...WIDE, NEWS_TOPICS[0]];
 const MOST_SUBSCRIPTIONS = 3;
+export const CRON = { destination: TICKS, 'schedule-key': 'cron' };
 
 function write(peer: Peer, { random }: World, command: string, fields: Fields, body?: Buffer): void {
   if (random.chance(0.7)) peer.confirm(command, fields, body);
@@ -49,8 +51,17 @@ function sendOptions({ plan, random, clock }: World, destination: string): Field
     ...some('reply', 0.15, { 'reply-to': TEMPORARY_QUEUE }),
   };
   // Of two sends with one key, the checker can tell which was kept only if neither can vanish for another reason.
-  if (destination.split(',').every((part) => WORK_QUEUES.includes(part)) && plan.uses('key', 0.2)) {
+  const isForWork = destination.split(',').every((part) => WORK_QUEUES.includes(part));
+  if (isForWork && plan.uses('key', 0.2)) {
     return { ...ordinary, [random.pick(['idempotency-key', '_AMQ_DUPL_ID'])]: `k${random.between(1, 8)}` };
+  }
+  if (isForWork && plan.uses('schedule key', 0.2)) {
+    const what = random.weighted<Fields>([
+      [6, { AMQ_SCHEDULED_DELAY: delayMs }],
+      [1, { 'schedule-cancel': true }],
+      [1, {}],
+    ]);
+    return { ...ordinary, 'schedule-key': random.pick(['p', 'q']), ...what };
   }
   // A repeat waits while any of its queues is full, and the checker cannot tell when that was.
   const repeats = random.between(1, 2) * Number(plan.maxMessages === 0);
@@ -130,7 +141,7 @@ const deleteDurable: Move = (peer, world) => {
   write(peer, world, 'UNSUBSCRIBE', { id: 'none', 'activemq.subscriptionName': name });
 };
 
-function settle(peer: Peer, world: World, verb: 'ACK' | 'NACK', options: Fields = {}): void {
+function settle(peer: Peer, world: World, verb: 'ACK' | 'NACK', options: Fields = {}, body?: Buffer): void {
   const { random, plan } = world;
   const { unsettled } = peer.witness;
   const { headers } = (random.chance(0.6) ? unsettled[0] : random.pick(unsettled)) ?? {};
@@ -142,13 +153,24 @@ function settle(peer: Peer, world: World, verb: 'ACK' | 'NACK', options: Fields 
       : { id: headers.ack };
   const transaction = someTransaction(peer, world);
   if (transaction && plan.ackTimeout > 0) peer.deserves.add('delivery-not-held');
-  write(peer, world, verb, { ...name, transaction, ...options });
+  write(peer, world, verb, { ...name, transaction, ...options }, body);
 }
 
 const nack: Move = (peer, world) => {
   const { random } = world;
   const options = [{}, {}, { reason: 'no: good' }, { delay: random.between(0, 900) }, { requeue: false }];
-  settle(peer, world, 'NACK', random.pick(options));
+  settle(peer, world, 'NACK', random.pick(options), Buffer.alloc(random.pick([0, 0, 300]), 'stack '));
+};
+
+const defer: Move = (peer, world) => settle(peer, world, 'NACK', { defer: true, delay: world.random.between(0, 900) });
+
+const touch: Move = (peer) => {
+  const [oldest] = peer.witness.unsettled;
+  if (oldest) peer.confirm('SEND', { destination: '/ack/touch', id: oldest.headers.ack });
+};
+
+const declareCron: Move = (peer) => {
+  peer.confirm('SEND', { ...CRON, AMQ_SCHEDULED_CRON: '* * * * * *', 'schedule-timezone': 'Asia/Kathmandu' });
 };
 
 const ackAgain: Move = (peer, world) => {
@@ -201,6 +223,9 @@ export const STAPLES: [weight: number, Move][] = [
 export const EXTRAS: [name: string, weight: number, Move][] = [
   ['burst', 0.8, (peer, world) => sendMany(peer, world, world.random.between(5, 40))],
   ['nack', 7, nack],
+  ['defer', 3, defer],
+  ['touch', 3, touch],
+  ['cron', 1.5, declareCron],
   ['ack again', 1, ackAgain],
   ['begin', 5, begin],
   ['begin', 6, finish('COMMIT')],

@@ -10,6 +10,8 @@ export const VIRTUAL_QUEUES = ['/queue/Consumer.A.VirtualTopic.v', '/queue/Consu
 export const INBOX = { sentTo: `/user/${USER}/queue/inbox`, readAs: '/user/queue/inbox' };
 export const TEMPORARY_QUEUE = '/temp-queue/replies';
 export const SHARED_DEAD_LETTERS = '/queue/ActiveMQ.DLQ';
+/** Only a cron sends to it. */
+export const TICKS = '/queue/ticks';
 export const DEDUP_WINDOW_MS = 3_600_000;
 export const HISTORY_MS = 10_000;
 export const LONGEST_WAIT_MS = 2000;
@@ -35,6 +37,8 @@ export interface Rules {
   strategy: 'shared' | 'individual' | 'discard';
   processExpired: boolean;
   processNonPersistent: boolean;
+  rateLimit?: { messages: number; per: number };
+  maxInFlight?: number;
 }
 
 /** One seed's world. Each feature and fault is left out of some seeds, so that the others get to pile up. */
@@ -63,6 +67,7 @@ export class Plan {
       destinations: [
         ...['/queue/>', '/topic/>', '/user/queue/>'].map((match) => ({ match, ...everywhere })),
         { match: '/topic/news.*', history: { messages: this.historyMessages, maxAge: HISTORY_MS } },
+        { match: TICKS, maxMessages: 0 },
         ...matches.map((match) => this.entryFor(match)),
       ],
       limits: { ...DEFAULT_SETTINGS.limits, memoryBytes: random.pick([2 ** 17, 2 ** 18, 2 ** 20, 2 ** 28]) },
@@ -118,11 +123,18 @@ export class Plan {
       processExpired: random.chance(0.85),
       processNonPersistent: random.chance(0.4),
     };
+    const limits = {
+      ...(this.uses('rate limit', 0.2) && {
+        rateLimit: { messages: random.pick([1, 4]), per: random.pick([30, 400]) },
+      }),
+      ...(this.uses('in flight', 0.15) && { maxInFlight: random.pick([1, 3]) }),
+    };
     this.rules.set(match, {
       maximumRedeliveries: maximumRedeliveries < 0 ? Infinity : maximumRedeliveries,
       shortestWaitMs: waitMs,
       isStrict,
       ...deadLetter,
+      ...limits,
     });
     const redelivery = {
       maximumRedeliveries,
@@ -132,6 +144,6 @@ export class Plan {
       maximumRedeliveryDelay: LONGEST_WAIT_MS,
       nonBlockingRedelivery: !isStrict,
     };
-    return { match, redelivery, deadLetter };
+    return { match, redelivery, deadLetter, ...limits };
   }
 }

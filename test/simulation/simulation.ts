@@ -3,7 +3,7 @@ import { check } from './checks/check.ts';
 import { checkNothingIsLeft, checkStoreIsWhole } from './checks/leftovers.ts';
 import { type History, Violation } from './history.ts';
 import { Host } from './host.ts';
-import { decideAtRandom, EXTRAS, STAPLES, sourceFields } from './moves.ts';
+import { CRON, decideAtRandom, EXTRAS, STAPLES, sourceFields } from './moves.ts';
 import { Peer } from './peer.ts';
 import {
   DEDUP_WINDOW_MS,
@@ -12,6 +12,7 @@ import {
   INBOX,
   LONGEST_WAIT_MS,
   NEWS_TOPICS,
+  TICKS,
   VIRTUAL_QUEUES,
   WORK_QUEUES,
 } from './plan.ts';
@@ -93,6 +94,7 @@ class Run {
     const { plan, random } = this.world;
     for (const peer of this.peers) if (peer.isActive) peer.sayGoodbye();
     await this.acknowledgeUntilQuiet(0);
+    await this.endCron();
     if (random.chance(0.5)) await this.restart(random.pick(['stop', 'crash']));
     const queues = [...WORK_QUEUES, ...VIRTUAL_QUEUES, INBOX.readAs, ...Object.keys(DURABLES)];
     const dead = queues.flatMap((queue) => NEWS_TOPICS.map((topic) => plan.deadLetterQueueOf(queue, topic)));
@@ -129,6 +131,21 @@ class Run {
         await this.acknowledgeUntilQuiet(0);
       } while (!decisions.at(-1)?.outcome);
     }
+  }
+
+  /** Cancels the cron, if one was declared, and takes all that it sent. */
+  private async endCron(): Promise<void> {
+    if (this.world.history.crons.length === 0) return;
+    // With little memory, the broker may close the connection before it has done both.
+    for (let isDone = false; !isDone; ) {
+      const peer = this.subscriberOf([]);
+      peer.confirm('SEND', { ...CRON, 'schedule-cancel': true });
+      peer.confirm('SUBSCRIBE', { id: this.world.name('s'), destination: TICKS, ack: 'auto' });
+      await this.acknowledgeUntilQuiet();
+      isDone = peer.isActive;
+      if (isDone) peer.sayGoodbye();
+    }
+    await this.acknowledgeUntilQuiet(0);
   }
 
   private connectAnyone(): void {

@@ -9,7 +9,7 @@ import {
   type Unit,
   Violation,
 } from './history.ts';
-import { DURABLES, INBOX, NEWS_TOPICS, TEMPORARY_QUEUE, WORK_QUEUES } from './plan.ts';
+import { DURABLES, INBOX, NEWS_TOPICS, TEMPORARY_QUEUE, TICKS, WORK_QUEUES } from './plan.ts';
 import { bodyOf } from './stream.ts';
 
 /** Watches both ways of one connection and writes down what it sees. It checks what one connection alone can show. */
@@ -19,6 +19,7 @@ export class Witness {
   private readonly deliveries = new WeakMap<Received['headers'], Delivery>();
   /** By the receipt that each asked for. */
   private readonly decisions = new Map<Fields[string], Prepared['decisions'][number]>();
+  private readonly touches = new Map<Fields[string], { request: Request; delivery: Delivery | undefined }>();
   private readonly unconfirmed: { request: Request; receipt: Fields[string] }[] = [];
 
   constructor(
@@ -46,6 +47,9 @@ export class Witness {
     this.unconfirmed.push({ request, receipt: fields.receipt });
 
     if (command === 'SEND' && fields.xid) this.sendToXa(request, fields);
+    else if (fields.destination === '/ack/touch') this.touch(request, fields);
+    else if (command === 'SEND' && fields.destination === TICKS)
+      history.crons.push({ request, isCancel: 'schedule-cancel' in fields });
     else if (command === 'SEND') this.send(request, fields, bytes);
     if (command === 'ACK' || command === 'NACK') this.settle(command, request, fields);
     if (command === 'SUBSCRIBE') this.subscribe(request, fields);
@@ -104,6 +108,10 @@ export class Witness {
     this.decisions.set(fields.receipt, decision);
   }
 
+  private touch(request: Request, { id, receipt }: Fields): void {
+    this.touches.set(receipt, { request, delivery: this.unsettled.find(({ headers }) => headers.ack === id) });
+  }
+
   private settle(verb: 'ACK' | 'NACK', request: Request, fields: Fields): void {
     const unsettled = this.unsettled;
     const named = unsettled.find(({ headers }) =>
@@ -149,6 +157,8 @@ export class Witness {
     const id = headers['receipt-id'];
     const decision = this.decisions.get(id);
     if (decision) decision.outcome = headers.outcome;
+    const touch = this.touches.get(id);
+    if (touch?.delivery && headers.held === 'true') touch.delivery.touchedAt = touch.request.at;
     for (const subscription of this.subscriptions.values())
       if (subscription.fields.receipt === id) subscription.receipt = headers;
     const at = this.history.now();
@@ -168,6 +178,7 @@ export class Witness {
   private deliver({ headers, bytes }: Received): void {
     if (headers.browser === 'end') return;
     const { history } = this;
+    if (headers.destination === TICKS) return void history.ticks.set(headers['message-id'], Number(headers.timestamp));
     const subscription = this.subscriptions.get(headers.subscription);
     const send = history.sends[Number(headers.label)];
     const what = `message ${headers.label} on ${headers.subscription}`;

@@ -2,9 +2,11 @@ import type { World } from '../world.ts';
 import { checkCatchUps } from './catch-ups.ts';
 import { checkEndings } from './endings.ts';
 import { Evidence } from './evidence.ts';
+import { checkLimits } from './limits.ts';
 import { checkOrder } from './order.ts';
 import { applyOutcomes, checkGroupsAreHeldUp } from './prepared.ts';
 import { checkRedeliveries } from './redelivery.ts';
+import { checkCron, checkSchedules } from './schedules.ts';
 import { checkSubscriptions } from './subscriptions.ts';
 
 /** Judges a finished run by its history alone. It uses none of the broker's code. */
@@ -18,4 +20,7 @@ export function check({ history, plan }: World): void {
   checkGroupsAreHeldUp(evidence);
   checkSubscriptions(evidence);
   checkCatchUps(evidence);
+  checkLimits(evidence);
+  checkSchedules(evidence);
+  checkCron(evidence);
 }

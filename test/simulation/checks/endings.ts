@@ -2,6 +2,7 @@ import { type Delivery, Violation } from '../history.ts';
 import { DURABLES, VIRTUAL_QUEUES } from '../plan.ts';
 import { type Copy, expires, isPersistent, isScheduled, keyOf, nameOf, type Stay } from './copies.ts';
 import { countOf, type Evidence, isBefore, mayApply } from './evidence.ts';
+import { mayBeReplaced } from './schedules.ts';
 
 /** Each copy of each message that was taken in ends once: acknowledged, as a dead letter, or dropped by a rule. */
 export function checkEndings(evidence: Evidence): void {
@@ -57,10 +58,11 @@ function mayBeDropped(copy: Copy, evidence: Evidence): boolean {
   );
 }
 
-/** Whether the queue may not have been there yet, or the message may have been a repeat. */
+/** Whether the queue may not have been there yet, or the message may have been a repeat, or its schedule replaced. */
 function mayNeverHaveBeen(copy: Copy, evidence: Evidence): boolean {
   const { send, queue } = copy;
   const { subscriptions, deletions } = evidence.history;
+  if (isScheduled(send) && mayBeReplaced(copy, evidence)) return true;
   if (queue in DURABLES || VIRTUAL_QUEUES.includes(queue)) {
     return !subscriptions.some(
       ({ sources, request: made }) =>

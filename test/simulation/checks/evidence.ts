@@ -54,7 +54,7 @@ export class Evidence {
   hasFailed(delivery: Delivery): boolean {
     const { settlement, subscription } = delivery;
     if (settlement?.unit.abort?.confirmedAt) return true;
-    if (settlement?.verb === 'NACK' && this.applied.has(settlement.unit)) return true;
+    if (settlement?.verb === 'NACK' && this.applied.has(settlement.unit)) return !settlement.fields.defer;
     const { end } = subscription.request.connection;
     if (end?.how !== 'lost' || !end.isClientsDoing || !this.isSaved(subscription.request, end.at)) return false;
     if (settlement) return Boolean(settlement.request.confirmedAt) && !settlement.unit.commit;
@@ -66,11 +66,17 @@ export class Evidence {
     const { settlement, subscription } = delivery;
     const { end } = subscription.request.connection;
     if (subscription.fields.ack === 'auto') return false;
+    if (this.isDeferred(delivery)) return false;
     if (settlement?.verb === 'NACK' || settlement?.unit.abort || this.plan.ackTimeout > 0) return true;
     if (end?.how === 'by the broker') return false;
     if (settlement?.unit.isTransaction) return true;
     const mayBeOldest = this.earlier(delivery).every((other) => other.settlement);
     return end?.how === 'lost' && mayBeOldest && !subscription.unsubscribe?.confirmedAt;
+  }
+
+  isDeferred(delivery: Delivery): boolean {
+    const confirmedAt = delivery.settlement?.fields.defer && delivery.settlement.unit.commit?.confirmedAt;
+    return Boolean(confirmedAt) && !this.mayTimeOut(delivery, confirmedAt || undefined);
   }
 
   /** Whether the client still had this delivery, beyond doubt, at that moment. */
@@ -98,9 +104,9 @@ export class Evidence {
     return isBefore(request.confirmedAt, calmAt) && !unsubscribe && isBefore(calmAt, request.connection.end?.from);
   }
 
-  private mayTimeOut({ at }: Delivery, by: Moment | undefined): boolean {
+  private mayTimeOut({ at, touchedAt = at }: Delivery, by: Moment | undefined): boolean {
     const { ackTimeout } = this.plan;
-    return ackTimeout > 0 && (by?.uptime ?? Infinity) - at.uptime + this.lagMs >= ackTimeout;
+    return ackTimeout > 0 && (by?.uptime ?? Infinity) - touchedAt.uptime + this.lagMs >= ackTimeout;
   }
 
   /** Whether the broker lived long enough after a moment to have written down what no receipt waited for. */

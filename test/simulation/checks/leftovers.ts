@@ -1,4 +1,5 @@
-import { END, KeyPrefix, printableKey } from '../../../src/journal/keys.ts';
+import { Message } from '../../../src/core/messages/message.ts';
+import { END, encodeNumber, KeyPrefix, printableKey } from '../../../src/journal/keys.ts';
 import { StoppedJournal } from '../../../src/journal/stopped-journal.ts';
 import { Audit } from '../../../src/offline/audit.ts';
 import type { MemoryDisk } from '../../support/memory-store.ts';
@@ -18,6 +19,21 @@ export async function checkStoreIsWhole(disk: MemoryDisk): Promise<void> {
   await audit.verify(journal.records());
   const [damage] = [...journal.damage, ...audit.damage];
   if (damage) throw new Violation('damage', damage);
+  const records = new Map<string, Buffer | undefined>();
+  for await (const page of journal.records()) for (const [key, value] of page) records.set(key, value);
+  checkFailuresAreStored(records);
+}
+
+/** A stored message has a record of each of its last ten failures. */
+function checkFailuresAreStored(records: Map<string, Buffer | undefined>): void {
+  for (const [key, value] of records) {
+    const message = value && key[0] === KeyPrefix.messagesOf(0)[0] ? new Message(value) : undefined;
+    if (!message?.isPersistent) continue;
+    const { id = 0, slots = [] } = message.failureLog ?? {};
+    const isStored = (slot: number) => records.has(KeyPrefix.failures + encodeNumber(id) + String.fromCharCode(slot));
+    if (slots.length < Math.min(message.failures, 10) || !slots.every(isStored))
+      throw new Violation('lost', `${message.id} has lost some of its failures`);
+  }
 }
 
 /** For when every message has been consumed, every client has gone and every window of time has passed. */

@@ -22,8 +22,9 @@ function checkReturn(stay: Stay, previous: Delivery, { at, headers }: Delivery, 
   }
   if (evidence.isHeld(previous, at)) throw new Violation('duplicate', `${name} is with two consumers at once`);
   if (headers.redelivered !== 'true') throw new Violation('count', `${name} came again, without redelivered:true`);
-  if (!evidence.hasFailed(previous)) return;
-  if (countOf(previous) > evidence.retriesFor(stay, previous))
+  const hasFailed = evidence.hasFailed(previous);
+  if (!hasFailed && !evidence.isDeferred(previous)) return;
+  if (hasFailed && countOf(previous) > evidence.retriesFor(stay, previous))
     throw new Violation('count', `${name} had no retry left`);
 
   const nack = settlement?.verb === 'NACK' ? settlement.unit.commit : undefined;

@@ -182,4 +182,58 @@ export const BUGS: Bug[] = [
     right: ' && !this.heldUp?.has(group)',
     wrong: '',
   },
+  {
+    name: 'a rate limit allows one delivery too many',
+    file: 'core/queues/rate-limits.ts',
+    right: 'this.used(queue) >= messages',
+    wrong: 'this.used(queue) > messages',
+  },
+  {
+    name: 'a message that skips its queue skips its limits',
+    file: 'core/queues/dispatcher.ts',
+    right: ' && !queue.isLimited',
+    wrong: '',
+  },
+  {
+    name: 'a start forgets the counts of the rate limits',
+    file: 'core/queues/rate-limits.ts',
+    right: 'uptime - age, value.readUIntLE(at + NUMBER_BYTES, NUMBER_BYTES)',
+    wrong: 'uptime - age - recent.per, 1',
+  },
+  {
+    name: 'maxInFlight allows one message too many',
+    file: 'core/queues/queue.ts',
+    right: '>= maxInFlight',
+    wrong: '> maxInFlight',
+  },
+  {
+    name: 'a schedule key does not end the schedule before it',
+    file: 'core/scheduling/keyed-changes.ts',
+    right: 'if (holder) this.sends.delete(holder);',
+    wrong: '',
+  },
+  {
+    name: 'a deferral spends a retry',
+    file: 'core/redelivery/redelivery.ts',
+    right: "kind === 'failed' || kind === 'rejected'",
+    wrong: "kind === 'failed' || kind === 'rejected' || kind === 'deferred'",
+  },
+  {
+    name: 'a touch does not start the time again',
+    file: 'sessions/commands/acknowledge.ts',
+    right: 'named?.subscription.touch(named);',
+    wrong: '',
+  },
+  {
+    name: 'a failure is not in the write that confirms its NACK',
+    file: 'core/redelivery/failures.ts',
+    right: "isDurable ? 'log' : 'memory'",
+    wrong: "'memory'",
+  },
+  {
+    name: 'a scheduled message spends its life waiting to be due',
+    file: 'core/scheduling/schedules.ts',
+    right: 'expires + (dueAt - sentAt)',
+    wrong: 'expires',
+  },
 ];
