@@ -102,7 +102,7 @@ describe('a list', () => {
       if (url.searchParams.get('after') === 'end') return route.fulfill({ json: { items: [], next: null } });
       if (url.searchParams.has('after')) await rest.passed;
       url.searchParams.set('limit', String(Math.min(4, Number(url.searchParams.get('limit')))));
-      const { items, next } = await (await fetch(url)).json();
+      const { items, next } = await (await route.fetch({ url: url.href })).json();
       await route.fulfill({ json: { items, next: next ?? 'end' } });
     });
     const previews = rows(page, 'Messages').locator('.preview');

@@ -24,7 +24,7 @@ test('a consumer that holds a whole queue is said to have stalled', async () => 
   await client.work('/queue/a', () => hung.passed);
   // The broker's clock cannot be moved from here. test/admin/stalls.test.ts checks how it measures this.
   await page.route('**/api/destination?*', async (route) => {
-    const queue = await (await fetch(route.request().url())).json();
+    const queue = await (await route.fetch()).json();
     await route.fulfill({ json: { ...queue, stalledMs: 25_000 } });
   });
   await show('/queue/a');

@@ -1,4 +1,3 @@
-import { readFile } from 'node:fs/promises';
 import { SignJWT } from 'jose';
 import { describe, expect, test } from 'vitest';
 import { bodies, drain, numbered, open, until } from '../client/support.ts';
@@ -6,10 +5,12 @@ import {
   answer,
   button,
   DLQ,
+  downloads,
   expectFocus,
   expectTexts,
   goTo,
   kill,
+  PATIENCE,
   row,
   rows,
   sees,
@@ -155,8 +156,8 @@ describe('destinations', () => {
     await button(page, 'binary').click();
     await sees(page, 'This is the first 64 KiB.');
     expect(await page.locator('pre').textContent()).toMatch(/^0000 {2}00 ff 41 80 .* \.\.A\./);
-    const [download] = await Promise.all([page.waitForEvent('download'), answer(page, 'Download')]);
-    expect(bytes.equals(await readFile(await download.path()))).toBe(true);
+    await answer(page, 'Download');
+    await expect.poll(() => downloads().some((file) => file.equals(bytes)), PATIENCE).toBe(true);
   });
 });
 

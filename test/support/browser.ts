@@ -1,19 +1,31 @@
 import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import { type Browser, type BrowserContextOptions, chromium, type Page } from 'playwright-core';
+import { type Browser, type BrowserContextOptions, chromium, firefox, type Page } from 'playwright-core';
 import { onTestFinished } from 'vitest';
 
-function findChromium() {
-  const onPath = (process.env.PATH ?? '').split(delimiter).map((folder) => join(folder, 'chromium'));
-  const path = process.env.CHROMIUM ?? onPath.find((candidate) => existsSync(candidate));
-  if (!path) throw new Error('The browser tests need Chromium. Put `chromium` on PATH, or its path in CHROMIUM.');
+function findProgram(name: string, variable: string) {
+  const onPath = (process.env.PATH ?? '').split(delimiter).map((folder) => join(folder, name));
+  const path = process.env[variable] ?? onPath.find((candidate) => existsSync(candidate));
+  if (!path) throw new Error(`The browser tests need ${name}. Put it on PATH, or its path in ${variable}.`);
   return path;
 }
 
-export function launchBrowser() {
+/** The system's Chromium or, with TEST_BROWSER=firefox, its Firefox. */
+export function launchBrowser({ downloadsPath }: { downloadsPath?: string } = {}) {
+  if (process.env.TEST_BROWSER === 'firefox') {
+    return firefox.launch({
+      // This channel speaks WebDriver BiDi, so it needs no Firefox of Playwright's own making.
+      channel: 'moz-firefox',
+      executablePath: findProgram('firefox-esr', 'FIREFOX'),
+      // A context's `colorScheme` has no effect here, and the test of themes needs a dark system.
+      firefoxUserPrefs: { 'ui.systemUsesDarkTheme': 1 },
+      downloadsPath,
+    });
+  }
   return chromium.launch({
-    executablePath: findChromium(),
+    executablePath: findProgram('chromium', 'CHROMIUM'),
     args: ['--disable-gpu', '--disable-quic', '--disable-background-networking', '--disable-component-update'],
+    downloadsPath,
   });
 }
 

@@ -16,6 +16,8 @@ export const HANG_MS = 240_000;
 export interface ProcessOptions {
   /** The config file: its text, or an object. */
   config?: object | string;
+  /** Keys that stay in an object `config`, through each reload too. */
+  baseConfig?: object;
   /** Added to `serve`. They beat the ports and the data folder that are otherwise chosen. */
   flags?: string[];
   env?: Record<string, string>;
@@ -70,7 +72,8 @@ export class BrokerProcess {
   }
 
   writeConfig(config: object | string): void {
-    const text = typeof config === 'string' ? config : JSON.stringify(config, null, 2);
+    const text =
+      typeof config === 'string' ? config : JSON.stringify({ ...this.options.baseConfig, ...config }, null, 2);
     writeFileSync(join(this.dir, 'hoofbeat.yaml'), text);
   }
 
