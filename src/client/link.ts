@@ -34,7 +34,11 @@ export class Link {
   readonly receivers = new Map<string, (frame: Frame) => void>();
   private readonly socket: Socket;
   private readonly heartbeat: number;
-  private readonly unconfirmed = new Map<number, Outcome>();
+  /**
+   * The outcomes of the latest receipts, of which the oldest is still awaited. A Map that changed this often would
+   * keep its old entries alive, and double the cost of garbage collection.
+   */
+  private unconfirmed: (Outcome | undefined)[] = [];
   private lastReceipt = 0;
   /** What has been written in this turn is these bytes, and then this text. */
   private unsentBytes: Uint8Array[] = [];
@@ -78,8 +82,8 @@ export class Link {
       return;
     }
     if (this.unsentText === '') queueMicrotask(() => this.flush());
-    if (outcome) this.unconfirmed.set(++this.lastReceipt, outcome);
-    const start = outcome ? `${head}${moreLines}receipt:${this.lastReceipt}\n\n` : `${head}${moreLines}\n`;
+    if (outcome) this.unconfirmed.push(outcome);
+    const start = outcome ? `${head}${moreLines}receipt:${++this.lastReceipt}\n\n` : `${head}${moreLines}\n`;
     if (typeof body === 'string') {
       this.unsentText += `${start}${body}\0`;
     } else {
@@ -110,11 +114,11 @@ export class Link {
     // `close` in Node would hold the process for a reply that a dead broker never sends.
     if (this.socket.terminate) this.socket.terminate();
     else this.socket.close();
-    for (const outcome of this.unconfirmed.values()) {
-      if (outcome === culprit) outcome.refused?.(error);
-      else outcome.lost?.(error);
+    for (const outcome of this.unconfirmed) {
+      if (outcome === culprit) outcome?.refused?.(error);
+      else outcome?.lost?.(error);
     }
-    this.unconfirmed.clear();
+    this.unconfirmed = [];
     this.events.ended(error);
   }
 
@@ -143,25 +147,32 @@ export class Link {
   }
 
   private settle(frame: Frame): void {
-    const receipt = Number(frame.header('receipt-id'));
-    const outcome = this.unconfirmed.get(receipt);
+    const { unconfirmed } = this;
+    const index = this.indexOf(frame.header('receipt-id'));
+    const outcome = unconfirmed[index];
+    if (!outcome) return;
     const code = frame.header('refused');
     const refusal = code && new ClientError(code, frame.header('message') ?? 'The broker refused the frame.');
-    if (refusal && isPassing(refusal) && !isUndecided(refusal) && !outcome?.retriesItself) {
+    if (refusal && isPassing(refusal) && !isUndecided(refusal) && !outcome.retriesItself) {
       this.end(refusal);
       return;
     }
-    this.unconfirmed.delete(receipt);
-    if (refusal) outcome?.refused?.(refusal);
-    else outcome?.confirmed?.(frame);
+    unconfirmed[index] = undefined;
+    while (unconfirmed.length > 0 && !unconfirmed[0]) unconfirmed.shift();
+    if (refusal) outcome.refused?.(refusal);
+    else outcome.confirmed?.(frame);
+  }
+
+  private indexOf(receipt: string | undefined): number {
+    return this.unconfirmed.length - 1 - (this.lastReceipt - Number(receipt));
   }
 
   private culpritOf(frame: Frame, { code }: ClientError): Outcome | undefined {
     const receipt = frame.header('receipt-id');
-    if (receipt !== undefined) return this.unconfirmed.get(Number(receipt));
+    if (receipt !== undefined) return this.unconfirmed[this.indexOf(receipt)];
     // Receipts for all earlier frames come before an ERROR, so the oldest write still waiting is the one.
     const isAboutFrame = frame.header('transaction') !== undefined || UNREADABLE.has(code);
-    return isAboutFrame ? this.unconfirmed.values().next().value : undefined;
+    return isAboutFrame ? this.unconfirmed[0] : undefined;
   }
 
   /** Counts beats and not time, so that a pause of this process is not taken for the broker's silence. */

@@ -68,7 +68,7 @@ export class QueueWorker extends Subscription implements Worker {
   private acks: Acknowledgements | undefined;
   private waiting: Delivery[] = [];
   /** It has lost jobs too, until their handlers end, so that a job and its redelivery keep to `concurrency` between them. */
-  private readonly running = new Set<Delivery>();
+  private readonly running: Delivery[] = [];
   /** How many commits and NACKs await their receipts. */
   private settling = 0;
   /** Whether the broker is known to time its deliveries. */
@@ -129,12 +129,12 @@ export class QueueWorker extends Subscription implements Worker {
 
   protected override async finish(): Promise<void> {
     this.waiting = [];
-    // A handler that calls `stop` before its first await is not in the set yet.
+    // A handler that calls `stop` before its first await is not among those running yet.
     await undefined;
     await new Promise<void>((resolve) => {
       this.onProgress = () => {
         // A handler that has timed out may never end.
-        if (this.settling === 0 && every(this.running, ({ loss }) => loss?.code === 'job-timeout')) resolve();
+        if (this.settling === 0 && this.running.every(({ loss }) => loss?.code === 'job-timeout')) resolve();
       };
       this.onProgress();
     });
@@ -142,8 +142,9 @@ export class QueueWorker extends Subscription implements Worker {
   }
 
   private startWaiting(): void {
-    while (this.waiting.length > 0 && this.running.size < this.concurrency) this.run(this.waiting.shift() as Delivery);
-    if (this.waiting.length > 0 && this.isTimed && this.mayPause && every(this.running, ({ loss }) => loss))
+    while (this.waiting.length > 0 && this.running.length < this.concurrency)
+      this.run(this.waiting.shift() as Delivery);
+    if (this.waiting.length > 0 && this.isTimed && this.mayPause && this.running.every(({ loss }) => loss))
       this.pause();
   }
 
@@ -168,7 +169,7 @@ export class QueueWorker extends Subscription implements Worker {
       this.awaitReceipt(job.commit());
       return;
     }
-    this.running.add(job);
+    this.running.push(job);
     if (timeout !== undefined && job.isHeld) job.limitTo(timeout, () => this.timeOut(job));
     Promise.resolve(result).then(
       () => {
@@ -195,7 +196,7 @@ export class QueueWorker extends Subscription implements Worker {
   /** The next job need not wait for the receipt: frames take effect in order. */
   private ended(job: Delivery): void {
     const { pausedOn } = this;
-    this.running.delete(job);
+    this.running.splice(this.running.indexOf(job), 1);
     this.pausedOn = undefined;
     if (pausedOn) this.online(pausedOn);
     this.startWaiting();
@@ -228,9 +229,4 @@ export class QueueWorker extends Subscription implements Worker {
     this.startWaiting();
     this.onProgress?.();
   }
-}
-
-function every(jobs: Iterable<Delivery>, test: (job: Delivery) => unknown): boolean {
-  for (const job of jobs) if (!test(job)) return false;
-  return true;
 }

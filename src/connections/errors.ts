@@ -14,6 +14,7 @@ const NOT_THE_CLIENTS_FAULT = new Set<ErrorCode>([
   'memory-full',
   'disk-full',
   'destination-full',
+  'out-of-sequence',
   'destination-deleted',
   'destination-prepared',
   'closed-by-operator',

@@ -1,4 +1,5 @@
 import type { Fields } from '../support/wire.ts';
+import { sequenceOf } from './checks/sequences.ts';
 import type { Peer } from './peer.ts';
 import {
   DURABLES,
@@ -94,6 +95,20 @@ function sendMany(peer: Peer, world: World, count: number): void {
     write(peer, world, 'SEND', fields, bodyOf(label, bytes));
   }
 }
+
+/** The next number of a producer that all connections share, or a resend of one of its last few. */
+const sendInSequence: Move = (peer, world) => {
+  const { random, history } = world;
+  const id = random.pick(['p', 'q']);
+  const earlier = history.sends.filter((send) => sequenceOf(send)?.[0] === id);
+  const highest = Math.max(0, ...earlier.map((send) => sequenceOf(send)[1]));
+  const number = Math.max(1, highest + random.pick([1, 1, 1, 0, 0, -1, -3]));
+  const label = history.sends.length;
+  const destination = WORK_QUEUES[number % WORK_QUEUES.length];
+  peer.deserves.add('out-of-sequence');
+  const fields = { destination, label, n: random.between(0, 9), 'producer-sequence': `${id}.${number}` };
+  write(peer, world, 'SEND', fields, bodyOf(label, sizeOf(world)));
+};
 
 /** The headers that name a queue, a topic or one of the durable subscriptions. */
 export function sourceFields(source: string): Fields {
@@ -222,6 +237,7 @@ export const STAPLES: [weight: number, Move][] = [
 
 export const EXTRAS: [name: string, weight: number, Move][] = [
   ['burst', 0.8, (peer, world) => sendMany(peer, world, world.random.between(5, 40))],
+  ['sequence', 6, sendInSequence],
   ['nack', 7, nack],
   ['defer', 3, defer],
   ['touch', 3, touch],

@@ -13,6 +13,7 @@ const MAY_SPARE_DELIVERIES = new Set([
   'destination-prepared',
   'delivery-not-held',
   'bad-destination',
+  'out-of-sequence',
 ]);
 
 /** One client's connection. What it writes waits in `unsent` until the network moves it. */

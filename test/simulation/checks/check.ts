@@ -7,6 +7,7 @@ import { checkOrder } from './order.ts';
 import { applyOutcomes, checkGroupsAreHeldUp } from './prepared.ts';
 import { checkRedeliveries } from './redelivery.ts';
 import { checkCron, checkSchedules } from './schedules.ts';
+import { checkSequences } from './sequences.ts';
 import { checkSubscriptions } from './subscriptions.ts';
 
 /** Judges a finished run by its history alone. It uses none of the broker's code. */
@@ -17,6 +18,7 @@ export function check({ history, plan }: World): void {
   checkEndings(evidence);
   checkRedeliveries(evidence);
   checkOrder(evidence);
+  checkSequences(evidence);
   checkGroupsAreHeldUp(evidence);
   checkSubscriptions(evidence);
   checkCatchUps(evidence);

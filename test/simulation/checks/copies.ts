@@ -23,7 +23,8 @@ export const expires = ({ fields }: Send) => Boolean(fields.expires ?? fields.ex
 export const isScheduled = ({ fields }: Send) => Boolean(fields.AMQ_SCHEDULED_DELAY ?? fields.AMQ_SCHEDULED_TIME);
 export const timesSent = ({ fields }: Send) =>
   fields['schedule-cancel'] ? 0 : 1 + Number(fields.AMQ_SCHEDULED_REPEAT ?? 0);
-export const keyOf = ({ fields }: Send) => fields['idempotency-key'] ?? fields._AMQ_DUPL_ID;
+export const keyOf = ({ fields }: Send) =>
+  fields['idempotency-key'] ?? fields._AMQ_DUPL_ID ?? fields['producer-sequence'];
 export const selects = (selector: unknown, { fields }: Send) =>
   !selector || SELECTORS[String(selector)](Number(fields.n));
 

@@ -87,7 +87,8 @@ function rivalsOf(copy: Copy, { copies }: Evidence): Copy[] {
 function checkItMayExist(copy: Copy, evidence: Evidence): void {
   const { send, queue, deliveries } = copy;
   const twin = rivalsOf(copy, evidence).find(({ id }) => id);
-  if (twin) throw new Violation('duplicate', `${nameOf(copy)} has the idempotency key of ${twin.send.label}`);
+  if (twin)
+    throw new Violation('duplicate', `${nameOf(copy)} has the key or the sequence number of ${twin.send.label}`);
   const last = deliveries.at(-1)?.subscription.request;
   if (!last) return;
   // A prepared transaction stores all its sends.

@@ -159,6 +159,18 @@ export const BUGS: Bug[] = [
     wrong: "this.commit.add(KeyPrefix.idempotencyKeys, suffix, Buffer.from(String(endsAt)), 'memory');",
   },
   {
+    name: "a producer's numbers are not saved with its messages",
+    file: 'core/core.ts',
+    right: '      producers.save();\n',
+    wrong: '',
+  },
+  {
+    name: 'a skipped sequence number is confirmed as a repeat',
+    file: 'core/commit/producers.ts',
+    right: "? 'skipped' : 'taken'",
+    wrong: "? 'taken' : 'taken'",
+  },
+  {
     name: 'a shared body is never deleted',
     file: 'core/messages/bodies.ts',
     right: 'if (!held.has(suffix)) commit.delete(',
