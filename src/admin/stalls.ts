@@ -24,8 +24,16 @@ export class Stalls {
   }
 }
 
-function standstillOf({ dispatcher, definition, inFlight, ready, limitReached }: Queue): Standstill | undefined {
+function standstillOf({
+  dispatcher,
+  definition,
+  inFlight,
+  prepared,
+  ready,
+  limitReached,
+}: Queue): Standstill | undefined {
   if (!dispatcher) return undefined;
-  if (inFlight > 0) return 'holding';
+  // What a prepared transaction has acknowledged is with no consumer.
+  if (inFlight > (prepared?.entries.size ?? 0)) return 'holding';
   return ready > 0 && !definition.isPaused && !limitReached ? 'not-taking' : undefined;
 }

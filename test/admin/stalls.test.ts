@@ -7,8 +7,8 @@ import { operate } from './support.ts';
 const LONG_MS = 16_000;
 const where = { destination: JOBS };
 
-async function watch() {
-  const { world, api } = await operate();
+async function watch(config = {}) {
+  const { world, api } = await operate(config);
   return { world, api, label: async () => diagnose(await api.get('destination', where))?.label };
 }
 
@@ -47,5 +47,25 @@ test('a consumer that has just come to an old backlog, or has just found a messa
   await world.advance(LONG_MS);
   expect(await label()).toBe('Not taken');
   await world.send(JOBS, 'wanted', { n: 1 });
+  expect(await label()).toBeUndefined();
+});
+
+test('messages that the policy holds back are not blamed on the consumers', async () => {
+  const { world, label } = await watch({ destinations: [{ match: JOBS, rateLimit: { messages: 1, per: 600_000 } }] });
+  await world.send(JOBS, numbered(3));
+  await world.consumer(JOBS, { ack: 'auto' });
+  await world.advance(LONG_MS);
+  expect(await label()).toBe('Limited');
+});
+
+test('a message that a prepared transaction has acknowledged stalls no consumer', async () => {
+  const { world, api, label } = await watch();
+  await world.send(JOBS, 'a');
+  const worker = await world.consumer(JOBS);
+  await worker.begin('t');
+  await worker.ack(await worker.receive(), { transaction: 't' });
+  await worker.send('/xa/prepare', '', { transaction: 't', xid: 'x' });
+  await world.advance(LONG_MS);
+  expect(await api.get('destination', where)).toMatchObject({ inFlight: 1, stalledMs: 0 });
   expect(await label()).toBeUndefined();
 });
