@@ -29,8 +29,8 @@ test('causes are grouped by their shape, over the whole queue', async () => {
   );
   await sendDead(client, '/queue/mail', Array(800).fill('SMTP down'));
   await goTo(page, 'Dead letters');
-  await expectTexts(counts(page, 'Causes'), ['800', '300', ...Array(98).fill('1')]);
-  await sees(page, 'Not shown: 502 smaller groups.');
+  await expectTexts(counts(page, 'Causes'), ['800', '300', ...Array(48).fill('1')]);
+  await sees(page, 'Not shown: 552 smaller groups.');
   await button(row(page, 'Causes', 'Order #<*> not found'), 'Replay').click();
   await sees(page, 'Replay 300 dead letters?');
   await answer(page, 'Replay');

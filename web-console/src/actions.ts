@@ -1,7 +1,7 @@
 // All that the console can change. Each asks first if it destroys, tells how it went, and says whether it was done.
 // One that takes many things counts them first, and the broker holds it to that count.
 import { countAll } from '../../src/admin/counting.ts';
-import { counted, whole } from './format.ts';
+import { counted, duration, whole } from './format.ts';
 import { startJob } from './jobs.ts';
 import {
   type ApiError,
@@ -13,6 +13,7 @@ import {
   type Job,
   type OnlineUser,
   type Page,
+  type PreparedTransaction,
   request,
   type TopicHistory,
 } from './live/api.ts';
@@ -26,6 +27,7 @@ export type Choice = {
   id?: string;
   position?: string;
   selector?: string;
+  delayed?: 'true';
   origin?: string;
   subscription?: string;
   cause?: string;
@@ -35,6 +37,14 @@ export type Choice = {
 const FOR_GOOD = 'This cannot be undone.';
 const RETURNS = 'Unacknowledged messages return to their queues. The client is free to connect again.';
 const LATER_STAY = 'Any that arrive from now on stay.';
+const DECISIONS = {
+  commit: { verb: 'Commit', did: 'Committed.', effect: 'What it sends is delivered, and what it took is settled.' },
+  rollback: {
+    verb: 'Roll back',
+    did: 'Rolled back.',
+    effect: 'What it sends is dropped, and what it took counts as failed.',
+  },
+};
 
 export function depthOf({ ready, inFlight, delayed }: Destination): number {
   return ready + inFlight + delayed;
@@ -69,6 +79,19 @@ export function move(choice: Choice): Promise<boolean> {
   });
 }
 
+export function retryNow(choice: Choice): Promise<boolean> {
+  const { destination, id, position } = choice;
+  if (id)
+    return attempt(() =>
+      request('POST', '/message/retry', { destination, id, position }).then(() => 'It is ready for its next try.'),
+    );
+  return bulkAction('retry', { ...choice, delayed: 'true' }, 'waiting message', {
+    verb: 'Retry',
+    consequence: 'Each is ready at once for its next try, which counts as any other does.',
+    harmless: true,
+  });
+}
+
 function bulkAction(
   action: Job['action'],
   choice: Choice,
@@ -83,7 +106,7 @@ function bulkAction(
     const subject = subjectOf(choice);
     if (count === 0) return nothingToDo(`There is no such ${noun}`, subject);
     const held =
-      inFlight > 0 && `${whole(inFlight)} of them, now with a consumer, will stay unless it has returned by then.`;
+      inFlight > 0 && `A consumer holds ${whole(inFlight)} of them, and what it still holds when you confirm stays.`;
     return {
       ...wording,
       title: `${wording.verb} ${counted(count, noun)}?`,
@@ -128,7 +151,7 @@ export async function deleteDestination(queue: Destination, hasGrown = false): P
         request('DELETE', '/destination', { destination, max: takesLaterOnes ? undefined : count }).then(
           () => 'Deleted.',
           (error: ApiError) => {
-            isOutdated = error.status === 409;
+            isOutdated = error.code === 'count-outdated';
             return isOutdated ? undefined : Promise.reject(error);
           },
         ),
@@ -137,13 +160,39 @@ export async function deleteDestination(queue: Destination, hasGrown = false): P
   return isOutdated ? deleteDestination(queue, true) : isDone;
 }
 
-export function cancelScheduled({ id, destination }: { id: string; destination: string }): Promise<boolean> {
+export function cancelScheduled({
+  id,
+  destination,
+  key,
+}: {
+  id: string;
+  destination: string;
+  key?: string | null;
+}): Promise<boolean> {
   return askFirst({
     title: 'Delete this scheduled message?',
-    subject: { To: destination, Message: id },
+    subject: { To: destination, Key: key ?? undefined, Message: id },
     consequence: `It is never delivered, and nor are its repeats. ${FOR_GOOD}`,
     verb: 'Delete',
     act: () => request('DELETE', `/scheduled/${encodeURIComponent(id)}`).then(() => 'Deleted.'),
+  });
+}
+
+export function decidePrepared(transaction: PreparedTransaction, decision: 'commit' | 'rollback'): Promise<boolean> {
+  const { id, xid, user, ageMs, sends, acknowledgements } = transaction;
+  const { verb, did, effect } = DECISIONS[decision];
+  return askFirst({
+    title: `${verb} this transaction?`,
+    subject: {
+      Xid: xid,
+      User: user ?? undefined,
+      Age: duration(ageMs),
+      Sends: counted(sends, 'message'),
+      Settles: counted(acknowledgements, 'message'),
+    },
+    consequence: `${effect} Look in the application's database first: the opposite of its decision loses or repeats work. ${FOR_GOOD}`,
+    verb,
+    act: () => request('POST', `/prepared/${encodeURIComponent(id)}/${decision}`).then(() => did),
   });
 }
 

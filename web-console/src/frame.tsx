@@ -16,6 +16,7 @@ import { Find } from './pages/find.tsx';
 import { History } from './pages/history.tsx';
 import { NotServing, STATES } from './pages/not-serving.tsx';
 import { OverviewPage } from './pages/overview.tsx';
+import { Prepared } from './pages/prepared.tsx';
 import { Scheduled } from './pages/scheduled.tsx';
 import { Subscriptions } from './pages/subscriptions.tsx';
 import { Confirmation } from './parts/confirm.tsx';
@@ -38,6 +39,7 @@ const SECTIONS: Section[] = [
   { page: 'find', title: 'Find a message', View: Find },
   { page: 'history', title: 'History', View: History },
   { page: 'subscriptions', title: 'Subscriptions', View: Subscriptions, count: 'durableSubscriptions' },
+  { page: 'prepared', title: 'Prepared', View: Prepared, count: 'prepared' },
   { page: 'connections', title: 'Connections', View: Connections, count: 'connections' },
 ];
 

@@ -10,7 +10,7 @@ import { sleep } from './sleep.ts';
 const FOLLOWED_KEY = 'hoofbeat-jobs';
 const POLL_MS = 250;
 const RETRY_MS = 1000;
-const DID = { replay: 'Replayed', move: 'Moved', purge: 'Deleted' };
+const DID = { replay: 'Replayed', move: 'Moved', purge: 'Deleted', retry: 'Retried' };
 const UNKNOWN =
   'The broker does not know of this action: it never got it, or has restarted since. What was done stays done, so look at the queue.';
 
@@ -25,7 +25,8 @@ export async function startJob(
   try {
     await request('POST', `/${action}`, { ...query, job: id, wait: 'false' });
   } catch (error) {
-    if (!(error as ApiError).isUnanswered) {
+    // With no answer, it may have begun all the same.
+    if ((error as ApiError).status !== 0) {
       forget(id);
       dismiss(notice);
       throw error;

@@ -122,7 +122,8 @@ const cancelJob = createRoute({
 });
 
 const REASONS = {
-  'in-flight': 'A consumer holds them. Pause the queue and close its connection to get them back.',
+  'in-flight':
+    'A consumer holds them. To get them back, pause the queue and close its connection, or decide its prepared transaction.',
   'no-origin': 'They are not dead letters, so there is nowhere to send them back to. Move them instead.',
   'origin-gone': 'The durable subscription or temporary queue that they came from is gone. Move or delete them.',
 };

@@ -35,7 +35,7 @@ const listScheduled = createRoute({
     query: z.strictObject({
       destination: destinationParameter.optional(),
       key: keyParameter.optional(),
-      search: z.string().optional().describe('Only those whose destination contains this, in any case.'),
+      search: z.string().optional().describe('Only those whose destination or key contains this, in any case.'),
       bodyBytes: bodyBytesParameter(1024),
       ...paging,
     }),
@@ -83,7 +83,12 @@ export function addScheduledRoutes(api: Api, context: Pick<AdminContext, 'core'>
       after,
       (schedule) => {
         const { addresses, lines, body } = schedule.draft;
-        if (!addresses.some((to) => (!wanted || wanted.covers(to)) && matches(to.full))) return true;
+        if (
+          !addresses.some(
+            (to) => (!wanted || wanted.covers(to)) && (matches(to.full) || matches(schedule.draft.scheduleKey?.key)),
+          )
+        )
+          return true;
         if (items.length === limit || bytes > PAGE_BUDGET.bytes) return false;
         items.push(toScheduledMessage(schedule, bodyBytes));
         bytes += lines.length + Math.min(bodyBytes, body.length);

@@ -28,13 +28,9 @@ export class ApiError extends Error {
   constructor(
     readonly status: number,
     message: string,
+    readonly code?: string,
   ) {
     super(message);
-  }
-
-  /** The broker's own answer did not come, so it may or may not have done what was asked. */
-  get isUnanswered(): boolean {
-    return this.status === 0 || this.status === 502 || this.status === 504;
   }
 }
 
@@ -80,7 +76,10 @@ async function problemIn(response: Response): Promise<ApiError> {
   const { status, headers } = response;
   const type = headers.get('content-type') ?? '';
   const text = await response.text().catch(noAnswer);
-  if (type.startsWith('application/json')) return new ApiError(status, (JSON.parse(text) as Problem).message);
+  if (type.startsWith('application/json')) {
+    const { message, code } = JSON.parse(text) as Problem;
+    return new ApiError(status, message, code);
+  }
   if (GATEWAY_STATUSES.includes(status)) return new ApiError(0, NO_ANSWER);
   return new ApiError(status, type.startsWith('text/plain') ? text : `The request was answered with status ${status}.`);
 }

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import { type Choice, move, purge, replay, subjectOf } from '../actions.ts';
+import { type Choice, move, purge, replay, retryNow, subjectOf } from '../actions.ts';
 import { bytes } from '../format.ts';
 import type { Destination, Message } from '../live/api.ts';
 import { usePages, useStill } from '../live/pages.ts';
@@ -26,6 +26,12 @@ const DELIVERY_COLUMN: Column<Message> = {
   title: 'Delivery',
   kind: 'number',
   cell: ({ headers }) => <Text of={headers.JMSXDeliveryCount} />,
+};
+
+const NEXT_TRY_COLUMN: Column<Message> = {
+  title: 'Next try',
+  kind: 'number',
+  cell: ({ dueAt }) => <When at={dueAt ?? 0} />,
 };
 
 const DEAD_LETTER_COLUMNS: Column<Message>[] = [
@@ -62,6 +68,7 @@ export function MessageList({
     { title: 'Message', kind: 'wide', cell: (message) => <Preview of={message} onOpen={() => setOpened(message)} /> },
     ...(isDead ? DEAD_LETTER_COLUMNS : [DELIVERY_COLUMN]),
     { title: 'State', kind: 'number', cell: ({ state }) => MESSAGE_STATES[state] },
+    ...(pages.data?.items.some(({ dueAt }) => dueAt) ? [NEXT_TRY_COLUMN] : []),
     { title: 'Size', kind: 'number', cell: ({ size }) => bytes(size) },
     { title: 'Sent', kind: 'number', cell: ({ headers }) => <When at={Number(headers.timestamp)} /> },
   ];
@@ -75,6 +82,7 @@ export function MessageList({
           Refresh
         </button>
         {mayAct && isDead && <ActionButton act={onChosen(replay)}>Replay {which}</ActionButton>}
+        {mayAct && queue.delayed > 0 && <ActionButton act={onChosen(retryNow)}>Retry {which} now</ActionButton>}
         {mayAct && <ActionButton act={onChosen(move)}>Move {which}</ActionButton>}
         {mayAct && which === 'matching' && (
           <ActionButton class="danger" act={onChosen(purge)}>

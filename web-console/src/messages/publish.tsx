@@ -110,7 +110,7 @@ async function send(draft: Draft, key: string, cancelled: AbortSignal): Promise<
     });
     published = await response.json();
   } catch (error) {
-    if (error instanceof ApiError && !error.isUnanswered) throw error;
+    if (error instanceof ApiError && error.status !== 0) throw error;
     if (cancelled.aborted) {
       const text = `The message to ${draft.destination} had left when you cancelled, so it may have been published.`;
       notify({ text, tone: 'warn' });

@@ -1,13 +1,14 @@
 import type { JSX } from 'preact';
-import { attempt, move, purge, replay } from '../actions.ts';
+import { attempt, move, purge, replay, retryNow } from '../actions.ts';
 import { bytes, dateTime, visible } from '../format.ts';
-import { type Destination, get, type Message, request, type TailedMessage } from '../live/api.ts';
+import { type Destination, get, type Message, type MessageDetail, request, type TailedMessage } from '../live/api.ts';
 import { usePoll } from '../live/poll.ts';
 import { ActionButton } from '../parts/action-button.tsx';
 import { Dialog } from '../parts/dialog.tsx';
 import { type Fact, Facts } from '../parts/facts.tsx';
-import { Pending, Text } from '../parts/text.tsx';
+import { Pending, Text, When } from '../parts/text.tsx';
 import { Body } from './body.tsx';
+import { Failures } from './failures.tsx';
 
 const SHOWN_BYTES = 65_536;
 /** What a list asks for when its messages may be in no queue, where the rest of a body could be read. */
@@ -27,7 +28,7 @@ export function Preview({ of, onOpen }: { of: TailedMessage; onOpen(): void }): 
 
 interface Props {
   /** As a list gave it, with perhaps only the start of its body. */
-  message: TailedMessage & { position?: string };
+  message: TailedMessage & Partial<Pick<Message, 'position' | 'dueAt' | 'failureCount'>>;
   /** Absent for a scheduled message, which is in no queue yet. */
   queue?: Pick<Destination, 'name' | 'kind'>;
   onClose(): void;
@@ -37,12 +38,15 @@ export function MessageView({ message, queue, onClose }: Props): JSX.Element {
   const { id, position, headers } = message;
   // A message sent to several queues can die in each, and its dead letters share one id.
   const where = queue && { destination: queue.name, id, position };
-  const fuller = usePoll(
+  const hasMore = where && (message.truncated || message.failureCount);
+  const fuller = usePoll<Props['message'] & Partial<Pick<MessageDetail, 'failures'>>>(
     id,
     async (signal) =>
-      where && message.truncated ? get<Message>('/message', { ...where, bodyBytes: SHOWN_BYTES }, signal) : message,
+      hasMore ? get<MessageDetail>('/message', { ...where, bodyBytes: SHOWN_BYTES }, signal) : message,
     () => false,
   );
+  const { dueAt } = fuller.data ?? message;
+  const failures = fuller.data?.failures ?? [];
   const cause = headers.dlqDeliveryFailureCause;
 
   // The drawer goes either way, since it would cover a notice of failure.
@@ -75,7 +79,13 @@ export function MessageView({ message, queue, onClose }: Props): JSX.Element {
             Replay
           </ActionButton>
         )}
+        {where && dueAt && (
+          <ActionButton class="primary" act={leaveAnd(() => retryNow(where))}>
+            Retry now
+          </ActionButton>
+        )}
       </div>
+      {dueAt && <Facts of={[[where ? 'Next try' : 'Due', <When key="due" at={dueAt} />]]} />}
       {cause && (
         <p class="callout bad">
           <Text of={cause} />
@@ -83,6 +93,7 @@ export function MessageView({ message, queue, onClose }: Props): JSX.Element {
       )}
       {fuller.error && <Pending of={fuller} />}
       <Body of={fuller.data ?? message} title={`Body, ${bytes(message.size)}`} />
+      {failures.length > 0 && <Failures of={failures} />}
       <h3>Headers</h3>
       <Facts of={Object.entries(headers).map(headerFact)} />
     </Dialog>

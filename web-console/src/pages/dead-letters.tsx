@@ -12,7 +12,7 @@ import { type Column, Table } from '../parts/table.tsx';
 import { DestinationLink, Heading, Pending, Text, When } from '../parts/text.tsx';
 
 const QUEUES_AT_ONCE = 5;
-const MAX_ROWS = 100;
+const MAX_ROWS = 50;
 
 /** A dead-letter queue, with the groups in it that match the search. */
 interface Counted {

@@ -1,8 +1,8 @@
 import type { JSX } from 'preact';
 import { closeConnection, deleteDestination, depthOf, purge, setPaused } from '../actions.ts';
 import { diagnose } from '../diagnosis.ts';
-import { bytes, rate, whole } from '../format.ts';
-import type { Consumer, Destination, DestinationDetail } from '../live/api.ts';
+import { bytes, period, rate, whole } from '../format.ts';
+import type { Consumer, DeliveryLimits, Destination, DestinationDetail } from '../live/api.ts';
 import { useGet, useHistory } from '../live/poll.ts';
 import { hrefOf, type Params } from '../live/route.ts';
 import { MessageList } from '../messages/list.tsx';
@@ -64,6 +64,7 @@ export function DestinationPage({ params }: { params: Params }): JSX.Element {
       {destination && (
         <>
           {isQueue && <Facts kind="tiles" of={tilesOf(destination)} />}
+          {destination.limits && <Facts kind="small-print" of={limitsOf(destination.limits, destination.inFlight)} />}
           {destination.kind !== 'dead-letter' && (
             <div class="pair">
               <Chart title="Flow" samples={history} lines={FLOW} format={rate} />
@@ -90,6 +91,16 @@ export function DestinationPage({ params }: { params: Params }): JSX.Element {
 function tilesOf(queue: Destination): Fact[] {
   const shared = DEPTH_COLUMNS.map(({ title, cell }): Fact => [title, cell(queue)]);
   return [...shared, ['Size', <Figure key="size" of={queue.bytes} as={bytes} />]];
+}
+
+function limitsOf({ rateLimit, maxInFlight }: DeliveryLimits, inFlight: number): Fact[] {
+  const facts: Fact[] = [];
+  if (rateLimit) {
+    const { used, messages, per } = rateLimit;
+    facts.push(['Rate limit', `${whole(used)} of ${whole(messages)} used in the last ${period(per)}`]);
+  }
+  if (maxInFlight) facts.push(['Limit in flight', `${whole(inFlight)} of ${whole(maxInFlight)}`]);
+  return facts;
 }
 
 function QueueButtons({ queue }: { queue: Destination }): JSX.Element {

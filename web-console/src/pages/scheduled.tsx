@@ -16,6 +16,19 @@ export function Scheduled({ params: { search } }: { params: Params }): JSX.Eleme
   const columns: Column<ScheduledMessage>[] = [
     { title: 'Message', kind: 'wide', cell: (message) => <Preview of={message} onOpen={() => setOpened(message)} /> },
     { title: 'To', kind: 'wide', cell: (message) => <DestinationLink name={message.destination} /> },
+    {
+      title: 'Key',
+      cell: ({ key, visitor }) => (
+        <>
+          <Text of={key} />
+          {visitor && (
+            <small>
+              of <Text of={visitor} />
+            </small>
+          )}
+        </>
+      ),
+    },
     { title: 'Due', kind: 'number', cell: ({ dueAt }) => <When at={dueAt} /> },
     { title: 'Repeats', kind: 'number', cell: ({ headers }) => <Repeats of={headers} /> },
     {
@@ -31,14 +44,14 @@ export function Scheduled({ params: { search } }: { params: Params }): JSX.Eleme
   return (
     <>
       <Heading title="Scheduled messages">
-        <Search label="Search by destination" />
+        <Search label="Search by destination or key" />
       </Heading>
       <PagedTable
         label="Scheduled messages"
         pages={pages}
         columns={columns}
         keyOf={({ id }) => id}
-        empty={search ? 'Nothing is scheduled for such a destination.' : 'Nothing is scheduled.'}
+        empty={search ? 'Nothing is scheduled for such a destination or key.' : 'Nothing is scheduled.'}
       />
       {opened && <MessageView message={opened} onClose={() => setOpened(undefined)} />}
     </>
