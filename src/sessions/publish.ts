@@ -1,8 +1,9 @@
 // Publishing with no connection: over HTTP, or from the program that embeds the broker.
+import type { Access } from '../access/access.ts';
 import { ADMINS } from '../access/groups.ts';
 import type { Identity } from '../access/identity.ts';
 import type { Limits } from '../config/settings.ts';
-import { Permissions } from '../connections/permissions.ts';
+import { Permissions, type Requester } from '../connections/permissions.ts';
 import { readSendNames } from '../connections/rights.ts';
 import { type Draft, readDraft, SEQUENCE_HEADER, Sender, type SendersAccount, type Sent } from '../core/core.ts';
 import type { Headers } from '../frames/frame.ts';
@@ -14,23 +15,29 @@ const THE_PROGRAM: Identity = { user: undefined, groups: [ADMINS], expiresAt: un
 // What a message takes besides its headers and body, while it waits for the disk.
 export const WAITING_BYTES = 1000;
 
+/** A reload may replace the rules while a body is read, so they are looked up for each check. */
+class Caller implements Requester {
+  constructor(
+    private readonly engine: Engine,
+    readonly identity: Identity,
+  ) {}
+
+  get access(): Access {
+    return this.engine.connections.context.access;
+  }
+}
+
 /** The messages of one commit, whose destinations, headers and sender can be checked before their bodies are read. */
 export class Publishing {
   readonly sends: { addresses: Address[]; headers: Headers }[] = [];
+  private readonly addresses: Address[] = [];
   private readonly permissions: Permissions;
 
   constructor(
     private readonly engine: Engine,
     private readonly identity: Identity,
   ) {
-    const { core, connections } = engine;
-    const requester = {
-      identity,
-      get access() {
-        return connections.context.access;
-      },
-    };
-    this.permissions = new Permissions(requester, core);
+    this.permissions = new Permissions(new Caller(engine, identity), engine.core);
   }
 
   /** Gives the destinations that `destination` names. */
@@ -38,11 +45,12 @@ export class Publishing {
     const addresses = readSendNames(destination);
     checkHeaders(headers, this.engine.core.limits);
     this.sends.push({ addresses, headers });
+    this.addresses.push(...addresses);
     return addresses;
   }
 
   checkRights(): Promise<void> {
-    return this.permissions.attempt(() => this.checkRightsNow());
+    return this.permissions.attempt(() => void this.permissions.check('write', this.addresses));
   }
 
   /** Resolves once all are on disk. It checks the rights itself, since they may have changed while the bodies came. */
@@ -50,20 +58,13 @@ export class Publishing {
     const { core } = this.engine;
     const sender = new Sender(core.brokerId, this.identity.user, account);
     return this.permissions.attempt(() => {
-      this.checkRightsNow();
+      this.permissions.check('write', this.addresses);
       const drafts = this.sends.map(({ addresses, headers }, at) => {
         const read = (): Draft => readDraft(addresses, headers, bodies[at] as Buffer, sender, core.now);
         return bodies.length > 1 ? inMessage(at, read) : read();
       });
       return core.publishAndFlush(drafts);
     });
-  }
-
-  private checkRightsNow(): void {
-    this.permissions.check(
-      'write',
-      this.sends.flatMap(({ addresses }) => addresses),
-    );
   }
 }
 

@@ -59,8 +59,8 @@ export function isLoopback(host: string | undefined = ''): boolean {
 }
 
 export function isLoopbackUrl(url: string): boolean {
-  if (!URL.canParse(url)) return false;
-  const { hostname } = new URL(url);
+  const hostname = URL.parse(url)?.hostname;
+  if (hostname === undefined) return false;
   // Browsers keep these names on this machine, whatever DNS says (RFC 6761).
   return hostname.endsWith('.localhost') || isLoopback(hostname.replace(/^\[|\]$/g, ''));
 }
