@@ -9,6 +9,8 @@ import { Ledger } from '../load/ledger.ts';
 import { QUEUE } from './workloads.ts';
 
 const AT_ONCE = 100;
+const BATCH = 100;
+const BATCHES_AT_ONCE = 8;
 
 function post(url: string, agent: Agent, body: string): Promise<void> {
   return new Promise((resolve, reject) => {
@@ -33,6 +35,26 @@ export const INTERFACES: Scenarios = {
       const publish = (): Promise<void> => post(url, agent, flow.ledger.nextBody());
       const figures = await probed(clients.target, () =>
         clients.rateOf('msg', async () => (await times(stage.scaled(50_000), publish, AT_ONCE)).length),
+      );
+      await flow.drain();
+      return figures;
+    },
+  },
+  'http-batch': {
+    about: `200,000 messages of 1 KiB published over HTTP, in batches of ${BATCH}, ${BATCHES_AT_ONCE} at a time`,
+    async run(stage) {
+      const clients = await stage.start();
+      const flow = new Flow(clients, QUEUE);
+      const url = `${stage.broker.urls.http}/api/messages/batch`;
+      const agent = new Agent({ keepAlive: true });
+      const message = (): object => ({ destination: flow.destinations[0], body: flow.ledger.nextBody() });
+      const publish = (): Promise<void> =>
+        post(url, agent, JSON.stringify({ messages: Array.from({ length: BATCH }, message) }));
+      const figures = await probed(clients.target, () =>
+        clients.rateOf(
+          'msg',
+          async () => BATCH * (await times(stage.scaled(200_000 / BATCH), publish, BATCHES_AT_ONCE)).length,
+        ),
       );
       await flow.drain();
       return figures;
