@@ -1,5 +1,6 @@
 import { describe, expect, test, vi } from 'vitest';
 import { countAll } from '../../src/admin/counting.ts';
+import { decide, prepare } from '../sessions/two-phase-support.ts';
 import { DLQ, JOBS, NEWS, numbered } from '../support/world.ts';
 import { bury, operate, pick, problem } from './support.ts';
 
@@ -30,6 +31,19 @@ describe('an action that is given a count', () => {
     const position = pick('position', await api.all('messages', { destination: DLQ }));
     expect(await api.post('purge', { destination: DLQ, position, asOf })).toMatchObject({ affected: 1 });
     expect(await world.waiting(DLQ)).toEqual(['old']);
+  });
+
+  test('leaves what was scheduled or prepared before the count, and arrives after it', async () => {
+    const { world, api } = await operate();
+    const client = await world.connect();
+    await world.send(JOBS, 'scheduled', { AMQ_SCHEDULED_DELAY: 1000 });
+    await prepare(client, 'x1', [JOBS, 'prepared']);
+    await world.send(JOBS, 'counted');
+    const { count, asOf } = await api.get('count', { destination });
+    await decide(world, 'commit', 'x1');
+    await world.advance(1000);
+    await api.post('purge', { destination, asOf });
+    expect([count, await world.waiting(JOBS)]).toEqual([1, ['prepared', 'scheduled']]);
   });
 
   test('takes no more than `max`, over several steps', async () => {

@@ -156,6 +156,9 @@ test('a double click pauses once, and confirms nothing', async () => {
   await button(page, 'Purge').click();
   await secondClickOn(button(page.getByRole('dialog'), 'Delete'));
   await answer(page, 'Cancel');
+  await button(page, 'Publish').click();
+  await secondClickOn(button(page.getByRole('dialog'), 'Publish'));
+  await page.waitForResponse('**/api/overview');
   expect(posts).toEqual(['/api/pause']);
   expect(await describeQueue(broker)).toMatchObject({ paused: true, ready: 2 });
 });

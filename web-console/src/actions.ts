@@ -36,7 +36,7 @@ export type Choice = {
 
 const FOR_GOOD = 'This cannot be undone.';
 const RETURNS = 'Unacknowledged messages return to their queues. The client is free to connect again.';
-const LATER_STAY = 'Any that arrive from now on stay.';
+const LATER_STAY = 'Messages that arrive from now on stay.';
 const DECISIONS = {
   commit: { verb: 'Commit', did: 'Committed.', effect: 'What it sends is delivered, and what it took is settled.' },
   rollback: {
@@ -110,11 +110,15 @@ function bulkAction(
     return {
       ...wording,
       title: `${wording.verb} ${counted(count, noun)}?`,
-      subject,
-      consequence: [held, !choice.id && LATER_STAY, wording.consequence].filter(Boolean).join(' '),
+      subject: { ...subject, Which: isNarrowed(choice) ? undefined : 'All that it holds' },
+      consequence: [wording.consequence, held, !choice.id && LATER_STAY].filter(Boolean).join(' '),
       act: (to) => startJob(action, { ...choice, to: wording.field && to, asOf, max: count }),
     };
   });
+}
+
+export function isNarrowed({ destination, ...filter }: Partial<Choice>): boolean {
+  return Object.values(filter).some((value) => value !== undefined);
 }
 
 export function subjectOf(choice: Partial<Choice>): Question['subject'] {

@@ -14,7 +14,7 @@ const LONG_WAIT_MS = 10_000;
 /** Why messages are waiting here, if they are. */
 export function diagnose(destination: Destination): Diagnosis | undefined {
   const { kind, paused, ready, inFlight, delayed, consumers, oldestAgeMs } = destination;
-  const { enqueueRate, dequeueRate, stalledMs, limitReached } = destination;
+  const { enqueueRate, dequeueRate, stalledMs, limits } = destination;
   const is = (label: string, tone: Tone, why: string): Diagnosis => ({ label, tone, why });
   if (paused) return is('Paused', 'warn', 'It takes messages in, and delivers none until it is resumed.');
   if (ready > 0 && kind === 'dead-letter') {
@@ -32,11 +32,11 @@ export function diagnose(destination: Destination): Diagnosis | undefined {
   if (stalledMs > LONG_WAIT_MS && delayed === 0) {
     return is('Not taken', 'warn', 'Its consumers take none of these. Check their selectors.');
   }
-  if (ready > 0 && limitReached) {
+  if (ready > 0 && limits?.reached) {
     return is(
       'Limited',
       'plain',
-      `It has reached the ${limitReached} of its policy, so more consumers would not help.`,
+      `It has reached the ${limits.reached} of its policy, so more consumers would not help.`,
     );
   }
   if (ready > 0 && (oldestAgeMs ?? 0) > LONG_WAIT_MS && dequeueRate > 0) {

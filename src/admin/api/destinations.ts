@@ -40,10 +40,6 @@ export const DestinationSummary = z
     bytes: count,
     consumers: count,
     paused: z.boolean(),
-    limitReached: z
-      .enum(['maxInFlight', 'rateLimit'])
-      .nullable()
-      .describe('The limit of its policy that holds deliveries back now.'),
     limits: DeliveryLimits.nullable().describe('Its `rateLimit` and `maxInFlight`, if its policy sets either.'),
     oldestAgeMs: z.number().nullable().describe('Since the message that has been there longest was sent.'),
     enqueued: count.describe('Messages in, since it came into being or the broker began serving.'),
@@ -295,7 +291,6 @@ export async function summaryOf(destination: Destination, core: Core, rates: Rat
       : destination.subscribers.size + destination.moreAtEdges,
     paused: queue?.definition.isPaused ?? false,
     limits: queue ? limitsOf(queue, core) : null,
-    limitReached: queue?.limitReached ?? null,
     enqueued: enqueuedOf(destination),
     dequeued: dequeuedOf(destination),
     ...rates.of(destination),

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import { type Choice, move, purge, replay, retryNow, subjectOf } from '../actions.ts';
+import { type Choice, isNarrowed, move, purge, replay, retryNow, subjectOf } from '../actions.ts';
 import { bytes } from '../format.ts';
 import type { Destination, Message } from '../live/api.ts';
 import { usePages, useStill } from '../live/pages.ts';
@@ -40,8 +40,6 @@ const DEAD_LETTER_COLUMNS: Column<Message>[] = [
 ];
 
 const NO_GROUP = { origin: undefined, subscription: undefined, cause: undefined, search: undefined };
-
-const isNarrowed = (filter: object): boolean => Object.values(filter).some((value) => value !== undefined);
 
 export function MessageList({
   queue,

@@ -3,7 +3,7 @@ import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { outcomeText } from '../../../src/admin/outcomes.ts';
 import { ApiError, get, type Published, request } from '../live/api.ts';
 import { refresh } from '../live/poll.ts';
-import { ActionButton } from '../parts/action-button.tsx';
+import { ActionButton, isRepeatedClick } from '../parts/action-button.tsx';
 import { Dialog } from '../parts/dialog.tsx';
 import { notify } from '../parts/notices.tsx';
 import { Problem } from '../parts/text.tsx';
@@ -83,7 +83,12 @@ function PublishForm({ destination, onClose }: { destination: string; onClose():
         <Problem text={problem} />
         <footer class="controls">
           <ActionButton act={onClose}>Cancel</ActionButton>
-          <button type="submit" class="primary" aria-disabled={sending}>
+          <button
+            type="submit"
+            class="primary"
+            aria-disabled={sending}
+            onClick={(click) => isRepeatedClick(click) && click.preventDefault()}
+          >
             {sending ? 'Publishing…' : 'Publish'}
           </button>
         </footer>

@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import { useRef, useState } from 'preact/hooks';
+import { useRef } from 'preact/hooks';
 import { CauseTally, groupKey } from '../../../src/admin/causes.ts';
 import { type Choice, depthOf, move, purge, replay } from '../actions.ts';
 import { counted, whole } from '../format.ts';
@@ -25,18 +25,16 @@ interface Counted {
 export function DeadLetters({ params }: { params: Params }): JSX.Element {
   const search = params.search?.trim() || undefined;
   const wanted = Number(params.queues) || QUEUES_AT_ONCE;
-  const [counting, setCounting] = useState<string>();
   const earlier = useRef(new Map<string, Counted>());
 
   /** A queue is read again only once it has changed. One more is found than is shown, to tell if there are more. */
-  async function load(signal: AbortSignal): Promise<Counted[]> {
+  async function load(signal: AbortSignal, showSoFar: (found: Counted[]) => void): Promise<Counted[]> {
     const found: Counted[] = [];
     const known = new Map<string, Counted>();
-    for await (const queue of itemsOf<Destination>('/destinations', { kind: 'dead-letter', sort: 'depth' }, signal)) {
-      // The deepest come first, so after an empty queue there is nothing more to see.
-      if (depthOf(queue) === 0) break;
+    for await (const queue of filledQueues(signal)) {
       const version = JSON.stringify([search, queue.name, queue.enqueued, queue.dequeued, queue.bytes]);
-      const one = earlier.current.get(version) ?? (await countIn(queue, search, signal, setCounting));
+      const onPage = (soFar: Counted): void => showSoFar(soFar.tally.total > 0 ? [...found, soFar] : [...found]);
+      const one = earlier.current.get(version) ?? (await countIn(queue, search, signal, onPage));
       known.set(version, one);
       if (one.tally.total > 0 && found.push(one) > wanted) break;
     }
@@ -51,8 +49,11 @@ export function DeadLetters({ params }: { params: Params }): JSX.Element {
       <Heading title="Dead letters">
         <Search label="Search by queue, origin or cause" />
       </Heading>
-      {counting && !queues && !polled.error ? <p class="empty loading">{counting}</p> : <Pending of={polled} />}
-      {queues?.length === 0 && <p class="empty">{search ? 'No dead letter matches.' : 'No dead letters.'}</p>}
+      <Pending of={polled} />
+      {polled.isPartial && <p class="callout plain loading">Still counting. These are the dead letters so far.</p>}
+      {queues?.length === 0 && !polled.isPartial && (
+        <p class="empty">{search ? 'No dead letter matches.' : 'No dead letters.'}</p>
+      )}
       {queues?.slice(0, wanted).map((one) => (
         <Groups key={one.queue.name} {...one} />
       ))}
@@ -131,13 +132,12 @@ const ORIGIN: Column<DeadLetterGroup> = {
   kind: 'wide',
   cell: ({ origin, subscription }) => (
     <>
-      {origin && <DestinationLink name={origin} />}
-      {subscription && (
-        <div class="hint">
+      {origin || subscription ? <DestinationLink name={origin || subscription} /> : <Text of="" />}
+      {origin && subscription && (
+        <small>
           for <DestinationLink name={subscription} />
-        </div>
+        </small>
       )}
-      {!origin && !subscription && <Text of="" />}
     </>
   ),
 };
@@ -180,21 +180,29 @@ async function countIn(
   queue: Destination,
   wanted: string | undefined,
   signal: AbortSignal,
-  onProgress: (text: string) => void,
+  onPage: (soFar: Counted) => void,
 ): Promise<Counted> {
   const search = wanted && !queue.name.toLowerCase().includes(wanted.toLowerCase()) ? wanted : undefined;
   const tally = new CauseTally();
-  for await (const group of itemsOf<DeadLetterGroup>('/dead-letters', { destination: queue.name, search }, signal)) {
-    tally.add(group);
-    onProgress(`Counting… ${whole(tally.total)} so far.`);
+  for await (const groups of pagesOf<DeadLetterGroup>('/dead-letters', { destination: queue.name, search }, signal)) {
+    for (const group of groups) tally.add(group);
+    onPage({ queue, search, tally });
   }
   return { queue, search, tally };
 }
 
-async function* itemsOf<Item>(path: string, query: Params, signal: AbortSignal): AsyncGenerator<Item> {
+/** The dead-letter queues that hold any, the deepest first. */
+async function* filledQueues(signal: AbortSignal): AsyncGenerator<Destination> {
+  for await (const queues of pagesOf<Destination>('/destinations', { kind: 'dead-letter', sort: 'depth' }, signal)) {
+    yield* queues.filter(depthOf);
+    if (!queues.every(depthOf)) return;
+  }
+}
+
+async function* pagesOf<Item>(path: string, query: Params, signal: AbortSignal): AsyncGenerator<Item[]> {
   for (let after: string | null | undefined; after !== null; ) {
     const page: Page<Item> = await get(path, { ...query, limit: 500, after }, signal);
-    yield* page.items;
+    yield page.items;
     after = page.next;
   }
 }

@@ -1,4 +1,4 @@
-import type { ComponentChildren, JSX, TargetedMouseEvent } from 'preact';
+import type { ComponentChildren, JSX } from 'preact';
 import { useState } from 'preact/hooks';
 import { sleep } from '../sleep.ts';
 
@@ -12,17 +12,19 @@ interface Props {
 }
 
 /**
- * A button that acts once for each decision. By the second click of a double click, Pause may have become Resume, or a
- * dialog may have put another button under the pointer, so that click does nothing.
+ * By the second click of a double click, Pause may have become Resume, or a dialog may have put another button under
+ * the pointer. `detail` counts the clicks in a row, and is 0 for the keyboard.
  */
+export const isRepeatedClick = ({ detail }: MouseEvent): boolean => detail > 1;
+
+/** A button that acts once for each decision. */
 export function ActionButton({ act, children, ...attributes }: Props): JSX.Element {
   const [isBusy, setBusy] = useState(false);
 
-  // `detail` counts the clicks in a row, and is 0 for the keyboard.
-  async function onClick({ detail }: TargetedMouseEvent<HTMLButtonElement>): Promise<void> {
-    if (isBusy || detail > 1) return;
+  async function onClick(click: MouseEvent): Promise<void> {
+    if (isBusy || isRepeatedClick(click)) return;
     setBusy(true);
-    await Promise.all([act(), detail > 0 && sleep(DOUBLE_CLICK_MS)]);
+    await Promise.all([act(), click.detail > 0 && sleep(DOUBLE_CLICK_MS)]);
     setBusy(false);
   }
 

@@ -74,6 +74,12 @@ function ConfirmationDialog({ question, countedSoFar, answer }: Asked): JSX.Elem
   useLayoutEffect(() => input.current?.focus(), [question]);
   const cancel = (): void => answer(undefined);
   const confirm = (): unknown => input.current?.reportValidity() !== false && answer(input.current?.value.trim() ?? '');
+  function onFieldKey(event: KeyboardEvent): void {
+    if (event.key !== 'Enter' || event.isComposing) return;
+    // The key would otherwise press the button that gets the focus back.
+    event.preventDefault();
+    confirm();
+  }
   const { title = 'Counting…', subject = {}, field, verb, harmless } = question ?? {};
   return (
     <Dialog title={title} onClose={cancel}>
@@ -81,13 +87,7 @@ function ConfirmationDialog({ question, countedSoFar, answer }: Asked): JSX.Elem
       {field && (
         <label>
           {field.label}
-          <input
-            ref={input}
-            placeholder={field.placeholder}
-            spellcheck={false}
-            required
-            onKeyUp={({ key }) => key === 'Enter' && input.current?.value && confirm()}
-          />
+          <input ref={input} placeholder={field.placeholder} spellcheck={false} required onKeyDown={onFieldKey} />
         </label>
       )}
       <p role="status">{question?.consequence ?? `${whole(countedSoFar ?? 0)} so far.`}</p>
