@@ -11,10 +11,11 @@ test.each([
   [{ ...backlog, kind: 'dead-letter' }, 'Dead letters'],
   [{ ...backlog, consumers: 0 }, 'No consumer'],
   [{ ...backlog, consumers: 0, kind: 'inbox' }, 'Offline'],
-  [{ ...backlog, inFlight: 1 }, 'Stalled'],
+  [{ ...backlog, inFlight: 1, stalledMs: 60_000 }, 'Stalled'],
   [{ ...backlog, inFlight: 1, enqueueRate: 9, dequeueRate: 2 }, 'Falling behind'],
   [{ ...backlog, inFlight: 1, enqueueRate: 2, dequeueRate: 9 }, 'Catching up'],
-  [backlog, 'Not taken'],
+  [{ ...backlog, stalledMs: 60_000 }, 'Not taken'],
+  [{ ...backlog, limits: { reached: 'rateLimit' } }, 'Limited'],
   [{ ...backlog, delayed: 1 }, 'Retrying'],
 ])('%j is %s', (fields, label) => {
   expect(diagnose({ ...idle, ...fields })?.label).toBe(label);
