@@ -10,6 +10,7 @@ import { FAILOVER } from './scenarios/failover.ts';
 import { FEATURES } from './scenarios/features.ts';
 import { HISTORY } from './scenarios/history.ts';
 import { INTERFACES } from './scenarios/interfaces.ts';
+import { JOBS } from './scenarios/jobs.ts';
 import { OPERATIONS } from './scenarios/operations.ts';
 import { PRESENCE } from './scenarios/presence.ts';
 import { RIGHTS } from './scenarios/rights.ts';
@@ -21,6 +22,7 @@ const GROUPS: Record<string, Scenarios> = {
   workloads: WORKLOADS,
   features: FEATURES,
   backlogs: BACKLOGS,
+  jobs: JOBS,
   backups: BACKUPS,
   histories: HISTORY,
   crowds: { ...CROWDS, ...PRESENCE },

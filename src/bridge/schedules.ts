@@ -153,6 +153,8 @@ function scheduleHeaders(job: Frame, now: number): Headers {
   // In a listed copy, ActiveMQ has written over these and `persistent`.
   for (const name of ['type', 'original-destination', 'original-message-id', 'scheduledJobId']) headers.delete(name);
   headers.set('persistent', 'true');
+  // An idempotency key lasts only minutes, and a move that was cut short may be run again much later.
+  headers.set('schedule-key', key);
   const dueAt = dueTimeOf(job);
   if (dueAt !== undefined) headers.set('AMQ_SCHEDULED_TIME', String(dueAt));
   for (const name of dueAt === undefined ? [CRON, DELAY, PERIOD, REPEAT] : []) {

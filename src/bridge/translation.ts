@@ -53,6 +53,11 @@ export function sendHeaders(delivery: Delivery, target: Product, now: number): H
     carry('expiration', target === 'hoofbeat' || target === 'rabbitmq' ? 'original-expiration' : 'expiration');
   }
   if (target === 'hoofbeat') {
+    // At the source these are the application's own, and Hoofbeat would act on them.
+    for (const name of ['schedule-key', 'schedule-cancel', 'schedule-timezone']) {
+      carry(name, `original-${name}`);
+      headers.delete(name);
+    }
     // The producer's key will not do: the source may hold several messages that have it.
     carry('idempotency-key', 'original-idempotency-key');
     headers.set('idempotency-key', delivery.key);
