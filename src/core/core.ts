@@ -165,7 +165,7 @@ export class Core {
       timers,
       bodies,
       failures: new Failures(journal, commit, clock),
-      rateLimits: new RateLimits(journal, commit, clock, memory.queues),
+      rateLimits: new RateLimits(journal, commit, clock, memory, log),
       counters,
       taps: this.taps,
       policies,

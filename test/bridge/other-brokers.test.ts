@@ -196,3 +196,13 @@ test("on a WebSocket each frame is a text message of its own, as ActiveMQ's need
     ['SEND', 1, false],
   ]);
 });
+
+test("an application's own schedule headers reach Hoofbeat under other names, and cancel nothing", async () => {
+  const { from, to } = await scene(ACTIVEMQ, HOOFBEAT);
+  from.deliver('1', 'a', { 'schedule-key': 'k', 'schedule-cancel': 'true' });
+  const [{ headers }] = await to.got('SEND');
+  expect(Object.keys(headers).filter((name) => name.includes('schedule'))).toEqual([
+    'original-schedule-key',
+    'original-schedule-cancel',
+  ]);
+});

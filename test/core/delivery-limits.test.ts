@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { checkStoreIsWhole } from '../simulation/checks/leftovers.ts';
+import { loggedReasons } from '../support/quotas.ts';
 import { attempts, JOBS, KIB, LITTLE_MEMORY, labels, NEWS, numbered, taken, World } from '../support/world.ts';
 
 const TWO_A_SECOND = { rateLimit: { messages: 2, per: 1000 } };
@@ -98,6 +99,25 @@ test('limited queues still pack, and hold no alarm, memory or record once a peri
   expect(world.core.memory.queues.bytes).toBeLessThan(KIB);
 });
 
+test('the counts of very many queues stay within their share of memory, and the newest still hold', async () => {
+  const world = await World.with(
+    { rateLimit: { messages: 1, per: 3_600_000 } },
+    { limits: { memoryBytes: 256 * KIB } },
+  );
+  const client = await world.connect();
+  for (const n of numbered(200)) {
+    await client.subscribe(`/queue/${n}`);
+    await client.send(`/queue/${n}`, 'first');
+    await client.unsubscribe(`/queue/${n}`);
+    await world.advance(500);
+  }
+  await world.advance(1000);
+  expect(world.core.memory.queues.bytes).toBeLessThanOrEqual(64 * KIB);
+  expect(loggedReasons(world)[0]).toContain('rateLimit');
+  await world.send('/queue/0,/queue/199', 'second');
+  expect([await world.drain('/queue/0'), await world.drain('/queue/199')].map(labels)).toEqual([['second'], []]);
+});
+
 test('a high rate is kept in little memory, and loses at most a hundredth', async () => {
   const world = await World.with({ rateLimit: { messages: 500, per: 1000 } });
   const [worker, producer] = [await world.consumer(JOBS, AUTO), await world.connect()];
@@ -105,7 +125,7 @@ test('a high rate is kept in little memory, and loses at most a hundredth', asyn
     producer.post('SEND', { destination: JOBS, persistent: false });
     await world.advance(2);
   }
-  expect(world.core.memory.queues.bytes).toBeLessThan(11_000);
+  expect(world.core.memory.queues.bytes).toBeLessThan(3000);
   await producer.sendAll(JOBS, numbered(1000), { persistent: false });
   await world.advance(999);
   expect(worker.inbox.length).toBeGreaterThanOrEqual(995);

@@ -79,6 +79,7 @@ export function* sendFrames(action: Send, connection: number, dueAt: number): Ge
       groups: { JMSXGroupID: `group-${n >> 1}` },
       priorities: { priority: n % 10 },
       keys: { 'idempotency-key': `${dueAt}-${n}` },
+      'schedule-keys': { 'schedule-key': `${dueAt}-${n}` },
       'reply-to': { 'reply-to': `/temp-queue/reply-${n}` },
     }[action.extra];
     const headers = {

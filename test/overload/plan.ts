@@ -64,7 +64,7 @@ export interface Send extends Clients {
   perTransaction: number;
   schedule: 'none' | 'together' | 'repeated' | 'distant';
   expiry: 'none' | 'together' | 'distant';
-  extra: 'none' | 'groups' | 'priorities' | 'keys' | 'reply-to';
+  extra: 'none' | 'groups' | 'priorities' | 'keys' | 'schedule-keys' | 'reply-to';
 }
 
 /** Each connection sends most of one frame, and never the rest. */
@@ -198,7 +198,7 @@ class Planner {
       perTransaction: random.pick([10, 1000, MOST_FRAMES]),
       schedule,
       expiry: random.pick(['none', 'none', 'together', 'distant'] as const),
-      extra: random.pick(['none', 'none', 'groups', 'priorities', 'keys', 'reply-to'] as const),
+      extra: random.pick(['none', 'schedule-keys', 'groups', 'priorities', 'keys', 'reply-to'] as const),
     };
   }
 

@@ -3,14 +3,17 @@ import type { RateLimit } from '../../config/settings.ts';
 import { KeyPrefix, NUMBER_BYTES } from '../../journal/keys.ts';
 import type { Alarm, Clock } from '../../runtime/clock.ts';
 import { coalesce } from '../../runtime/concurrency.ts';
-import type { Pool } from '../../runtime/memory.ts';
+import type { Log } from '../../runtime/log.ts';
+import type { Memory } from '../../runtime/memory.ts';
+import { RefusalLog } from '../../runtime/refusal-log.ts';
 import type { Commit, JournalView } from '../commit/commit.ts';
 import type { RecordKind } from '../records/record-kind.ts';
 
 // Deliveries that are closer than this share of the period are counted together, as if all were as late as the last.
 // That bounds a queue's memory whatever its rate, and errs only towards waiting.
 const GROUP_SHARE = 1 / 100;
-const BYTES_PER = { queue: 500, group: 100 };
+const BYTES_PER = { queue: 500, group: 24 };
+const MEMORY_SHARE = 0.25;
 // A record is the period, and then the epoch time and the count of each group.
 const STORED_GROUP_BYTES = 2 * NUMBER_BYTES;
 const SUFFIX_BYTES = 16;
@@ -24,16 +27,12 @@ export interface RateLimited {
   readonly unsent: number;
 }
 
-/** Deliveries that were made at about one time, by the clock's `uptime`. */
-interface Group {
-  firstAt: number;
-  lastAt: number;
-  count: number;
-}
-
-/** One queue's deliveries of the last period, oldest first. */
+/** One queue's deliveries of the last period, in groups, the oldest first. Times are the clock's `uptime`. */
 class RecentDeliveries {
-  readonly groups: Group[] = [];
+  /** When each group's last delivery was, and how many it has. Arrays of numbers take a quarter of what objects would. */
+  readonly times: number[] = [];
+  readonly counts: number[] = [];
+  newestGroupBeganAt = 0;
   count = 0;
   alarm: Alarm | undefined = undefined;
   /** Is called when the oldest group leaves the period. */
@@ -51,18 +50,23 @@ class RecentDeliveries {
  * that has delivered nothing for a period has nothing here.
  */
 export class RateLimits {
+  /** The one whose last delivery is longest ago first. */
   private readonly bySuffix = new Map<string, RecentDeliveries>();
   private readonly suffixes = new WeakMap<RateLimited, string>();
   private readonly changed = new Set<RecentDeliveries>();
   private readonly saveSoon: () => void;
+  private readonly refusals: RefusalLog;
+  private bytes = 0;
   private isStopped = false;
 
   constructor(
     private readonly journal: JournalView,
     private readonly commit: Commit,
     private readonly clock: Clock,
-    private readonly memory: Pool,
+    private readonly memory: Pick<Memory, 'queues' | 'limitBytes'>,
+    log: Log,
   ) {
+    this.refusals = new RefusalLog({ log, clock });
     this.saveSoon = coalesce(
       (run) => clock.nextTurn(run),
       () => this.save(),
@@ -114,6 +118,7 @@ export class RateLimits {
     if (!recent.alarm) this.setAlarm(recent);
     this.changed.add(recent);
     this.saveSoon();
+    this.forgetExcess();
   }
 
   private recentOf(queue: RateLimited): RecentDeliveries | undefined {
@@ -142,29 +147,34 @@ export class RateLimits {
   private open(suffix: string, per: number): RecentDeliveries {
     const recent = new RecentDeliveries(suffix, per);
     this.bySuffix.set(suffix, recent);
-    this.memory.charge(BYTES_PER.queue);
+    this.charge(BYTES_PER.queue);
     return recent;
   }
 
   private add(recent: RecentDeliveries, at: number, count: number): void {
-    const newest = recent.groups.at(-1);
+    const { times, counts, suffix } = recent;
+    const newest = times.length - 1;
     recent.count += count;
-    if (newest && at - newest.firstAt < recent.per * GROUP_SHARE) {
-      newest.lastAt = at;
-      newest.count += count;
-    } else {
-      recent.groups.push({ firstAt: at, lastAt: at, count });
-      this.memory.charge(BYTES_PER.group);
+    if (newest >= 0 && at - recent.newestGroupBeganAt < recent.per * GROUP_SHARE) {
+      times[newest] = at;
+      counts[newest] = (counts[newest] as number) + count;
+      return;
     }
+    times.push(at);
+    counts.push(count);
+    recent.newestGroupBeganAt = at;
+    this.charge(BYTES_PER.group);
+    this.bySuffix.delete(suffix);
+    this.bySuffix.set(suffix, recent);
   }
 
   private dropOld(recent: RecentDeliveries): void {
-    const { groups } = recent;
+    const { times, counts } = recent;
     const periodStart = this.clock.uptime() - recent.per;
-    for (let oldest = groups[0]; oldest && oldest.lastAt <= periodStart; oldest = groups[0]) {
-      groups.shift();
-      recent.count -= oldest.count;
-      this.memory.charge(-BYTES_PER.group);
+    while ((times[0] ?? Infinity) <= periodStart) {
+      times.shift();
+      recent.count -= counts.shift() as number;
+      this.charge(-BYTES_PER.group);
     }
   }
 
@@ -172,9 +182,9 @@ export class RateLimits {
   private setAlarm(recent: RecentDeliveries): void {
     if (this.isStopped) return;
     const { clock } = this;
-    const group = recent.groups.at(recent.onRoom ? 0 : -1);
+    const time = recent.times.at(recent.onRoom ? 0 : -1);
     recent.alarm?.cancel();
-    recent.alarm = clock.after(group ? group.lastAt + recent.per - clock.uptime() : 0, () => this.ring(recent));
+    recent.alarm = clock.after(time === undefined ? 0 : time + recent.per - clock.uptime(), () => this.ring(recent));
   }
 
   private ring(recent: RecentDeliveries): void {
@@ -189,8 +199,27 @@ export class RateLimits {
   private forget(recent: RecentDeliveries): void {
     this.bySuffix.delete(recent.suffix);
     this.changed.delete(recent);
-    this.memory.charge(-BYTES_PER.queue);
+    this.charge(-BYTES_PER.queue - BYTES_PER.group * recent.times.length);
+    recent.alarm?.cancel();
     this.commit.run(() => this.commit.delete(KeyPrefix.recentDeliveries, recent.suffix));
+  }
+
+  /** Clients may be able to name any number of limited queues, and the counts must not fill the memory. */
+  private forgetExcess(): void {
+    const { limitBytes } = this.memory;
+    if (this.bytes <= limitBytes * MEMORY_SHARE) return;
+    const reason = `The counts for rateLimit take over a quarter of limits.memoryBytes, ${limitBytes}, so the queues that delivered longest ago start a new period early. Raise it, or shorten the period.`;
+    this.refusals.note(reason, undefined);
+    for (const recent of this.bySuffix.values()) {
+      if (this.bytes <= limitBytes * MEMORY_SHARE) return;
+      this.forget(recent);
+      recent.onRoom?.();
+    }
+  }
+
+  private charge(bytes: number): void {
+    this.bytes += bytes;
+    this.memory.queues.charge(bytes);
   }
 
   /** No delivery waits for this, so a crash may forget those of its last few milliseconds. */
@@ -205,12 +234,12 @@ export class RateLimits {
   }
 }
 
-function encode({ per, groups }: RecentDeliveries, epochOfUptime: number): Buffer {
-  const value = Buffer.allocUnsafe(NUMBER_BYTES + groups.length * STORED_GROUP_BYTES);
+function encode({ per, times, counts }: RecentDeliveries, epochOfUptime: number): Buffer {
+  const value = Buffer.allocUnsafe(NUMBER_BYTES + times.length * STORED_GROUP_BYTES);
   let at = value.writeUIntLE(per, 0, NUMBER_BYTES);
-  for (const { lastAt, count } of groups) {
-    at = value.writeUIntLE(Math.ceil(epochOfUptime + lastAt), at, NUMBER_BYTES);
-    at = value.writeUIntLE(count, at, NUMBER_BYTES);
+  for (const [group, time] of times.entries()) {
+    at = value.writeUIntLE(Math.ceil(epochOfUptime + time), at, NUMBER_BYTES);
+    at = value.writeUIntLE(counts[group] as number, at, NUMBER_BYTES);
   }
   return value;
 }

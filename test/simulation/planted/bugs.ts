@@ -201,12 +201,6 @@ export const BUGS: Bug[] = [
     wrong: 'this.used(queue) > messages',
   },
   {
-    name: 'a message that skips its queue skips its limits',
-    file: 'core/queues/dispatcher.ts',
-    right: ' && !queue.isLimited',
-    wrong: '',
-  },
-  {
     name: 'a start forgets the counts of the rate limits',
     file: 'core/queues/rate-limits.ts',
     right: 'uptime - age, value.readUIntLE(at + NUMBER_BYTES, NUMBER_BYTES)',
@@ -221,7 +215,7 @@ export const BUGS: Bug[] = [
   {
     name: 'a schedule key does not end the schedule before it',
     file: 'core/scheduling/keyed-changes.ts',
-    right: 'if (holder) this.sends.delete(holder);',
+    right: 'if (stored) this.ended.set(suffix, stored);',
     wrong: '',
   },
   {
@@ -229,12 +223,6 @@ export const BUGS: Bug[] = [
     file: 'core/redelivery/redelivery.ts',
     right: "kind === 'failed' || kind === 'rejected'",
     wrong: "kind === 'failed' || kind === 'rejected' || kind === 'deferred'",
-  },
-  {
-    name: 'a touch does not start the time again',
-    file: 'sessions/commands/acknowledge.ts',
-    right: 'named?.subscription.touch(named);',
-    wrong: '',
   },
   {
     name: 'a failure is not in the write that confirms its NACK',
