@@ -8,6 +8,7 @@ import { BRIDGES } from './scenarios/bridges.ts';
 import { CROWDS } from './scenarios/crowds.ts';
 import { FAILOVER } from './scenarios/failover.ts';
 import { FEATURES } from './scenarios/features.ts';
+import { HELPER } from './scenarios/helper.ts';
 import { HISTORY } from './scenarios/history.ts';
 import { INTERFACES } from './scenarios/interfaces.ts';
 import { JOBS } from './scenarios/jobs.ts';
@@ -29,6 +30,7 @@ const GROUPS: Record<string, Scenarios> = {
   visitors: VISITORS,
   rights: RIGHTS,
   interfaces: INTERFACES,
+  client: HELPER,
   operations: OPERATIONS,
   failover: FAILOVER,
   bridges: BRIDGES,
