@@ -1,4 +1,4 @@
-import { openSocket, toUtf8 } from '#socket';
+import { openSocket, toUtf8, whenGathered } from '#socket';
 import type { Socket } from './browser-socket.ts';
 import { ClientError, isPassing, isUndecided } from './errors.ts';
 import { connectFrame, type Frame, FrameReader, type Headers, joined, type Outgoing } from './frames.ts';
@@ -81,7 +81,7 @@ export class Link {
       outcome?.lost?.(this.ending);
       return;
     }
-    if (this.unsentText === '') queueMicrotask(() => this.flush());
+    if (this.unsentText === '') whenGathered(() => this.flush());
     if (outcome) this.unconfirmed.push(outcome);
     const start = outcome ? `${head}${moreLines}receipt:${++this.lastReceipt}\n\n` : `${head}${moreLines}\n`;
     if (typeof body === 'string') {

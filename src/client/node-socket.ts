@@ -20,6 +20,11 @@ export function toUtf8(text: string): Uint8Array {
   return Buffer.from(text);
 }
 
+/** Node hands over all the frames of a read in one task, so what answers them is gathered by its end. */
+export function whenGathered(write: () => void): void {
+  queueMicrotask(write);
+}
+
 export function isWebSocket({ protocol }: URL): boolean {
   return protocol === 'ws:' || protocol === 'wss:';
 }
