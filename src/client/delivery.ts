@@ -131,12 +131,6 @@ export class Delivery extends Message implements Job {
     return this.settle() ? this.acks.link.tell(nackFrame(this.ackId, thrown)) : undefined;
   }
 
-  /** Gives the job back as failed while its handler is still running. */
-  timeOut(reason: ClientError): void {
-    this.acks.link.write(frameOf('NACK', { id: this.ackId, reason: reason.message }));
-    this.lose(reason);
-  }
-
   /** Returns whether the job was held until now. */
   private settle(): boolean {
     const { isHeld } = this;

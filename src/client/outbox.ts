@@ -129,7 +129,10 @@ export class Outbox implements Resumable, Answers {
   }
 
   refused(entry: Entry, error: ClientError): void {
-    if (isUndecided(error) && !entry.retriesItself) {
+    // Later sends may overtake one that waits for the application. This refusal shows that it was never stored.
+    const wasOvertaken = entry.undecided > 0 && error.code === 'out-of-sequence';
+    if (wasOvertaken) entry.isInDoubt = false;
+    if (wasOvertaken || (isUndecided(error) && !entry.retriesItself)) {
       this.retryLater(entry, error);
       return;
     }

@@ -3,7 +3,7 @@ import { check, checkOptions, FLAG, NAME, NUMBER, OBJECT, type Rules, wholeNumbe
 import type { Connection } from './connection.ts';
 import { Delivery } from './delivery.ts';
 import { ClientError, handlerFailed } from './errors.ts';
-import type { Frame, Headers } from './frames.ts';
+import { type Frame, frameOf, type Headers } from './frames.ts';
 import { withAroundJob } from './hooks.ts';
 import { isDeferral } from './job-error.ts';
 import type { Link } from './link.ts';
@@ -73,6 +73,8 @@ export class QueueWorker extends Subscription implements Worker {
   private settling = 0;
   /** Whether the broker is known to time its deliveries. */
   private isTimed: boolean;
+  /** The `ack` of each job that it has timed out itself, for as long as the broker may send a notice of it too. */
+  private readonly expiring = new Set<string>();
   private pausedOn: Link | undefined;
   private onProgress: (() => void) | undefined;
 
@@ -119,7 +121,7 @@ export class QueueWorker extends Subscription implements Worker {
     const { settings } = this.connection;
     // A producer may set any header but `ack`, so only its absence tells a notice from a job.
     if (frame.header('ack') === undefined) {
-      this.noticeTimeout(frame.header('timed-out'));
+      this.noticeTimeout(frame);
     } else if (!this.isStopped) {
       if (this.acks?.link !== link) this.acks = new Acknowledgements(link, settings.onError);
       this.waiting.push(new Delivery(frame, this.acks, settings));
@@ -170,7 +172,7 @@ export class QueueWorker extends Subscription implements Worker {
       return;
     }
     this.running.push(job);
-    if (timeout !== undefined && job.isHeld) job.limitTo(timeout, () => this.timeOut(job));
+    if (timeout !== undefined && job.isHeld) job.limitTo(timeout, () => this.expire(job));
     Promise.resolve(result).then(
       () => {
         this.awaitReceipt(job.commit());
@@ -212,19 +214,32 @@ export class QueueWorker extends Subscription implements Worker {
     });
   }
 
-  private noticeTimeout(ackId: string | undefined): void {
-    const job = [...this.running, ...this.waiting].find((one) => one.ackId === ackId);
+  private noticeTimeout(notice: Frame): void {
+    const ackId = notice.header('timed-out') as string;
+    if (this.expiring.has(ackId)) return;
     this.isTimed = true;
-    this.waiting = this.waiting.filter((one) => one !== job);
-    if (job?.isHeld) this.timeOut(job);
+    this.waiting = this.waiting.filter((job) => job.ackId !== ackId);
+    // There is none if its handler has ended, and the ACK came too late.
+    this.timedOut(
+      notice.header('message-id'),
+      this.running.find((job) => job.ackId === ackId),
+    );
   }
 
   /** The broker ignores the NACK if its own time-out came first. */
-  private timeOut(job: Delivery): void {
+  private expire(job: Delivery): void {
+    const { ackId: id } = job;
+    const reason = `The handler ran past its timeout of ${this.timeout} ms.`;
+    this.expiring.add(id);
+    void this.connection.link?.tell(frameOf('NACK', { id, reason })).then(() => this.expiring.delete(id));
+    this.timedOut(job.id, job);
+  }
+
+  private timedOut(messageId: string | undefined, job: Delivery | undefined): void {
     const limit = this.timeout ? `its timeout of ${this.timeout} ms` : "the broker's ackTimeout";
-    const message = `Job ${job.id} of ${this.destination} ran past ${limit}. Raise that, or call job.touch().`;
+    const message = `Job ${messageId} of ${this.destination} ran past ${limit}. Raise that, or call job.touch().`;
     const error = new ClientError('job-timeout', message);
-    job.timeOut(error);
+    job?.lose(error);
     this.connection.settings.onError(error);
     this.startWaiting();
     this.onProgress?.();

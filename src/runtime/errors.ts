@@ -13,6 +13,7 @@ export const ERROR_CODES = [
   'duplicate-xid',
   'unknown-transaction',
   'out-of-sequence',
+  'sequence-too-old',
   'delivery-not-held',
   'login-failed',
   'login-throttled',

@@ -169,9 +169,13 @@ export class DeliveryFlow implements QueueSubscriber, FlowControl, Prefetching, 
   }
 
   /** The notice has no `ack`, which no producer can take from a message. */
-  timedOut({ number }: Delivery): void {
+  timedOut({ number, messageId }: Delivery): void {
     if (!this.options.wantsTimeoutNotices) return;
-    this.client.send('MESSAGE', { subscription: this.id, 'timed-out': this.context.inFlight.ackPrefix + number });
+    this.client.send('MESSAGE', {
+      subscription: this.id,
+      'message-id': messageId,
+      'timed-out': this.context.inFlight.ackPrefix + number,
+    });
   }
 
   settled(delivery: Delivery): void {

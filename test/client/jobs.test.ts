@@ -132,6 +132,22 @@ test("the broker's ackTimeout aborts the signal, and a touch puts it off", async
   expect([jobs[0].signal.reason.code, jobs[1].attempt, codes(client)]).toEqual(['job-timeout', 2, ['job-timeout']]);
 });
 
+test('a job that kept the event loop busy past its time-out is reported, although its handler has ended', async () => {
+  const { client, other } = await startScene();
+  const after = vi.spyOn(systemClock, 'after');
+  onTestFinished(() => void vi.restoreAllMocks());
+  const jobs: Job[] = [];
+  const handler = (job: Job) => {
+    if (jobs.push(job) > 1) return;
+    vi.spyOn(systemClock, 'uptime').mockReturnValue(systemClock.uptime() + 2 * HOUR);
+    after.mock.calls.findLast(([ms]) => ms > HOUR / 2 && ms <= HOUR)[1]();
+  };
+  await other.send('in');
+  await client.work('in', handler, { timeout: HOUR, retry: AT_ONCE });
+  await until(() => jobs.length === 2);
+  expect(client.errors).toMatchObject([{ code: 'job-timeout', message: expect.stringContaining(jobs[0].id) }]);
+});
+
 test('a handler that ignores its signal keeps its place, and meanwhile jobs go to others with no retry spent', async () => {
   const { client, other } = await startScene();
   const timers = watchTimers();

@@ -77,9 +77,10 @@ describe('while the application that decides rights is down', () => {
       application.failures++;
       throw new Error('down');
     };
-    const auth = { jwt: { secret }, authorize: { match: ['/topic/room.*'], url: decide } };
-    const client = await open((await startBroker({ auth })).url, { token: await tokenWith({}) });
-    return { application, client };
+    const rules = [{ match: '/topic/open', write: ['everyone'] }];
+    const auth = { jwt: { secret }, rules, authorize: { match: ['/topic/room.*'], url: decide } };
+    const network = await startNetwork((await startBroker({ auth })).url);
+    return { application, network, client: await open(network.url, { token: await tokenWith({}) }) };
   }
 
   test('a subscription and a send are tried again, and the connection carries on', async () => {
@@ -95,6 +96,17 @@ describe('while the application that decides rights is down', () => {
     await until(() => heard.length > 0);
     const codes = new Set(client.errors.map(({ code }) => code));
     expect([heard, client.losses, [...codes]]).toEqual([['hello'], [], ['authorization-unavailable']]);
+  });
+
+  test('a send that was cut off, and then overtaken while it waited, is still taken', async () => {
+    const { application, network, client } = await inOutage();
+    network.losesToBroker = true;
+    const sent = client.send('/topic/room.7', 'waited');
+    network.cut();
+    await until(() => client.errors.length > 0);
+    await client.send('/topic/open');
+    application.isUp = true;
+    await expect(sent).resolves.toBeUndefined();
   });
 
   test('a no, when it comes, is final', async () => {

@@ -72,8 +72,8 @@ test('any run of numbers is stored in order, and only those that are stored are 
       const highest = stored.at(-1);
       const number = Math.max(1, highest + step);
       if (number > highest) stored.push(number);
-      const isKnown = stored.includes(number) && highest - number < 4096;
-      expect(await send(client, number)).toBe(isKnown ? undefined : 'out-of-sequence');
+      const refusal = stored.includes(number) ? undefined : 'out-of-sequence';
+      expect(await send(client, number)).toBe(highest - number < 4096 ? refusal : 'sequence-too-old');
     }
     expect(await world.waiting(JOBS)).toEqual(stored.slice(1).map(String));
   });

@@ -163,7 +163,7 @@ export class Producers {
   private whyRefused(draft: Draft, fate: 'skipped' | 'forgotten'): StompError {
     if (fate === 'forgotten') {
       const message = `This producer has since sent ${WINDOW} or more, so the broker cannot tell whether it has this message. Keep fewer unconfirmed.`;
-      return new StompError('out-of-sequence', message);
+      return new StompError('sequence-too-old', message);
     }
     // If what refused it the first time still holds, that is the more useful answer.
     this.publisher.admitAll([draft], []);
