@@ -8,6 +8,9 @@ const DAY_MS = 86_400_000;
 const BODY = 'x'.repeat(256);
 const BATCH = 500;
 const REPLACEMENTS = 100_000;
+// Flat out, 1,000 keys are replaced many times between two checkpoints, and so never reach the store. After a pause
+// that is longer than a checkpoint's interval, each replacement reads and writes the store at either size.
+const PACED = { rounds: 10, replacements: 1000, pauseMs: 3500 };
 // A prime, so that steps of it visit every key in a scattered order.
 const STRIDE = 7919;
 
@@ -30,10 +33,18 @@ async function replaceAmong(stage: Stage, size: number): Promise<Figures> {
   await replace(REPLACEMENTS / 10, REPLACEMENTS);
   await sleep(stage.options.warmup * 1000);
   const figures = await clients.rateOf('replacement', () => replace(REPLACEMENTS, 0));
+  await sleep(stage.options.warmup * 1000 + PACED.pauseMs);
+  const paced = await clients.rateOf('replacement', async () => {
+    for (let round = 0; round < PACED.rounds; round++) {
+      await replace(PACED.replacements, 2 * REPLACEMENTS + round * PACED.replacements);
+      await sleep(PACED.pauseMs);
+    }
+    return PACED.rounds * PACED.replacements;
+  });
   const overview = await fetch(new URL('/api/overview', stage.broker.urls.http));
   const { totals } = (await overview.json()) as { totals: { scheduled: number } };
   if (totals.scheduled !== size) throw new Error(`There are ${totals.scheduled} schedules, and not ${size}.`);
-  return { ...figures, 'MB RSS': clients.usage()?.rssMb };
+  return { ...figures, 'µs CPU/paced replacement': paced['µs CPU/replacement'], 'MB RSS': clients.usage()?.rssMb };
 }
 
 /** Each queue has a consumer, and has made one delivery. Under a limit, a second message waits in each. */
@@ -71,7 +82,7 @@ async function compare(stage: Stage, cases: Record<string, () => Promise<Figures
 
 export const JOBS: Scenarios = {
   'keyed-schedules': {
-    about: 'replacing a keyed schedule among 1,000, and among 1,000,000',
+    about: 'replacing a keyed schedule among 1,000, and among 1,000,000: flat out, and 1,000 to a checkpoint',
     run: (stage) =>
       compare(stage, {
         'among few': () => replaceAmong(stage, 1000),
