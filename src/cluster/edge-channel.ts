@@ -1,31 +1,22 @@
 import type { Access } from '../access/access.ts';
 import type { Identity } from '../access/identity.ts';
 import { QuotaError } from '../access/quotas.ts';
-import type { ConnectionContext } from '../connections/context.ts';
 import type { Ending, Link } from '../connections/link.ts';
 import type { Client, PlainSubscription, RemoteSession } from '../connections/session-port.ts';
-import { type Frame, type Headers, NO_BYTES } from '../frames/frame.ts';
+import { detached, type Frame, type Headers, NO_BYTES } from '../frames/frame.ts';
 import { writeHeaders } from '../frames/headers.ts';
 import type { StompError } from '../runtime/errors.ts';
-import type { Slabs } from '../runtime/slabs.ts';
-import { EdgeOutput } from './edge-output.ts';
-import { CONTROL, ENDINGS, LEAST_INPUT_WINDOW_BYTES, TO_EDGE, TO_LEADER } from './record-kinds.ts';
-import type { StreamRecord } from './records.ts';
+import { EdgeOutput, type OutputContext } from './edge-output.ts';
+import { CONTROL, ENDINGS, LEAST_WINDOW_BYTES, TO_EDGE, TO_LEADER } from './record-kinds.ts';
+import { MOST_COPIED_BYTES, type StreamRecord } from './records.ts';
 import { writeSubscription } from './relayed-subscription.ts';
 import type { Opening, Refusal, SharedIdentity } from './shapes.ts';
-import type { Stream } from './stream.ts';
 
 /** A connection at an edge that has logged in. */
 export interface EdgeClient extends Client {
   readonly link: Link;
   readonly takesRefusalsInReceipts: boolean;
   end(how: Ending): void;
-}
-
-export interface ChannelContext {
-  readonly shared: ConnectionContext;
-  readonly stream: Stream;
-  readonly slabs: Slabs;
 }
 
 /** One opening of a connection's session at the leader. It forwards frames as far as its credit goes. */
@@ -35,7 +26,7 @@ export class EdgeChannel implements RemoteSession {
   isClosed = false;
   private sentBytes = 0;
   private handledBytes = 0;
-  private windowBytes = 2 * LEAST_INPUT_WINDOW_BYTES;
+  private windowBytes = 2 * LEAST_WINDOW_BYTES.input;
   private onRoom: (() => void) | undefined = undefined;
   /** What waits for each `synced`, and then for the close. */
   private waiting: (() => void)[] | undefined = undefined;
@@ -44,7 +35,7 @@ export class EdgeChannel implements RemoteSession {
   private suspectUntil = 0;
 
   constructor(
-    private readonly context: ChannelContext,
+    private readonly context: OutputContext,
     readonly number: number,
     private readonly client: EdgeClient,
     subscriptions: Iterable<PlainSubscription>,
@@ -62,14 +53,14 @@ export class EdgeChannel implements RemoteSession {
       answeredPing: link.answeredPing,
     };
     this.output = new EdgeOutput(context, number, link);
-    const record = context.stream.write(TO_LEADER.open, number).json(opening).number(this.output.windowBytes);
+    const record = context.stream.write(TO_LEADER.open, number).json(opening);
     for (const subscription of subscriptions) writeSubscription(record, subscription);
   }
 
   get hasRoom(): boolean {
     // The leader finds some of a frame's cost only as it handles it, so a user with rates may not run far ahead.
     const { isRateLimited } = this.client.account;
-    const windowBytes = isRateLimited ? LEAST_INPUT_WINDOW_BYTES : this.windowBytes;
+    const windowBytes = isRateLimited ? LEAST_WINDOW_BYTES.input : this.windowBytes;
     return this.sentBytes - this.handledBytes < windowBytes && this.context.stream.hasRoomFor(this);
   }
 
@@ -100,7 +91,10 @@ export class EdgeChannel implements RemoteSession {
 
   forward({ command, headers, body }: Frame): void {
     // The leader takes one CR off the command's line, so this keeps one that is part of a wrong command.
-    this.writeFrame(`${command}\r\n${writeHeaders(headers, '1.2')}\n`, body);
+    this.writeFrame(
+      `${command}\r\n${writeHeaders(headers, '1.2')}\n`,
+      body.length > MOST_COPIED_BYTES ? detached(body) : body,
+    );
   }
 
   recheck(): void {

@@ -1,12 +1,22 @@
 import type { ConnectionContext } from '../connections/context.ts';
-import { type Link, mostUnsentBytes, type TrackedFrame } from '../connections/link.ts';
+import type { Link, TrackedFrame } from '../connections/link.ts';
+import type { Flushable, Output } from '../connections/output.ts';
 import { NO_BYTES } from '../frames/frame.ts';
 import { inOrder, SerialMap } from '../runtime/serial-map.ts';
 import type { Slabs } from '../runtime/slabs.ts';
-import { OUTCOMES, TO_EDGE, TO_LEADER, TRACKING } from './record-kinds.ts';
+import { LEAST_WINDOW_BYTES, OUTCOMES, TO_EDGE, TO_LEADER, TRACKING } from './record-kinds.ts';
 import { BadRecord, type StreamRecord } from './records.ts';
 import { readPayload } from './relayed-message.ts';
 import type { Stream } from './stream.ts';
+
+export interface OutputContext {
+  readonly shared: ConnectionContext;
+  readonly stream: Stream;
+  readonly output: Pick<Output, 'schedule'>;
+  readonly slabs: Slabs;
+  /** Tells the leader how much each session may send, if the memory has changed that by much. */
+  updateWindow(): void;
+}
 
 /** An `ack:auto` message from a queue, whose fate the leader waits to learn. */
 class ForwardedFrame implements TrackedFrame {
@@ -25,23 +35,20 @@ class ForwardedFrame implements TrackedFrame {
 }
 
 /** Passes one session's frames from the leader to the client's socket, and gives credit while that takes them. */
-export class EdgeOutput {
-  /** How much the leader may send beyond its credit. */
-  windowBytes: number;
+export class EdgeOutput implements Flushable {
   /** Once one message has been dropped, a later one would hide the gap from a client that resumes. */
   takesMessages = true;
   private uncreditedBytes = 0;
+  private isScheduled = false;
   private tracked: SerialMap<number, ForwardedFrame> | undefined = undefined;
   private lastNumber = 0;
   private endHold: (() => void) | undefined = undefined;
 
   constructor(
-    private readonly context: { readonly shared: ConnectionContext; readonly stream: Stream; readonly slabs: Slabs },
+    private readonly context: OutputContext,
     private readonly channel: number,
     private readonly link: Link,
-  ) {
-    this.windowBytes = mostUnsentBytes(context.shared);
-  }
+  ) {}
 
   get isHeld(): boolean {
     return this.endHold !== undefined;
@@ -52,12 +59,12 @@ export class EdgeOutput {
       case TO_EDGE.frame:
         this.uncreditedBytes += record.unreadBytes;
         this.link.send(record.bytes().toString());
-        this.giveCredit();
+        this.creditSoon();
         break;
       case TO_EDGE.message:
         this.uncreditedBytes += record.unreadBytes;
         this.sendMessage(record);
-        this.giveCredit();
+        this.creditSoon();
         break;
       case TO_EDGE.recall:
         this.recall(record);
@@ -74,10 +81,18 @@ export class EdgeOutput {
     }
   }
 
-  giveCredit(): void {
-    if (this.uncreditedBytes < this.windowBytes / 4 || !this.link.isDraining) return;
-    this.windowBytes = mostUnsentBytes(this.context.shared);
-    this.context.stream.write(TO_LEADER.credit, this.channel).number(this.uncreditedBytes).number(this.windowBytes);
+  /** Credit is given once in a turn of the event loop, after the socket has been written. */
+  creditSoon(): void {
+    if (this.isScheduled || this.uncreditedBytes < LEAST_WINDOW_BYTES.output / 2) return;
+    this.isScheduled = true;
+    this.context.output.schedule(this);
+  }
+
+  flush(): void {
+    this.isScheduled = false;
+    this.context.updateWindow();
+    if (!this.link.isDraining) return;
+    this.context.stream.write(TO_LEADER.credit, this.channel).number(this.uncreditedBytes);
     this.uncreditedBytes = 0;
   }
 

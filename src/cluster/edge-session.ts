@@ -11,13 +11,14 @@ import { FREE_BYTES_A_CONNECTION } from '../runtime/memory.ts';
 import { MessageHeaders } from '../topics/message-headers.ts';
 import { TopicSubscription } from '../topics/topic-subscription.ts';
 import type { Topics } from '../topics/topics.ts';
-import { type ChannelContext, EdgeChannel, type EdgeClient } from './edge-channel.ts';
+import { EdgeChannel, type EdgeClient } from './edge-channel.ts';
+import type { OutputContext } from './edge-output.ts';
 import { CONTROL, TO_EDGE, TO_LEADER } from './record-kinds.ts';
 import { BadRecord, type StreamRecord } from './records.ts';
 import { readSubscription } from './relayed-subscription.ts';
 
 /** What the sessions of one edge share. */
-export interface EdgeContext extends ChannelContext {
+export interface EdgeContext extends OutputContext {
   readonly topics: Topics;
   /** Gives the number of a new channel, whose records go to `session` until it is removed. */
   addChannel(session: EdgeSession): number;
@@ -112,7 +113,7 @@ export class EdgeSession implements SessionPort {
   applyPolicies(): void {}
 
   drained(): void {
-    this.channel?.output.giveCredit();
+    this.channel?.output.creditSoon();
   }
 
   pingAnswered(): void {

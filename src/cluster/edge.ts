@@ -5,10 +5,11 @@ import { authorizationUnavailable, callAuthorizer } from '../access/authorizer-c
 import type { AuthorizeQuestion, Settings } from '../config/settings.ts';
 import { Connections } from '../connections/connections.ts';
 import type { ConnectionContext } from '../connections/context.ts';
+import { mostUnsentBytes } from '../connections/link.ts';
 import { Output } from '../connections/output.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { Counters } from '../runtime/counters.ts';
-import { type StompError, shuttingDown, storeUnavailable } from '../runtime/errors.ts';
+import { StompError, shuttingDown, storeUnavailable } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
 import { Memory } from '../runtime/memory.ts';
 import { Slabs } from '../runtime/slabs.ts';
@@ -48,10 +49,12 @@ export class Edge implements EdgeContext {
   /** Resolves when the stream has ended. By then every connection has been told and closed. */
   readonly failed: Promise<Error>;
   readonly shared: ConnectionContext;
+  readonly output: Output;
   readonly topics: Topics;
   readonly slabs = new Slabs();
   private readonly sessions = new Map<number, EdgeSession>();
   private readonly answerers: Answerers;
+  private windowBytes = 0;
   private lastChannel = NO_CHANNEL;
   private yieldAtDelivered = DELIVERIES_A_TURN;
   private onLastChannel: (() => void) | undefined = undefined;
@@ -106,12 +109,14 @@ export class Edge implements EdgeContext {
       openSession: (client) => new EdgeSession(client, this),
     });
     this.shared = this.connections.context;
+    this.output = this.connections.output;
     this.answerers = {
       sync: () => null,
       authorize: (question) => this.authorize(question as AuthorizeQuestion),
       broker: (question) => answer?.(question),
     };
     this.sendRules(settings, access, true);
+    this.updateWindow();
     this.failed = stream.ended.then((reason) => {
       this.closeAllAtOnce(storeUnavailable());
       return reason;
@@ -124,6 +129,7 @@ export class Edge implements EdgeContext {
     this.shared.memory.limitBytes = limits.memoryBytes;
     this.topics.context.limits = limits;
     this.connections.reload(limits, access);
+    this.updateWindow();
   }
 
   /** Ends every connection after the receipts that it is owed, and then the stream. */
@@ -139,6 +145,13 @@ export class Edge implements EdgeContext {
     this.closeAllAtOnce(refusal);
     this.stream.close(new Error('This edge has closed.'));
     await this.failed;
+  }
+
+  updateWindow(): void {
+    // In powers of two, so that it seldom changes.
+    const bytes = 2 ** Math.floor(Math.log2(mostUnsentBytes(this.shared)));
+    if (bytes !== this.windowBytes) this.stream.write(TO_LEADER.window).number(bytes);
+    this.windowBytes = bytes;
   }
 
   addChannel(session: EdgeSession): number {
@@ -172,7 +185,12 @@ export class Edge implements EdgeContext {
 
   private fanOut(record: StreamRecord): void {
     const { counters } = this.shared;
-    this.topics.fanOut(readPublication(record, this.slabs));
+    try {
+      this.topics.fanOut(readPublication(record, this.slabs));
+    } catch (cause) {
+      // Its headers are parsed only here, for a selector or an older version of STOMP.
+      throw cause instanceof StompError ? new BadRecord("A message's headers cannot be read.", { cause }) : cause;
+    }
     if (counters.delivered < this.yieldAtDelivered) return;
     this.yieldAtDelivered = counters.delivered + DELIVERIES_A_TURN;
     this.stream.yieldTurn();

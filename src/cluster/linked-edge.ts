@@ -10,7 +10,7 @@ import { type StompError, shuttingDown, storeUnavailable } from '../runtime/erro
 import type { Engine } from '../sessions/engine.ts';
 import type { Session } from '../sessions/session.ts';
 import { Questions } from './questions.ts';
-import { FAREWELLS, NO_CHANNEL, TO_EDGE, TO_LEADER } from './record-kinds.ts';
+import { FAREWELLS, LEAST_WINDOW_BYTES, NO_CHANNEL, TO_EDGE, TO_LEADER } from './record-kinds.ts';
 import { BadRecord, type StreamRecord, wellFormed } from './records.ts';
 import { TopicRelay } from './relay.ts';
 import { readSubscription } from './relayed-subscription.ts';
@@ -43,6 +43,7 @@ export class LinkedEdge implements RemoteContext {
   readonly stream: Stream;
   readonly topicRelay: TopicRelay;
   readonly users: RemoteUsers;
+  windowBytes = LEAST_WINDOW_BYTES.output;
   /** By channel. */
   readonly connections = new Map<number, RemoteConnection>();
   private readonly byId = new Map<string, RemoteConnection>();
@@ -123,7 +124,8 @@ export class LinkedEdge implements RemoteContext {
     const refusal = this.options.isWorker ? shuttingDown() : storeUnavailable();
     this.refusal = refusal;
     for (const connection of this.connections.values()) connection.refuse(refusal);
-    if ([...this.connections.values()].some(({ link }) => link.isRecalling))
+    const isRecalling = [...this.connections.values()].some(({ link }) => link.isRecalling);
+    if (isRecalling && this.engine.connections.output.isAllowed())
       await this.questions.ask('sync', null, LAST_OUTCOMES_MS).catch(() => {});
     for (const { link } of this.connections.values()) link.abandon();
     this.shared.writeOrder.afterFlush(() => this.sayFarewell(refusal));
@@ -145,6 +147,7 @@ export class LinkedEdge implements RemoteContext {
     else if (record.kind === TO_LEADER.online) this.users.add(record.text());
     else if (record.kind === TO_LEADER.offline) this.users.delete(record.text());
     else if (record.kind === TO_LEADER.unsubscribed) this.unsubscribe(record);
+    else if (record.kind === TO_LEADER.window) this.setWindow(record.number());
     else if (record.kind === TO_LEADER.answer) this.questions.receiveAnswer(record);
     else if (record.kind === TO_LEADER.rules) this.setRules(record.json());
     else throw new BadRecord(`A record has the unknown kind ${record.kind}.`);
@@ -152,14 +155,14 @@ export class LinkedEdge implements RemoteContext {
 
   private open(record: StreamRecord): void {
     const { channel } = record;
-    const [json, windowBytes] = [record.json(), record.number()];
+    const json = record.json();
     const opening = wellFormed(() => Opening.parse(json));
     const subscriptions: ReturnType<typeof readSubscription>[] = [];
     while (record.unreadBytes > 0) subscriptions.push(readSubscription(record));
     const hasDistinctIds = new Set(subscriptions.map(({ id }) => id)).size === subscriptions.length;
     if (channel === NO_CHANNEL || this.connections.has(channel) || !hasDistinctIds)
       throw new BadRecord('A channel or a subscription was opened twice.');
-    const connection = new RemoteConnection(this, channel, opening, windowBytes);
+    const connection = new RemoteConnection(this, channel, opening);
     this.connections.set(channel, connection);
     this.byId.set(connection.id, connection);
     connection.unpack(subscriptions);
@@ -172,6 +175,12 @@ export class LinkedEdge implements RemoteContext {
       this.topicRelay.delete(record.text());
       if (hasName) this.users.countPacked(name, -1);
     }
+  }
+
+  private setWindow(bytes: number): void {
+    this.windowBytes = Math.max(LEAST_WINDOW_BYTES.output, bytes);
+    // This limits what all sessions together send before the edge can say that its memory is filling.
+    this.stream.congestedBytes = 2 * this.windowBytes;
   }
 
   private setRules(json: unknown): void {

@@ -27,12 +27,14 @@ export const TO_LEADER = {
   offline: 13,
   /** Whether the user has a name, that name, and each name that a packed session subscribed to. Its connection has ended. */
   unsubscribed: 14,
+  /** How many bytes each session may send beyond its credit. It shrinks as the edge's memory fills. */
+  window: 15,
 
-  /** An `Opening`, and the window for output. */
+  /** An `Opening`, and each subscription that the edge is serving. */
   open: 20,
   /** Whole frames, as STOMP 1.2 writes them. */
   frames: 21,
-  /** How many more bytes of output the edge has taken, and the window from now on. */
+  /** How many more bytes of output the edge has taken. */
   credit: 22,
   /** The number of a tracked frame, one of `OUTCOMES`, and the number of its ping. */
   outcome: 23,
@@ -105,5 +107,5 @@ export const CONTROL = {
   refuseInput: '#refuse-input',
 } as const;
 
-/** Each window of frames for the leader is at least this, and credit comes back for every half of it. */
-export const LEAST_INPUT_WINDOW_BYTES = 8192;
+/** A window is at least this, for frames to the leader and from it. Less than half of it is not worth a credit. */
+export const LEAST_WINDOW_BYTES = { input: 8192, output: 2048 };

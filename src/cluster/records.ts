@@ -5,8 +5,8 @@ import { type Head, headBytes, writeHead } from '../frames/head.ts';
 const LENGTH_BYTES = 4;
 const HEADER_BYTES = 9;
 const BUFFER_BYTES = 64 * 1024;
-// Longer bytes are passed to the socket as they are.
-const MOST_COPIED_BYTES = 16 * 1024;
+/** Longer bytes are passed to the socket as they are. */
+export const MOST_COPIED_BYTES = 16 * 1024;
 const MOST_CONTINUED_BYTES = 64 * 1024;
 
 /** What the other end sent is not what this version of the stream allows. */
@@ -68,12 +68,10 @@ export class RecordWriter {
     return this;
   }
 
-  /** All but ASCII goes as UTF-16. UTF-8 would make one name of two that differ only in a lone surrogate. */
   text(value: string): this {
-    const isAscii = Buffer.byteLength(value) === value.length;
-    const bytes = isAscii ? value.length : 2 * value.length;
-    const at = this.flag(isAscii).count(bytes).reserve(bytes);
-    this.buffer.write(value, at, isAscii ? 'latin1' : 'utf16le');
+    const bytes = Buffer.byteLength(value);
+    const at = this.count(bytes).reserve(bytes);
+    this.buffer.write(value, at);
     return this;
   }
 
@@ -177,8 +175,7 @@ export class StreamRecord {
   }
 
   text(): string {
-    const encoding = this.flag() ? 'latin1' : 'utf16le';
-    return this.buffer.toString(encoding, this.skip(this.count()), this.at);
+    return this.buffer.toString(undefined, this.skip(this.count()), this.at);
   }
 
   json(): unknown {

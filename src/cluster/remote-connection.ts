@@ -10,7 +10,7 @@ import type { Address } from '../names/address.ts';
 import type { RetryOverrides } from '../policy/retry-overrides.ts';
 import { StompError } from '../runtime/errors.ts';
 import type { Session } from '../sessions/session.ts';
-import { CONTROL, ENDINGS, LEAST_INPUT_WINDOW_BYTES, OUTCOMES, TO_EDGE, TO_LEADER } from './record-kinds.ts';
+import { CONTROL, ENDINGS, LEAST_WINDOW_BYTES, OUTCOMES, TO_EDGE, TO_LEADER } from './record-kinds.ts';
 import { BadRecord, type StreamRecord, wellFormed } from './records.ts';
 import type { TopicRelay } from './relay.ts';
 import { writeSubscription } from './relayed-subscription.ts';
@@ -27,6 +27,8 @@ const NO_FRAME_LIMITS = { maxFrameBytes: 2 ** 31, maxHeaderBytes: 2 ** 31 };
 export interface RemoteContext {
   readonly shared: ConnectionContext;
   readonly stream: Stream;
+  /** How many bytes each session may send beyond its credit. */
+  readonly windowBytes: number;
   readonly topicRelay: TopicRelay;
   readonly users: RemoteUsers;
   /** The edge's latest rules. */
@@ -98,10 +100,9 @@ export class RemoteConnection extends BaseConnection<Session> implements Client,
     private readonly edge: RemoteContext,
     readonly channel: number,
     opening: Opening,
-    windowBytes: number,
   ) {
     super(opening.id, edge.shared);
-    this.link = new RemoteLink(edge.stream, channel, opening, windowBytes, this);
+    this.link = new RemoteLink(edge, channel, opening, this);
     this.version = opening.version;
     this.takesRefusalsInReceipts = opening.takesRefusalsInReceipts;
     this.identity = identityOf(opening.identity);
@@ -145,7 +146,7 @@ export class RemoteConnection extends BaseConnection<Session> implements Client,
         this.receiveFrames(record.bytes());
         break;
       case TO_LEADER.credit:
-        link.receiveCredit(record.number(), record.number());
+        link.receiveCredit(record.number());
         break;
       case TO_LEADER.outcome:
         link.receiveOutcome(record.number(), record.oneOf(OUTCOMES), record.number());
@@ -232,11 +233,11 @@ export class RemoteConnection extends BaseConnection<Session> implements Client,
 
   private giveCredit(bytes: number): void {
     this.handledBytes += bytes;
-    if (this.handledBytes - this.creditedBytes < LEAST_INPUT_WINDOW_BYTES / 2) return;
+    if (this.handledBytes - this.creditedBytes < LEAST_WINDOW_BYTES.input / 2) return;
     const share = Math.min(MOST_INPUT_WINDOW_BYTES, this.context.memory.spareBytes / 16);
     this.creditedBytes = this.handledBytes;
     const record = this.edge.stream.write(TO_EDGE.credit, this.channel);
-    record.number(this.handledBytes).number(Math.max(LEAST_INPUT_WINDOW_BYTES, share));
+    record.number(this.handledBytes).number(Math.max(LEAST_WINDOW_BYTES.input, share));
   }
 
   private handleControl({ command, body }: Frame): Promise<void> | undefined {

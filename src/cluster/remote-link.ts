@@ -30,10 +30,9 @@ export class RemoteLink implements SessionLink {
   private recalled: Set<TrackedFrame> | undefined = undefined;
 
   constructor(
-    private readonly stream: Stream,
+    private readonly edge: { readonly stream: Stream; readonly windowBytes: number },
     private readonly channel: number,
     opening: Opening,
-    private windowBytes: number,
     private readonly listener: RemoteLinkListener,
   ) {
     this.remoteAddress = opening.remoteAddress;
@@ -42,7 +41,7 @@ export class RemoteLink implements SessionLink {
   }
 
   get isDraining(): boolean {
-    return !this.isClosed && this.pendingBytes < this.windowBytes && this.stream.hasRoomFor(this.listener);
+    return !this.isClosed && this.pendingBytes < this.edge.windowBytes && this.edge.stream.hasRoomFor(this.listener);
   }
 
   get isRecalling(): boolean {
@@ -51,7 +50,7 @@ export class RemoteLink implements SessionLink {
 
   send(head: Head, payload?: Payload, tracked?: TrackedFrame): void {
     if (this.isClosed) return;
-    const record = this.stream.write(payload ? TO_EDGE.message : TO_EDGE.frame, this.channel);
+    const record = this.edge.stream.write(payload ? TO_EDGE.message : TO_EDGE.frame, this.channel);
     const sizeBefore = record.size;
     if (payload) {
       const tracking = tracked ? (tracked.needsPong ? 'pong' : 'write') : 'none';
@@ -76,7 +75,7 @@ export class RemoteLink implements SessionLink {
     const wanted = new Set(frames);
     this.recalled ??= new Set();
     this.countHolds(wanted.size);
-    const record = this.stream.write(TO_EDGE.recall, this.channel).flag(isOrderly);
+    const record = this.edge.stream.write(TO_EDGE.recall, this.channel).flag(isOrderly);
     for (const [number, frame] of inOrder(this.tracked)) {
       if (!wanted.has(frame)) continue;
       this.recalled.add(frame);
@@ -86,28 +85,27 @@ export class RemoteLink implements SessionLink {
 
   /** The edge counts them. */
   dropMessages(): number {
-    if (!this.isClosed) this.stream.write(TO_EDGE.dropMessages, this.channel);
+    if (!this.isClosed) this.edge.stream.write(TO_EDGE.dropMessages, this.channel);
     return 0;
   }
 
   close(lastFrame = ''): void {
     if (this.isClosed) return;
-    this.stream.write(TO_EDGE.close, this.channel).text(lastFrame);
+    this.edge.stream.write(TO_EDGE.close, this.channel).text(lastFrame);
     this.closeQuietly();
   }
 
   /** For when the client's connection goes on without this link. */
   closeQuietly(): void {
     this.isClosed = true;
-    this.stream.forget(this.listener);
+    this.edge.stream.forget(this.listener);
     if (this.holds === 0) this.listener.linkFinished();
   }
 
   // What the edge reports.
 
-  receiveCredit(bytes: number, windowBytes: number): void {
+  receiveCredit(bytes: number): void {
     this.pendingBytes = Math.max(0, this.pendingBytes - bytes);
-    this.windowBytes = windowBytes;
     if (this.isDraining) this.listener.drained();
   }
 
@@ -130,7 +128,7 @@ export class RemoteLink implements SessionLink {
     const wasHeld = this.holds > 0;
     this.holds += change;
     if (wasHeld === this.holds > 0) return;
-    this.stream.write(TO_EDGE.hold, this.channel).flag(!wasHeld);
+    this.edge.stream.write(TO_EDGE.hold, this.channel).flag(!wasHeld);
     if (wasHeld && this.isClosed) this.listener.linkFinished();
   }
 }

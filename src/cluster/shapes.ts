@@ -3,6 +3,7 @@ import { z } from 'zod';
 import type { Identity } from '../access/identity.ts';
 import { VERSIONS } from '../frames/frame.ts';
 import { ERROR_CODES } from '../runtime/errors.ts';
+import { wellFormed } from './records.ts';
 
 const texts = z.array(z.string());
 
@@ -11,7 +12,10 @@ export const SharedIdentity = z.object({
   user: z.string().optional(),
   groups: texts.readonly(),
   isVisitor: z.boolean().optional(),
-  claims: z.string().optional(),
+  claims: z
+    .string()
+    .refine((claims) => wellFormed(() => JSON.parse(claims)))
+    .optional(),
   segments: z.array(z.tuple([z.string(), texts])).optional(),
 });
 export type SharedIdentity = z.infer<typeof SharedIdentity>;
@@ -24,7 +28,7 @@ export function identityOf({ user, groups, isVisitor, claims, segments }: Shared
 
 /** What a session needs to know of its connection. */
 export const Opening = z.object({
-  id: z.string(),
+  id: z.string().regex(/^[\w-]+$/),
   version: z.enum(VERSIONS),
   identity: SharedIdentity,
   clientId: z.string().optional(),

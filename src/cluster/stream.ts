@@ -9,7 +9,7 @@ import { BadRecord, RecordReader, RecordWriter, type StreamRecord } from './reco
 const MOST_RECORD_BYTES = { beforeHello: 1024, after: 1.5 * 1024 ** 3 };
 // Records are usually written at the end of the event loop's turn. This much is written at once, so that both ends work.
 const EARLY_WRITE_BYTES = 64 * 1024;
-const CONGESTED_BYTES = 1024 * 1024;
+const LEAST_BACKLOG_LIMIT_BYTES = 4 * 1024 * 1024;
 const BEATS_IN_SILENCE = 4;
 const LINGER_MS = 5000;
 
@@ -32,6 +32,8 @@ export class Stream implements Flushable {
   hasEnded = false;
   /** Resolves with the reason, never in the middle of the caller's work. */
   readonly ended: Promise<Error>;
+  /** While this much waits to be written, there is no room for what can wait. */
+  congestedBytes = 512 * 1024;
   private resolveEnded!: (reason: Error) => void;
   private readonly writer = new RecordWriter();
   private readonly reader = new RecordReader(MOST_RECORD_BYTES.beforeHello);
@@ -65,7 +67,7 @@ export class Stream implements Flushable {
   /** Whether what can wait should be written now. If not, `waiter` is told when to ask again. */
   hasRoomFor(waiter: { drained(): void }): boolean {
     if (this.hasEnded) return false;
-    if (this.backlogBytes < CONGESTED_BYTES) return true;
+    if (this.backlogBytes < this.congestedBytes) return true;
     this.waitingForRoom.add(waiter);
     return false;
   }
@@ -162,7 +164,7 @@ export class Stream implements Flushable {
 
   private readonly written = (): void => {
     const { waitingForRoom } = this;
-    if (waitingForRoom.size === 0 || this.backlogBytes >= CONGESTED_BYTES) return;
+    if (waitingForRoom.size === 0 || this.backlogBytes >= this.congestedBytes) return;
     const waiters = [...waitingForRoom];
     waitingForRoom.clear();
     for (const waiter of waiters) waiter.drained();
@@ -211,5 +213,5 @@ export class Stream implements Flushable {
 
 /** What may wait in a stream: half of the memory, and several of the largest frames however little that is. */
 export function mostBacklogBytes(limits: { memoryBytes: number; maxFrameBytes: number }): number {
-  return Math.max(limits.memoryBytes / 2, 4 * limits.maxFrameBytes, 4 * CONGESTED_BYTES);
+  return Math.max(limits.memoryBytes / 2, 4 * limits.maxFrameBytes, LEAST_BACKLOG_LIMIT_BYTES);
 }

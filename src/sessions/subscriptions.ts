@@ -324,6 +324,8 @@ export class Subscriptions {
     const holders = durable && this.byDurable?.get(durable);
     if (durable && holders?.delete(subscription) && holders.size === 0) this.byDurable?.delete(durable);
     this.byId.delete(id);
+    // Its grace period counts towards the user's quota, which is kept only while the user has a session.
+    if (subscription.presence) this.hasHadOnlyPlain = false;
     this.charge(subscription, -1);
     subscription.end(how);
   }

@@ -13,7 +13,7 @@ import {
   withQuota,
   worldWithQuota,
 } from '../support/quotas.ts';
-import { JOBS, KIB, MIB, NEWS, numbered, refused, taken } from '../support/world.ts';
+import { IS_THROUGH_EDGE, JOBS, KIB, MIB, NEWS, numbered, refused, taken } from '../support/world.ts';
 
 const LATER = { AMQ_SCHEDULED_DELAY: 60_000 };
 const TOO_MANY = refused('too-many-connections');
@@ -23,7 +23,7 @@ describe('connections', () => {
     const world = await worldWithQuota({ connections: 2 });
     const [first, second, bob] = [await visit(world), await visit(world), await visit(world, 'bob')];
     await expect(visit(world)).rejects.toMatchObject(refused('too-many-connections', 'quota connections, which is 2'));
-    expect(world.engine.connections.context.users.exceeded.connections).toBe(1);
+    expect(world.connections.context.users.exceeded.connections).toBe(1);
     expect(loggedReasons(world)).toEqual([expect.stringContaining('raise it in auth.quotas')]);
     await first.disconnect();
     for (const client of [second, bob, await visit(world)]) await client.disconnect();
@@ -33,7 +33,7 @@ describe('connections', () => {
   test('each anonymous one is a user of its own', async () => {
     const world = await worldWithQuota({ connections: 1, subscriptions: 1 });
     for (const _ of numbered(3)) await world.consumer(NEWS);
-    expect(world.engine.connections.context.users.visitors.connections).toBe(3);
+    expect(world.connections.context.users.visitors.connections).toBe(3);
   });
 
   test('a lower quota keeps those that are open, and refuses the next', async () => {
@@ -56,7 +56,7 @@ describe('subscriptions', () => {
     expect(await refusalIn(other.subscribe('/topic/d'))).toBe('quota-exceeded');
     await one.unsubscribe('two');
     expect(await refusalIn(other.subscribe('/topic/d,/topic/e'))).toBeUndefined();
-    expect(world.engine.connections.context.users.exceeded.subscriptions).toBe(2);
+    expect(world.connections.context.users.exceeded.subscriptions).toBe(2);
   });
 
   test('count each queue of a wildcard, which is ended when it outgrows them', async () => {
@@ -237,7 +237,7 @@ describe('memoryBytes', () => {
     const ann = await visit(world);
     const tx = await ann.begin();
     await ann.send(JOBS, BODY, tx);
-    await world.reload(withQuota({ memoryBytes: world.engine.connections.context.users.visitors.heldBytes }));
+    await world.reload(withQuota({ memoryBytes: world.connections.context.users.visitors.heldBytes }));
     ann.write(`COMMIT\ntransaction:${tx.transaction}\nrece`);
     await world.settle();
     ann.write('ipt:done\n\n\0');
@@ -322,8 +322,8 @@ describe('all visitors together', () => {
       codes.add(await refusalIn(client.send(JOBS, 'x'.repeat(120 * KIB), await client.begin())));
     }
     expect([...codes]).toEqual([undefined, 'memory-full']);
-    expect(world.engine.connections.context.users.visitors.heldBytes / (4 * MIB)).toBeLessThanOrEqual(share);
-    expect(world.engine.connections.context.users.visitors.heldBytes / (4 * MIB)).toBeGreaterThan(share - 0.05);
+    expect(world.connections.context.users.visitors.heldBytes / (4 * MIB)).toBeLessThanOrEqual(share);
+    expect(world.connections.context.users.visitors.heldBytes / (4 * MIB)).toBeGreaterThan(share - 0.05);
     await world.send(JOBS, 'x'.repeat(200 * KIB));
   });
 });
@@ -339,7 +339,8 @@ describe('when memory is short', () => {
     const shop = await world.connect(AS_ADMIN);
     await hold(shop, 1280 * KIB);
     const closed = leaks.filter(({ isClosed }) => isClosed);
-    expect([shop.isClosed, closed.length]).toEqual([false, 2]);
+    // An edge holds the frames that are still coming in, which leaves the leader more room.
+    expect([shop.isClosed, closed.length]).toEqual([false, IS_THROUGH_EDGE ? 1 : 2]);
     expect(await closed[0].refusal()).toMatchObject(refused('memory-full', 'held most'));
   });
 

@@ -22,7 +22,7 @@ test("five seconds' worth of frames pass at once, and the rest in order at the r
   expect([await heardAfter(world, listener, 0), await heardAfter(world, listener, 1000)]).toEqual([50, 60]);
   await world.advance(2000);
   expect(taken(listener)).toEqual(numbered(80));
-  expect(world.engine.connections.context.users.exceeded.framesPerSecond).toBe(30);
+  expect(world.connections.context.users.exceeded.framesPerSecond).toBe(30);
   expect(loggedReasons(world)).toEqual([expect.stringContaining('framesPerSecond, which is 10')]);
 });
 
@@ -54,10 +54,16 @@ test('ACKs and NACKs that settle something are free, and others are not', async 
   const messages = await ann.receiveMany(40);
   for (const [n, { headers }] of messages.entries()) ann.post(n % 2 ? 'ACK' : 'NACK', { id: headers.ack });
   await ann.sync();
-  expect(world.engine.connections.context.users.exceeded.framesPerSecond).toBe(0);
+  expect(world.connections.context.users.exceeded.framesPerSecond).toBe(0);
   for (const { headers } of messages) ann.post('ACK', { id: headers.ack });
   await world.settle();
-  expect(world.engine.connections.context.users.exceeded.framesPerSecond).toBe(1);
+  // An edge learns from the leader which ACKs settled nothing, so only the frames after those wait.
+  ann.post('SEND', { destination: JOBS, receipt: 'later' });
+  const isConfirmed = () => ann.frames.some(({ headers }) => headers['receipt-id'] === 'later');
+  await world.advance(35_000);
+  expect(isConfirmed()).toBe(false);
+  await world.advance(5000);
+  expect(isConfirmed()).toBe(true);
 });
 
 test('heart-beats are free, and a flood of line feeds is not', async () => {
@@ -68,7 +74,7 @@ test('heart-beats are free, and a flood of line feeds is not', async () => {
     ann.write('\n');
     await world.advance(100);
   }
-  expect(world.engine.connections.context.users.exceeded).toMatchObject({ framesPerSecond: 0, bytesPerSecond: 0 });
+  expect(world.connections.context.users.exceeded).toMatchObject({ framesPerSecond: 0, bytesPerSecond: 0 });
   ann.write('\n'.repeat(10 * KIB));
   await world.settle();
   post(ann, 1);

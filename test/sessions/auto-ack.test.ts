@@ -1,7 +1,18 @@
 import { describe, expect, test } from 'vitest';
 import { LINGER_MS } from '../../src/transports/socket-link.ts';
 import type { Fields, Received } from '../support/client.ts';
-import { attempts, JOBS, KIB, labels, NEWS, numbered, taken, valuesOf, World } from '../support/world.ts';
+import {
+  attempts,
+  IS_THROUGH_EDGE,
+  JOBS,
+  KIB,
+  labels,
+  NEWS,
+  numbered,
+  taken,
+  valuesOf,
+  World,
+} from '../support/world.ts';
 
 const COUNT = 600;
 const TEXTS = numbered(COUNT, KIB);
@@ -231,5 +242,7 @@ test('a broker that is no longer sure of its store settles nothing, since it wri
   client.post('SUBSCRIBE', { id: 0, destination: JOBS });
   await world.advance(1000);
   await world.restart();
-  expect([client.inbox, attempts(await world.drain(JOBS))]).toEqual([[], ['a 1', 'b 1']]);
+  // The leader does not know how far a frame got once it is in the stream to an edge.
+  const returned = IS_THROUGH_EDGE ? ['a 1*', 'b 1*'] : ['a 1', 'b 1'];
+  expect([client.inbox, attempts(await world.drain(JOBS))]).toEqual([[], returned]);
 });

@@ -274,7 +274,7 @@ test("a delivery in a transaction keeps no hold on its ended subscription's sele
   const [job, tx] = [await worker.receive(), await worker.begin()];
   await worker.ack(job, tx);
   await worker.unsubscribe(JOBS);
-  const [{ session }] = world.connections.all;
+  const [{ session }] = world.edge ? world.leader.connections() : world.connections.all;
   const { subscription } = session.inFlight.find(job.headers.ack, undefined);
   expect(subscription.flow.options).toEqual({ ack: 'client-individual' });
   await worker.commit(tx);

@@ -24,6 +24,8 @@ export type Ending = 'in good order' | 'by the broker' | 'lost';
 export interface Connection {
   name: string;
   term: Term;
+  /** When the stream between its edge and the leader was cut, which loses whatever was in it. */
+  cutAt?: Moment;
   /** `from` is when it may first have been over. */
   end?: { from: Moment; at: Moment; how: Ending; isClientsDoing: boolean };
 }
@@ -90,6 +92,8 @@ export interface Subscription {
 }
 
 export interface Delivery {
+  /** An edge sent it from a topic, some time after the leader had passed it on. */
+  isRelayed: boolean;
   /** When the socket was given its frame, and when it had taken all of it. */
   offeredAt?: Moment;
   writtenAt?: Moment;

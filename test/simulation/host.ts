@@ -7,6 +7,7 @@ import { acceptTcp } from '../../src/transports/tcp.ts';
 import { FolderDisk } from '../support/folder-disk.ts';
 import { MemoryDisk } from '../support/memory-store.ts';
 import type { MemorySocket } from '../support/socket-pair.ts';
+import { Edges, type Process } from './edges.ts';
 import { type Term, Violation } from './history.ts';
 import type { World } from './world.ts';
 
@@ -17,6 +18,8 @@ export class Host {
   readonly refusals = new Set<string>();
   term: Term = {};
   engine!: Engine;
+  edges!: Edges;
+  private process!: Process;
   hasFailed = false;
   onReceipt: (() => void) | undefined;
   private sockets: MemorySocket[] = [];
@@ -66,12 +69,14 @@ export class Host {
     }
     this.engine = await world.until('starting', this.open());
     const { term } = this;
+    this.edges = new Edges(world, this.engine, this.process, (socket) => this.sockets.push(socket));
     void this.engine.failed.then(() => {
       if (this.isDead(term)) return;
       world.history.note('broker', 'has lost its store');
       term.end ??= { at: world.history.now() };
       this.hasFailed = true;
     });
+    await this.edges.linkAll();
   }
 
   /** Runs `work`, but stops the disk if a receipt goes out during a write: the worst time to crash. Says if it did. */
@@ -159,6 +164,7 @@ export class Host {
     const log = { debug() {}, info() {}, warn() {}, error };
     const { settings } = world.plan;
     const access = await createAccess(settings, clock);
+    this.process = { settings, access, clock, log };
     const store = this.disk instanceof FolderDisk ? await this.disk.openStore(clock) : this.disk.open();
     return Engine.open({ store, settings, access, clock, random: world.random.next, log });
   }

@@ -1,6 +1,6 @@
 import { type MemorySocket, socketPair } from '../support/socket-pair.ts';
 import { encode, type Fields, type Received } from '../support/wire.ts';
-import { type Connection, type Ending, type Request, Violation } from './history.ts';
+import { type Connection, type Ending, type Moment, type Request, Violation } from './history.ts';
 import type { Host } from './host.ts';
 import { CLIENT_ID, USER } from './plan.ts';
 import { tap } from './tap.ts';
@@ -39,13 +39,12 @@ export class Peer {
     this.socket = client.resume();
     this.witness = new Witness(connection, world.history);
     const guard = (check: () => void) => host.isDead(connection.term) || world.guard(check);
-    tap(
-      host.accept(server),
-      server,
-      guard,
-      (frame) => this.hear(frame),
-      (frame, step) => this.witness.note(frame, step),
-    );
+    const hear = (frame: Received, relayedAfter?: Moment) => this.hear(frame, relayedAfter);
+    const progress = (frame: Received, step: 'offeredAt' | 'writtenAt') => this.witness.note(frame, step);
+    const edge = host.edges.pick();
+    if (edge) edge.accept(server, { guard, hear, progress, cut: () => this.cut() });
+    else tap(host.accept(server), server, guard, hear, progress);
+    if (edge) world.history.note(connection.name, `is at ${edge.name}`);
     this.write('CONNECT', { 'accept-version': '1.2', login: USER, 'client-id': CLIENT_ID, ...fields });
   }
 
@@ -90,12 +89,24 @@ export class Peer {
     this.socket.drop();
   }
 
-  private hear(frame: Received): void {
-    this.witness.brokerWrote(frame);
+  /** Its edge has lost the leader. That spends no retries, unless the connection may have been ending anyway. */
+  private cut(): void {
+    const { connection, deserves, host } = this;
+    const mayBeLost = this.leaving || deserves.has('heart-beat-timeout') || host.refusals.has('slow-consumer');
+    connection.cutAt ??= this.world.history.now();
+    this.end(mayBeLost ? 'lost' : 'by the broker');
+  }
+
+  private hear(frame: Received, relayedAfter?: Moment): Received {
+    this.witness.brokerWrote(frame, relayedAfter);
     if (frame.command === 'RECEIPT') this.host.onReceipt?.();
     if (this.disconnect?.confirmedAt) this.end('in good order');
-    if (frame.command !== 'ERROR') return;
-    const { code, message } = frame.headers;
+    if (frame.command === 'ERROR') this.hearError(frame.headers);
+    return frame;
+  }
+
+  private hearError({ code, message }: Received['headers']): void {
+    if (this.connection.cutAt && code === 'store-unavailable') return;
     // The broker may have ended a connection just before its client dropped it.
     if (this.connection.end) this.connection.end.isClientsDoing = false;
     if (this.deserves.has(code)) this.end('lost', !MAY_SPARE_DELIVERIES.has(code));

@@ -15,6 +15,8 @@ export const TICKS = '/queue/ticks';
 export const DEDUP_WINDOW_MS = 3_600_000;
 export const HISTORY_MS = 10_000;
 export const LONGEST_WAIT_MS = 2000;
+/** For how long the stream between an edge and the leader may stand still. */
+export const LONGEST_STALL_MS = 100;
 
 /** Each selector with its meaning, over the header `n`. */
 export const SELECTORS: Record<string, (n: number) => boolean> = {
@@ -53,7 +55,10 @@ export class Plan {
   private readonly rules = new Map<string, Rules>();
   private readonly shares = new Map<string, number>();
 
-  constructor(private readonly random: Random) {
+  constructor(
+    private readonly random: Random,
+    readonly edges: number,
+  ) {
     this.steps = random.between(40, 260);
     this.clients = random.between(2, 5);
     this.slowestDiskMs = random.pick([0, 2, 10, 10, 60]);

@@ -10,6 +10,7 @@ import {
   DURABLES,
   HISTORY_MS,
   INBOX,
+  LONGEST_STALL_MS,
   LONGEST_WAIT_MS,
   NEWS_TOPICS,
   TICKS,
@@ -70,7 +71,7 @@ class Run {
   async calm(): Promise<void> {
     const { history, plan } = this.world;
     this.host.mendDisk();
-    await this.world.pass(2 * plan.slowestDiskMs);
+    await this.world.pass(2 * plan.slowestDiskMs + (plan.edges > 0 ? LONGEST_STALL_MS : 0));
     if (this.host.hasFailed) await this.restart('stop');
     const { wall, highestWall } = history.now();
     if (highestWall > wall) history.jump(highestWall - wall);
@@ -192,6 +193,7 @@ class Run {
     if (plan.uses('broken disk', 0.005)) host.breakDisk();
     if (plan.uses('full disk', 0.002)) host.fillDisk();
     if (random.chance(0.03)) host.mendDisk();
+    if (plan.edges > 0) await host.edges.misfortune();
     if (plan.uses('jump', 0.008)) history.jump(random.pick([-1, 1]) * random.pick([300, 5000, 90_000]));
   }
 

@@ -1,5 +1,6 @@
 import type { Link, TrackedFrame } from '../../src/connections/link.ts';
 import { type Head, headBytes, writeHead } from '../../src/frames/head.ts';
+import type { Payload } from '../../src/frames/payload.ts';
 import type { MemorySocket } from '../support/socket-pair.ts';
 import type { Received } from '../support/wire.ts';
 import { Violation } from './history.ts';
@@ -7,16 +8,23 @@ import { frameReader } from './stream.ts';
 
 const NUL = Buffer.of(0);
 
+/** The frame that a link makes of these. */
+export function bytesOf(head: Head, payload?: Payload): Buffer {
+  const start = Buffer.alloc(headBytes(head));
+  writeHead(head, start, 0);
+  return Buffer.concat([start, ...(payload ? [payload.start, payload.rest] : []), NUL]);
+}
+
 /**
  * Hears each frame when the broker commits to it. On the socket it may show much later, or never, and by then a
  * message may rightly be with someone else. What does reach the socket must be those frames, in that order.
- * `progress` is told when the socket is given a frame, and when it has taken it.
+ * `progress` is told when the socket is given a frame, and when it has taken it. It gets the frame that `hear` gave.
  */
 export function tap(
   link: Link,
   socket: MemorySocket,
   guard: (check: () => void) => void,
-  hear: (frame: Received) => void,
+  hear: (frame: Received) => Received,
   progress: (frame: Received, step: 'offeredAt' | 'writtenAt') => void,
 ): void {
   const send = link.send.bind(link);
@@ -27,10 +35,10 @@ export function tap(
   const offered: Received[] = [];
   let unwritten: { frame: Received; tracked?: TrackedFrame }[] = [];
   let tracked: TrackedFrame | undefined;
+  let isClosed = false;
 
   const readSent = frameReader((frame) => {
-    unwritten.push({ frame, tracked });
-    hear(frame);
+    unwritten.push({ frame: hear(frame), tracked });
   });
   const readWritten = frameReader(({ head, bytes }) => {
     while (unwritten[0]?.tracked?.state === 'withdrawn') unwritten.shift();
@@ -40,20 +48,17 @@ export function tap(
     progress(due, 'offeredAt');
   });
   const readTaken = frameReader(() => progress(offered.shift() as Received, 'writtenAt'));
-  const sent = (head: Head, ...rest: Buffer[]) => {
-    const start = Buffer.alloc(headBytes(head));
-    writeHead(head, start, 0);
-    guard(() => readSent(Buffer.concat([start, ...rest, NUL])));
-  };
+  const sent = (head: Head, payload?: Payload) => isClosed || guard(() => readSent(bytesOf(head, payload)));
 
   link.send = (head, payload, given) => {
     tracked = given;
-    sent(head, ...(payload ? [payload.start, payload.rest] : []));
+    sent(head, payload);
     tracked = undefined;
     send(head, payload, given);
   };
   link.close = (lastFrame) => {
     if (lastFrame) sent(lastFrame);
+    isClosed = true;
     close(lastFrame);
   };
   link.dropMessages = () => {

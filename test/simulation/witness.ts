@@ -3,6 +3,7 @@ import {
   type Connection,
   type Delivery,
   type History,
+  type Moment,
   type Prepared,
   type Request,
   type Subscription,
@@ -63,12 +64,13 @@ export class Witness {
     return request;
   }
 
-  brokerWrote(frame: Received): void {
+  /** `relayedAfter` is for a message that an edge sends by itself: how far it has got in the leader's frames. */
+  brokerWrote(frame: Received, relayedAfter?: Moment): void {
     const { command, headers } = frame;
     this.history.note(this.connection.name, `< ${command}`, headers);
     if (command === 'RECEIPT') this.confirm(headers);
     if (command === 'ERROR' && headers['receipt-id']) this.refuse(headers['receipt-id']);
-    if (command === 'MESSAGE') this.deliver(frame);
+    if (command === 'MESSAGE') this.deliver(frame, relayedAfter);
   }
 
   note({ headers }: Received, step: 'offeredAt' | 'writtenAt'): void {
@@ -175,20 +177,22 @@ export class Witness {
     return index;
   }
 
-  private deliver({ headers, bytes }: Received): void {
+  private deliver({ headers, bytes }: Received, relayedAfter: Moment | undefined): void {
     if (headers.browser === 'end') return;
     const { history } = this;
     if (headers.destination === TICKS) return void history.ticks.set(headers['message-id'], Number(headers.timestamp));
     const subscription = this.subscriptions.get(headers.subscription);
     const send = history.sends[Number(headers.label)];
     const what = `message ${headers.label} on ${headers.subscription}`;
-    if (!subscription?.request.confirmedAt || subscription.unsubscribe?.confirmedAt) {
+    const isConfirmed = (request: Request | undefined) =>
+      request?.confirmedAt && request.confirmedAt.order < (relayedAfter?.order ?? Infinity);
+    if (!subscription || !isConfirmed(subscription.request) || isConfirmed(subscription.unsubscribe)) {
       throw new Violation('receipt order', `${what} came outside its subscription's receipts`);
     }
     if (!send || !bytes.equals(bodyOf(send.label, send.bytes)) || headers.n !== String(send.fields.n)) {
       throw new Violation('changed', `${what} is not as it was sent`);
     }
-    const delivery = { at: history.now(), subscription, headers, send };
+    const delivery = { at: history.now(), subscription, headers, send, isRelayed: relayedAfter !== undefined };
     this.deliveries.set(headers, delivery);
     subscription.deliveries.push(delivery);
     history.deliveries.push(delivery);

@@ -14,7 +14,8 @@ export class World {
 
   constructor(seed: number, trace?: (line: string) => void) {
     this.random = new Random(seed);
-    this.plan = new Plan(this.random);
+    // Every third seed has one edge or two.
+    this.plan = new Plan(this.random, seed % 3 === 0 ? 1 + (seed % 2) : 0);
     this.history = new History(this.clock, trace);
   }
 

@@ -12,6 +12,9 @@ export class TestClock implements Clock {
   private elapsed = 0;
   /** Soonest first, and in the order set among equals. */
   private readonly timers: Timer[] = [];
+  /** Several callers may step at once, and none is done while another has tasks to run. */
+  private tasksDue = 0;
+  private tasksRun = 0;
   private turn: (() => void)[] = [];
 
   constructor(private startedAt = Date.UTC(2030, 0, 1)) {}
@@ -46,15 +49,21 @@ export class TestClock implements Clock {
 
   /** Lets promises and streams do all that they can, and then runs the tasks of one turn. Says if there were any. */
   async step(): Promise<boolean> {
+    const before = this.tasksRun;
     await new Promise(setImmediate);
     const tasks = this.turn;
     this.turn = [];
-    for (const [index, task] of tasks.entries()) {
-      // As in Node, what one task leaves to promises is done before the next task starts.
-      if (index > 0) await new Promise(setImmediate);
-      task();
+    this.tasksDue += tasks.length;
+    try {
+      for (const [index, task] of tasks.entries()) {
+        // As in Node, what one task leaves to promises is done before the next task starts.
+        if (index > 0) await new Promise(setImmediate);
+        task();
+      }
+    } finally {
+      this.tasksRun += tasks.length;
     }
-    return tasks.length > 0;
+    return this.tasksDue > before;
   }
 
   /** Runs all that can run without time passing. */

@@ -46,8 +46,11 @@ export const loggedReasons = ({ log }: World) =>
 /** For when every client has gone. */
 export async function expectAllGivenBack(world: World): Promise<void> {
   await world.advance(10_000);
-  const { memory, users } = world.connections.context;
-  expect(users.visitors).toEqual({ connections: 0, heldBytes: 0, anonymousBytes: 0 });
-  const pools = [memory.clients, memory.subscriptions, memory.inFlight, memory.caches].map(({ bytes }) => bytes);
-  expect([...pools, memory.connections, world.connections.all.size]).toEqual([0, 0, 0, 0, 0, 0]);
+  for (const { context, all } of new Set([world.connections, world.engine.connections])) {
+    const { memory, users } = context;
+    expect(users.visitors).toEqual({ connections: 0, heldBytes: 0, anonymousBytes: 0 });
+    const pools = [memory.clients, memory.subscriptions, memory.inFlight, memory.caches].map(({ bytes }) => bytes);
+    expect([...pools, memory.connections, all.size]).toEqual([0, 0, 0, 0, 0, 0]);
+  }
+  expect([...world.leader.connections(), ...world.engine.topics.byName.keys()]).toEqual([]);
 }

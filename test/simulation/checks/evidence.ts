@@ -1,5 +1,5 @@
 import type { Delivery, History, Moment, Request, Subscription, Unit } from '../history.ts';
-import type { Plan } from '../plan.ts';
+import { LONGEST_STALL_MS, type Plan } from '../plan.ts';
 import { type Copy, copiesIn, isPersistent, type Stay } from './copies.ts';
 
 export const isBefore = (one: Moment | undefined, other: Moment | undefined) =>
@@ -27,7 +27,7 @@ export class Evidence {
   ) {
     this.copies = copiesIn(history);
     this.stays = this.copies.flatMap((copy) => (copy.dead ? [copy, copy.dead] : [copy]));
-    this.lagMs = 20 + 5 * plan.slowestDiskMs;
+    this.lagMs = 20 + 5 * plan.slowestDiskMs + (plan.edges > 0 ? 3 * LONGEST_STALL_MS : 0);
     this.applied = new Set(history.units.filter(({ commit }) => commit?.confirmedAt));
     for (const { id, send } of this.copies) if (id && isPersistent(send)) this.applied.add(send.unit);
   }
@@ -110,8 +110,8 @@ export class Evidence {
   }
 
   /** Whether the broker lived long enough after a moment to have written down what no receipt waited for. */
-  isSaved({ connection: { term } }: Request, at: Moment): boolean {
-    return !term.end || term.end.at.uptime > at.uptime + this.lagMs;
+  isSaved({ connection: { term, cutAt } }: Request, at: Moment): boolean {
+    return [term.end?.at, cutAt].every((end) => !end || end.uptime > at.uptime + this.lagMs);
   }
 
   private earlier(delivery: Delivery): Delivery[] {

@@ -42,6 +42,7 @@ export async function checkNothingIsLeft(host: Host): Promise<void> {
   for (const queue of [...queues.byName.values()]) queues.delete(queue);
   const { usedBytes } = memory;
   if (usedBytes !== 0) throw new Violation('leftover', `the memory account stands at ${usedBytes} bytes`);
+  host.edges.checkNothingIsLeft();
   await host.stop();
   await checkStoreIsWhole(host.disk);
   const keys = [...host.disk.entries.keys(), ...host.disk.logged.keys()];

@@ -1,4 +1,5 @@
 import { type Delivery, type Subscription, Violation } from '../history.ts';
+import { LONGEST_STALL_MS } from '../plan.ts';
 import { expires, isScheduled, nameOf, selects, timesSent } from './copies.ts';
 import { type Evidence, isBefore } from './evidence.ts';
 import { isOlder } from './order.ts';
@@ -13,7 +14,7 @@ export function checkSubscriptions(evidence: Evidence): void {
   checkNothingWasStuck(evidence);
 }
 
-function checkDelivery({ send, subscription, headers, at }: Delivery): void {
+function checkDelivery({ send, subscription, headers, at, isRelayed }: Delivery): void {
   const name = `message ${send.label} on ${subscription.id}`;
   const { fields, request, unit } = send;
   if (!isBefore(unit.commit?.at, at) || unit.commit?.isRefused)
@@ -22,7 +23,8 @@ function checkDelivery({ send, subscription, headers, at }: Delivery): void {
   if (at.jumps !== request.at.jumps || headers['original-destination']) return;
   const dueAt = Number(fields.AMQ_SCHEDULED_TIME ?? request.at.wall + Number(fields.AMQ_SCHEDULED_DELAY ?? 0));
   if (at.wall < dueAt) throw new Violation('early', `${name} was not due`);
-  if (expires(send) && !(Number(headers.expires) > at.wall)) throw new Violation('expired', name);
+  const sentBy = at.wall - (isRelayed ? LONGEST_STALL_MS : 0);
+  if (expires(send) && !(Number(headers.expires) > sentBy)) throw new Violation('expired', name);
 }
 
 function checkPrefetch({ id, fields, deliveries }: Subscription, evidence: Evidence): void {

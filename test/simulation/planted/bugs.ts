@@ -236,4 +236,22 @@ export const BUGS: Bug[] = [
     right: 'expires + (dueAt - sentAt)',
     wrong: 'expires',
   },
+  {
+    name: "a lost edge spends its clients' retries",
+    file: 'cluster/remote-connection.ts',
+    right: "this.end('by-broker');",
+    wrong: "this.end('lost');",
+  },
+  {
+    name: 'an ack:auto message is settled though its edge never wrote it',
+    file: 'cluster/edge-output.ts',
+    right: "this.report(frame, 'queued');",
+    wrong: "this.report(frame, 'written');",
+  },
+  {
+    name: 'an edge is sent a message once for each of its names that match',
+    file: 'cluster/relay.ts',
+    right: 'if (publication.number === this.lastNumber) return;',
+    wrong: 'publication = { ...publication, number: this.lastNumber + 1 };',
+  },
 ];
