@@ -124,7 +124,8 @@ export class EdgeOutput implements Flushable {
   private recall(record: StreamRecord): void {
     const isOrderly = record.flag();
     while (record.unreadBytes > 0) {
-      const frame = this.tracked?.get(record.number());
+      const number = record.number();
+      const frame = this.tracked?.get(number);
       if (frame) this.withdraw(frame, isOrderly || !frame.needsPong);
     }
   }
