@@ -83,6 +83,22 @@ describe.each([
       await world.advance(1);
       expect(await world.waiting(JOBS)).toEqual(['later']);
     });
+
+    it('is the schedule that each of its keys replaces or cancels', async () => {
+      const world = await World.open();
+      const later = (key: string) => ({ 'schedule-key': key, AMQ_SCHEDULED_DELAY: 1000 });
+      const cancel = { 'schedule-key': 'b', 'schedule-cancel': true };
+      const both = `${JOBS},${INVOICES}`;
+      await prepare(await world.connect(), 'x1', [both, 'new a', later('a')], [both, '', cancel]);
+      await prepare(await world.connect(), 'x2', [JOBS, 'new c', later('c')]);
+      for (const key of ['a', 'b', 'c']) await world.send(both, `old ${key}`, later(key));
+      await interrupt(world);
+      await decide(world, 'commit', 'x1');
+      await decide(world, 'rollback', 'x2');
+      await world.advance(1000);
+      for (const queue of [JOBS, INVOICES]) expect(await world.waiting(queue)).toEqual(['old c', 'new a']);
+      await checkStoreIsWhole(world.disk);
+    });
   });
 
   it('its durable subscriptions and virtual queues are those of the prepare, and share its body', async () => {
@@ -107,6 +123,16 @@ describe.each([
       [],
       [],
     ]);
+  });
+
+  it('a keyed send with no delay also goes to the durable subscriptions of the prepare', async () => {
+    const world = await World.open();
+    await leaveDurable(world, 'early');
+    await prepare(await world.connect(), 'x1', [`${JOBS},${NEWS}`, 'now', { 'schedule-key': 'k' }]);
+    await leaveDurable(world, 'late');
+    await interrupt(world);
+    await decide(world, 'commit', 'x1');
+    expect([await backlogOf(world, 'early'), await backlogOf(world, 'late')]).toEqual([['now'], []]);
   });
 
   describe('what it acknowledged', () => {
@@ -220,6 +246,12 @@ it('the next message of a group is not sent between an ACK and the prepare that 
   expect(taken(worker)).toEqual([]);
   await decide(world, 'commit', 'x1');
   expect(taken(worker)).toEqual(['second']);
+});
+
+it('a prepared job is with no one, so it leaves its place in maxInFlight to the next', async () => {
+  const world = await World.with({ maxInFlight: 1 });
+  await world.send(JOBS, ['first', 'second', 'third']);
+  expect(taken(await prepareJob(world, 'x1'))).toEqual(['second']);
 });
 
 it('a job that was not persistent ends with a restart, and the rest of its transaction still commits', async () => {

@@ -53,7 +53,7 @@ export class PreparedTransaction {
     this.diskBytes = saved.diskBytes;
     this.reserved = saved.queues;
     this.sendCount = saved.sends.length;
-    this.scheduleCount = saved.mostSchedules === undefined ? 0 : saved.sends.filter(({ draft }) => draft.timing).length;
+    this.scheduleCount = saved.mostSchedules === undefined ? 0 : schedulesIn(saved);
     this.memoryBytes = deliveries.reduce(
       (sum, { entry, nack }) =>
         sum + BYTES_PER.delivery + 2 * entry.message.record.length + (nack ? JSON.stringify(nack).length : 0),
@@ -93,6 +93,11 @@ export class PreparedTransaction {
       queue?.countPrepared({ messages, bytes }, entries.get(queue) ?? [], sign);
     }
   }
+}
+
+/** A keyed send makes a schedule for each of its destinations. */
+function schedulesIn({ sends }: SavedTransaction): number {
+  return sends.reduce((sum, { draft, to }) => (draft.timing ? sum + (draft.scheduleKey ? to.length : 1) : sum), 0);
 }
 
 /** What is stored of a transaction's sends and deliveries, and the queues that this names. */

@@ -264,6 +264,8 @@ export class Queue {
       this.dispatcher?.messageGroups.holdUp(entry, sign);
     }
     this.prepared = prepared.transactions > 0 ? prepared : undefined;
+    // They no longer count towards maxInFlight.
+    if (sign > 0 && entries.length > 0) this.dispatcher?.wake();
     if (this.isLimited) this.dispatcher?.wake();
     this.context.countsChanged(this);
   }

@@ -72,6 +72,8 @@ export async function listPrepared(
     if (subscription.options.selection.selects(message)) buffer.addCopy(message, true);
     if (buffer.length >= LISTED_AT_ONCE) await buffer.emptied();
   }
+  // Nor can it undo the decision of one that was left out.
+  await core.journal.flushed();
   if (subscription.hasEnded) return;
   buffer.addCopy(listing(client.id, XA.prepared, startedAt, `browser:end\nowner:${owner}\n`, core.now()), true);
 }
