@@ -6,6 +6,7 @@ import { BACKLOGS } from './scenarios/backlogs.ts';
 import { BACKUPS } from './scenarios/backups.ts';
 import { BRIDGES } from './scenarios/bridges.ts';
 import { CROWDS } from './scenarios/crowds.ts';
+import { EXACTLY_ONCE } from './scenarios/exactly-once.ts';
 import { FAILOVER } from './scenarios/failover.ts';
 import { FEATURES } from './scenarios/features.ts';
 import { HELPER } from './scenarios/helper.ts';
@@ -33,6 +34,7 @@ const GROUPS: Record<string, Scenarios> = {
   client: HELPER,
   operations: OPERATIONS,
   failover: FAILOVER,
+  'exactly-once': EXACTLY_ONCE,
   bridges: BRIDGES,
 };
 const SCENARIOS: Scenarios = Object.assign({}, ...Object.values(GROUPS));

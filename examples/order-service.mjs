@@ -1,40 +1,41 @@
-// A service with a database of its own. No transaction spans that and the broker, so it commits to the database first.
-// If it dies before the broker's commit, the order comes again, and the database knows that it has been booked.
-import { connect, JobError } from 'hoofbeat/client';
-import { Level } from 'level';
+// Takes orders over HTTP. Each order's row and its message commit together, so whenever this process, the broker or the
+// database dies, there is never one without the other.
+import { createServer } from 'node:http';
+import { json } from 'node:stream/consumers';
+import { connect } from 'hoofbeat/client';
+import { settle, transaction } from 'hoofbeat/pg';
+import pg from 'pg';
 
-const database = new Level(process.env.ORDERS_DB ?? 'data/example-orders', { valueEncoding: 'json' });
-await database.open();
 const client = await connect(process.env.BROKER_URL ?? 'ws://localhost:61614');
+const pool = new pg.Pool({ connectionString: process.env.DATABASE_URL });
+pool.on('error', (error) => console.log(`An idle connection failed: ${error.message}`));
+await pool.query('CREATE TABLE IF NOT EXISTS example_orders (id serial PRIMARY KEY, item text NOT NULL)');
+// Finishes what an earlier run left, with no need to wait for the first order.
+await settle(client, pool);
 
-async function book(messageId, { item, quantity }) {
-  if (typeof item !== 'string' || !Number.isInteger(quantity)) {
-    throw new JobError('An order needs an item and a whole quantity', { retry: false });
-  }
-  // In SQL: INSERT the id into a table where it is the primary key, in the same transaction as the work.
-  if (await database.has(`booked:${messageId}`)) return false;
-  const sold = (await database.get(`sold:${item}`)) ?? 0;
-  await database
-    .batch()
-    .put(`booked:${messageId}`, true)
-    .put(`sold:${item}`, sold + quantity)
-    .write({ sync: true });
-  return true;
+function takeOrder({ item }) {
+  return transaction(client, pool, async (db, tx) => {
+    const { rows } = await db.query('INSERT INTO example_orders (item) VALUES ($1) RETURNING id, item', [item]);
+    tx.send('/queue/example.orders', rows[0]);
+    return rows[0];
+  });
 }
 
-// One job at a time, which is the default: `book` reads and then writes, and LevelDB has no locks to make that safe.
-await client.work('/queue/example.sales', async (job) => {
-  const order = job.json();
-  const isNew = await book(job.id, order);
-  console.log(`${isNew ? 'Booked' : 'Already booked'}: ${order.quantity} × ${order.item}`);
-  // For a duplicate too. It came again because the broker's commit never happened, so neither did this send.
-  job.send('/queue/example.shipping', order);
+const server = createServer(async (request, response) => {
+  const order = request.method === 'POST' && (await json(request).catch(() => undefined));
+  if (typeof order?.item !== 'string') return response.writeHead(400).end('POST JSON such as {"item":"saddle"}\n');
+  try {
+    const taken = await takeOrder(order);
+    response.writeHead(201).end(`${JSON.stringify(taken)}\n`);
+  } catch (error) {
+    console.log(`An order failed: ${error.message}`);
+    response.writeHead(503).end();
+  }
 });
-console.log('Waiting for orders on /queue/example.sales');
+server.listen(process.env.PORT ?? 3000, '127.0.0.1', () => {
+  console.log(`Listening on http://127.0.0.1:${server.address().port}`);
+});
 
 for (const signal of ['SIGINT', 'SIGTERM']) {
-  process.once(signal, async () => {
-    await client.close();
-    await database.close();
-  });
+  process.once(signal, () => server.close(() => client.close().then(() => pool.end())));
 }

@@ -1,11 +1,15 @@
-// Sends three orders and works on them. One can never be shipped, so the broker retries it and then sets it aside in
-// /queue/ActiveMQ.DLQ, where the console shows it. Stop this with Ctrl-C.
+// Invoices each order exactly once: the invoice's row, the message to shipping and the order's acknowledgement commit
+// together. An order that can never be shipped is retried, and then set aside in /queue/ActiveMQ.DLQ.
 import { connect } from 'hoofbeat/client';
+import { work } from 'hoofbeat/pg';
+import pg from 'pg';
 
 const client = await connect(process.env.BROKER_URL ?? 'ws://localhost:61614', {
   onError: (error) => console.log(`  ${error.message}`),
 });
-for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => client.close());
+const pool = new pg.Pool({ connectionString: process.env.DATABASE_URL });
+pool.on('error', (error) => console.log(`An idle connection failed: ${error.message}`));
+await pool.query('CREATE TABLE IF NOT EXISTS example_invoices (id serial PRIMARY KEY, order_id integer NOT NULL)');
 
 const retry = {
   maximumRedeliveries: 2,
@@ -14,17 +18,17 @@ const retry = {
   backOffMultiplier: 2,
 };
 
-function handleOrder(job) {
+async function invoice(job, db) {
   const order = job.json();
   console.log(`Order ${order.id}, attempt ${job.attempt} of ${retry.maximumRedeliveries + 1}`);
-  // This is sent only if the handler returns, in one transaction with the order's acknowledgement.
-  job.send('/queue/example.invoices', { order: order.id });
+  await db.query('INSERT INTO example_invoices (order_id) VALUES ($1)', [order.id]);
+  job.send('/queue/example.shipping', order);
+  // A throw undoes both the row and the send.
   if (order.item === 'unicorn') throw new Error('No such product');
 }
 
-await client.work('/queue/example.orders', handleOrder, { retry });
-await client.work('/queue/example.invoices', (job) => console.log(`Invoice for order ${job.json().order}`));
+await work(client, pool, '/queue/example.orders', invoice, { retry, concurrency: 4 });
+await client.work('/queue/example.shipping', (job) => console.log(`Shipping order ${job.json().id}`));
+console.log('Waiting for orders');
 
-await client.send('/queue/example.orders', { id: 1, item: 'saddle' });
-await client.send('/queue/example.orders', { id: 2, item: 'unicorn' });
-await client.send('/queue/example.orders', { id: 3, item: 'blanket' });
+for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => client.close().then(() => pool.end()));

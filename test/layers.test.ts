@@ -26,6 +26,7 @@ const LAYERS = {
   config: [...BASICS, 'transports'],
   // It runs in browsers too, so it may use only files that need nothing of Node's.
   client: ['frames/escapes.ts'],
+  pg: ['client'],
   bridge: ['runtime', 'frames', 'names', 'client'],
   cli: [
     ...BASICS,

@@ -95,3 +95,22 @@ test("a page catches up on a topic's history across a takeover", async () => {
   expect([receipt.headers.recovered, bodies(await page.receiveMany(3))]).toEqual(['true', ['a', 'b', 'c']]);
   await page.disconnect();
 });
+
+test('a prepared transaction is decided at the broker that takes over', async () => {
+  const { leader, standby } = await (await startCluster(postgres)).roles();
+  const worker = await (await tcpClient(leader.broker.tcpUrl)).logIn();
+  await worker.send('/queue/orders', 'order');
+  await worker.subscribe('/queue/orders', { ack: 'client-individual' });
+  const tx = await worker.begin();
+  await worker.ack(await worker.receive(), tx);
+  await worker.send('/queue/invoices', 'invoice', tx);
+  await worker.send('/xa/prepare', '', { ...tx, xid: 'x1' });
+  await leader.broker.kill();
+  await until(() => leads(standby));
+
+  const next = await (await tcpClient(standby.broker.tcpUrl)).logIn();
+  await next.subscribe('/queue/orders,/queue/invoices');
+  expect((await next.send('/xa/commit', '', { xid: 'x1' })).headers.outcome).toBe('committed');
+  await next.send('/queue/orders', 'last');
+  expect(bodies(await next.receiveMany(2)).sort()).toEqual(['invoice', 'last']);
+});

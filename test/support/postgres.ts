@@ -1,4 +1,4 @@
-import { type ChildProcess, execFileSync, spawn } from 'node:child_process';
+import { type ChildProcess, execFileSync, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
@@ -89,6 +89,13 @@ export class Postgres {
     const { server } = this;
     this.server = undefined;
     if (server?.kill(STOP_SIGNALS[how])) await once(server, 'exit');
+  }
+
+  /** Signals the server and then each of its processes, as to freeze them all. */
+  signalAll(signal: NodeJS.Signals): void {
+    const server = this.server as ChildProcess;
+    server.kill(signal);
+    spawnSync('pkill', ['--signal', signal, '--parent', String(server.pid)]);
   }
 
   async destroy(): Promise<void> {

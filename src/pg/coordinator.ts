@@ -1,0 +1,100 @@
+import type { Pool, PoolClient } from 'pg';
+import type { Client } from '../client/client.ts';
+import { ClientError, reasonOf } from '../client/errors.ts';
+import type { TransactedSends } from '../client/job.ts';
+import type { CommitsTable } from './commits-table.ts';
+import { inTransaction } from './database-transaction.ts';
+import { Resolver } from './resolver.ts';
+
+/** The two sides of one transaction. */
+export interface Work<Result> {
+  change(db: PoolClient): Result | Promise<Result>;
+  /** After `change`, the broker's side, or undefined if it has none. */
+  messages(): Pick<TransactedSends, 'prepare'> | undefined;
+  readonly signal?: AbortSignal;
+}
+
+export interface Committed<Result> {
+  result: Result;
+  /** Resolves once the broker has committed too, or that has been left to the resolver. */
+  decided?: Promise<void>;
+}
+
+/**
+ * Runs transactions over one client and one pool, in five steps: insert the xid, prepare at the broker, commit the
+ * database, commit at the broker, and delete the xid. The database's commit is the decision. The xid is inserted before
+ * the prepare, so for whatever is prepared, the database can always tell whether it has committed or still may.
+ */
+export class Coordinator {
+  readonly resolver: Resolver;
+
+  constructor(
+    private readonly client: Client,
+    private readonly pool: Pool,
+  ) {
+    this.resolver = new Resolver(client, pool);
+  }
+
+  async run<Result>({ change, messages, signal }: Work<Result>): Promise<Committed<Result>> {
+    const { resolver } = this;
+    const table = await resolver.ready();
+    const xid = resolver.begin(table);
+    let prepared: Committed<Result> | undefined;
+    const commitDatabase = async (db: PoolClient): Promise<Committed<Result>> => {
+      const done = { result: await change(db) };
+      const sends = messages();
+      if (sends) {
+        await table.record(db);
+        await sends.prepare(xid);
+        prepared = done;
+      }
+      await commit(db);
+      return done;
+    };
+    let committed: Committed<Result>;
+    try {
+      committed = await inTransaction(this.pool, table.begin(xid), commitDatabase, signal).catch((error: unknown) => {
+        // A prepare with no receipt may have arrived all the same, and the resolver then rolls it back.
+        if (!prepared) throw error;
+        return this.findOutcome(table, xid, prepared, error);
+      });
+    } catch (error) {
+      resolver.end(xid);
+      throw error;
+    }
+    if (prepared) committed.decided = this.commitAtBroker(xid).finally(() => resolver.end(xid));
+    else resolver.end(xid);
+    return committed;
+  }
+
+  /** For a COMMIT that failed, or whose answer was lost. Gives `committed` if it went through, and otherwise throws. */
+  private async findOutcome<Result>(
+    table: CommitsTable,
+    xid: string,
+    committed: Committed<Result>,
+    cause: unknown,
+  ): Promise<Committed<Result>> {
+    const outcome = await this.resolver.resolve(table, xid, reasonOf(cause)).catch(() => undefined);
+    if (outcome === 'committed') return committed;
+    if (outcome === 'rolled-back') throw cause;
+    const message = `The database did not confirm its commit: ${reasonOf(cause)}. The rows and the messages of ${xid} will both apply, or neither.`;
+    throw new ClientError('in-doubt', message, { cause });
+  }
+
+  private async commitAtBroker(xid: string): Promise<void> {
+    try {
+      await this.resolver.commit(xid, true);
+    } catch (cause) {
+      const message = `The broker did not confirm the commit of ${xid}, which will be settled later: ${reasonOf(cause)}`;
+      this.client.reportError(new ClientError('commit-delayed', message, { cause }));
+    }
+  }
+}
+
+async function commit(db: PoolClient): Promise<void> {
+  // PostgreSQL answers the COMMIT of a transaction in which a statement has failed with ROLLBACK, and no error.
+  if ((await db.query('COMMIT')).command === 'COMMIT') return;
+  const message =
+    'A statement failed, so the database rolled back. Let its error out of the handler, or use a SAVEPOINT.';
+  throw new ClientError('database-failed', message);
+}
