@@ -37,8 +37,7 @@ export function send(parts: Parts, frame: Frame): Promise<void> | undefined {
   const sequence = headers.get(SEQUENCE_HEADER);
   if (sequence !== undefined) {
     if (transaction !== undefined) throw badHeader(SEQUENCE_HEADER, sequence, 'left out in a transaction');
-    if (!hasKeys(draft)) return publishOnce(parts, draft, sequence, undefined);
-    return withKeys(parts, [draft], (keys) => publishOnce(parts, draft, sequence, keys));
+    return publishInSequence(parts, draft, sequence);
   }
   if (transaction !== undefined) transactions.send(transactions.named(transaction), draft);
   else if (!hasKeys(draft)) core.publish([draft]);
@@ -58,6 +57,11 @@ export function commit(parts: Parts, transaction: Transaction): Promise<void> | 
 // Apart from `send`, so that a plain SEND makes no closure.
 function publishWithKeys(parts: Parts, drafts: Draft[]): Promise<void> | undefined {
   return withKeys(parts, drafts, (keys) => parts.core.publish(drafts, [], keys));
+}
+
+function publishInSequence(parts: Parts, draft: Draft, sequence: string): Promise<void> | undefined {
+  if (!hasKeys(draft)) return publishOnce(parts, draft, sequence, undefined);
+  return withKeys(parts, [draft], (keys) => publishOnce(parts, draft, sequence, keys));
 }
 
 function publishOnce(
