@@ -17,12 +17,14 @@ export interface Quota {
 }
 
 const FIELDS = Object.keys(DEFAULT_VISITOR_QUOTA) as QuotaField[];
+// Tokens may combine the config's groups in very many ways.
+const MOST_REMEMBERED = 1000;
 
 export const NO_QUOTA: Quota = quotaFrom(() => Infinity);
 
 /** Works out a user's quota from their groups. */
 export class Quotas {
-  private readonly byIdentity = new WeakMap<Identity, Quota>();
+  private readonly byGroups = new Map<string, Quota>();
   /** It is bounded by the config and not by the number of users, since each value is a default or comes from an entry. */
   private readonly byValues = new Map([[keyOf(NO_QUOTA), NO_QUOTA]]);
 
@@ -30,14 +32,15 @@ export class Quotas {
 
   /** Equal quotas are the same object, so `=== NO_QUOTA` tells that nothing need be counted. */
   of(identity: Identity): Quota {
-    let quota = this.byIdentity.get(identity);
+    const groups = identity.groups.filter((group) => group !== VISITORS);
+    if (identity.isVisitor) groups.push(VISITORS);
+    const key = JSON.stringify(groups);
+    let quota = this.byGroups.get(key);
     if (!quota) {
-      const groups = identity.groups.filter((group) => group !== VISITORS);
-      if (identity.isVisitor) groups.push(VISITORS);
       const merged = quotaFrom((field) => this.limitOn(field, groups));
       quota = this.byValues.get(keyOf(merged)) ?? merged;
       this.byValues.set(keyOf(quota), quota);
-      this.byIdentity.set(identity, quota);
+      if (this.byGroups.size < MOST_REMEMBERED) this.byGroups.set(key, quota);
     }
     return quota;
   }

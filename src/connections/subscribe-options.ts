@@ -38,6 +38,7 @@ export const PLAIN_OPTIONS: SubscribeOptions = {
   isNoLocal: false,
   isBrowser: false,
 };
+const OPTION_NAMES = Object.keys(PLAIN_OPTIONS) as (keyof SubscribeOptions)[];
 
 export function readSubscribeOptions(
   headers: Headers,
@@ -50,7 +51,7 @@ export function readSubscribeOptions(
   if (!ack) throw badHeader('ack', asked, 'auto, client or client-individual');
   const isBrowser = flagHeader(headers, 'browser') ?? false;
   const prefetch = numberHeader(headers, 'activemq.prefetchSize') ?? numberHeader(headers, 'prefetch-count');
-  return {
+  const options: SubscribeOptions = {
     ack: isBrowser ? 'auto' : ack,
     prefetch: prefetch || DEFAULT_PREFETCH,
     ackTimeout: numberHeader(headers, 'ack-timeout'),
@@ -61,6 +62,8 @@ export function readSubscribeOptions(
     isNoLocal: flagHeader(headers, 'activemq.noLocal') ?? false,
     isBrowser,
   };
+  // Most pages ask for nothing special, and can share one object.
+  return OPTION_NAMES.every((name) => options[name] === PLAIN_OPTIONS[name]) ? PLAIN_OPTIONS : options;
 }
 
 /** About the memory that a subscription takes, with its place in the index of names. */

@@ -227,7 +227,8 @@ function parsePresence(text: string): Address {
 
 function userAddress(user: string, kind: Kind, name: string): Address {
   // `/` would end the user's name, `,` would split a composite, and `%` begins an escape. The rest stays readable.
-  return new Address(kind, 'user', `/user/${user.replace(/[%/,]/g, encodeURIComponent)}/${kind}/`, name);
+  // A join gives one flat string, where a template would keep each of its pieces in memory.
+  return new Address(kind, 'user', ['/user', user.replace(/[%/,]/g, encodeURIComponent), kind, ''].join('/'), name);
 }
 
 function decodeUser(encoded: string): string {

@@ -16,6 +16,7 @@ import type { Log } from '../runtime/log.ts';
 import { Memory } from '../runtime/memory.ts';
 import { Topics } from '../topics/topics.ts';
 import { Session } from './session.ts';
+import { SleepingInboxes } from './sleeping-inboxes.ts';
 
 export interface EngineOptions {
   store: Store;
@@ -50,6 +51,7 @@ export class Engine {
   readonly onlineUsers: OnlineUsers;
   edges: EdgesPort | undefined = undefined;
   private readonly gracePeriods: GracePeriods;
+  private readonly inboxes = new SleepingInboxes();
 
   /** Closes the store if it rejects. */
   static async open(options: EngineOptions): Promise<Engine> {
@@ -73,6 +75,7 @@ export class Engine {
     const presence = new Presence({ bootId: core.bootId, clock, gracePeriods, policyOf });
     this.gracePeriods = gracePeriods;
     this.presence = presence;
+    core.queues.onMade = (name) => this.inboxes.queueMade(name);
     this.onlineUsers = new OnlineUsers(core.advisories, gracePeriods, () => policyOf(ADVISORIES.offline).presenceGrace);
     this.connections = new Connections<Session>({
       idPrefix: `${core.bootId}-`,
@@ -103,7 +106,7 @@ export class Engine {
   }
 
   openSession(client: Client): Session {
-    return new Session(client, this.core, this.topics, this.presence);
+    return new Session(client, this.core, this.topics, this.presence, this.inboxes);
   }
 
   reload(settings: Settings, access: Access): void {

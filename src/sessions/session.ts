@@ -20,6 +20,7 @@ import { decide, prepare } from './commands/xa.ts';
 import { SharedSocket } from './delivery-flow.ts';
 import { InFlight } from './in-flight.ts';
 import { isAlias, Replies } from './replies.ts';
+import type { SleepingInboxes } from './sleeping-inboxes.ts';
 import { Subscriptions } from './subscriptions.ts';
 import { Transactions } from './transactions.ts';
 
@@ -43,6 +44,7 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
     readonly core: Core,
     topics: Topics,
     presence: Presence,
+    inboxes: SleepingInboxes,
   ) {
     const permissions = new Permissions(client, core);
     const rights = new Rights(client, permissions, this, core.memory);
@@ -56,6 +58,7 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
       core,
       topics,
       presence,
+      inboxes,
       rights,
       permissions,
       inFlight,

@@ -19,6 +19,7 @@ import { Bindings, isQueuePattern } from './bindings.ts';
 import { CatchUp } from './catch-up.ts';
 import type { FlowContext } from './delivery-flow.ts';
 import { DeliveryFlow } from './delivery-flow.ts';
+import type { InboxSubscription, SleepingInboxes } from './sleeping-inboxes.ts';
 import { SubscriptionPresence } from './subscription-presence.ts';
 
 // About what a queue charges for a consumer, by which a user is ranked when memory is short.
@@ -29,6 +30,7 @@ const MOST_PACKED_BYTES = 32 * 1024;
 export interface SubscriptionContext extends FlowContext {
   readonly topics: Topics;
   readonly presence: Presence;
+  readonly inboxes: SleepingInboxes;
   readonly rights: Pick<Rights, 'mayRead'>;
   readonly permissions: Permissions;
   readonly sender: Pick<Sender, 'round'>;
@@ -42,7 +44,7 @@ export interface SubscriptionContext extends FlowContext {
  * It has a `DeliveryFlow` only if some of its messages can wait or be acknowledged.
  * A plain one of an edge's client is relayed once it is live: its checks stay here, and the edge sends its messages.
  */
-export class Subscription {
+export class Subscription implements InboxSubscription {
   hasEnded = false;
   isRelayed = false;
   /** The queue that stands in for its topics, if it is a durable subscription. */
@@ -52,7 +54,7 @@ export class Subscription {
   bindings: Bindings | undefined = undefined;
   /** Undefined unless presence has had to do with one of its names. */
   presence: SubscriptionPresence | undefined = undefined;
-  private readonly headers: MessageHeaders;
+  private ownHeaders: MessageHeaders | undefined = undefined;
   private topic: TopicSubscription | undefined = undefined;
   private catchUp: CatchUp | undefined = undefined;
   private ownFlow: DeliveryFlow | undefined = undefined;
@@ -64,9 +66,7 @@ export class Subscription {
     readonly addresses: Address[],
     readonly options: SubscribeOptions,
     private readonly context: SubscriptionContext,
-  ) {
-    this.headers = new MessageHeaders(id, context.client.version);
-  }
+  ) {}
 
   get flow(): DeliveryFlow {
     this.ownFlow ??= new DeliveryFlow(this.id, this.options, this.headers, this.context);
@@ -84,6 +84,10 @@ export class Subscription {
   /** Whether its edge has all that there is to know of it. */
   get mayBePacked(): boolean {
     return this.isRelayed && !this.grant && !this.presence;
+  }
+
+  get inboxName(): string {
+    return (this.addresses[0] as Address).full;
   }
 
   /** Attaches it to its topics, whose live messages then wait until it has caught up. */
@@ -127,6 +131,18 @@ export class Subscription {
       if (address.isPattern) this.queueBindings().addPattern(address);
       else this.queueBindings().addQueue(core.queues.openToSubscribe(address));
     }
+    if (this.maySleep && !this.hasEnded) this.context.inboxes.add(this);
+  }
+
+  sleep(): boolean {
+    const { queues } = this.context.core;
+    const { ownFlow, bindings } = this;
+    const [queue] = bindings?.queues ?? [];
+    if (!queue || ownFlow?.inFlightCount !== 0 || !queues.isKeptOnlyByConsumer(queue)) return false;
+    ownFlow.end('orderly', () => bindings?.leaveAll());
+    this.ownFlow = this.ownHeaders = this.bindings = undefined;
+    queues.delete(queue);
+    return true;
   }
 
   /** For one that reads a durable subscription's queue. */
@@ -174,6 +190,18 @@ export class Subscription {
     else this.leaveSources();
   }
 
+  private get headers(): MessageHeaders {
+    this.ownHeaders ??= new MessageHeaders(this.id, this.context.client.version);
+    return this.ownHeaders;
+  }
+
+  /** An exclusive one may not, since another could take its place meanwhile. */
+  private get maySleep(): boolean {
+    const { addresses, options, context } = this;
+    if (!context.client.relay || addresses.length !== 1 || options.isExclusive) return false;
+    return addresses.every(({ kind, scope, isPattern }) => kind === 'queue' && scope === 'user' && !isPattern);
+  }
+
   private get mayBeRelayed(): boolean {
     return this.context.client.relay !== undefined && this.isPlain;
   }
@@ -216,6 +244,7 @@ export class Subscription {
     this.catchUp?.end();
     this.detachFromTopics();
     if (this.isRelayed) this.context.client.relay?.delete(this);
+    if (this.maySleep) this.context.inboxes.delete(this);
     this.bindings?.leaveAll();
     this.stopIgnoring?.();
   }

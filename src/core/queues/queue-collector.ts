@@ -104,10 +104,14 @@ function hasExpired(idleSince: number | undefined, { idleExpiry }: DestinationPo
   return idleSince !== undefined && now - idleSince >= idleExpiry;
 }
 
+/** Whether it has nothing that a new queue of its name would lack, apart from consumers. */
+export function isBare({ counts, scheduled, prepared, definition }: Queue): boolean {
+  const { durable, isVirtual, isPaused } = definition;
+  return counts.messages === 0 && !scheduled && !prepared && !durable && !isVirtual && !isPaused;
+}
+
 export function isUnused(queue: Queue): boolean {
-  const { counts, scheduled, prepared, definition } = queue;
-  if (counts.messages > 0 || scheduled || prepared || definition.durable || definition.isVirtual || definition.isPaused)
-    return false;
+  if (!isBare(queue)) return false;
   for (const { options } of dispatcherOf(queue)?.consumers ?? []) if (!options.isByWildcard) return false;
   return true;
 }

@@ -12,7 +12,7 @@ import { Dispatcher, dispatcherOf } from './dispatcher.ts';
 import type { PackedQueues } from './packed-queues.ts';
 import type { QueueContext, QueueEntry } from './queue.ts';
 import { Queue } from './queue.ts';
-import { isUnused, QueueCollector } from './queue-collector.ts';
+import { isBare, isUnused, QueueCollector } from './queue-collector.ts';
 import { QueueMemory } from './queue-memory.ts';
 import { TopicBindings } from './topic-bindings.ts';
 import type { Usage } from './usage.ts';
@@ -29,6 +29,8 @@ export class Queues {
   readonly wildcards: Wildcards;
   /** Those that are not packed. */
   readonly byName = new Map<string, Queue>();
+  /** Is told the name of each new queue, perhaps in the middle of a commit. */
+  onMade: (name: string) => void = () => {};
   private readonly byPrefix = new Map<string, Queue>();
   private readonly catalog: Catalog;
   private readonly collector: QueueCollector;
@@ -161,6 +163,11 @@ export class Queues {
     return dispatcherOf(queue)?.consumers ?? new Set();
   }
 
+  /** Whether its one consumer is all that keeps it from being deleted as unused, with nothing lost by that. */
+  isKeptOnlyByConsumer(queue: Queue): boolean {
+    return isBare(queue) && !queue.isLimited && this.consumersOf(queue).size === 1;
+  }
+
   setGap(queue: Queue, hasGap: boolean): void {
     if (hasGap === Boolean(queue.definition.hasGap) || queue.definition.isDeleted) return;
     queue.definition.hasGap = hasGap || undefined;
@@ -230,6 +237,7 @@ export class Queues {
     const queue = new Queue(this.context.journal.nextId(), address, definition, this.queueContext);
     this.register(queue);
     this.wildcards.announce(queue);
+    this.onMade(queue.name);
     return queue;
   }
 
