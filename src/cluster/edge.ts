@@ -13,9 +13,10 @@ import { StompError, shuttingDown, storeUnavailable } from '../runtime/errors.ts
 import type { Log } from '../runtime/log.ts';
 import { Memory } from '../runtime/memory.ts';
 import { Slabs } from '../runtime/slabs.ts';
+import { firstRowsOf } from '../topics/subscriber-rows.ts';
 import { Topics } from '../topics/topics.ts';
 import { type EdgeContext, EdgeSession, type RelayedSubscription } from './edge-session.ts';
-import { type Answerers, answerQuestion } from './questions.ts';
+import { type Answerers, answerQuestion, type SubscribersQuestion } from './questions.ts';
 import { FAREWELLS, NO_CHANNEL, TO_EDGE, TO_LEADER } from './record-kinds.ts';
 import { BadRecord, type StreamRecord } from './records.ts';
 import { readPublication } from './relayed-message.ts';
@@ -113,6 +114,10 @@ export class Edge implements EdgeContext {
     this.answerers = {
       sync: () => null,
       authorize: (question) => this.authorize(question as AuthorizeQuestion),
+      subscribers: (question) => {
+        const { name, most } = question as SubscribersQuestion;
+        return firstRowsOf(this.topics.byName.get(name), most);
+      },
       broker: (question) => answer?.(question),
     };
     this.sendRules(settings, access, true);

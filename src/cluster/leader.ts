@@ -2,6 +2,8 @@ import type { Duplex } from 'node:stream';
 import type { Sheddable } from '../connections/shedding.ts';
 import type { Log } from '../runtime/log.ts';
 import type { EdgesPort, Engine } from '../sessions/engine.ts';
+import type { SubscriberRow } from '../topics/subscriber-rows.ts';
+import type { Topic } from '../topics/topics.ts';
 import { type LeadingEngine, LinkedEdge, type LinkOptions } from './linked-edge.ts';
 
 /** The edges of one engine. They reload and end with it. */
@@ -46,6 +48,10 @@ export class Leader implements EdgesPort {
   hasUser(name: string): boolean {
     for (const { users } of this.linked) if (users.has(name)) return true;
     return false;
+  }
+
+  async subscribersOf(topic: Topic, most: number): Promise<SubscriberRow[]> {
+    return (await Promise.all(Array.from(this.linked, (edge) => edge.subscribersOf(topic, most)))).flat();
   }
 
   applyPolicies(): void {

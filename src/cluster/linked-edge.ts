@@ -9,7 +9,9 @@ import type { Client } from '../connections/session-port.ts';
 import { type StompError, shuttingDown, storeUnavailable } from '../runtime/errors.ts';
 import type { Engine } from '../sessions/engine.ts';
 import type { Session } from '../sessions/session.ts';
-import { Questions } from './questions.ts';
+import type { SubscriberRow } from '../topics/subscriber-rows.ts';
+import type { Topic } from '../topics/topics.ts';
+import { Questions, type SubscribersQuestion } from './questions.ts';
 import { FAREWELLS, LEAST_WINDOW_BYTES, NO_CHANNEL, TO_EDGE, TO_LEADER } from './record-kinds.ts';
 import { BadRecord, type StreamRecord, wellFormed } from './records.ts';
 import { TopicRelay } from './relay.ts';
@@ -20,6 +22,7 @@ import { Opening, Rules } from './shapes.ts';
 import { mostBacklogBytes, Stream } from './stream.ts';
 
 const ANSWER_MS = 10_000;
+const LISTING_MS = 2000;
 // How long a closing leader waits to learn which `ack:auto` messages were written. The others return as redelivered.
 const LAST_OUTCOMES_MS = 1000;
 
@@ -90,6 +93,13 @@ export class LinkedEdge implements RemoteContext {
   /** Puts a question to the edge's `answer`. Both are JSON. */
   ask(question: unknown): Promise<unknown> {
     return this.questions.ask('broker', question, ANSWER_MS);
+  }
+
+  /** None if the edge is too slow to answer. */
+  async subscribersOf(topic: Topic, most: number): Promise<SubscriberRow[]> {
+    if (!this.topicRelay.has(topic)) return [];
+    const question: SubscribersQuestion = { name: topic.address.full, most };
+    return (await this.questions.ask('subscribers', question, LISTING_MS).catch(() => [])) as SubscriberRow[];
   }
 
   drop(reason: string): void {

@@ -8,6 +8,12 @@ type QuestionKind = (typeof QUESTIONS)[number];
 /** What an edge does for each kind of question. Both the question and the answer are JSON. */
 export type Answerers = Record<QuestionKind, (question: unknown) => unknown>;
 
+/** Asks for the first of the subscriptions that an edge serves on one name or pattern. */
+export interface SubscribersQuestion {
+  name: string;
+  most: number;
+}
+
 interface OpenQuestion {
   readonly alarm: Alarm;
   resolve(answer: unknown): void;

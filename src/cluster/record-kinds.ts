@@ -90,7 +90,7 @@ export const ENDINGS: readonly Ending[] = ['orderly', 'by-broker', 'lost'];
 export const OUTCOMES: readonly TrackedFrame['state'][] = ['written', 'cut-off', 'queued'];
 export const TRACKING = ['none', 'write', 'pong'] as const;
 export const FAREWELLS = ['shutting-down', 'store-unavailable'] as const;
-export const QUESTIONS = ['sync', 'authorize', 'broker'] as const;
+export const QUESTIONS = ['sync', 'authorize', 'broker', 'subscribers'] as const;
 
 /**
  * The commands of the edge's own frames, which go among a client's to keep their place in its order. The edge refuses a

@@ -7,6 +7,7 @@ import type { Stream } from './stream.ts';
 
 /** The one subscriber that stands for an edge at each of its topics. It sends the edge each publication once. */
 export class TopicRelay implements TopicSubscriber {
+  readonly isRelay = true;
   readonly id = 'edge';
   readonly client: SubscriberView['client'];
   readonly options = PLAIN_OPTIONS;
@@ -25,6 +26,10 @@ export class TopicRelay implements TopicSubscriber {
 
   get addresses(): Address[] {
     return Array.from(this.counts.keys(), ({ address }) => address);
+  }
+
+  has(topic: Topic): boolean {
+    return this.counts.has(topic);
   }
 
   deliver(publication: Publication): void {

@@ -14,7 +14,8 @@ import { Counters } from '../runtime/counters.ts';
 import { type StompError, shuttingDown, storeUnavailable } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
 import { Memory } from '../runtime/memory.ts';
-import { Topics } from '../topics/topics.ts';
+import type { SubscriberRow } from '../topics/subscriber-rows.ts';
+import { type Topic, Topics } from '../topics/topics.ts';
 import { Session } from './session.ts';
 import { SleepingInboxes } from './sleeping-inboxes.ts';
 
@@ -34,6 +35,8 @@ export interface EdgesPort {
   /** Their connections that have a session here. */
   connections(): Iterable<Sheddable>;
   hasUser(name: string): boolean;
+  /** Up to `most` from each. */
+  subscribersOf(topic: Topic, most: number): Promise<SubscriberRow[]>;
   /** For a reload. */
   applyPolicies(): void;
   /** Ends their connections. Once this resolves they have given back what they held, and the store may close. */

@@ -44,6 +44,8 @@ export interface SubscriberView {
 }
 
 export interface TopicSubscriber extends SubscriberView {
+  /** It stands for all the subscriptions that one edge serves. */
+  readonly isRelay?: boolean;
   deliver(publication: Publication): void;
 }
 

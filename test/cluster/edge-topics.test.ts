@@ -67,6 +67,17 @@ describe('a page that only listens', () => {
     expect(linked.connections.size).toBe(0);
   });
 
+  test("is counted and listed among its topic's subscribers", async () => {
+    const world = await World.open();
+    const { connect } = await world.addEdge();
+    for (const login of ['ann', 'bob', 'cy']) await (await connect({ login })).subscribe(NEWS, { selector: 'n > 0' });
+    const topic = world.engine.topics.byName.get(NEWS);
+    const listed = world.leader.subscribersOf(topic, 2);
+    await world.settle();
+    expect(topic.subscribers.size + topic.moreAtEdges).toBe(3);
+    expect(await listed).toMatchObject(['ann', 'bob'].map((user) => ({ user, subscription: NEWS, selector: 'n > 0' })));
+  });
+
   test('is closed alone if it is slow', async () => {
     const world = await World.open({ limits: { maxPendingBytes: 256 * KIB } });
     const { connect } = await world.addEdge();

@@ -1,6 +1,7 @@
 import { createRoute, z } from '@hono/zod-openapi';
 import { type Core, type Durable, oldestAgeMs, type Queue } from '../../core/core.ts';
-import type { SubscriberView } from '../../topics/topics.ts';
+import type { Engine } from '../../sessions/engine.ts';
+import { firstRowsOf, rowOf } from '../../topics/subscriber-rows.ts';
 import type { AdminContext } from '../context.ts';
 import { HttpError } from '../errors.ts';
 import {
@@ -175,7 +176,10 @@ const PACKED_PREFIXES: Partial<Record<string, string>> = {
   inbox: '/user/',
 };
 
-export function addDestinationRoutes(api: Api, context: Pick<AdminContext, 'core' | 'rates' | 'checkServing'>): void {
+export function addDestinationRoutes(
+  api: Api,
+  context: Pick<AdminContext, 'core' | 'engine' | 'rates' | 'checkServing'>,
+): void {
   api.openapi(listDestinations, async (c) => {
     const { core, rates } = context;
     const { search, kind, sort, ...pageQuery } = c.req.valid('query');
@@ -200,7 +204,11 @@ export function addDestinationRoutes(api: Api, context: Pick<AdminContext, 'core
     const destination = destinationNamed(core, c.req.valid('query').destination);
     const policy = core.policies.for(destination.address) as unknown as DestinationDetail['policy'];
     return c.json(
-      { ...(await summaryOf(destination, core, rates)), policy, subscribers: subscribersOf(destination, core) },
+      {
+        ...(await summaryOf(destination, core, rates)),
+        policy,
+        subscribers: await subscribersOf(destination, context.engine),
+      },
       200,
     );
   });
@@ -261,19 +269,12 @@ function ownerOf({ definition }: Queue): Omit<DurableSubscription, keyof Destina
   return { topic: topics.join(), subscriptionName: name, clientId, user, selector: selector || null };
 }
 
-function subscribersOf(destination: Destination, { queues }: Pick<Core, 'queues'>): Consumer[] {
-  const subscribers: SubscriberView[] = isQueue(destination)
-    ? firstOf(queues.consumersOf(destination), MAX_SUBSCRIBERS).map(({ subscriber }) => subscriber)
-    : firstOf(destination.subscribers, MAX_SUBSCRIBERS);
-  return subscribers.map(({ client, id, options, inFlightCount }) => ({
-    connection: client.id,
-    user: client.identity.user ?? null,
-    subscription: id,
-    ack: options.ack,
-    selector: options.selection.text || null,
-    prefetch: options.prefetch,
-    inFlight: inFlightCount,
-  }));
+async function subscribersOf(destination: Destination, { core, edges }: Engine): Promise<Consumer[]> {
+  if (isQueue(destination))
+    return firstOf(core.queues.consumersOf(destination), MAX_SUBSCRIBERS).map(({ subscriber }) => rowOf(subscriber));
+  const here = firstRowsOf(destination, MAX_SUBSCRIBERS);
+  const atEdges = (await edges?.subscribersOf(destination, MAX_SUBSCRIBERS)) ?? [];
+  return [...here, ...atEdges].slice(0, MAX_SUBSCRIBERS);
 }
 
 /** A destination as the API and the metrics show it. */
