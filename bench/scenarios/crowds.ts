@@ -1,11 +1,13 @@
+import { once } from 'node:events';
 import { hashPassword } from '../../src/access/password-hash.ts';
 import { probed } from '../harness/probe.ts';
-import { type Figures, secondsFor } from '../harness/report.ts';
+import { type Figures, noted, secondsFor } from '../harness/report.ts';
 import type { Scenarios } from '../harness/stage.ts';
 import { times } from '../harness/target.ts';
 import { Flow } from '../load/flow.ts';
 import { Ledger } from '../load/ledger.ts';
 import { FLEETING } from '../load/load.ts';
+import type { Connection } from '../stomp/connection.ts';
 import { tokenLogin, withAuth } from './parts.ts';
 
 const INBOX = '/user/topic/alerts';
@@ -44,6 +46,27 @@ export const CROWDS: Scenarios = {
         ledger.check();
         return { 's in all': count / (figures['client/s'] as number), ...figures, 'MB RSS': clients.usage()?.rssMb };
       });
+    },
+  },
+  storm: {
+    about: '10,000 clients with tokens all connect and subscribe at the same moment, and later all close',
+    async run(stage) {
+      const count = stage.scaled(10_000);
+      const clients = await stage.start(withAuth(10));
+      const logins = await times(count, (user) => tokenLogin(`user${user}`));
+      const step = async (name: string, work: () => Promise<unknown>): Promise<Figures> =>
+        noted(name, await probed(clients.target, () => clients.rateOf('client', () => work().then(() => count))));
+      const open = async (user: number): Promise<Connection> => {
+        const connection = await clients.connect(logins[user]);
+        await connection.subscribe(`${INBOX},/user/queue/mail`);
+        return connection;
+      };
+      let pages: Connection[] = [];
+      const connected = await step('connect', async () => {
+        pages = await times(count, open, count);
+      });
+      const close = ({ wire: { socket } }: Connection): Promise<unknown> => once(socket.end(), 'close');
+      return { ...connected, ...(await step('close', () => Promise.all(pages.map(close)))) };
     },
   },
   passwords: {
