@@ -17,6 +17,8 @@ const HEART_BEATS = '\n'.repeat(64 * 1024);
 const FLOOD_PAUSE_MS = 5;
 // No index helps with it, and every term must be tried, since none matches.
 const LONG_CONDITION = Array.from({ length: 450 }, (_, n) => `JMSMessageID LIKE '%x${n}_y%'`).join(' OR ');
+// As many terms as fit in limits.maxSelectorBytes, each for another header.
+const MANY_HEADERS = Array.from({ length: 2000 }, (_, n) => `h${n.toString(36)}`).join(' OR ');
 
 /** One user's connections, and a count of what the broker made of them. */
 export class Visitor {
@@ -100,6 +102,8 @@ export const EXCESSES: Record<string, (visitor: Visitor) => unknown> = {
   'selector-churn': (visitor) => visitor.churn(4, 10, () => ({ destination: NEWS, selector: visitor.longSelector() })),
   'long-selectors': (visitor) =>
     visitor.hold(SUBSCRIPTIONS, () => ({ destination: NEWS, selector: visitor.longSelector() })),
+  'many-headers': (visitor) =>
+    visitor.hold(SUBSCRIPTIONS, (id) => ({ destination: NEWS, selector: `${MANY_HEADERS} OR n = ${id}` })),
   copies: (visitor) => visitor.hold(SUBSCRIPTIONS, () => ({ destination: NEWS })),
   'stalled-reader': async (visitor) =>
     (await visitor.hold(SUBSCRIPTIONS, () => ({ destination: NEWS }))).wire.socket.pause(),

@@ -4,6 +4,7 @@ import type { OnlineUsers } from '../presence/online-users.ts';
 import { StompError } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
 import { RefusalLog } from '../runtime/refusal-log.ts';
+import { TurnLimit } from '../runtime/turn-limit.ts';
 import type { Registry } from './connection.ts';
 import { Connection } from './connection.ts';
 import type { ConnectionContext } from './context.ts';
@@ -13,7 +14,11 @@ import type { Client, SessionPort } from './session-port.ts';
 import { type Sheddable, shedOnMemoryFull } from './shedding.ts';
 import { Users } from './users.ts';
 
-export interface ConnectionsOptions<Session extends SessionPort> extends Omit<ConnectionContext, 'users' | 'refusals'> {
+// A connection takes two or three steps to end, and each takes up to about 50 µs.
+const ENDING_STEPS_A_TURN = 256;
+
+export interface ConnectionsOptions<Session extends SessionPort>
+  extends Omit<ConnectionContext, 'users' | 'refusals' | 'endings'> {
   /** Begins the id of each connection, and a number follows. */
   readonly idPrefix: string;
   readonly log: Log;
@@ -52,7 +57,12 @@ export class Connections<Session extends SessionPort = SessionPort> {
   }: ConnectionsOptions<Session>) {
     const { clock, memory } = given;
     this.idPrefix = idPrefix;
-    this.context = { ...given, users: new Users(clock, memory), refusals: new RefusalLog({ log, clock }) };
+    this.context = {
+      ...given,
+      users: new Users(clock, memory),
+      refusals: new RefusalLog({ log, clock }),
+      endings: new TurnLimit(clock, ENDING_STEPS_A_TURN),
+    };
     this.output = new Output(clock, isLeading);
     this.onMemoryFull = shedOnMemoryFull(this.context, () => [...this.all, ...(otherHolders?.() ?? [])]);
     this.registry = {

@@ -17,6 +17,8 @@ const FREE_PARTIAL_BYTES = 4096;
 // A connection that has kept the broker busy for this long lets the event loop serve the others.
 const TIME_SLICE_MS = 4;
 const FRAMES_BETWEEN_CLOCK_READS = 8;
+// A user whose rates are limited may send a burst of costly frames, and gets shorter slices.
+const LIMITED_TIME_SLICE_MS = 1;
 
 /** What a frame loop gives its frames to. */
 export interface FrameHandler {
@@ -123,7 +125,9 @@ export class FrameLoop {
     let isYielding = false;
     try {
       for (let count = 0; !this.isWaiting && handler.isOpen; count++) {
-        isYielding = count % FRAMES_BETWEEN_CLOCK_READS === 0 && clock.uptime() - startedAt >= TIME_SLICE_MS;
+        isYielding = handler.account?.isRateLimited
+          ? clock.uptime() - startedAt >= LIMITED_TIME_SLICE_MS
+          : count % FRAMES_BETWEEN_CLOCK_READS === 0 && clock.uptime() - startedAt >= TIME_SLICE_MS;
         if (isYielding) break;
         const { postponed } = this;
         const frame = postponed ?? this.next();

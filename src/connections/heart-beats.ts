@@ -1,5 +1,6 @@
 import type { Alarm, Clock } from '../runtime/clock.ts';
 import { StompError } from '../runtime/errors.ts';
+import type { TurnLimit } from '../runtime/turn-limit.ts';
 import type { ConnectionContext } from './context.ts';
 import type { Link } from './link.ts';
 
@@ -20,6 +21,7 @@ export interface HeartBeatTarget {
 /** The times that one connection must keep: to log in, and to beat in both directions. It has one alarm for them all. */
 export class HeartBeats {
   private readonly clock: Clock;
+  private readonly endings: TurnLimit;
   private beatEveryMs = Infinity;
   private mostSilenceMs = Infinity;
   private receivedAt = 0;
@@ -29,17 +31,19 @@ export class HeartBeats {
   private alarm: Alarm | undefined;
 
   constructor(
-    { clock, limits }: Pick<ConnectionContext, 'clock' | 'limits'>,
+    { clock, limits, endings }: Pick<ConnectionContext, 'clock' | 'limits' | 'endings'>,
     private readonly link: Pick<Link, 'isBrowser' | 'lastSentAt' | 'beat' | 'ping'>,
     private readonly connection: HeartBeatTarget,
   ) {
     const ms = limits.connectTimeout;
     this.clock = clock;
+    this.endings = endings;
     this.pingedAt = clock.uptime();
-    this.alarm = clock.after(ms, () => {
+    const alarm = clock.after(ms, () => {
       const message = `No CONNECT was completed within limits.connectTimeout, ${ms} ms. Send it first, and end it with a NUL.`;
-      connection.refuse(new StompError('connect-timeout', message));
+      endings.run(() => this.alarm === alarm && connection.refuse(new StompError('connect-timeout', message)));
     });
+    this.alarm = alarm;
   }
 
   /** An interval of 0 is none. */
@@ -90,9 +94,15 @@ export class HeartBeats {
     if (wakeAt === Infinity) return;
     // The sockets are read first, so that a pause of the broker's own is not taken for the client's silence.
     const alarm = this.clock.after(Math.max(0, wakeAt - this.clock.uptime()), () =>
-      this.clock.nextTurn(() => this.alarm === alarm && this.check()),
+      this.clock.nextTurn(() => this.wake(alarm)),
     );
     this.alarm = alarm;
+  }
+
+  private wake(alarm: Alarm): void {
+    const check = (): unknown => this.alarm === alarm && this.check();
+    if (this.clock.uptime() >= this.giveUpAt) this.endings.run(check);
+    else check();
   }
 
   private check(): void {

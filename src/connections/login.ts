@@ -80,14 +80,16 @@ export class Login {
   }
 
   private watchExpiry(): void {
-    const { clock } = this.context;
+    const { clock, endings } = this.context;
     const { expiresAt } = this.identity;
     this.alarm?.cancel();
     if (expiresAt === undefined) return;
     this.alarm = clock.after(Math.max(0, Math.min(expiresAt - clock.now(), LONGEST_SLEEP_MS)), () => {
       if (clock.now() < expiresAt) return this.watchExpiry();
       const message = 'The token has expired. Connect with a new one, or next time send one to /auth/renew first.';
-      this.connection.refuse(new StompError('token-expired', message));
+      endings.run(
+        () => this.identity.expiresAt === expiresAt && this.connection.refuse(new StompError('token-expired', message)),
+      );
     });
   }
 }

@@ -24,6 +24,7 @@ class AutoDelivery implements TrackedFrame {
     public entry: QueueEntry | HandOver | undefined,
     readonly needsPong: boolean,
     readonly memoryBytes: number,
+    readonly ownBytes: number,
     readonly slab: Slab,
   ) {}
 
@@ -62,11 +63,13 @@ export class AutoAck {
   track(entry: QueueEntry | HandOver): TrackedFrame {
     const { message, queue } = entry;
     const needsPong = this.context.client.link.answeredPing > 0 && queue.isDurable(message);
+    const ownBytes = DELIVERY_BYTES + (needsPong ? message.headBytes : 0);
     const delivery = new AutoDelivery(
       this,
       entry,
       needsPong,
-      DELIVERY_BYTES + (needsPong ? message.record.length : 0),
+      ownBytes + (needsPong ? message.record.length : 0),
+      ownBytes,
       needsPong ? message.slab : NO_SLAB,
     );
     if (!(entry instanceof HandOver)) queue.markSent(entry);

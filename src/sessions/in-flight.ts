@@ -38,6 +38,8 @@ export class Delivery {
   older: Delivery | undefined = undefined;
   newer: Delivery | undefined = undefined;
   readonly memoryBytes: number;
+  /** What it takes besides its slab. A message whose headers have been read keeps them as text too. */
+  readonly ownBytes: number;
   readonly slab: Slab;
   /** The id of a topic's message, which is all that is kept of it. */
   private readonly copyId: string | undefined;
@@ -51,7 +53,8 @@ export class Delivery {
   ) {
     this.copyId = entry ? undefined : detachedText(message.id);
     this.slab = entry?.message.slab ?? NO_SLAB;
-    this.memoryBytes = DELIVERY_BYTES + (entry?.message.record.length ?? 0);
+    this.ownBytes = DELIVERY_BYTES + (entry?.message.headBytes ?? 0);
+    this.memoryBytes = this.ownBytes + (entry?.message.record.length ?? 0);
   }
 
   get messageId(): string {
@@ -296,10 +299,10 @@ export class InFlight {
     return delivery.entry;
   }
 
-  charge({ slab, memoryBytes }: Pick<Delivery, 'slab' | 'memoryBytes'>, sign: 1 | -1): void {
+  charge({ slab, memoryBytes, ownBytes }: Pick<Delivery, 'slab' | 'memoryBytes' | 'ownBytes'>, sign: 1 | -1): void {
     this.heldBytes += sign * memoryBytes;
     this.client.account.user.inFlightBytes += sign * memoryBytes;
-    this.core.memory.inFlight.hold(slab, DELIVERY_BYTES, sign);
+    this.core.memory.inFlight.hold(slab, ownBytes, sign);
   }
 
   private index(delivery: Delivery): void {

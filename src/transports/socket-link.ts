@@ -134,7 +134,7 @@ export abstract class SocketLink implements Link, Flushable {
   protected abstract get isWritable(): boolean;
   protected abstract decode(chunk: Buffer): void;
   /** The client has closed its half of the socket. */
-  abstract inputEnded(): void;
+  protected abstract inputEnded(): void;
   protected abstract writeHeartBeat(): void;
   protected abstract closeSocket(): void;
 
@@ -151,12 +151,25 @@ export abstract class SocketLink implements Link, Flushable {
     this.listener.receive(bytes);
   }
 
+  socketEnded(): void {
+    // Nothing is written meanwhile, or an ack:auto message would be settled for a client that is known to have gone.
+    const release = this.hold();
+    this.endInTurn(() => {
+      this.inputEnded();
+      release();
+    });
+  }
+
+  protected endInTurn(step: () => void): void {
+    this.connections.context.endings.run(step);
+  }
+
   socketClosed(): void {
     this.isClosed = true;
     this.linger?.cancel();
     this.isSocketClosing = true;
     this.outbox.abandon();
-    this.listener.closed('lost');
+    this.endInTurn(() => this.listener.closed('lost'));
   }
 
   private get isFull(): boolean {
@@ -220,7 +233,7 @@ function onData(this: LinkedSocket, bytes: Buffer): void {
 }
 
 function onEnd(this: LinkedSocket): void {
-  this[LINK]?.inputEnded();
+  this[LINK]?.socketEnded();
 }
 
 function onClose(this: LinkedSocket): void {

@@ -66,7 +66,7 @@ class TcpLink extends SocketLink {
     this.receive(chunk);
   }
 
-  inputEnded(): void {
+  protected inputEnded(): void {
     this.listener.inputEnded('lost');
   }
 

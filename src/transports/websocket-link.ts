@@ -82,8 +82,10 @@ class WebSocketLink extends SocketLink implements WebSocketFrameHandler {
   // RFC 6455, 5.5.1: a Close frame is answered with one, which usually has its code. Then the server closes the socket.
   closing(code: number | undefined): void {
     this.sendClose(code);
-    this.socket.end();
-    this.listener.inputEnded(ORDERLY_CODES.has(code) ? 'orderly' : 'lost');
+    this.endInTurn(() => {
+      this.socket.end();
+      this.listener.inputEnded(ORDERLY_CODES.has(code) ? 'orderly' : 'lost');
+    });
   }
 
   // RFC 6455, 7.1.7: send a Close frame with a status code, and close the connection.
@@ -108,7 +110,7 @@ class WebSocketLink extends SocketLink implements WebSocketFrameHandler {
     this.reader.read(chunk);
   }
 
-  inputEnded(): void {
+  protected inputEnded(): void {
     this.socket.end();
   }
 

@@ -264,3 +264,11 @@ test('a consumer that was held back for memory goes on when others free it', asy
   await world.advance(250);
   expect(worker.inbox).toHaveLength(100);
 });
+
+test('a delivery in flight is charged for its headers twice, since it may keep them as text too', async () => {
+  const world = await World.open();
+  const worker = await world.consumer(JOBS);
+  await world.send(JOBS, 'job', { JMSXGroupID: 'a', padding: 'x'.repeat(40_000) });
+  expect(worker.inbox).toHaveLength(1);
+  expect(world.core.memory.inFlight.bytes).toBeGreaterThan(80_000);
+});

@@ -168,3 +168,16 @@ describe('many selectors', () => {
     for (const part of [0, SELECTORS - 1]) expect(taken(await holder(part))).toEqual(partOf(part));
   });
 });
+
+test('a selector that names hundreds of headers does not search the message for each', async () => {
+  const world = await World.open();
+  const absent = numbered(500).map((n) => `h${n} IS NULL`);
+  const selector = [...absent, `"a:b" = 'c:d'`, 'JMSXDeliveryCount = 1'].join(' AND ');
+  const reader = await world.consumer(NEWS, { selector });
+  onTestFinished(() => void vi.restoreAllMocks());
+  const wholeReads = vi.spyOn(Message.prototype, 'headers');
+  await world.send(NEWS, 'wanted', { 'a:b': 'c:d' });
+  await world.send(NEWS, 'unwanted', { 'a:b': 'c:d', h499: 1 });
+  expect(taken(reader)).toEqual(['wanted']);
+  expect(wholeReads).toHaveBeenCalledTimes(2);
+});

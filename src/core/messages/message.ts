@@ -41,7 +41,7 @@ const HELD_OBJECTS_BYTES = 400;
 // Many selectors in a row ask one message for the same few headers.
 const MOST_REMEMBERED = 16;
 // The headers that were looked up in the message that was asked last.
-let asked: { of?: Message; names: string[]; values: (string | undefined)[] } = { names: [], values: [] };
+let asked: { of?: Message; names: string[]; values: (string | undefined)[]; all?: Headers } = { names: [], values: [] };
 
 /** Where the records of messages lie. */
 export const RECORD_SLABS = new Slabs();
@@ -65,7 +65,7 @@ export class Message {
   bodyId: number;
   private flags: number;
   private readonly headAt: number;
-  private readonly headBytes: number;
+  readonly headBytes: number;
   private text: string | undefined = undefined;
   private encoded: Payload | undefined = undefined;
 
@@ -290,6 +290,11 @@ export class Message {
   private findHeader(name: string): string | undefined {
     if (name === 'JMSXDeliveryCount') return String(this.failures + 1);
     if (name === 'redelivered') return this.isRedelivered ? 'true' : undefined;
+    // To search the head for each of thousands of names would take far longer than to read it once.
+    if (asked.names.length === MOST_REMEMBERED) {
+      asked.all ??= this.headers();
+      return asked.all.get(name);
+    }
     const { head } = this;
     const start = headerLine(name, '', '1.2').slice(0, -1);
     const line = head.startsWith(start) ? 0 : head.indexOf(`\n${start}`) + 1 || -1;
