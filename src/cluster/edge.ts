@@ -56,6 +56,7 @@ export class Edge implements EdgeContext {
   private readonly sessions = new Map<number, EdgeSession>();
   private readonly answerers: Answerers;
   private windowBytes = 0;
+  private bytesSinceYield = 0;
   private lastChannel = NO_CHANNEL;
   private yieldAtDelivered = DELIVERIES_A_TURN;
   private onLastChannel: (() => void) | undefined = undefined;
@@ -180,12 +181,22 @@ export class Edge implements EdgeContext {
 
   private receive(record: StreamRecord): void {
     // The leader may have written more on a channel before it learnt that the session was packed.
-    if (record.channel !== NO_CHANNEL) this.sessions.get(record.channel)?.receive(record);
+    if (record.channel !== NO_CHANNEL) this.receiveForSession(record);
     else if (record.kind === TO_EDGE.publication) this.fanOut(record);
     else if (record.kind === TO_EDGE.question) answerQuestion(record, this.stream, this.answerers);
     else if (record.kind === TO_EDGE.unpack) this.unpackSubscribersOf(record.text());
     else if (record.kind === TO_EDGE.farewell) this.receiveFarewell(record);
     else throw new BadRecord(`A record has the unknown kind ${record.kind}.`);
+  }
+
+  private receiveForSession(record: StreamRecord): void {
+    this.bytesSinceYield += record.unreadBytes;
+    this.sessions.get(record.channel)?.receive(record);
+    if (this.bytesSinceYield < 2 * this.windowBytes) return;
+    // The leader must learn of a filling memory before all the sessions have used their windows.
+    this.bytesSinceYield = 0;
+    this.updateWindow();
+    this.stream.yieldTurn();
   }
 
   private fanOut(record: StreamRecord): void {

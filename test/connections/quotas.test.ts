@@ -56,7 +56,7 @@ describe('subscriptions', () => {
     expect(await refusalIn(other.subscribe('/topic/d'))).toBe('quota-exceeded');
     await one.unsubscribe('two');
     expect(await refusalIn(other.subscribe('/topic/d,/topic/e'))).toBeUndefined();
-    expect(world.connections.context.users.exceeded.subscriptions).toBe(2);
+    expect(world.engine.connections.context.users.exceeded.subscriptions).toBe(2);
   });
 
   test('count each queue of a wildcard, which is ended when it outgrows them', async () => {
@@ -237,7 +237,7 @@ describe('memoryBytes', () => {
     const ann = await visit(world);
     const tx = await ann.begin();
     await ann.send(JOBS, BODY, tx);
-    await world.reload(withQuota({ memoryBytes: world.connections.context.users.visitors.heldBytes }));
+    await world.reload(withQuota({ memoryBytes: world.engine.connections.context.users.visitors.heldBytes }));
     ann.write(`COMMIT\ntransaction:${tx.transaction}\nrece`);
     await world.settle();
     ann.write('ipt:done\n\n\0');
@@ -322,8 +322,8 @@ describe('all visitors together', () => {
       codes.add(await refusalIn(client.send(JOBS, 'x'.repeat(120 * KIB), await client.begin())));
     }
     expect([...codes]).toEqual([undefined, 'memory-full']);
-    expect(world.connections.context.users.visitors.heldBytes / (4 * MIB)).toBeLessThanOrEqual(share);
-    expect(world.connections.context.users.visitors.heldBytes / (4 * MIB)).toBeGreaterThan(share - 0.05);
+    expect(world.engine.connections.context.users.visitors.heldBytes / (4 * MIB)).toBeLessThanOrEqual(share);
+    expect(world.engine.connections.context.users.visitors.heldBytes / (4 * MIB)).toBeGreaterThan(share - 0.05);
     await world.send(JOBS, 'x'.repeat(200 * KIB));
   });
 });

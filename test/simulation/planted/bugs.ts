@@ -15,8 +15,8 @@ export const BUGS: Bug[] = [
   },
   {
     name: 'a receipt goes out before the flush',
-    file: 'connections/connection.ts',
-    right: 'this.owedReceipts++;\n    this.context.writeOrder.afterFlush(',
+    file: 'connections/base-connection.ts',
+    right: 'this.owedReceipts++;\n    this.writeOrder.afterFlush(',
     wrong: 'this.owedReceipts++;\n    this.context.writeOrder.inOrder(',
   },
   {
