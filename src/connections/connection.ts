@@ -172,6 +172,12 @@ export class Connection<Session extends SessionPort = SessionPort>
     this.version = version;
     this.frameLoop.setVersion(version);
     const request = readConnect(headers, version, this.link);
+    const turn = this.context.openings.wait();
+    return turn ? turn.then(() => this.logIn(request)) : this.logIn(request);
+  }
+
+  private logIn(request: ConnectRequest): Promise<void> | undefined {
+    if (!this.isOpen) return undefined;
     const { access } = this.context;
     const identity = access.logIn(request.credentials);
     if (identity instanceof Promise) return identity.then((checked) => this.admit(request, checked, access));

@@ -16,9 +16,11 @@ import { Users } from './users.ts';
 
 // A connection takes two or three steps to end, and each takes up to about 50 µs.
 const ENDING_STEPS_A_TURN = 256;
+// An upgrade or a login takes up to about 150 µs.
+const OPENING_STEPS_A_TURN = 64;
 
 export interface ConnectionsOptions<Session extends SessionPort>
-  extends Omit<ConnectionContext, 'users' | 'refusals' | 'endings'> {
+  extends Omit<ConnectionContext, 'users' | 'refusals' | 'endings' | 'openings'> {
   /** Begins the id of each connection, and a number follows. */
   readonly idPrefix: string;
   readonly log: Log;
@@ -62,6 +64,7 @@ export class Connections<Session extends SessionPort = SessionPort> {
       users: new Users(clock, memory),
       refusals: new RefusalLog({ log, clock }),
       endings: new TurnLimit(clock, ENDING_STEPS_A_TURN),
+      openings: new TurnLimit(clock, OPENING_STEPS_A_TURN),
     };
     this.output = new Output(clock, isLeading);
     this.onMemoryFull = shedOnMemoryFull(this.context, () => [...this.all, ...(otherHolders?.() ?? [])]);

@@ -18,6 +18,8 @@ export interface ConnectionContext extends QuotaContext {
   readonly writeOrder: WriteOrder;
   /** For the steps that end a connection, since thousands may close or time out at the same moment. */
   readonly endings: TurnLimit;
+  /** Likewise for WebSocket upgrades and logins. */
+  readonly openings: TurnLimit;
   /** How many clients' sockets the limit on open files allows. */
   readonly maxSockets: number;
   limits: Limits;

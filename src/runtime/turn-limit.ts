@@ -13,14 +13,25 @@ export class TurnLimit {
     this.left = mostInARow;
   }
 
+  private get hasRoom(): boolean {
+    return this.left > 0 && this.waiting.isEmpty();
+  }
+
   /** Runs `task` after those given before it, which is usually at once. */
   run(task: () => void): void {
-    if (this.left > 0 && this.waiting.isEmpty()) {
+    if (this.hasRoom) {
       this.left--;
       task();
     } else if (this.waiting.push(task) === 1) {
       this.clock.nextTurn(() => this.runWaiting());
     }
+  }
+
+  /** As `run`, for a caller that does the task itself. It gives nothing to wait for if that may be at once. */
+  wait(): Promise<void> | undefined {
+    if (!this.hasRoom) return new Promise((resolve) => this.run(resolve));
+    this.left--;
+    return undefined;
   }
 
   private runWaiting(): void {

@@ -26,8 +26,20 @@ export function webSocketProtocol(broker: BrokerView, sockets: SocketBudget, ans
     createServer: (certificate, handshakes) =>
       createWebServer(certificate, handshakes)
         .on('upgrade', (request, socket: Socket, head) => {
-          handshakes.finish(socket);
-          upgrades.handle(request, socket, head);
+          const upgrade = (): void => {
+            if (socket.destroyed) return;
+            handshakes.finish(socket);
+            upgrades.handle(request, socket, head);
+          };
+          const turn = broker.connections?.context.openings.wait();
+          if (!turn) return upgrade();
+          // The HTTP server has let go of the socket, and an error with no listener would end the process.
+          const destroy = (): void => void socket.destroy();
+          socket.on('error', destroy);
+          void turn.then(() => {
+            if (!socket.destroyed) socket.off('error', destroy);
+            upgrade();
+          });
         })
         .on('request', (request, response) => {
           if (!answerHttp) return answerPlainRequest(request, response, broker.state);

@@ -37,6 +37,17 @@ test.each(['end', 'destroy'] as const)('connections that all %s at once end a fe
   expect(endings.mostInATurn).toBeLessThanOrEqual(512);
 });
 
+test('logins that all come at once are let in a few dozen a turn', async () => {
+  const world = await World.open();
+  const crowd = numbered(COUNT).map(() => world.dial());
+  const loggedIn = () => [...world.connections.all].filter(({ account }) => account).length;
+  for (const client of crowd) client.post('CONNECT', { 'accept-version': '1.2' });
+  await world.clock.step();
+  expect(loggedIn()).toBeLessThanOrEqual(128);
+  await world.settle();
+  expect(crowd.filter(({ frames }) => frames[0]?.command === 'CONNECTED')).toHaveLength(COUNT);
+});
+
 test('an ack:auto message is not lost to a client whose end waits its turn', async () => {
   const world = await World.open();
   const crowd = await crowdOf(world);
