@@ -122,7 +122,9 @@ export class Peer {
     if (!isCutShort && !this.leaving?.confirmedAt && this.deserves.size === 0) {
       throw new Violation('needless error', `${this.connection.name} was closed without a word`);
     }
-    this.end(this.connection.term.end && !this.leaving ? 'by the broker' : 'lost');
+    // A refused prepare may have failed its deliveries on disk, though a crash kept the ERROR back.
+    const isSpared = this.connection.term.end && !this.leaving && !this.deserves.has('bad-destination');
+    this.end(isSpared ? 'by the broker' : 'lost');
   }
 
   private end(how: Ending, isClientsDoing = false): void {
