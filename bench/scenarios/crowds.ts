@@ -11,6 +11,8 @@ import type { Connection } from '../stomp/connection.ts';
 import { tokenLogin, withAuth } from './parts.ts';
 
 const INBOX = '/user/topic/alerts';
+// Linux keeps 4,096 sockets waiting to be accepted, by default, and may reset those beyond.
+const STORM_DIALS_AT_ONCE = 4000;
 const MOST_P99_MS = 200;
 const DELIVERY_RATES = [25, 50, 100, 200, 300, 400, 600, 800, 1200, 1600, 2400].map((thousands) => thousands * 1000);
 
@@ -49,10 +51,12 @@ export const CROWDS: Scenarios = {
     },
   },
   storm: {
-    about: '10,000 clients with tokens all connect and subscribe at the same moment, and later all close',
+    about: '10,000 clients with tokens connect and subscribe, 4,000 at once, and later all close together',
     async run(stage) {
       const count = stage.scaled(10_000);
-      const clients = await stage.start(withAuth(10));
+      const { config, connectHeaders } = withAuth(10);
+      // On a slow machine the last of them waits for longer than the default allows.
+      const clients = await stage.start({ config: { ...config, limits: { connectTimeout: 120_000 } }, connectHeaders });
       const logins = await times(count, (user) => tokenLogin(`user${user}`));
       const step = async (name: string, work: () => Promise<unknown>): Promise<Figures> =>
         noted(name, await probed(clients.target, () => clients.rateOf('client', () => work().then(() => count))));
@@ -63,7 +67,7 @@ export const CROWDS: Scenarios = {
       };
       let pages: Connection[] = [];
       const connected = await step('connect', async () => {
-        pages = await times(count, open, count);
+        pages = await times(count, open, STORM_DIALS_AT_ONCE);
       });
       const close = ({ wire: { socket } }: Connection): Promise<unknown> => once(socket.end(), 'close');
       return { ...connected, ...(await step('close', () => Promise.all(pages.map(close)))) };

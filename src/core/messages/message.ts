@@ -193,7 +193,7 @@ export class Message {
 
   header(name: string): string | undefined {
     if (asked.of !== this) asked = { of: this, names: [], values: [] };
-    const at = asked.names.indexOf(name);
+    const at = asked.all ? -1 : asked.names.indexOf(name);
     if (at >= 0) return asked.values[at];
     const value = this.findHeader(name);
     if (asked.names.length < MOST_REMEMBERED) asked.values[asked.names.push(name) - 1] = value;
