@@ -70,7 +70,10 @@ limits:
 
 # allowedOrigins: ['https://shop.example']
 
-# Brokers that name the same database stand by for each other.
+# More processes on this machine take the clients, so that the broker uses more than one core.
+workers: 0
+
+# Brokers that name the same database share the clients, and take over from each other.
 # store:
 #   postgres: ${DATABASE_URL}
 #   leaseMs: 5000

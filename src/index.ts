@@ -1,5 +1,6 @@
 import type { Server } from 'node:http';
 import type { BrokerUrls } from './admin/context.ts';
+import { publishThrough } from './admin/forwarding.ts';
 import { RunningBroker } from './broker.ts';
 import { type Config, settingsFrom } from './config/load.ts';
 import type { AuthorizeAnswer, AuthorizeQuestion, Settings } from './config/settings.ts';
@@ -41,14 +42,25 @@ export interface Broker {
   close(): Promise<void>;
 }
 
-/** Starts a broker in this process. Resolves once it is serving, or standing by for another that has the store. */
+/** Starts a broker in this process. Resolves once it is serving, or standing by until it can reach the one that has the store. */
 export async function createBroker({ server, path, logger, ...config }: BrokerOptions = {}): Promise<Broker> {
   if (path !== undefined && !(server && path.startsWith('/'))) {
     throw new OperatorError('The option path needs the option server, and must start with "/".');
   }
   const settingsOf = async (given: Config): Promise<Settings> => {
     const settings = await settingsFrom(given);
-    return server ? { ...settings, ws: { port: false } } : settings;
+    if (!server) return settings;
+    if (settings.workers > 0) {
+      throw new OperatorError(
+        "The option workers cannot go with server, since no worker can take that server's sockets. Leave out one.",
+      );
+    }
+    if (settings.http.port === 'shared') {
+      throw new OperatorError(
+        'With the option server there is no WebSocket port to share. Give http.port a number, or false.',
+      );
+    }
+    return { ...settings, ws: { port: false } };
   };
   const settings = await settingsOf(config);
   const ownLogger = logger ? undefined : await createLogger(settings.logLevel);
@@ -72,12 +84,14 @@ export async function createBroker({ server, path, logger, ...config }: BrokerOp
           'publish takes a destination and a body, which is a string or a Uint8Array. Use JSON.stringify for an object.',
         );
       }
-      const { engine } = broker;
-      if (!engine) throw storeUnavailable();
+      const { engine, leader } = broker;
       const given = Object.entries(headers).filter(([, value]) => value !== undefined);
       const fields = new Map(given.map(([name, value]) => [name, String(value)]));
       // Buffer.from copies, so the caller may reuse its array at once.
-      await publishAsProgram(engine, destination, fields, Buffer.from(body));
+      const bytes = Buffer.from(body);
+      if (engine) await publishAsProgram(engine, destination, fields, bytes);
+      else if (leader) await publishThrough(leader, broker, destination, fields, bytes);
+      else throw storeUnavailable();
     },
     close: () => broker.close(),
   };

@@ -19,6 +19,8 @@ export interface PortsOptions {
   /** Answers for the API, the metrics and the pages. */
   routes: RequestHandler;
   attachTo?: AttachTo | undefined;
+  /** A worker leaves the HTTP port to its parent. */
+  isWorker?: boolean;
   /** Makes the two client ports, where a parent binds them and its workers accept. */
   createClientPort?:
     | ((protocol: Protocol, host: string, port: number, certificate: Certificate | undefined) => Listener)
@@ -30,8 +32,6 @@ const LINGER_MS = 1000;
 
 /** All the ways into one process for clients and operators. */
 export class Ports {
-  /** How many clients the process's file descriptors allow to be logged in. Undefined where there is no limit. */
-  readonly maxSockets: number | undefined;
   private readonly listeners: Partial<Record<ListenerName, Listener>> = {};
   private readonly attachment: ServerAttachment | undefined;
   private readonly isShared: boolean;
@@ -39,19 +39,18 @@ export class Ports {
 
   constructor(
     private readonly broker: BrokerView,
-    { certificates, routes, attachTo, createClientPort }: PortsOptions,
+    { certificates, routes, attachTo, isWorker, createClientPort }: PortsOptions,
   ) {
     const { settings } = broker;
     const sockets = processSocketBudget();
     const http = new HttpProtocol(broker, sockets, routes);
-    this.maxSockets = Number.isFinite(sockets.maxLogins) ? sockets.maxLogins : undefined;
     this.isShared = settings.http.port === 'shared';
     this.attachment = attachTo && new ServerAttachment(broker, sockets, attachTo.server, attachTo.path);
     const webSocket = webSocketProtocol(broker, sockets, this.isShared ? http.answer : undefined);
     for (const protocol of [webSocket, tcpProtocol(broker, sockets), http]) {
       const { name } = protocol;
       const { port } = settings[name];
-      if (typeof port !== 'number') continue;
+      if (typeof port !== 'number' || (isWorker && name === 'http')) continue;
       const host = name === 'http' ? settings.http.host : settings.host;
       this.listeners[name] =
         name !== 'http' && createClientPort
@@ -81,7 +80,7 @@ export class Ports {
   }
 
   useCertificates(certificates: Certificates): void {
-    for (const name of LISTENER_NAMES) this.listeners[name]?.useCertificate(certificates[name]);
+    for (const name of LISTENER_NAMES) this.listeners[name]?.useCertificate?.(certificates[name]);
   }
 
   async openHttp(): Promise<void> {
@@ -102,7 +101,7 @@ export class Ports {
   async close(): Promise<void> {
     this.attachment?.detach();
     await this.linger(Promise.all([this.clientsGone, this.operatorsPort?.close()]));
-    this.operatorsPort?.dropRequests();
+    this.operatorsPort?.dropRequests?.();
   }
 
   private linger(closed: Promise<unknown>): Promise<void> {

@@ -20,7 +20,7 @@ const LAYERS = {
   core: [...BASICS, 'journal', 'topics'],
   sessions: [...BASICS, 'topics', 'presence', 'connections', 'core/core.ts', 'journal/store.ts'],
   transports: [...BASICS, 'connections'],
-  cluster: SERVING,
+  cluster: [...SERVING, 'admin', 'journal/store.ts', 'config/overrides.ts'],
   offline: [...BASICS, 'journal', 'core'],
   admin: [...SERVING, 'offline/backup-format.ts'],
   config: [...BASICS, 'transports'],

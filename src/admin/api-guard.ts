@@ -4,10 +4,14 @@ import type { Identity } from '../access/identity.ts';
 import { StompError } from '../runtime/errors.ts';
 import { RefusalLog } from '../runtime/refusal-log.ts';
 import { clientAddress } from '../transports/guards.ts';
+import { answerJson } from '../transports/http-server.ts';
 import type { Problem } from './api/router.ts';
 import type { AdminBrokerView } from './context.ts';
 import { refusalFor, statusOf } from './errors.ts';
 import { logIn } from './login.ts';
+
+// A client that is still sending may miss the refusal if its connection is closed at once.
+const DRAIN_MS = 500;
 
 export const CHALLENGE = 'Basic realm="Hoofbeat", charset="UTF-8"';
 
@@ -37,6 +41,13 @@ export class ApiGuard {
       this.refusals.note(message, clientAddress(request), { code });
     if (status === 401 && !request.headers['x-requested-with']) response.setHeader('WWW-Authenticate', CHALLENGE);
     return [{ code, message }, status];
+  }
+
+  /** For the requests that do not go through hono. */
+  answerRefusal(error: unknown, request: IncomingMessage, response: ServerResponse): void {
+    answerJson(response, ...this.refuse(error, request, response));
+    if (request.resume().complete) return;
+    setTimeout(() => request.complete || request.socket.destroySoon(), DRAIN_MS).unref();
   }
 }
 

@@ -2,7 +2,9 @@ import { getRequestListener, type HttpBindings } from '@hono/node-server';
 import { Hono } from 'hono';
 import { quote } from '../runtime/errors.ts';
 import { VERSION } from '../runtime/version.ts';
+import { forwardedRequests } from '../transports/forwarded-requests.ts';
 import { addBrokerRoutes, addWhoAmIRoute } from './api/broker.ts';
+import { addBrokersRoute } from './api/brokers.ts';
 import { addConnectionRoutes } from './api/connections.ts';
 import { addCountRoute } from './api/count.ts';
 import { addDeadLetterRoute } from './api/dead-letters.ts';
@@ -20,6 +22,7 @@ import { ApiGuard, CHALLENGE } from './api-guard.ts';
 import { type AdminBrokerView, AdminContext } from './context.ts';
 import { HttpError, refusalFor, statusOf } from './errors.ts';
 import type { RequestHandler } from './http-protocol.ts';
+import { forwardToLeader, isForLeader } from './leader-routes.ts';
 import { logIn, requireAdmin } from './login.ts';
 import { Metrics } from './metrics.ts';
 import type { Rates } from './rates.ts';
@@ -29,6 +32,7 @@ import { webPages } from './web-pages.ts';
 const FOR_ANY_USER = [addWhoAmIRoute, describePublishRoutes];
 const FOR_ADMINS = [
   addBrokerRoutes,
+  addBrokersRoute,
   addDestinationRoutes,
   addMessageRoutes,
   addDeadLetterRoute,
@@ -54,7 +58,7 @@ export function createRoutes(broker: AdminBrokerView, rates: Rates, closed: Abor
   app.get('/metrics', async (c) => {
     if (broker.settings.http.port === 'shared') requireAdmin(broker.access, await logIn(broker.access, c.env.incoming));
     metrics ??= new Metrics(broker, rates, closed);
-    return metrics.answer();
+    return metrics.answer(forwardedRequests.get(c.env.incoming)?.login !== undefined);
   });
   app.notFound((c) => c.text('There is nothing here. Try /console/ or /demo/.\n', 404));
   app.onError((error, c) => {
@@ -64,8 +68,11 @@ export function createRoutes(broker: AdminBrokerView, rates: Rates, closed: Abor
   });
   // The broker may be embedded in another program, so hono must not replace the global Request and Response.
   const others = getRequestListener(app.fetch, { overrideGlobalObjects: false });
-  return (request, response) =>
-    isPublishRequest(request) ? publishRoutes.answer(request, response) : others(request, response);
+  return (request, response) => {
+    const { leader } = broker;
+    if (leader && isForLeader(request)) return forwardToLeader(request, response, leader, broker, guard);
+    return isPublishRequest(request) ? publishRoutes.answer(request, response) : others(request, response);
+  };
 }
 
 /** All that is under /api. Each check guards the routes that are added after it. */

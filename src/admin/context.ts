@@ -3,6 +3,7 @@ import type { Core } from '../core/core.ts';
 import type { Engine } from '../sessions/engine.ts';
 import type { BrokerView } from '../transports/broker-view.ts';
 import { HttpError } from './errors.ts';
+import type { BrokerIdentity, EdgeProcess, Forwarder } from './processes.ts';
 import type { Rates } from './rates.ts';
 import type { Streams } from './streams.ts';
 
@@ -15,8 +16,13 @@ export interface BrokerUrls {
 
 /** The broker as the HTTP port sees it. A reload or a failover changes these, so they are read for each request. */
 export interface AdminBrokerView extends BrokerView {
-  /** There only while serving. */
+  readonly identity: BrokerIdentity;
+  /** There only while it leads. */
   readonly engine: Engine | undefined;
+  /** The processes that are linked to it while it leads. */
+  readonly edges: readonly EdgeProcess[];
+  /** There only while it is an edge. */
+  readonly leader: Forwarder | undefined;
   readonly access: Access;
   readonly urls: BrokerUrls;
 }
@@ -46,7 +52,7 @@ export class AdminContext {
 
   private notServing(): HttpError {
     const { state } = this.broker;
-    const cure = state === 'standby' ? 'Ask the one whose /readyz answers 200' : 'Try again shortly';
+    const cure = state === 'standby' ? 'Ask one whose /readyz answers 200' : 'Try again shortly';
     return new HttpError('not-serving', `This broker is not serving: its state is ${state}. ${cure}.`);
   }
 }

@@ -1,13 +1,13 @@
 // Finds and lists the broker's destinations and connections. It is loaded at start, so it must not import zod.
 
 import type { Connection } from '../connections/connection.ts';
+import type { Connections } from '../connections/connections.ts';
 import type { Login } from '../connections/login.ts';
+import type { SessionPort } from '../connections/session-port.ts';
 import type { Core, Queue, QueueCounts } from '../core/core.ts';
 import { type Address, parseAddress } from '../names/address.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { quote, StompError } from '../runtime/errors.ts';
-import type { Engine } from '../sessions/engine.ts';
-import type { Session } from '../sessions/session.ts';
 import type { Topic } from '../topics/topics.ts';
 import { HttpError } from './errors.ts';
 import type { Order } from './paging.ts';
@@ -124,15 +124,22 @@ export function noSuchDestination(name: string): HttpError {
 }
 
 /** A connection that has logged in, and has not ended. */
-export type LoggedInConnection = Connection<Session> & { login: Login; session: Session };
+export type LoggedInConnection<Kind extends SessionPort> = Connection<Kind> & { login: Login; session: Kind };
 
-export function forEachLoggedIn(
-  { connections, core }: Engine,
-  visit: (connection: LoggedInConnection) => void,
+/** Those of this process alone. */
+export function forEachLoggedIn<Kind extends SessionPort>(
+  { all, context }: Connections<Kind>,
+  visit: (connection: LoggedInConnection<Kind>) => void,
 ): Promise<void> {
-  return forEachYielding(connections.all, core.clock, (connection) => {
-    if (connection.isOpen && connection.login) visit(connection as LoggedInConnection);
+  return forEachYielding(all, context.clock, (connection) => {
+    if (connection.isOpen && connection.login) visit(connection as LoggedInConnection<Kind>);
   });
+}
+
+export async function countLoggedIn<Kind extends SessionPort>(connections: Connections<Kind>): Promise<number> {
+  let count = 0;
+  await forEachLoggedIn(connections, () => count++);
+  return count;
 }
 
 /** Visits each item of a list that may be very long, and yields to the event loop now and then, so that clients are served. */

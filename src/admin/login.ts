@@ -2,13 +2,14 @@ import type { IncomingMessage } from 'node:http';
 import type { Access, Credentials } from '../access/access.ts';
 import type { Identity } from '../access/identity.ts';
 import { quote, StompError } from '../runtime/errors.ts';
+import { forwardedRequests } from '../transports/forwarded-requests.ts';
 import { clientAddress } from '../transports/guards.ts';
 import type { AdminBrokerView } from './context.ts';
 
 const BASIC = /^Basic +(\S*)$/i;
 
 export function logIn(access: Access, request: IncomingMessage): Identity | Promise<Identity> {
-  return access.logIn(credentialsOf(request));
+  return forwardedRequests.get(request)?.login?.identity ?? access.logIn(credentialsOf(request));
 }
 
 export function requireAdmin(access: Access, identity: Identity): void {

@@ -1,15 +1,19 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
+import { text } from 'node:stream/consumers';
 import { Counter, Gauge, Histogram, Registry, Summary } from 'prom-client';
 import { type Core, readyAgeMs } from '../core/core.ts';
 import type { DropCause } from '../runtime/counters.ts';
 import { VERSION } from '../runtime/version.ts';
 import type { Engine } from '../sessions/engine.ts';
+import { THE_PROGRAM } from '../sessions/publish.ts';
 import type { BrokerState } from '../transports/broker-view.ts';
 import { totalsOf } from './api/broker.ts';
 import { summaryOf } from './api/destinations.ts';
 import type { AdminBrokerView } from './context.ts';
+import { forwardedBy } from './forwarding.ts';
 import { DESTINATION_ORDERS, isQueue, kindOf, nameOf, unpacked } from './inventory.ts';
 import { PagePicker } from './paging.ts';
+import { type EdgeProcess, type Forwarder, refreshAll } from './processes.ts';
 import type { Rates } from './rates.ts';
 
 const MAX_NAMED_QUEUES = 100;
@@ -89,7 +93,7 @@ export class Metrics {
   });
 
   constructor(
-    private readonly broker: Pick<AdminBrokerView, 'engine' | 'state'>,
+    private readonly broker: Pick<AdminBrokerView, 'identity' | 'engine' | 'edges' | 'leader' | 'state'>,
     private readonly rates: Rates,
     closed: AbortSignal,
   ) {
@@ -97,21 +101,34 @@ export class Metrics {
     closed.addEventListener('abort', () => this.loopDelay.monitor.disable());
   }
 
-  async answer(): Promise<Response> {
-    const { engine } = this.broker;
+  /** An edge gives its own process's figures, and then all else from its leader, which it asks with `isForEdge`. */
+  async answer(isForEdge: boolean): Promise<Response> {
+    const { engine, edges, leader } = this.broker;
     const scrape = new Scrape();
-    this.addProcess(scrape);
+    if (!isForEdge) this.addProcess(scrape);
     if (engine) {
       const { core } = engine;
       core.journal.afterWrite = (tookMs) => this.flushes.observe(tookMs / 1000);
+      await refreshAll(edges);
+      addBrokers(scrape, edges);
       addTraffic(scrape, engine);
       addMemoryAndDisk(scrape, core);
       addPrepared(scrape, core);
-      await addBacklog(scrape, engine, this.rates);
+      await addBacklog(scrape, engine, edges, this.rates);
     }
     const { registry } = scrape;
-    registry.registerMetric(this.flushes);
-    return new Response(await registry.metrics(), { headers: { 'Content-Type': registry.contentType } });
+    if (!leader) registry.registerMetric(this.flushes);
+    const lines = (await registry.metrics()) + (leader ? await this.linesOf(leader) : '');
+    return new Response(lines, { headers: { 'Content-Type': registry.contentType } });
+  }
+
+  /** None if the link breaks, since this broker's own figures matter most just then. */
+  private linesOf(leader: Forwarder): Promise<string> {
+    return leader
+      .send('GET', '/metrics', forwardedBy(this.broker, THE_PROGRAM, ''))
+      .then(async (answer) => [answer.statusCode, await text(answer)] as const)
+      .then(([status, lines]) => (status === 200 ? `\n${lines}` : ''))
+      .catch(() => '');
   }
 
   private addProcess(scrape: Scrape): void {
@@ -121,11 +138,20 @@ export class Metrics {
       'state',
       { ...STATES, [this.broker.state]: 1 },
     ]);
+    scrape.add('hoofbeat_leader', '1 if this broker has the store.', this.broker.engine ? 1 : 0);
     scrape.registry.registerMetric(this.loopDelay);
     scrape.add('process_cpu_seconds_total', 'User and system time.', (user + system) / 1e6);
     scrape.add('process_resident_memory_bytes', 'The whole process.', process.memoryUsage.rss());
     scrape.add('process_start_time_seconds', 'Epoch time.', Math.round(performance.timeOrigin / 1000));
   }
+}
+
+function addBrokers(scrape: Scrape, edges: readonly EdgeProcess[]): void {
+  const others = edges.filter(({ workerPid }) => workerPid === undefined);
+  const differing = others.filter(({ status }) => status.configDiffers.length > 0);
+  scrape.add('hoofbeat_brokers', 'The leader, and the brokers that are linked to it.', 1 + others.length);
+  scrape.add('hoofbeat_workers', 'The workers of all brokers.', edges.length - others.length);
+  scrape.add('hoofbeat_config_differs', "Brokers whose config differs from the leader's.", differing.length);
 }
 
 function addTraffic(scrape: Scrape, { core, connections }: Engine): void {
@@ -163,10 +189,10 @@ function addPrepared(scrape: Scrape, { prepared, now }: Core): void {
   scrape.add('hoofbeat_prepared_oldest_age_seconds', 'How long the oldest of them has waited.', ageMs / 1000);
 }
 
-async function addBacklog(scrape: Scrape, engine: Engine, rates: Rates): Promise<void> {
+async function addBacklog(scrape: Scrape, engine: Engine, edges: readonly EdgeProcess[], rates: Rates): Promise<void> {
   const { core } = engine;
   const deepest = new PagePicker(DESTINATION_ORDERS.depth, { limit: MAX_NAMED_QUEUES });
-  const totals = await totalsOf(engine, (destination) => {
+  const totals = await totalsOf(engine, edges, (destination) => {
     // A scrape needs no login, so it is not shown the names of inboxes, subscriptions or temporary queues.
     if (nameOf(destination).startsWith('/queue/')) deepest.offer(destination);
   });

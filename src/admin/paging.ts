@@ -98,6 +98,25 @@ export class PagePicker<Item> {
   }
 }
 
+/** One page from several that were picked with the same query. `items` are all of theirs. */
+export function mergePages<Item>(
+  order: Order<Item>,
+  items: Iterable<Item>,
+  pages: readonly { next: string | null; total: number }[],
+  limit: number,
+): Page<Item> & { total: number } {
+  const picker = new PagePicker(order, { limit });
+  for (const item of items) picker.offer(item);
+  const page = picker.page();
+  const last = page.items.at(-1);
+  const hasMore = [page, ...pages].some(({ next }) => next !== null);
+  return {
+    items: page.items,
+    next: last && hasMore ? toCursor(`${order.rank(last)} ${order.name(last)}`) : null,
+    total: pages.reduce((sum, { total }) => sum + total, 0),
+  };
+}
+
 function isAfter(rank: number, name: string, key: SortKey): boolean {
   return rank === key.rank ? name > key.name : rank > key.rank;
 }

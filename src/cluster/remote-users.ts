@@ -15,6 +15,10 @@ export class RemoteUsers {
     private readonly isAtAnEdge: (name: string) => boolean,
   ) {}
 
+  get names(): Iterable<string> {
+    return this.subscriptions.keys();
+  }
+
   has(name: string): boolean {
     return this.subscriptions.has(name);
   }

@@ -56,10 +56,34 @@ export interface WriteLog {
   dropBeforeCut(): Promise<void>;
 }
 
+/** Where a leader takes links from other brokers, and the secret that lets them in. */
+export interface Contact {
+  host: string;
+  port: number;
+  key: string;
+}
+
+/** Another broker's time as leader of a store that they share. */
+export interface Term {
+  id: string;
+  /** Rejects with the reason while that broker has announced none. */
+  findContact(): Promise<Contact>;
+}
+
+/** Tells the brokers that share a store how to reach this one, for as long as it leads. */
+export interface Announcer {
+  /** The address that this machine reaches the store from. */
+  readonly localAddress: string;
+  /** Resolves with the key. A crash of the database loses the announcement, and the next call then gives a new key. */
+  announce(host: string, port: number): Promise<string>;
+}
+
 /** What the journal needs of LevelDB, PostgreSQL or a simulated disk: ordered keys, and atomic durable writes. */
 export interface Store {
   /** Without one, the log is kept as keys. */
   readonly log?: WriteLog | undefined;
+  /** Only a store that several brokers share has one. */
+  readonly announcer?: Announcer;
   /**
    * Applies all of `writes`, which name each key once, or none. Resolves when they would survive a power cut.
    * The journal has at most a checkpoint and a log record in flight, and after a rejection only closes the store.
@@ -91,10 +115,10 @@ export interface Store {
 
 /**
  * Resolves once this process alone has the store, which for a standby may be never. `standingBy` is called with the
- * reason for each wait. Rejects with an OperatorError if waiting cannot help, and with the signal's reason if that
+ * reason for each wait, and with the term of the broker that leads, if one does. Rejects with an OperatorError if waiting cannot help, and with the signal's reason if that
  * aborts.
  */
-export type OpenStore = (signal: AbortSignal, standingBy: (reason: string) => void) => Promise<Store>;
+export type OpenStore = (signal: AbortSignal, standingBy: (reason: string, term?: Term) => void) => Promise<Store>;
 
 export const PAGE = { count: 4096, bytes: 4 << 20 };
 

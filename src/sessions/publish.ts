@@ -11,19 +11,19 @@ import type { Address } from '../names/address.ts';
 import { StompError } from '../runtime/errors.ts';
 import type { Engine } from './engine.ts';
 
-const THE_PROGRAM: Identity = { user: undefined, groups: [ADMINS], expiresAt: undefined };
+export const THE_PROGRAM: Identity = { user: undefined, groups: [ADMINS], expiresAt: undefined };
 // What a message takes besides its headers and body, while it waits for the disk.
 export const WAITING_BYTES = 1000;
 
 /** A reload may replace the rules while a body is read, so they are looked up for each check. */
 class Caller implements Requester {
   constructor(
-    private readonly engine: Engine,
+    private readonly judge: { readonly access: Access },
     readonly identity: Identity,
   ) {}
 
   get access(): Access {
-    return this.engine.connections.context.access;
+    return this.judge.access;
   }
 }
 
@@ -36,8 +36,10 @@ export class Publishing {
   constructor(
     private readonly engine: Engine,
     private readonly identity: Identity,
+    /** Whose rules apply. */
+    judge: { readonly access: Access } = engine.connections.context,
   ) {
-    this.permissions = new Permissions(new Caller(engine, identity), engine.core);
+    this.permissions = new Permissions(new Caller(judge, identity), engine.core);
   }
 
   /** Gives the destinations that `destination` names. */

@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { BlockList, isIP } from 'node:net';
 import type { Settings } from '../config/settings.ts';
 import { OperatorError, quote } from '../runtime/errors.ts';
+import { forwardedRequests } from './forwarded-requests.ts';
 
 const PROXY_HEADERS = ['forwarded', 'x-forwarded-for', 'x-forwarded-host', 'x-forwarded-proto', 'x-real-ip'];
 
@@ -44,7 +45,13 @@ export function nonLocalRefusal({ headers, socket }: IncomingMessage): string | 
 }
 
 /** The client's address. Behind a proxy on loopback it is the last of X-Forwarded-For, since a client can forge the rest. */
-export function clientAddress({ headers, socket: { remoteAddress = '' } }: IncomingMessage): string {
+export function clientAddress(request: IncomingMessage): string {
+  const forwarded = forwardedRequests.get(request);
+  if (forwarded) return forwarded.address;
+  const {
+    headers,
+    socket: { remoteAddress = '' },
+  } = request;
   const hops = headers['x-forwarded-for'];
   const last = typeof hops === 'string' ? hops.slice(hops.lastIndexOf(',') + 1).trim() : '';
   return isIP(last) && isLoopback(remoteAddress) ? last : remoteAddress;

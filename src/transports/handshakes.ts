@@ -22,6 +22,7 @@ export class Handshakes {
     private readonly broker: Pick<BrokerView, 'clock' | 'settings'>,
     private readonly secure: boolean,
     private readonly sockets: SocketBudget,
+    private readonly max = MAX_HANDSHAKES,
   ) {}
 
   begin(socket: Socket): void {
@@ -31,7 +32,7 @@ export class Handshakes {
     socket.on('close', forget);
     this.open.set(key, { socket, forget, startedAt: this.broker.clock.uptime() });
     // The oldest is closed. If the newest were refused instead, idle sockets could keep every new client out.
-    if (this.open.size > MAX_HANDSHAKES) this.drop(this.open.keys().next().value as Socket | string);
+    if (this.open.size > this.max) this.drop(this.open.keys().next().value as Socket | string);
     if (!this.alarm) this.dropOverdue();
   }
 

@@ -24,6 +24,11 @@ export function answerText(response: ServerResponse, status: number, text: strin
   response.end(`${text}\n`);
 }
 
+export function answerJson(response: ServerResponse, value: object, status: number): void {
+  response.statusCode = status;
+  response.setHeader('Content-Type', 'application/json').end(JSON.stringify(value));
+}
+
 /** Answers `/healthz` and `/readyz`, and returns whether the request was for one of them. */
 export function answerHealth(request: IncomingMessage, response: ServerResponse, state: BrokerState): boolean {
   const path = pathOf(request);

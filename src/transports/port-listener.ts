@@ -29,9 +29,10 @@ export interface Listener {
   /** Undefined while the port is closed. */
   readonly url: string | undefined;
   open(): Promise<void>;
-  useCertificate(certificate: Certificate | undefined): void;
   close(): Promise<void>;
-  dropRequests(): void;
+  /** A port on which this process does not accept has neither of these. */
+  useCertificate?(certificate: Certificate | undefined): void;
+  dropRequests?(): void;
 }
 
 /** What a port serves: STOMP over TCP, STOMP over WebSocket, or the HTTP API. */

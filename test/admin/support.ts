@@ -5,6 +5,7 @@ import { expect, onTestFinished } from 'vitest';
 import { createAccess } from '../../src/access/create-access.ts';
 import { Admin } from '../../src/admin/admin.ts';
 import { HttpProtocol } from '../../src/admin/http-protocol.ts';
+import { newBrokerIdentity } from '../../src/admin/processes.ts';
 import type { Config } from '../../src/config/config.ts';
 import { Handshakes } from '../../src/transports/handshakes.ts';
 import { SocketBudget } from '../../src/transports/socket-budget.ts';
@@ -26,6 +27,8 @@ export async function operate(config: Config = {}) {
   const broker = {
     state: 'serving' as 'serving' | 'standby',
     urls: { ws: undefined, tcp: undefined, http: undefined },
+    identity: newBrokerIdentity(clock.now()),
+    edges: [],
     clock,
     log,
     get engine() {

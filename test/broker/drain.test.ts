@@ -3,7 +3,7 @@ import { Drain } from '../../src/connections/drain.ts';
 import { loadYaml } from '../config/files.ts';
 import { tcpClient } from '../support/client.ts';
 import { World } from '../support/world.ts';
-import { embed, get, greeting } from './support.ts';
+import { accepts, embed, get, portOf } from './support.ts';
 
 async function worldOf(count: number) {
   const world = await World.open();
@@ -57,7 +57,7 @@ test('a broker that drains fails /readyz, takes no one new, and ends when its la
   const [first, second] = [await (await tcpClient(urls.tcp)).logIn(), await (await tcpClient(urls.tcp)).logIn()];
   const closing = broker.close();
   expect([broker.state, (await first.refusal()).code]).toEqual(['stopping', 'shutting-down']);
-  const [ready, greeted] = await Promise.all([get(`${urls.http}/readyz`), greeting(urls.ws), second.send('/queue/a')]);
-  expect([ready.status, greeted]).toEqual([503, '503']);
+  expect([(await get(`${urls.http}/readyz`)).status, await accepts(portOf(urls.ws))]).toEqual([503, false]);
+  await second.send('/queue/a');
   await Promise.all([second.disconnect(), closing]);
 });

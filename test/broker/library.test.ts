@@ -9,7 +9,13 @@ import { ANYONE, accepts, embed, get, greeting, listening, openWebSocket, portOf
 test('a broker says where it is, and once closed has given back its ports and its folder', async () => {
   const { broker, config, urls, log } = await embed();
   expect(broker.state).toBe('serving');
-  expect(log).toContainEqual({ msg: 'ready', ...urls, demo: `${urls.http}/demo/`, console: `${urls.http}/console/` });
+  expect(log).toContainEqual({
+    msg: 'ready',
+    role: 'leader',
+    ...urls,
+    demo: `${urls.http}/demo/`,
+    console: `${urls.http}/console/`,
+  });
   await openWebSocket(urls.ws);
   await Promise.all([broker.close(), broker.close()]);
   expect([broker.state, broker.urls]).toEqual(['stopped', {}]);

@@ -7,7 +7,7 @@ import { embed, get } from './support.ts';
 const ROOT = { name: 'root', password: 'root-password', groups: ['admins'] };
 const SHOP = { name: 'shop', password: 'shop-password' };
 
-test.for([0, 1].slice(0, 1))('with %i workers, one port serves clients, the API and the pages', async (workers) => {
+test.for([0, 1])('with %i workers, one port serves clients, the API and the pages', async (workers) => {
   const { urls } = await embed({ workers, http: { port: 'shared' }, auth: { users: [ROOT, SHOP] } });
   expect(urls.http).toBe(urls.ws.replace('ws', 'http'));
   const client = await (await webSocketClient(urls.ws)).logIn({ login: ROOT.name, passcode: ROOT.password });

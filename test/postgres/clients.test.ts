@@ -20,10 +20,13 @@ afterAll(() => postgres.destroy());
 
 /** Runs the example config, with nothing changed but its addresses. */
 async function startHaproxy([a, b]: Member[]) {
-  const [ws, tcp] = [await freePort(), await freePort()];
+  const [ws, tcp, http] = [await freePort(), await freePort(), await freePort()];
   const ports: Record<string, number> = {
     ':61614': ws,
     ':61613': tcp,
+    ':8161': http,
+    'broker-a:8161': a.broker.ports.http,
+    'broker-b:8161': b.broker.ports.http,
     'broker-a:61614': a.broker.ports.ws,
     'broker-a:61613': a.broker.ports.tcp,
     'broker-b:61614': b.broker.ports.ws,
@@ -41,33 +44,11 @@ async function startHaproxy([a, b]: Member[]) {
   return { wsUrl: `ws://127.0.0.1:${ws}`, tcpUrl: `tcp://127.0.0.1:${tcp}` };
 }
 
-const statusOf = async ({ broker }: Member, path: string) => (await fetch(broker.httpUrl + path)).status;
-
-test('only the leader is ready, and both are healthy', async () => {
-  const { leader, standby } = await (await startCluster(postgres)).roles();
-  const statuses = [leader, standby].flatMap((member) => [statusOf(member, '/readyz'), statusOf(member, '/healthz')]);
-  expect(await Promise.all(statuses)).toEqual([200, 200, 503, 200]);
-});
-
-test("a standby's metrics and API say what it is, and follow it when it takes over", async () => {
-  const { leader, standby } = await (await startCluster(postgres)).roles();
-  const read = async (path: string) => (await fetch(standby.broker.httpUrl + path)).text();
-  await fetch(`${leader.broker.httpUrl}/api/messages?destination=jobs`, { method: 'POST', body: 'a' });
-  expect(await read('/metrics')).toContain('hoofbeat_state{state="standby"} 1');
-  expect(JSON.parse(await read('/api/overview'))).toMatchObject({ state: 'standby', store: 'postgres', totals: null });
-  expect(await statusOf(standby, '/api/destinations')).toBe(503);
-
-  await leader.broker.kill('SIGTERM');
-  await standby.broker.logged(/^ready$/);
-  expect(await read('/metrics')).toMatch(/state="serving"} 1.*hoofbeat_queue_ready{queue="\/queue\/jobs"} 1/s);
-  expect(JSON.parse(await read('/api/overview')).disk).toMatchObject({ freeBytes: null });
-});
-
 test.each(['SIGKILL', 'SIGSTOP'] as const)(
   'hoofbeat/client finds the next leader after %s, and each send is kept once, in order',
   async (signal) => {
     const { leader, standby } = await (await startCluster(postgres)).roles();
-    const client = await open([standby.broker.wsUrl, leader.broker.wsUrl], { heartbeat: 1000 });
+    const client = await open([leader.broker.wsUrl, standby.broker.wsUrl], { heartbeat: 1000 });
     const sends = numbered(5000).map((body) => client.send('/queue/orders', body));
     await sends[0];
     leader.broker.signal(signal);

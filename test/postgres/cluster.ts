@@ -20,7 +20,12 @@ export function until<Result>(condition: () => Result) {
 
 /** Going by its log, so a frozen leader still seems to lead. */
 export function leads({ broker }: Member): boolean {
-  return broker.log.findLast(({ msg }) => /^(ready|standing by|stepping down)/.test(msg))?.msg === 'ready';
+  return roleOf(broker) === 'leader';
+}
+
+/** Undefined while it does not serve. */
+export function roleOf({ log }: BrokerProcess) {
+  return log.findLast(({ msg }) => /^(ready|standing by|stepping down|lost the link)/.test(msg))?.role;
 }
 
 /** Two brokers on one empty store, until the test ends. */
@@ -31,7 +36,7 @@ export async function startCluster(postgres: Postgres) {
     onTestFinished(() => link.close());
     const store = { postgres: postgres.url({ port: link.port }), leaseMs: LEASE_MS, name };
     const destinations = [{ match: '/queue/>', redelivery: ENDLESS_RETRIES }];
-    const broker = await startProcess({ config: { store, destinations } });
+    const broker = await startProcess({ config: { store, destinations, drainMs: 200 } });
     onTestFinished(() => broker.stop());
     return { broker, link };
   }

@@ -5,13 +5,14 @@ import { VERSION } from '../../runtime/version.ts';
 import type { Engine } from '../../sessions/engine.ts';
 import type { AdminBrokerView, AdminContext } from '../context.ts';
 import {
+  countLoggedIn,
   forEachDestination,
-  forEachLoggedIn,
   forEachPacked,
   isQueue,
   kindOf,
   type ListedDestination,
 } from '../inventory.ts';
+import { type EdgeProcess, refreshAll } from '../processes.ts';
 import { type Api, bytes, count, epochMs, json, problems } from './router.ts';
 
 const tags = ['Broker'];
@@ -89,7 +90,7 @@ const overview = createRoute({
   method: 'get',
   path: '/overview',
   summary: 'State, totals, counters, memory and disk',
-  description: 'A standby answers too.',
+  description: "Through an edge it is the leader's. A standby answers for itself.",
   responses: { 200: json('The broker at this moment.', Overview), ...problems },
 });
 
@@ -119,7 +120,8 @@ export function addBrokerRoutes(api: Api, context: Pick<AdminContext, 'broker' |
   );
 }
 
-async function overviewOf({ engine, state, settings, clock }: AdminBrokerView): Promise<Overview> {
+async function overviewOf({ engine, edges, state, settings, clock }: AdminBrokerView): Promise<Overview> {
+  await refreshAll(edges);
   const core = engine?.core;
   const { memoryBytes, minFreeDiskBytes } = settings.limits;
   const disk = core?.journal.disk;
@@ -127,7 +129,7 @@ async function overviewOf({ engine, state, settings, clock }: AdminBrokerView): 
     version: VERSION,
     state,
     store: settings.store ? 'postgres' : 'leveldb',
-    totals: engine ? await totalsOf(engine) : null,
+    totals: engine ? await totalsOf(engine, edges) : null,
     now: clock.now(),
     uptimeMs: Math.round(clock.uptime()),
     counters: core ? countersOf(core.counters) : null,
@@ -155,13 +157,15 @@ function countersOf(counters: BrokerCounters): Overview['counters'] {
 /** Adds up the whole broker in one pass. `alsoVisit` is called with each destination but the packed inboxes. */
 export async function totalsOf(
   engine: Engine,
+  edges: readonly EdgeProcess[],
   alsoVisit?: (destination: ListedDestination) => void,
 ): Promise<z.infer<typeof Totals>> {
   const { core } = engine;
   const destinations = { queues: 0, topics: 0, durableSubscriptions: 0 };
   const messages = { ready: 0, inFlight: 0, delayed: 0, scheduled: core.schedules.count, deadLetters: 0 };
   const totals = { ...destinations, connections: 0, ...messages, prepared: core.prepared.byId.size };
-  await forEachLoggedIn(engine, () => totals.connections++);
+  totals.connections = await countLoggedIn(engine.connections);
+  for (const { status } of edges) totals.connections += status.connections;
   await forEachDestination(core, (destination) => {
     alsoVisit?.(destination);
     if (!isQueue(destination)) return void totals.topics++;

@@ -1,10 +1,22 @@
 import { createRoute, z } from '@hono/zod-openapi';
-import { quote, StompError } from '../../runtime/errors.ts';
-import type { Engine } from '../../sessions/engine.ts';
+import { quote } from '../../runtime/errors.ts';
+import {
+  type Answers,
+  answerAbout,
+  BY_NAME,
+  type Closing,
+  type ConnectionQuestion,
+  type ConnectionRow,
+  holdingsOf,
+  matchingUser,
+  sessionFieldsOf,
+  type UserRow,
+} from '../connection-questions.ts';
 import type { AdminContext } from '../context.ts';
 import { HttpError } from '../errors.ts';
-import { forEachLoggedIn, type LoggedInConnection } from '../inventory.ts';
-import { containing, firstOf, type Order, PagePicker, pageOf, paging } from '../paging.ts';
+import { forEachLoggedIn, forEachYielding } from '../inventory.ts';
+import { mergePages, type Order, pageOf, paging } from '../paging.ts';
+import type { EdgeProcess } from '../processes.ts';
 import { type Api, count, epochMs, json, problems } from './router.ts';
 
 const tags = ['Connections'];
@@ -12,6 +24,7 @@ const tags = ['Connections'];
 export const ConnectionSummary = z
   .object({
     id: z.string().describe('The `session` of its CONNECTED frame.'),
+    broker: z.string().describe('The `id` of the broker that holds it.'),
     user: z.string().nullable(),
     clientId: z.string().nullable(),
     remoteAddress: z.string(),
@@ -55,6 +68,7 @@ const listConnections = createRoute({
   request: {
     query: z.strictObject({
       user: user.optional(),
+      broker: z.string().optional().describe('Only those of the broker with this `id`.'),
       search: z.string().optional().describe('Only those whose user, client id or address contains this.'),
       ...paging,
     }),
@@ -103,89 +117,84 @@ const listUsers = createRoute({
   responses: { 200: json('A page of users, by name.', pageOf(OnlineUser).extend({ total: count })), ...problems },
 });
 
-const MAX_NAMED_SUBSCRIPTIONS = 20;
-const OLDEST_FIRST: Order<LoggedInConnection> = { rank: ({ login }) => login.connectedAt, name: ({ id }) => id };
-const BY_NAME: Order<OnlineUser> = { rank: () => 0, name: ({ name }) => name };
+const OLDEST_FIRST: Order<ConnectionRow> = { rank: ({ connectedAt }) => connectedAt, name: ({ id }) => id };
 
-export function addConnectionRoutes(api: Api, context: Pick<AdminContext, 'engine'>): void {
+type Context = Pick<AdminContext, 'broker' | 'engine'>;
+
+export function addConnectionRoutes(api: Api, context: Context): void {
   api.openapi(listConnections, async (c) => {
-    const { user, search, ...pageQuery } = c.req.valid('query');
-    const picker = new PagePicker(OLDEST_FIRST, pageQuery);
-    const matches = containing(search);
-    await forEachLoggedIn(context.engine, (connection) => {
-      const { identity, clientId } = connection.login;
-      if (user !== undefined && identity.user !== user) return;
-      if (matches(identity.user) || matches(clientId) || matches(connection.link.remoteAddress))
-        picker.offer(connection);
-    });
-    const page = picker.page();
-    return c.json({ ...page, items: page.items.map(summaryOf) }, 200);
+    const { broker, ...filter } = c.req.valid('query');
+    const answers = await askAll(context, { kind: 'connections', ...filter }, broker);
+    const rows = answers.flatMap(({ edge, answer }) =>
+      answer.items.map((row) => {
+        const session = edge?.sessionOf(row.id);
+        return session ? { ...row, ...sessionFieldsOf(holdingsOf(session)) } : row;
+      }),
+    );
+    const pages = answers.map(({ answer }) => answer);
+    return c.json(mergePages(OLDEST_FIRST, rows, pages, filter.limit), 200);
   });
 
   api.openapi(listUsers, async (c) => {
-    const { user, search, ...pageQuery } = c.req.valid('query');
-    const matches = containing(search);
-    const picker = new PagePicker(BY_NAME, pageQuery);
-    const users = new Map<string, OnlineUser>();
-    await forEachLoggedIn(context.engine, ({ login: { identity, connectedAt } }) => {
-      const name = identity.user;
-      if (name === undefined || (user !== undefined && name !== user) || !matches(name)) return;
-      const online = users.get(name) ?? { name, connections: 0, since: connectedAt, latest: connectedAt };
-      if (online.connections++ === 0) picker.offer(online);
-      online.since = Math.min(online.since, connectedAt);
-      online.latest = Math.max(online.latest, connectedAt);
-      users.set(name, online);
-    });
-    return c.json(picker.page(), 200);
+    const filter = c.req.valid('query');
+    const pages = (await askAll(context, { kind: 'users', ...filter })).map(({ answer }) => answer);
+    const users = new Map<string, UserRow>();
+    for (const row of pages.flatMap(({ items }) => items)) users.set(row.name, together(row, users.get(row.name)));
+    const page = mergePages(BY_NAME, users.values(), pages, filter.limit);
+    // A user may be on several processes, so their totals cannot be added up.
+    if (pages.length > 1) page.total = await countUsers(context, matchingUser(filter));
+    return c.json(page, 200);
   });
 
   api.openapi(closeConnection, async (c) => {
     const { id } = c.req.valid('param');
-    const closed = await close(context.engine, (connection) => connection.id === id);
+    const closed = await close(context, { id });
     if (closed === 0) throw new HttpError('not-found', `There is no connection ${quote(id)}. It may have closed.`);
     return c.json({ closed }, 200);
   });
 
-  api.openapi(closeUser, async (c) => {
-    const { user, until = Infinity } = c.req.valid('query');
-    const closed = await close(
-      context.engine,
-      ({ login }) => login.identity.user === user && login.connectedAt <= until,
-    );
-    return c.json({ closed }, 200);
-  });
+  api.openapi(closeUser, async (c) => c.json({ closed: await close(context, c.req.valid('query')) }, 200));
 }
 
-async function close(engine: Engine, matches: (connection: LoggedInConnection) => boolean): Promise<number> {
-  const refusal = new StompError('closed-by-operator', 'An operator closed this connection. You may connect again.');
-  let closed = 0;
-  await forEachLoggedIn(engine, (connection) => {
-    if (!matches(connection)) return;
-    connection.refuse(refusal);
-    closed++;
-  });
-  await engine.core.journal.flushed();
-  return closed;
+function together(one: UserRow, other: UserRow | undefined): UserRow {
+  if (!other) return one;
+  const [since, latest] = [Math.min(one.since, other.since), Math.max(one.latest, other.latest)];
+  return { name: one.name, connections: one.connections + other.connections, since, latest };
 }
 
-function summaryOf(connection: LoggedInConnection): ConnectionSummary {
-  const { id, login, link, version, pendingBytes } = connection;
-  const { subscriptions, inFlight, transactions } = connection.session;
+async function countUsers(
+  { broker: { edges, clock }, engine }: Context,
+  matches: (name: string) => boolean,
+): Promise<number> {
   const names = new Set<string>();
-  for (const { addresses } of subscriptions.byId.values()) for (const { full } of addresses) names.add(full);
-  return {
-    id,
-    user: login.identity.user ?? null,
-    clientId: login.clientId ?? null,
-    remoteAddress: link.remoteAddress,
-    transport: link.transport,
-    version: version as string,
-    connectedAt: login.connectedAt,
-    subscriptions: subscriptions.byId.size,
-    destinations: firstOf(names, MAX_NAMED_SUBSCRIPTIONS),
-    destinationCount: names.size,
-    inFlight: inFlight.size,
-    transactions: transactions.size,
-    pendingBytes,
-  };
+  const note = (name: string | undefined): unknown => name !== undefined && matches(name) && names.add(name);
+  await forEachLoggedIn(engine.connections, ({ login }) => note(login.identity.user));
+  for (const edge of edges) await forEachYielding(edge.userNames, clock, note);
+  return names.size;
+}
+
+async function close(context: Context, which: Closing): Promise<number> {
+  const { journal } = context.engine.core;
+  const answers = await askAll(context, { kind: 'close', ...which });
+  await journal.flushed();
+  return answers.reduce((closed, { answer }) => closed + answer, 0);
+}
+
+/** Asks the leader and every edge, or only the processes of one broker. */
+async function askAll<Question extends ConnectionQuestion>(
+  { broker: { identity, edges }, engine }: Context,
+  question: Question,
+  brokerId?: string,
+): Promise<{ edge: EdgeProcess | undefined; answer: Answers[Question['kind']] }[]> {
+  const asked = [undefined, ...edges].filter((edge) => [undefined, (edge?.broker ?? identity).id].includes(brokerId));
+  const answers = await Promise.all(
+    asked.map((edge) =>
+      edge
+        ? edge.ask(question)
+        : answerAbout(engine.connections, identity.id, question, ({ session }) => holdingsOf(session)),
+    ),
+  );
+  return answers.flatMap((answer, index) =>
+    answer === undefined ? [] : { edge: asked[index], answer: answer as Answers[Question['kind']] },
+  );
 }

@@ -10,10 +10,11 @@ import type { Address } from '../../names/address.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
 import { inMessage, Publishing, WAITING_BYTES } from '../../sessions/publish.ts';
 import { clientAddress } from '../../transports/guards.ts';
-import { pathOf } from '../../transports/http-server.ts';
+import { answerJson, pathOf } from '../../transports/http-server.ts';
 import type { ApiGuard } from '../api-guard.ts';
 import type { AdminContext } from '../context.ts';
 import { HttpError } from '../errors.ts';
+import { edgeThatTook } from '../forwarding.ts';
 import { Upload } from '../upload.ts';
 import { type Api, bytes, destinationParameter, done, json, problems } from './router.ts';
 
@@ -25,8 +26,6 @@ const UNSTATED_TYPE = 'application/x-www-form-urlencoded';
 const WANTS_RESULT = /\breturn=representation\b/i;
 // A batch is parsed and committed in one turn, during which no other client is served.
 const MAX_BATCH = { messages: 1000, bytes: 4 << 20 };
-// A client that is still sending may miss the refusal if its connection is closed at once.
-const DRAIN_MS = 500;
 
 export const Published = z
   .object({
@@ -114,7 +113,7 @@ export class PublishRoutes {
   private readonly uploads = { bytes: 0 };
 
   constructor(
-    private readonly context: Pick<AdminContext, 'engine'>,
+    private readonly context: Pick<AdminContext, 'broker' | 'engine'>,
     private readonly guard: ApiGuard,
   ) {}
 
@@ -124,9 +123,7 @@ export class PublishRoutes {
       if (result) answerJson(response, result, 200);
       else response.writeHead(204).end();
     } catch (error) {
-      answerJson(response, ...this.guard.refuse(error, request, response));
-      if (request.resume().complete) return;
-      setTimeout(() => request.complete || request.socket.destroySoon(), DRAIN_MS).unref();
+      this.guard.answerRefusal(error, request, response);
     }
   }
 
@@ -135,9 +132,10 @@ export class PublishRoutes {
     const { core } = engine;
     const shared = engine.connections.context;
     logIgnoredClaims(shared.refusals, identity);
-    const account = new QuotaAccount(shared, identity, shared.access);
+    const edge = edgeThatTook(request, this.context.broker);
+    const account = new QuotaAccount(shared, identity, (edge ?? shared).access);
     const upload = new Upload(core, account, this.uploads);
-    const call = { request, publishing: new Publishing(engine, identity), account, upload };
+    const call = { request, publishing: new Publishing(engine, identity, edge), account, upload };
     try {
       account.checkRates();
       account.reserveFrame(request.url?.length ?? 0);
@@ -252,9 +250,4 @@ function outcomesOf({ sends }: Publishing, { fresh, plans = [] }: Sent, { topics
   return sends.map(({ addresses }, at) => ({
     destinations: addresses.map((address) => outcomeAt(address, fresh[at] as Draft)),
   }));
-}
-
-function answerJson(response: ServerResponse, value: object, status: number): void {
-  response.statusCode = status;
-  response.setHeader('Content-Type', 'application/json').end(JSON.stringify(value));
 }

@@ -4,6 +4,7 @@ import type { Core, Message, Tap } from '../../core/core.ts';
 import { type Address, parseAddress, splitComposite } from '../../names/address.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
 import type { Log } from '../../runtime/log.ts';
+import { forwardedRequests } from '../../transports/forwarded-requests.ts';
 import type { AdminContext } from '../context.ts';
 import { refusalFor } from '../errors.ts';
 import { checkStillAdmin } from '../login.ts';
@@ -55,7 +56,7 @@ export function addTailRoute(
     const matches = messageFilter(core, { selector });
     const tail = new Tail(core, context.broker.log, c.env.outgoing, () => {
       context.checkServing(core);
-      checkStillAdmin(context.broker, c.var.identity);
+      if (!forwardedRequests.get(c.env.incoming)?.login) checkStillAdmin(context.broker, c.var.identity);
     });
     const lines = tail.lines(bodyBytes, (address, message) => {
       if (patterns.some((pattern) => pattern.covers(address)) && matches(message)) tail.add(message);

@@ -2,6 +2,7 @@
 export type { DestinationKind } from '../inventory.ts';
 export type { Page } from '../paging.ts';
 export type { Overview, WhoAmI } from './broker.ts';
+export type { Broker } from './brokers.ts';
 export type { Closed, ConnectionSummary as Connection, OnlineUser } from './connections.ts';
 export type { Count } from './count.ts';
 export type { DeadLetterGroup } from './dead-letters.ts';

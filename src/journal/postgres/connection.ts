@@ -18,6 +18,11 @@ export class PgConnection {
     return this.mutex.run(() => this.liveSession().query<Row>(statement, values)).finally(() => this.load--);
   }
 
+  /** The address that it last connected from. Undefined for a Unix socket. */
+  get localAddress(): string | undefined {
+    return this.session?.localAddress;
+  }
+
   close(): void {
     this.isClosed = true;
     this.session?.end();
@@ -60,6 +65,7 @@ const UNWATCHED_SILENCE_LIMIT_MS = 600_000;
  * its own, the settings last only for that, and nothing is prepared under a name.
  */
 export class PgSession {
+  localAddress: string | undefined;
   /** Set once it has connected. */
   private client!: pg.Client;
   private readonly ending = new AbortController();
@@ -111,6 +117,7 @@ export class PgSession {
       this.end();
       throw error;
     }
+    this.localAddress = (this.client.connection.stream as Socket).localAddress;
     this.client.on('error', (error) => this.end(error));
     // A commit whose wait for the replica is cancelled succeeds, with a warning. Its text is translated and its
     // SQLSTATE is that of harmless warnings too, so it is known by the function that raises it (syncrep.c).

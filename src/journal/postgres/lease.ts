@@ -13,7 +13,7 @@ const RENEWALS_PER_LEASE = 5;
 const RETRY_MS = 50;
 const LEAST_SILENCE_LIMIT_MS = 1000;
 
-export type Claim = { kind: 'taken'; seq: number } | { kind: 'held'; by: string };
+export type Claim = { kind: 'taken'; seq: number } | { kind: 'held'; by: string; holder?: string };
 
 type LeaseStatements = Record<'look' | 'evict' | 'take' | 'renew' | 'release' | 'working', Statement>;
 
@@ -21,7 +21,7 @@ function leaseStatements({ lease, fence }: Tables): LeaseStatements {
   const lapsed = 'expires <= clock_timestamp()';
   const extend = `expires = clock_timestamp() + $2 * interval '1 millisecond'`;
   return {
-    look: { name: 'look', text: `SELECT host FROM ${lease} WHERE NOT (${lapsed}) AND holder <> $1` },
+    look: { name: 'look', text: `SELECT host, holder FROM ${lease} WHERE NOT (${lapsed}) AND holder <> $1` },
     // A broker that froze between a statement's Execute and its Sync keeps its row locks, and neither
     // statement_timeout nor idle_in_transaction_session_timeout runs in that gap. So the last leader's sessions
     // are ended, and that of any standby which is stuck half way through taking the lease.
@@ -87,8 +87,8 @@ export class Lease {
   /** Takes the lease if it is free, and from then on renews it. */
   async claim(tables: Tables): Promise<Claim> {
     this.sql = leaseStatements(tables);
-    const [rival] = await this.connection.query<{ host: string }>(this.sql.look, [this.holder]);
-    if (rival) return { kind: 'held', by: rival.host };
+    const [rival] = await this.connection.query<{ host: string; holder: string }>(this.sql.look, [this.holder]);
+    if (rival) return { kind: 'held', by: rival.host, holder: rival.holder };
     // Some hosts withhold pg_terminate_backend. Without it, a takeover waits only if a frozen leader holds a lock.
     await this.connection.query(this.sql.evict, [tables.lease]).catch((error) => {
       if (!hasCode(error, SqlState.insufficientPrivilege)) throw error;

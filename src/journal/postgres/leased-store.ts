@@ -3,8 +3,9 @@ import type pg from 'pg';
 import { systemClock as clock } from '../../runtime/clock.ts';
 import { Mutex } from '../../runtime/concurrency.ts';
 import type { Log } from '../../runtime/log.ts';
-import type { Entry, KeyRange, ReadLimit, Store, Write } from '../store.ts';
+import type { Announcer, Entry, KeyRange, ReadLimit, Store, Write } from '../store.ts';
 import { PgConnection, PgSession, type PgSessionOptions, type Statement } from './connection.ts';
+import { announce } from './contacts.ts';
 import { causeOf, explain, hasCode, isTransient, SqlState } from './errors.ts';
 import type { Lease } from './lease.ts';
 import type { Tables } from './tables.ts';
@@ -29,6 +30,7 @@ const toBigints = ({ count, bytes }: ReadLimit): number[] =>
 /** The entries in PostgreSQL, for as long as one lease lasts. */
 export class LeasedStore implements Store {
   readonly lost: Promise<Error>;
+  readonly announcer: Announcer;
   private readonly sql: EntryStatements;
   private readonly writer: PgConnection;
   private readonly cleaner: PgConnection;
@@ -47,8 +49,16 @@ export class LeasedStore implements Store {
     this.writer = new PgConnection(options);
     this.cleaner = new PgConnection(options);
     this.readers = Array.from({ length: READERS }, () => new PgConnection(options));
+    this.announcer = {
+      localAddress: lease.connection.localAddress ?? '127.0.0.1',
+      announce: (host, port) => announce(this.idlestReader, tables, lease.holder, host, port),
+    };
     this.lost = lease.lost;
     void this.lost.then(() => this.disconnect());
+  }
+
+  private get idlestReader(): PgConnection {
+    return this.readers.reduce((idlest, next) => (next.load < idlest.load ? next : idlest));
   }
 
   async write(writes: readonly Write[]): Promise<void> {
@@ -145,8 +155,7 @@ export class LeasedStore implements Store {
   }
 
   private async select<Found extends pg.QueryResultRow>(statement: Statement, values: unknown[]): Promise<Found[]> {
-    const reader = this.readers.reduce((idlest, next) => (next.load < idlest.load ? next : idlest));
-    const rows = await this.queryWithRetries<Found>(reader, statement, values);
+    const rows = await this.queryWithRetries<Found>(this.idlestReader, statement, values);
     // Rows that arrive after the term may be the next leader's work.
     this.lease.check();
     return rows;

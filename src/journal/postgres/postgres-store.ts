@@ -4,8 +4,9 @@ import type { PostgresSettings } from '../../config/settings.ts';
 import { systemClock as clock } from '../../runtime/clock.ts';
 import { OperatorError } from '../../runtime/errors.ts';
 import type { Log } from '../../runtime/log.ts';
-import type { OpenStore } from '../store.ts';
+import type { OpenStore, Term } from '../store.ts';
 import type { PgConnection } from './connection.ts';
+import { termOf } from './contacts.ts';
 import { explain, needsOperator } from './errors.ts';
 import { Lease } from './lease.ts';
 import { LeasedStore } from './leased-store.ts';
@@ -29,12 +30,12 @@ export function postgresStore(settings: PostgresSettings, log: Log): OpenStore {
     let tables: Tables | undefined;
     let preparedAt = 0;
     let hasLoggedDurability = false;
-    let lastReason: string | undefined;
+    let last: { reason: string; termId: string | undefined } | undefined;
 
-    async function waitBecause(reason: string, ms: number): Promise<void> {
+    async function waitBecause(reason: string, ms: number, term?: Term): Promise<void> {
       signal.throwIfAborted();
-      if (reason !== lastReason) standingBy(reason);
-      lastReason = reason;
+      if (reason !== last?.reason || term?.id !== last.termId) standingBy(reason, term);
+      last = { reason, termId: term?.id };
       await sleep(ms, undefined, { signal });
     }
 
@@ -55,7 +56,8 @@ export function postgresStore(settings: PostgresSettings, log: Log): OpenStore {
           const isWorking = (pid: number): Promise<boolean> => lease.isWorking(pid);
           return new LeasedStore(lease, claim.seq, tables, { ...options, isWorking }, log);
         }
-        await waitBecause(`the lease is held by ${claim.by}`, LOOK_EVERY_MS);
+        const term = claim.holder === undefined ? undefined : termOf(lease.connection, tables, claim.holder);
+        await waitBecause(`the lease is held by ${claim.by}`, LOOK_EVERY_MS, term);
       } catch (error) {
         if (!hasWorked && error instanceof OperatorError) throw error;
         if (!hasWorked && needsOperator(error)) {

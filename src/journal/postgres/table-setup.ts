@@ -4,6 +4,7 @@ import type { Log } from '../../runtime/log.ts';
 import type { PgConnection } from './connection.ts';
 import { hasCode, SqlState } from './errors.ts';
 import {
+  createContactTable,
   createTables,
   insertMissingRows,
   revokeAll,
@@ -65,23 +66,44 @@ export class TableSetup {
     const { schema, exists } = await this.locate(connection);
     const tables = tablesOf(schema, this.name);
     const publicRoles = await findPublicRoles(connection);
+    const { entries, lease, fence, contact } = tables;
+    // Made in one transaction with the REVOKE, so that no one ever sees a table with the database's default grants.
     if (!exists) {
-      // In one transaction, so that no one ever sees the tables with the database's default grants.
-      const creation = `${createTables(tables)}; ${revokeAll(Object.values(tables), publicRoles)}`;
-      await this.change(connection, creation).catch((error) => {
-        if (!hasCode(error, SqlState.duplicateTable, SqlState.duplicateObject, SqlState.uniqueViolation)) throw error;
-      });
+      await this.create(connection, `${createTables(tables)}; ${revokeAll([entries, lease, fence], publicRoles)}`);
     }
     this.schema = schema;
-    for (const table of Object.values(tables)) {
+    const hasContact = await this.addContactTable(connection, tables, publicRoles);
+    for (const table of [entries, lease, fence, ...(hasContact ? [contact] : [])]) {
       const [state] = (await connection.query<TableState>({ text: INSPECT }, [table])) as [TableState];
       await this.closeToPublic(connection, table, state, publicRoles);
-      if (table !== tables.entries) await this.allowPublication(connection, table, state);
+      if (table === lease || table === fence) await this.allowPublication(connection, table, state);
     }
     // A copy of the schema alone, or a TRUNCATE of every table, leaves no row for a broker to take.
-    const rows = await connection.query({ text: `SELECT FROM ${tables.lease}, ${tables.fence}` });
+    const rows = await connection.query({ text: `SELECT FROM ${lease}, ${fence}` });
     if (rows.length === 0) await this.change(connection, insertMissingRows(tables));
     return tables;
+  }
+
+  private async create(connection: PgConnection, statements: string): Promise<void> {
+    await this.change(connection, statements).catch((error) => {
+      if (!hasCode(error, SqlState.duplicateTable, SqlState.duplicateObject, SqlState.uniqueViolation)) throw error;
+    });
+  }
+
+  /** Resolves with whether the table is there. A role that may not make it can still lead, with no edges. */
+  private async addContactTable(connection: PgConnection, tables: Tables, publicRoles: string[]): Promise<boolean> {
+    const found = await connection.query({ text: 'SELECT WHERE to_regclass($1) IS NOT NULL' }, [tables.contact]);
+    if (found.length > 0) return true;
+    const statement = `${createContactTable(tables)}; ${revokeAll([tables.contact], publicRoles)}`;
+    if (this.askedOfOwner.has(statement)) return false;
+    try {
+      await this.create(connection, statement);
+      return true;
+    } catch (error) {
+      if (!hasCode(error, SqlState.insufficientPrivilege)) throw error;
+      this.askOwner(statement, 'brokers cannot link without a table that this role may not create');
+      return false;
+    }
   }
 
   private async locate(connection: PgConnection): Promise<{ schema: string; exists: boolean }> {

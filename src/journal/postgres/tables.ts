@@ -8,6 +8,8 @@ export interface Tables {
   lease: string;
   /** One row, which every write updates. It is apart from the lease so that a long write holds up no renewal. */
   fence: string;
+  /** How to reach the leader. A store that 0.1.0 made has no such table at first. */
+  contact: string;
 }
 
 // PostgreSQL cuts identifiers to 63 bytes, which would give two long names the same tables.
@@ -25,7 +27,7 @@ export const tableName = (name: string, kind: keyof Tables): string => `hoofbeat
 
 export function tablesOf(schema: string, name: string): Tables {
   const table = (kind: keyof Tables): string => [schema, tableName(name, kind)].map(pg.escapeIdentifier).join('.');
-  return { entries: table('entries'), lease: table('lease'), fence: table('fence') };
+  return { entries: table('entries'), lease: table('lease'), fence: table('fence'), contact: table('contact') };
 }
 
 // Values are not compressed, which costs more than it saves, and stay in their row if they fit a page. Most rows are
@@ -45,6 +47,10 @@ export function createTables(tables: Tables): string {
     ${setReplicaIdentity(fence)};
     ${insertMissingRows(tables)}`;
 }
+
+// Unlogged, so that the key reaches no replica, base backup or publication.
+export const createContactTable = ({ contact }: Tables): string =>
+  `CREATE UNLOGGED TABLE ${contact} (holder text PRIMARY KEY, host text NOT NULL, port integer NOT NULL, key text NOT NULL)`;
 
 /** PostgreSQL refuses to update a table that is in a publication, unless it has a primary key or this. */
 export const setReplicaIdentity = (table: string): string => `ALTER TABLE ${table} REPLICA IDENTITY FULL`;
