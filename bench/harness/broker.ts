@@ -24,6 +24,7 @@ export class Broker {
   readonly data = join(this.folder, 'data');
   /** They change with each start. A standby has only `http`. */
   urls = { ws: '', tcp: '', http: '' };
+  leads = false;
   private child: ChildProcess | undefined;
   private exited: Promise<unknown> = Promise.resolve();
 
@@ -51,7 +52,8 @@ export class Broker {
       void this.exited.then(() => failed(new Error('The broker did not start. Has `npm run build` been run?')));
       createInterface(child.stdout).on('line', (line) => {
         if (!/"msg":"(ready|standing by)"/.test(line)) return;
-        const { ws, tcp, http } = JSON.parse(line);
+        const { ws, tcp, http, msg, role } = JSON.parse(line);
+        this.leads = msg === 'ready' && role !== 'edge';
         this.urls = { ws, tcp, http };
         started();
       });

@@ -34,7 +34,7 @@ function onPostgres(
 /** Waits until `standby` leads, and has delivered the first message from `queue`. */
 async function firstDelivery(standby: Broker, queue: string): Promise<void> {
   const deadline = performance.now() + TAKEOVER_PATIENCE_MS;
-  while (!standby.urls.ws) {
+  while (!standby.leads) {
     if (performance.now() > deadline) throw new Error('The standby did not take over.');
     await sleep(2);
   }
