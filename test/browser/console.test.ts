@@ -210,6 +210,16 @@ test("one connection can be closed, or all of a user's", async () => {
   await until(() => wasClosed(bob));
 });
 
+test('the leader is shown, with workers and a link to their connections', async () => {
+  const { page } = await visit({ config: { workers: 1 } });
+  await goTo(page, 'Brokers');
+  await row(page, 'Brokers', 'Leader').waitFor();
+  await sees(page, /pid \d+: 1 connection, /);
+  await row(page, 'Brokers', '1 connection,').getByRole('link').click();
+  await button(page, 'Show all').waitFor();
+  await expectTexts(rows(page, 'Connections').locator('b'), ['No login']);
+});
+
 test('hostile names, headers and bodies stay text, on a phone too', async () => {
   const html = '"><img/src=x/onerror=alert(1)>&name=#%2F\u202Egnp';
   const shown = html.replace('\u202E', '\\u202e');

@@ -30,13 +30,17 @@ export async function startBrokers(postgres: Postgres, config = {}): Promise<Bro
 export async function startAfterTakeover(postgres: Postgres, config = {}): Promise<BrokerProcess> {
   const [first, second] = await startBrokers(postgres, config);
   await first.kill('SIGTERM');
-  await untilReady(second);
+  await untilLeads(second);
   await first.start();
   await untilReady(first);
   return first;
 }
 
-export function untilReady({ httpUrl }: BrokerProcess) {
+export function untilLeads(broker: BrokerProcess) {
+  return until(() => broker.log.findLast(({ msg }) => msg === 'ready')?.role === 'leader');
+}
+
+function untilReady({ httpUrl }: BrokerProcess) {
   return until(async () => (await fetch(`${httpUrl}/readyz`)).ok);
 }
 

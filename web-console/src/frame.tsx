@@ -8,6 +8,7 @@ import { type Sample, useGet, useHistory } from './live/poll.ts';
 import { hrefOf, type Params, route } from './live/route.ts';
 import { useStore } from './live/store.ts';
 import { signOut } from './login.tsx';
+import { Brokers } from './pages/brokers.tsx';
 import { Connections } from './pages/connections.tsx';
 import { DeadLetters } from './pages/dead-letters.tsx';
 import { DestinationPage } from './pages/destination.tsx';
@@ -41,6 +42,7 @@ const SECTIONS: Section[] = [
   { page: 'subscriptions', title: 'Subscriptions', View: Subscriptions, count: 'durableSubscriptions' },
   { page: 'prepared', title: 'Prepared', View: Prepared, count: 'prepared' },
   { page: 'connections', title: 'Connections', View: Connections, count: 'connections' },
+  { page: 'brokers', title: 'Brokers', View: Brokers },
 ];
 
 /** What is around every page. It keeps the overview's history, so that the charts fill while you look elsewhere. */

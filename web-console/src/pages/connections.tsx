@@ -1,20 +1,23 @@
 import type { JSX } from 'preact';
 import { closeConnection, closeUser } from '../actions.ts';
 import { bytes, whole } from '../format.ts';
-import type { Connection, OnlineUser } from '../live/api.ts';
+import type { Broker, Connection, OnlineUser } from '../live/api.ts';
 import { usePages } from '../live/pages.ts';
-import { hrefOf, type Params } from '../live/route.ts';
+import { hrefOf, type Params, setParams } from '../live/route.ts';
+import { Facts } from '../parts/facts.tsx';
 import { Search } from '../parts/search.tsx';
 import { type Column, PagedTable } from '../parts/table.tsx';
 import { Figure, Heading, Text, When } from '../parts/text.tsx';
+import { useBrokers } from './brokers.tsx';
 
 const DESTINATIONS_SHOWN = 3;
 
-const CONNECTION_COLUMNS: Column<Connection>[] = [
-  {
+/** `brokers` are named only where there is more than one. */
+function clientColumn(brokers: Broker[]): Column<Connection> {
+  return {
     title: 'Client',
     kind: 'wide',
-    cell: ({ user, clientId, remoteAddress, transport, version }) => (
+    cell: ({ user, clientId, remoteAddress, transport, version, broker }) => (
       <>
         <b>
           <Text of={user ?? 'No login'} />
@@ -23,9 +26,19 @@ const CONNECTION_COLUMNS: Column<Connection>[] = [
         <small>
           <Text of={remoteAddress} /> · {transport} · STOMP {version}
         </small>
+        {brokers.length > 1 && (
+          <small>
+            On <Text of={nameOf(broker, brokers)} />
+          </small>
+        )}
       </>
     ),
-  },
+  };
+}
+
+const nameOf = (id: string, brokers: Broker[]): string => brokers.find((broker) => broker.id === id)?.name ?? id;
+
+const CONNECTION_COLUMNS: Column<Connection>[] = [
   {
     title: 'Subscribed to',
     kind: 'wide',
@@ -76,22 +89,31 @@ const USER_COLUMNS: Column<OnlineUser>[] = [
   },
 ];
 
-export function Connections({ params: { search } }: { params: Params }): JSX.Element {
-  const connections = usePages<Connection>('/connections', { search, limit: 15 });
+export function Connections({ params: { search, broker } }: { params: Params }): JSX.Element {
+  const brokers = useBrokers().data?.items ?? [];
+  const connections = usePages<Connection>('/connections', { search, broker, limit: 15 });
   const users = usePages<OnlineUser>('/users', { search, limit: 15 });
   return (
     <>
       <Heading title="Connections">
         <Search label="User, client id or address" />
       </Heading>
+      {broker && (
+        <div class="callout plain group">
+          <Facts of={[['Broker', <Text key="broker" of={nameOf(broker, brokers)} />]]} />
+          <button type="button" class="quiet" onClick={() => setParams({ broker: undefined })}>
+            Show all
+          </button>
+        </div>
+      )}
       <PagedTable
         label="Connections"
         pages={connections}
-        columns={CONNECTION_COLUMNS}
+        columns={[clientColumn(brokers), ...CONNECTION_COLUMNS]}
         keyOf={({ id }) => id}
-        empty={search ? 'No connection matches.' : 'No client is connected.'}
+        empty={search || broker ? 'No connection matches.' : 'No client is connected.'}
       />
-      <h2>Who is online</h2>
+      <h2>Who is online{brokers.length > 1 && ', on all brokers'}</h2>
       <PagedTable
         label="Users"
         pages={users}
