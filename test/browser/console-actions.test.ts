@@ -147,8 +147,8 @@ test('a double click pauses once, and confirms nothing', async () => {
   page.on('request', (request) => request.method() === 'POST' && posts.push(new URL(request.url()).pathname));
   async function secondClickOn(target) {
     await target.click({ trial: true });
-    await page.mouse.down({ clickCount: 2 });
-    await page.mouse.up({ clickCount: 2 });
+    // Firefox counts the mouse's clicks by how soon they follow each other, which would depend on the machine.
+    await target.dispatchEvent('click', { detail: 2 });
   }
 
   await button(page, 'Pause').click();

@@ -11,6 +11,9 @@ async function draft(page: Page, body: string, fields: Record<string, string> = 
   for (const [label, text] of Object.entries({ Body: body, ...fields })) await page.getByLabel(label).fill(text);
 }
 
+/** Firefox does not give a route its request's body. */
+const forward = (route, postData: string) => route.fetch({ postData });
+
 test('Publish says where a message went, or that it was a duplicate', async () => {
   const { page, client, show } = await visit();
   await show(QUEUE);
@@ -46,9 +49,13 @@ test('one that is cancelled after it has left is said to be in doubt, and the ne
   const { page, client, show } = await visit();
   await show(QUEUE);
   const stored = new Promise<() => Promise<void>>((resolve) => {
-    void page.route(PUBLISH, (route) => route.fetch().then((response) => resolve(() => route.fulfill({ response }))), {
-      times: 1,
-    });
+    void page.route(
+      PUBLISH,
+      (route) => forward(route, 'gone').then((response) => resolve(() => route.fulfill({ response }))),
+      {
+        times: 1,
+      },
+    );
   });
   await draft(page, 'gone');
   await answer(page, 'Publish');
@@ -65,7 +72,7 @@ test('one that is cancelled after it has left is said to be in doubt, and the ne
 test('one whose answer was lost is stored once however often it is tried, and the same text can be published anew', async () => {
   const { page, client, show } = await visit();
   await show(QUEUE);
-  await page.route(PUBLISH, (route) => route.fetch().then(() => route.abort('connectionreset')), { times: 1 });
+  await page.route(PUBLISH, (route) => forward(route, 'same').then(() => route.abort('connectionreset')), { times: 1 });
   await draft(page, 'same');
   await answer(page, 'Publish');
   await sees(page, 'the message may have been stored');
