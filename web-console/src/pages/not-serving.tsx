@@ -10,7 +10,7 @@ export const STATES: Record<Overview['state'], { label: string; tone: Tone; mean
     label: 'Standing by',
     tone: 'plain',
     meaning:
-      "Another broker holds the store, and this one takes over if it stops. To see the queues, open that broker's console.",
+      'It does not hold the store, and has no link to a broker that does. It serves as soon as it has either. If this lasts, see its log.',
   },
   recovering: { label: 'Recovering', tone: 'bad', meaning: 'It lost its store and is opening it again. See its log.' },
   stopping: { label: 'Stopping', tone: 'warn', meaning: 'It is finishing its writes and closing its connections.' },
