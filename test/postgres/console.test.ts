@@ -53,7 +53,7 @@ test('it shows the brokers, which one leads, and the connections of each', async
 });
 
 test.each(['SIGTERM', 'SIGKILL'] as const)(
-  'an open console goes on after %s of the leader, and a replay that it had counted takes no later letter',
+  'an open console goes on after %s of the leader, and a replay that was counted before it is counted again',
   { timeout: 120_000 },
   async (signal) => {
     const { leader, edge, page, rowOf } = await visitBrokers();
@@ -68,8 +68,12 @@ test.each(['SIGTERM', 'SIGKILL'] as const)(
     await kill(client, '/queue/orders', ['slow 3']);
     await expectTexts(rows(page, 'Causes').locator('[data-title=Count]'), ['3']);
     await answer(page, 'Replay');
-    await sees(page, 'Replayed 2 messages.');
-    expect(bodies(await drain(client, '/queue/orders'))).toEqual(['slow 1', 'slow 2']);
+    await sees(page, 'since the count, so nothing was done.');
+    await button(row(page, 'Causes', 'slow'), 'Replay').click();
+    await sees(page, 'Replay 3 dead letters?');
+    await answer(page, 'Replay');
+    await sees(page, 'Replayed 3 messages.');
+    expect(bodies(await drain(client, '/queue/orders'))).toEqual(['slow 1', 'slow 2', 'slow 3']);
 
     await goTo(page, 'Brokers');
     await expectTexts(rows(page, 'Brokers').locator('.badge'), ['Leader']);
