@@ -34,7 +34,7 @@ export async function publishThrough(
   headers: Headers,
   body: Buffer,
 ): Promise<void> {
-  const query = new URLSearchParams(headers);
+  const query = new URLSearchParams([...headers]);
   query.set('destination', destination);
   const path = `/api/messages?${query}`;
   const unavailable = (): never => {
