@@ -16,7 +16,7 @@ const LARGE_BODY = 'x'.repeat(MESSAGE_BYTES - 1024);
 const HEART_BEATS = '\n'.repeat(64 * 1024);
 const FLOOD_PAUSE_MS = 5;
 // No index helps with it, and every term must be tried, since none matches.
-const LONG_CONDITION = Array.from({ length: 450 }, (_, n) => `JMSMessageID LIKE '%x${n}_y%'`).join(' OR ');
+const LONG_CONDITION = Array.from({ length: 450 }, (_, n) => `JMSMessageID LIKE '%x${n}_y'`).join(' OR ');
 // As many terms as fit in limits.maxSelectorBytes, each for another header.
 const MANY_HEADERS = Array.from({ length: 2000 }, (_, n) => `h${n.toString(36)}`).join(' OR ');
 

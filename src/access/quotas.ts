@@ -8,6 +8,7 @@ export interface Quota {
   readonly connections: number;
   readonly subscriptions: number;
   readonly durableSubscriptions: number;
+  readonly searches: number;
   readonly schedules: number;
   readonly messageBytes: number;
   readonly memoryBytes: number;
@@ -73,6 +74,7 @@ const CURES: Partial<Record<keyof Quota, string>> = {
   connections: 'Close one of them',
   subscriptions: 'Subscribe to fewer names or queues',
   durableSubscriptions: 'Delete one with UNSUBSCRIBE',
+  searches: 'Use fewer LIKE patterns that have text between two %',
   schedules: 'Send the message at once',
   messageBytes: 'Send less in one frame',
   memoryBytes: 'Commit sooner, or use fewer selectors and temporary destinations',

@@ -210,6 +210,7 @@ export const DEFAULT_VISITOR_QUOTA = {
   connections: 100,
   subscriptions: 1000,
   durableSubscriptions: 10,
+  searches: 64,
   schedules: 0,
   messageBytes: MIB,
   memoryBytes: 8 * MIB,

@@ -81,6 +81,10 @@ export class QuotaAccount {
     if (this.user.subscriptions + more > this.quota.subscriptions) throw new QuotaError('subscriptions', this.quota);
   }
 
+  checkSearches(more: number): void {
+    if (more > 0 && this.user.searches + more > this.quota.searches) throw new QuotaError('searches', this.quota);
+  }
+
   /** Throws unless it may `hold` this much more. */
   checkMemory(bytes: number): void {
     if (this.user.heldBytes + bytes > this.quota.memoryBytes) throw new QuotaError('memoryBytes', this.quota);

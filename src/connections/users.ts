@@ -33,6 +33,7 @@ export class User {
   /** Connections and HTTP requests. */
   accounts = 0;
   subscriptions = 0;
+  searches = 0;
   /** What counts towards the quota `memoryBytes`. */
   heldBytes = 0;
   inFlightBytes = 0;

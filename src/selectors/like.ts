@@ -8,6 +8,9 @@ const WORD_BITS = 32;
 /** Up to this many comparisons, trying each place in turn is quicker than building tables. */
 const FEW_COMPARISONS = 4096;
 
+/** What one pass of `shiftAnd` costs in searches for plain text, besides one for each word of its state. */
+const SHIFT_AND_SEARCHES = 15;
+
 type Piece = number[];
 
 /** A piece that may be anywhere between the first and the last. */
@@ -18,18 +21,24 @@ interface InnerPiece {
   piece: Piece | undefined;
 }
 
+export interface Like {
+  matches(value: string): boolean;
+  /** At worst, it costs as much as searching the whole value for plain text this many times. */
+  readonly searches: number;
+}
+
 const EMPTY: Piece = [];
 
 /** Undefined if the pattern ends with its escape character. */
-export function compileLike(pattern: string, escapeMark?: string): ((value: string) => boolean) | undefined {
+export function compileLike(pattern: string, escapeMark?: string): Like | undefined {
   // The copies take no more memory than they need, which an array that has grown does.
   const pieces = split(pattern, escapeMark)?.map((piece) => (piece.length > 0 ? piece.slice() : EMPTY));
   const head = pieces?.shift();
   if (!pieces || !head) return undefined;
   const tail = pieces.pop();
-  if (!tail) return (value) => matchAt(head, value, 0) === value.length;
+  if (!tail) return { matches: (value) => matchAt(head, value, 0) === value.length, searches: 0 };
   const inner = pieces.filter((piece) => piece.length > 0).map(innerPieceOf);
-  return (value) => {
+  const matches = (value: string): boolean => {
     const tailStart = startOfLast(tail.length, value);
     if (tailStart < 0 || matchAt(tail, value, tailStart) === NOWHERE) return false;
     let at = matchAt(head, value, 0);
@@ -37,6 +46,12 @@ export function compileLike(pattern: string, escapeMark?: string): ((value: stri
       at = search(inner[index] as InnerPiece, value, at);
     return at !== NOWHERE && at <= tailStart;
   };
+  // Each piece is looked for from where the last one ended, so together they make one pass.
+  return { matches, searches: inner.reduce((most, piece) => Math.max(most, searchesOf(piece)), 0) };
+}
+
+function searchesOf({ piece }: InnerPiece): number {
+  return piece ? SHIFT_AND_SEARCHES + Math.ceil(piece.length / WORD_BITS) : 1;
 }
 
 function split(pattern: string, escapeMark: string | undefined): Piece[] | undefined {

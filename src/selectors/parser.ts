@@ -44,16 +44,18 @@ export class Parser {
   private readonly tokens: Tokens;
   private readonly headers = new Map<string, Term>();
   private depth = 0;
+  private searches = 0;
 
   constructor(text: string) {
     this.tokens = new Tokens(text);
   }
 
-  parse(): Term & { condition: Condition; compiledBytes: number } {
+  parse(): Term & { condition: Condition; compiledBytes: number; searches: number } {
     const term = this.disjunction();
     const { kind, at } = this.tokens.next;
     if (kind !== 'end') throw this.tokens.syntaxError(at, 'Expected an operator, AND, OR or the end');
-    return { ...term, condition: this.use(term, 'condition'), compiledBytes: this.tokens.compiledBytes };
+    const { searches, tokens } = this;
+    return { ...term, condition: this.use(term, 'condition'), compiledBytes: tokens.compiledBytes, searches };
   }
 
   private disjunction(): Term {
@@ -135,9 +137,10 @@ export class Parser {
     const { at } = this.tokens.next;
     const pattern = this.text();
     const escapeMark = this.tokens.accept('ESCAPE') ? this.character() : undefined;
-    const matches = compileLike(pattern, escapeMark);
-    if (!matches) throw this.tokens.syntaxError(at, 'The pattern ends with its ESCAPE character. Write that one twice');
-    return mapped(value, matches);
+    const like = compileLike(pattern, escapeMark);
+    if (!like) throw this.tokens.syntaxError(at, 'The pattern ends with its ESCAPE character. Write that one twice');
+    this.searches += like.searches;
+    return mapped(value, like.matches);
   }
 
   /** JMS has only lists of text; lists of numbers are what anyone who knows SQL tries next. */

@@ -13,16 +13,19 @@ export interface Selector {
   readonly equalities: readonly Equality[];
   /** About what it takes in memory, with its entry in a SelectorIndex. */
   readonly memoryBytes: number;
+  /** How many times it may search a whole header. The rest of its work does not grow with a message's size. */
+  readonly searches: number;
 }
 
 /** Compiles a JMS selector, or throws a StompError that points at the mistake. As in JMS, a blank one selects all. */
 export function compileSelector(text: string): Selector {
-  if (text.trim() === '') return { selects: () => true, equalities: [], memoryBytes: 0 };
-  const { condition, equalities = [], compiledBytes } = new Parser(text).parse();
+  if (text.trim() === '') return { selects: () => true, equalities: [], memoryBytes: 0, searches: 0 };
+  const { condition, equalities = [], compiledBytes, searches } = new Parser(text).parse();
   return {
     selects: (fields) => condition(fields) === true,
     equalities: equalities.slice(0, MOST_EQUALITIES),
     memoryBytes: BASE_BYTES + 2 * text.length + compiledBytes,
+    searches,
   };
 }
 

@@ -81,9 +81,9 @@ export class Subscription implements InboxSubscription {
     return addresses.every((one) => one.kind === 'topic' && one.scope !== 'temporary' && !isPresence(one));
   }
 
-  /** Whether its edge has all that there is to know of it. */
+  /** Whether its edge has all that there is to know of it. Only a session counts searches. */
   get mayBePacked(): boolean {
-    return this.isRelayed && !this.grant && !this.presence;
+    return this.isRelayed && !this.grant && !this.presence && this.options.selection.searches === 0;
   }
 
   get inboxName(): string {
@@ -302,6 +302,7 @@ export class Subscriptions {
     if (refusal) throw refusal;
     client.account.checkSubscriptions(count);
     client.account.checkMemory(subscriptionBytes(id, addresses, selection) + presence.memoryBytesOf(addresses));
+    client.account.checkSearches(selection.searches);
     const max = core.limits.maxSubscriptions;
     if (this.byId.size < max) return;
     const message = `This connection has all the subscriptions that limits.maxSubscriptions allows, ${max}. Use a wildcard or raise it.`;
@@ -414,6 +415,7 @@ export class Subscriptions {
     const { client, core } = this.context;
     this.bytes += bytes;
     client.account.user.subscriptions += sign * addresses.length;
+    client.account.user.searches += sign * options.selection.searches;
     client.account.hold(bytes);
     core.memory.subscriptions.charge(bytes);
   }

@@ -10,6 +10,7 @@ const VISITOR = {
   connections: 100,
   subscriptions: 1000,
   durableSubscriptions: 10,
+  searches: 64,
   schedules: 0,
   messageBytes: MIB,
   memoryBytes: 8 * MIB,

@@ -123,6 +123,39 @@ describe('durable subscriptions', () => {
   });
 });
 
+describe('searches', () => {
+  const TWO = { selector: "a LIKE '%x%y%' OR b LIKE '%z%' OR c LIKE 'start%' OR d LIKE '%end'" };
+
+  test("are counted over a user's connections, however long those have been idle, and given back", async () => {
+    const world = await worldWithQuota({ searches: 3 });
+    const [first, second] = [await visit(world), await visit(world, 'ann', IN_RECEIPTS)];
+    await first.subscribe(NEWS, TWO);
+    await world.advance(60_000);
+    expect(await second.subscribe(NEWS, TWO)).toMatchObject(declined('quota-exceeded', 'searches'));
+    await first.disconnect();
+    expect(await refusalIn(second.subscribe(NEWS, TWO))).toBeUndefined();
+  });
+
+  test('text with a _ counts as 16', async () => {
+    const ann = await visit(await worldWithQuota({ searches: 16 }), 'ann', IN_RECEIPTS);
+    expect(await refusalIn(ann.subscribe(NEWS, { selector: "a LIKE '%x_y%'" }))).toBeUndefined();
+    expect(await ann.subscribe(JOBS, { selector: "a LIKE '%x%'" })).toMatchObject(
+      declined('quota-exceeded', 'searches'),
+    );
+  });
+
+  test('those of durable subscriptions count while the user is away', async () => {
+    const world = await worldWithQuota({ searches: 3 });
+    await (await visit(world)).subscribe(NEWS, { ...durable('a'), ...TWO });
+    await world.crash();
+    const ann = await visit(world, 'ann', IN_RECEIPTS);
+    expect(await ann.subscribe(NEWS, { ...durable('b'), ...TWO })).toMatchObject(
+      declined('quota-exceeded', 'searches'),
+    );
+    expect(await refusalIn(ann.subscribe(NEWS, { ...durable('a'), ...TWO }))).toBeUndefined();
+  });
+});
+
 describe('schedules', () => {
   test.each([LATER, { AMQ_SCHEDULED_CRON: '* * * * *' }, { AMQ_SCHEDULED_REPEAT: 1, AMQ_SCHEDULED_PERIOD: 10 }])(
     'a visitor has none by default: %j',

@@ -32,11 +32,11 @@ test.each([
   ['100!%', '100%', true],
   ['a!!b', 'a!b', true],
 ])('%s on %s is %s', (pattern, value, matches) => {
-  expect(compileLike(pattern, '!')(value)).toBe(matches);
+  expect(compileLike(pattern, '!').matches(value)).toBe(matches);
 });
 
 test('agrees with the model on short patterns', () => {
-  const agrees = (pattern, value) => compileLike(pattern)(value) === model(pattern, value);
+  const agrees = (pattern, value) => compileLike(pattern).matches(value) === model(pattern, value);
   fc.assert(fc.property(textOf('ab🐎%%_', 6), textOf('ab🐎\n', 6), agrees), { seed: 1, numRuns: 5000 });
 });
 
@@ -46,7 +46,7 @@ test('agrees with the model on long pieces in long values', () => {
     const piece = [...value].slice(start, start + length);
     for (const [at, character] of changes) if (at < piece.length) piece[at] = character;
     const pattern = `%${piece.join('')}%`;
-    return compileLike(pattern)(value) === model(pattern, value);
+    return compileLike(pattern).matches(value) === model(pattern, value);
   };
   const changes = fc.array(fc.tuple(fc.nat(100), fc.constantFrom(...'___%b')));
   fc.assert(fc.property(textOf('aaab🐎', 500), place, fc.nat(100), changes, agrees), { seed: 1, numRuns: 400 });
@@ -57,7 +57,7 @@ test.each([
   ['many _', `%${'a_'.repeat(8000)}b%`],
   ['a long piece', `%${'a'.repeat(8000)}b%`],
 ])('a pattern with %s, which would make a regular expression backtrack, ends on 64 KiB', (_, pattern) => {
-  const matches = compileLike(pattern);
+  const { matches } = compileLike(pattern);
   expect(matches('a'.repeat(65_536))).toBe(false);
   expect(matches(`${'a'.repeat(65_535)}b`)).toBe(true);
 });

@@ -136,6 +136,7 @@ const quotaFields = section({
     'Subscriptions, counting each name of a composite and each queue of a wildcard.',
   ),
   durableSubscriptions: most('subscriptions').describe('Durable subscriptions that exist, attached or not.'),
+  searches: most('searches').describe('LIKE patterns in selectors that search a whole header.'),
   schedules: most('schedules').describe('Delayed, repeated and cron sends that have not finished.'),
   messageBytes: most('bytes').describe('The largest frame.'),
   memoryBytes: most('bytes').describe(

@@ -69,6 +69,8 @@ export class Capacity {
       claimant.checkMemory(others.reduce((sum, queue) => sum + bindings.memoryBytesOf(queue), bytes));
       this.checkMemoryForQueue(isVisitor, moreBytes);
     }
+    const searches = others.reduce((sum, queue) => sum + bindings.searchesOf(queue), selection.searches);
+    if (selection.searches > 0 && searches > quota.searches) throw new QuotaError('searches', quota);
     if (existing) return;
     this.checkRoomFor(durableName(key), isVisitor);
     this.checkDisk(0);

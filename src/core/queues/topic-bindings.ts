@@ -55,6 +55,10 @@ export class TopicBindings {
   }
 
   /** The memory that a queue's binding takes, or 0 if it has none. */
+  searchesOf(queue: Queue): number {
+    return this.byQueue.get(queue)?.selection.searches ?? 0;
+  }
+
   memoryBytesOf(queue: Queue): number {
     const binding = this.byQueue.get(queue);
     return binding ? bindingBytes(binding.topics, binding.selection) : 0;
