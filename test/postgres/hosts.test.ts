@@ -165,8 +165,8 @@ describe('public roles', () => {
     );
   }
 
-  async function expectRightsOf(expected: string[]) {
-    for (const each of tables()) {
+  async function expectRightsOf(expected: string[], names = tables()) {
+    for (const each of names) {
       const roles = await postgres.query(
         `SELECT role FROM unnest('{${ROLES}}'::text[]) AS role WHERE has_table_privilege(role, '${each}', '${ANY_RIGHT}')`,
       );
@@ -177,7 +177,7 @@ describe('public roles', () => {
   test("get no right to new tables, while the operator's roles do", async () => {
     await grantNewTables();
     await start().opened;
-    await expectRightsOf(['service_role', 'readers', 'backup']);
+    await expectRightsOf(['service_role', 'readers', 'backup'], [...tables(), table('contact')]);
     expect(warnings()).toEqual([]);
   });
 
@@ -197,10 +197,11 @@ describe('public roles', () => {
     await postgres.query(`GRANT ALL ON ${tables()} TO tenant; GRANT SELECT ON ${table('entries')} TO PUBLIC`);
     const url = postgres.url({ user: 'tenant' });
     await (await start(url).opened).close();
-    expect(warnings()).toHaveLength(3);
+    expect(warnings()).toHaveLength(4);
     for (const { statement } of warnings()) await postgres.query(statement as string);
-    await start(url).opened;
-    expect(warnings()).toHaveLength(3);
+    const { announcer } = await start(url).opened;
+    expect(await announcer.announce('127.0.0.1', 7000)).toHaveLength(72);
+    expect(warnings()).toHaveLength(4);
   });
 });
 

@@ -92,9 +92,12 @@ export class TableSetup {
 
   /** Resolves with whether the table is there. A role that may not make it can still lead, with no edges. */
   private async addContactTable(connection: PgConnection, tables: Tables, publicRoles: string[]): Promise<boolean> {
-    const found = await connection.query({ text: 'SELECT WHERE to_regclass($1) IS NOT NULL' }, [tables.contact]);
-    if (found.length > 0) return true;
-    const statement = `${createContactTable(tables)}; ${revokeAll([tables.contact], publicRoles)}`;
+    const text = 'SELECT quote_ident(current_user) AS role WHERE to_regclass($1) IS NULL';
+    const [missing] = await connection.query<{ role: string }>({ text }, [tables.contact]);
+    if (!missing) return true;
+    // The GRANT is for when another role runs this.
+    const rights = `${revokeAll([tables.contact], publicRoles)}; GRANT ALL ON ${tables.contact} TO ${missing.role}`;
+    const statement = `${createContactTable(tables)}; ${rights}`;
     if (this.askedOfOwner.has(statement)) return false;
     try {
       await this.create(connection, statement);
