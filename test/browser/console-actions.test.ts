@@ -159,7 +159,7 @@ test('a double click pauses once, and confirms nothing', async () => {
   await button(page, 'Publish').click();
   await secondClickOn(button(page.getByRole('dialog'), 'Publish'));
   await page.waitForResponse('**/api/overview');
-  expect(posts).toEqual(['/api/pause']);
+  expect(posts).toEqual([expect.stringMatching('/api/pause$')]);
   expect(await describeQueue(broker)).toMatchObject({ paused: true, ready: 2 });
 });
 
@@ -228,8 +228,8 @@ describe('a running job', () => {
   });
 
   test('is said to be unknown after a restart, and not to have failed', async () => {
-    const { page, state, broker } = await heldReplay();
-    await broker.restart();
+    const { page, state, leader } = await heldReplay();
+    await leader.restart();
     state.isHeld = false;
     await sees(page, 'or has restarted since. What was done stays done');
   });

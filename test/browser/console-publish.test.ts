@@ -4,7 +4,7 @@ import { bodies, drain } from '../client/support.ts';
 import { answer, button, sees, visit } from './console-support.ts';
 
 const QUEUE = '/queue/orders';
-const PUBLISH = (url: URL) => url.pathname === '/api/messages' && url.searchParams.has('idempotency-key');
+const PUBLISH = (url: URL) => url.pathname.endsWith('/api/messages') && url.searchParams.has('idempotency-key');
 
 async function draft(page: Page, body: string, fields: Record<string, string> = {}) {
   await button(page, 'Publish').click();

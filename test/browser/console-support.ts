@@ -29,12 +29,17 @@ afterAll(async () => {
   rmSync(downloadsPath, { recursive: true, force: true });
 });
 
-/** Starts a broker and opens its console. `client` is connected to the broker, and `show` opens a destination's page. */
+/**
+ * Starts a broker and opens its console. `client` is connected to the broker, and `show` opens a destination's page.
+ * With TEST_DEPLOYED set, `broker` is an edge behind a proxy, and `leader` is another broker.
+ */
 export async function visit({ config, login, context } = {}) {
-  const broker = postgres ? await startAfterTakeover(postgres, config) : await startProcess({ config });
+  const [broker, leader = broker] = postgres
+    ? await startAfterTakeover(postgres, config)
+    : [await startProcess({ config })];
   onTestFinished(() => broker.stop());
   const url = postgres ? await startProxy([broker]) : broker.httpUrl;
-  return { broker, ...(await openConsole(url, context)), client: await open(broker.wsUrl, login) };
+  return { broker, leader, ...(await openConsole(url, context)), client: await open(broker.wsUrl, login) };
 }
 
 /** `url` leads to a broker's HTTP port. */

@@ -35,7 +35,7 @@ describe('dead letters', () => {
     await goTo(page, 'Dead letters');
     await row(page, 'Causes', 'card declined').getByRole('link', { name: 'Read' }).click();
     await button(page, '{"order":9007199254740993}').click();
-    await expectTexts(page.locator('pre'), ['{\n  "order": 9007199254740993\n}']);
+    await expectTexts(page.locator('pre.json'), ['{\n  "order": 9007199254740993\n}']);
 
     isFixed = true;
     await answer(page, 'Replay');

@@ -26,14 +26,14 @@ export async function startBrokers(postgres: Postgres, config = {}): Promise<Bro
   return [await start(), await start()];
 }
 
-/** Gives a broker that led, and is now an edge of the one that took over from it. */
-export async function startAfterTakeover(postgres: Postgres, config = {}): Promise<BrokerProcess> {
+/** Gives a broker that led and is now an edge, and then the one that took over from it. */
+export async function startAfterTakeover(postgres: Postgres, config = {}): Promise<BrokerProcess[]> {
   const [first, second] = await startBrokers(postgres, config);
   await first.kill('SIGTERM');
   await untilLeads(second);
   await first.start();
   await untilReady(first);
-  return first;
+  return [first, second];
 }
 
 export function untilLeads(broker: BrokerProcess) {
