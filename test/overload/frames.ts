@@ -89,7 +89,13 @@ export function* sendFrames(action: Send, connection: number, dueAt: number): Ge
     };
     yield ['SEND', { ...headers, n, transaction, expires, ...schedule, ...extra }, filler(action.size, n)];
     const isLast = index === count - 1 || (index + 1) % perTransaction === 0;
-    if (transaction && isLast && action.transaction !== 'open')
+    if (!transaction || !isLast || action.transaction === 'open') continue;
+    if (action.transaction === 'prepare') {
+      const xid = `${dueAt}-${family.name}-${n}`;
+      yield ['SEND', { destination: '/xa/prepare', transaction, xid }];
+      if (Math.floor(index / perTransaction) % 2 === 1) yield ['SEND', { destination: '/xa/commit', xid }];
+    } else {
       yield [action.transaction.toUpperCase(), { transaction }];
+    }
   }
 }

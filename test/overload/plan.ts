@@ -60,7 +60,8 @@ export interface Send extends Clients {
   /** Names in each composite destination. */
   parts: number;
   persistent: boolean;
-  transaction: 'none' | 'commit' | 'abort' | 'open';
+  /** `prepare` commits every other one, and leaves the rest prepared. */
+  transaction: 'none' | 'commit' | 'prepare' | 'abort' | 'open';
   perTransaction: number;
   schedule: 'none' | 'together' | 'repeated' | 'distant';
   expiry: 'none' | 'together' | 'distant';
@@ -194,7 +195,7 @@ class Planner {
       size,
       parts,
       persistent: random.chance(0.7),
-      transaction: random.pick(['none', 'none', 'none', 'commit', 'commit', 'commit', 'abort', 'open'] as const),
+      transaction: random.pick(['none', 'none', 'none', 'commit', 'commit', 'prepare', 'abort', 'open'] as const),
       perTransaction: random.pick([10, 1000, MOST_FRAMES]),
       schedule,
       expiry: random.pick(['none', 'none', 'together', 'distant'] as const),

@@ -12,6 +12,9 @@ const FAULTS = STEPS.flatMap((step) =>
   VICTIMS.flatMap((victim) => ['kill', 'freeze'].map((how) => ({ step, victim, how }))),
 );
 const SERVICES = 2;
+// How many orders each service takes at once.
+const LANES = 8;
+const MOST_FAULTS_AHEAD = 3;
 const ENDLESS_RETRIES = { maximumRedeliveries: -1, initialRedeliveryDelay: 50, redeliveryDelay: 50 };
 
 export interface Options {
@@ -62,6 +65,8 @@ class Service {
   }
 }
 
+const lanesOf = (service: number) => Array.from({ length: LANES }, (_, lane) => 1 + service + SERVICES * lane);
+
 class Run {
   /** How often the services' `onError` had each code. */
   readonly reported: Record<string, number> = {};
@@ -75,10 +80,10 @@ class Run {
   ) {
     // A frozen service loses its jobs to the other, and then goes on with them.
     const jobTimeout = Math.max(200, options.freezeMs / 2);
-    const shared = { brokerUrl: broker.tcpUrl, databaseUrl: postgres.url(), stride: SERVICES, jobTimeout };
+    const shared = { brokerUrl: broker.tcpUrl, databaseUrl: postgres.url(), stride: SERVICES * LANES, jobTimeout };
     this.services = Array.from(
       { length: SERVICES },
-      (_, at) => new Service({ ...shared, first: at + 1 }, this.reported),
+      (_, at) => new Service({ ...shared, lanes: lanesOf(at) }, this.reported),
     );
   }
 
@@ -113,6 +118,18 @@ class Run {
     return (await this.postgres.query(`SELECT count(*)::int FROM ${table}`))[0].count;
   }
 
+  /** However slow the machine is, it gives up only when the table has stopped growing. */
+  async untilHas(table: string, rows: number): Promise<void> {
+    for (let had = 0; had < rows; ) {
+      const before = had;
+      await until(`${table} has over ${before} of its ${rows} rows`, async () => {
+        had = await this.count(table);
+        return had > before;
+      });
+      if (had < rows) await sleep(200);
+    }
+  }
+
   async totals() {
     return (await (await fetch(`${this.broker.httpUrl}/api/overview`)).json()).totals;
   }
@@ -120,7 +137,7 @@ class Run {
   /** Waits until only the invoices are left, and counts them against the orders. */
   async audit() {
     const { lastOrder } = this;
-    await until('all orders are taken', async () => (await this.count('orders')) === lastOrder);
+    await this.untilHas('orders', lastOrder);
     const isSettled = async () => {
       const { ready, inFlight, delayed, prepared } = await this.totals();
       const invoices = await fetch(`${this.broker.httpUrl}/api/destination?destination=/queue/invoices`);
@@ -157,8 +174,12 @@ export async function runFaults(options: Options) {
     await Promise.all(run.services.map((service) => service.start()));
     const faults = options.rounds.flatMap((side) => FAULTS.map((fault) => ({ side, fault })));
     for (const [at, { side, fault }] of faults.entries()) {
-      await run.inflict(fault, side, Math.ceil((options.jobs * (at + 1)) / faults.length));
-      options.log?.(`${at + 1}/${faults.length}: ${fault.how} the ${fault.victim} at "${fault.step}" of a ${side}`);
+      const share = options.jobs / faults.length;
+      // The jobs may lag a few faults behind, and no more, so that the faults are spread over all of them.
+      run.orderUpTo(Math.ceil(share * at));
+      await run.untilHas('invoices', Math.floor(share * (at - MOST_FAULTS_AHEAD)));
+      await run.inflict(fault, side, Math.ceil(share * (at + 1)));
+      options.log?.(`${at + 1}/${faults.length}: ${fault.how} the ${fault.victim} at "${fault.step}" (${side})`);
     }
     run.orderUpTo(options.jobs);
     return { jobs: run.lastOrder, faults: faults.length, ...(await run.audit()), reported: run.reported };

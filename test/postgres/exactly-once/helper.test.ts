@@ -106,11 +106,13 @@ describe('transaction', () => {
     expect(await rows()).toEqual(['a']);
   });
 
-  test('lets its handler set the isolation and the search_path, and makes the commit durable', async () => {
+  test('lets its handler set the isolation and the search_path, and makes the commit durable and its wait limited', async () => {
     const { client, pool, schema, rows } = await start();
     await postgres.query(`
       CREATE FUNCTION ${schema}.note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-        INSERT INTO ${schema}.rows VALUES (current_setting('synchronous_commit')); RETURN NULL; END $$;
+        INSERT INTO ${schema}.rows VALUES (current_setting('synchronous_commit')),
+          (current_setting('idle_in_transaction_session_timeout'));
+        RETURN NULL; END $$;
       CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON ${schema}.rows INITIALLY DEFERRED
         FOR EACH ROW WHEN (NEW.text = 'a') EXECUTE FUNCTION ${schema}.note()`);
     await transaction(client, pool, async (db, tx) => {
@@ -118,7 +120,7 @@ describe('transaction', () => {
       await order('a')(db, tx);
       await db.query('SET LOCAL search_path = public');
     });
-    expect(await rows()).toEqual(['a', 'on']);
+    expect(await rows()).toEqual(['15s', 'a', 'on']);
   });
 
   test.each([

@@ -6,7 +6,7 @@ import { connect } from 'hoofbeat/client';
 import { transaction, work } from 'hoofbeat/pg';
 import pg from 'pg';
 
-const { brokerUrl, databaseUrl, first, stride, jobTimeout } = JSON.parse(process.argv[2]);
+const { brokerUrl, databaseUrl, lanes, stride, jobTimeout } = JSON.parse(process.argv[2]);
 let lastOrder = 0;
 let trap;
 
@@ -63,10 +63,18 @@ async function order(db, tx, number) {
   if (rowCount === 1) tx.send('/queue/orders', String(number));
   await orders.reach('changed');
 }
-const { rows } = await orders.pool.query('SELECT max(number) FROM orders WHERE number % $1 = $2 % $1', [stride, first]);
-process.send({ isReady: true });
-for (let number = rows[0].max ?? first; ; ) {
-  const taking = number <= lastOrder && transaction(orders.client, orders.pool, (db, tx) => order(db, tx, number));
-  if (taking && (await Promise.allSettled([taking]))[0].status === 'fulfilled') number += stride;
-  else await sleep(10);
+
+/** Takes the orders whose numbers are `first`, and each `stride` after that, going on from where an earlier process was. */
+async function startLane(first) {
+  const latest = 'SELECT max(number) FROM orders WHERE number % $1 = $2 % $1';
+  let number = (await orders.pool.query(latest, [stride, first])).rows[0].max ?? first;
+  void (async () => {
+    for (;;) {
+      const taking = number <= lastOrder && transaction(orders.client, orders.pool, (db, tx) => order(db, tx, number));
+      if (taking && (await Promise.allSettled([taking]))[0].status === 'fulfilled') number += stride;
+      else await sleep(20);
+    }
+  })();
 }
+for (const first of lanes) await startLane(first);
+process.send({ isReady: true });
