@@ -104,10 +104,10 @@ export class EdgeOutput implements Flushable {
     record.number(number).byte(OUTCOMES.indexOf(outcome)).number(pingNumber);
   }
 
-  /** For when no write will be waited for. The leader takes back all that is unwritten. */
-  abandon(): void {
+  /** For a client that has gone or been refused. The leader takes back the tracked frames that are not yet being written. */
+  stop(awaitsWrite: boolean): void {
     this.takesMessages = false;
-    for (const [, frame] of inOrder(this.tracked)) this.withdraw(frame, false);
+    for (const [, frame] of inOrder(this.tracked)) this.withdraw(frame, awaitsWrite);
   }
 
   private sendMessage(record: StreamRecord): void {

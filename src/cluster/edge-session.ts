@@ -134,8 +134,7 @@ export class EdgeSession implements SessionPort {
   }
 
   abandonWrites(): void {
-    this.stopMessages();
-    this.channel?.output.abandon();
+    this.stopMessages(false);
   }
 
   /** Has the leader make the session again, if it is packed. */
@@ -191,8 +190,8 @@ export class EdgeSession implements SessionPort {
     if (this.bytes > 0) this.charge(-subscriptionBytes(id, addresses, options.selection));
   }
 
-  private stopMessages(): void {
-    if (this.channel) this.channel.output.takesMessages = false;
+  private stopMessages(awaitsWrite = true): void {
+    this.channel?.output.stop(awaitsWrite);
     for (const id of this.subscriptions.keys()) this.unsubscribe(id);
   }
 

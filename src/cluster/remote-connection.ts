@@ -47,10 +47,6 @@ class RemoteAccount extends QuotaAccount {
     super(edge.shared, identity, edge.access);
   }
 
-  get hasRates(): boolean {
-    return super.isRateLimited;
-  }
-
   override get isRateLimited(): boolean {
     return false;
   }

@@ -125,7 +125,7 @@ export class FrameLoop {
     let isYielding = false;
     try {
       for (let count = 0; !this.isWaiting && handler.isOpen; count++) {
-        isYielding = handler.account?.isRateLimited
+        isYielding = handler.account?.hasRates
           ? clock.uptime() - startedAt >= LIMITED_TIME_SLICE_MS
           : count % FRAMES_BETWEEN_CLOCK_READS === 0 && clock.uptime() - startedAt >= TIME_SLICE_MS;
         if (isYielding) break;

@@ -38,7 +38,12 @@ export class QuotaAccount {
     this.apply(identity, access);
   }
 
+  /** Whether this process slows it to its rates. */
   get isRateLimited(): boolean {
+    return this.hasRates;
+  }
+
+  get hasRates(): boolean {
     return this.quota.framesPerSecond < Infinity || this.quota.bytesPerSecond < Infinity;
   }
 

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { expectAllGivenBack, visit, worldWithQuota } from '../support/quotas.ts';
-import { JOBS, NEWS, numbered, type Peer, World } from '../support/world.ts';
+import { IS_THROUGH_EDGE, JOBS, NEWS, numbered, type Peer, World } from '../support/world.ts';
 
 const COUNT = 1200;
 
@@ -75,7 +75,10 @@ test('connections that all fall silent at once end a few hundred a turn', async 
 test("a visitor's burst of costly frames takes a turn for each", async () => {
   const world = await worldWithQuota({ framesPerSecond: 200 });
   const visitor = await visit(world);
-  const { user } = [...world.connections.all][0].account;
+  // An open transaction keeps the session of a client at an edge.
+  await visitor.begin();
+  const [{ account }] = world.edge ? world.leader.connections() : world.connections.all;
+  const { user } = account;
   onTestFinished(() => void vi.restoreAllMocks());
   // Each SUBSCRIBE takes a millisecond.
   vi.spyOn(world.clock, 'uptime').mockImplementation(() => user.subscriptions);
@@ -84,8 +87,9 @@ test("a visitor's burst of costly frames takes a turn for each", async () => {
       .map((id) => `SUBSCRIBE\nid:${id}\ndestination:${NEWS}\n\n\0`)
       .join(''),
   );
-  await world.clock.step();
-  expect(user.subscriptions).toBe(2);
+  while (user.subscriptions === 0) await world.clock.step();
+  // A direct client's second turn comes in the same step as its first.
+  expect(user.subscriptions).toBe(IS_THROUGH_EDGE ? 1 : 2);
   await world.settle();
   expect(user.subscriptions).toBe(20);
 });

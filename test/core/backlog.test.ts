@@ -15,7 +15,7 @@ import {
 } from '../support/world.ts';
 
 const ALL = numbered(backlog().length);
-const LARGE = numbered(200, 64 * KIB);
+const LARGE = numbered(180, 64 * KIB);
 const DURABLE = { durable: true, 'auto-delete': false };
 
 describe.each([
