@@ -6,6 +6,9 @@ import type { CommitsTable } from './commits-table.ts';
 import { inTransaction } from './database-transaction.ts';
 import { Resolver } from './resolver.ts';
 
+// These say that the broker may have the transaction. Here that is of no account, since the database decides.
+const UNANSWERED = new Set(['transaction-unconfirmed', 'timeout']);
+
 /** The two sides of one transaction. */
 export interface Work<Result> {
   change(db: PoolClient): Result | Promise<Result>;
@@ -45,7 +48,7 @@ export class Coordinator {
       const sends = messages();
       if (sends) {
         await table.record(db);
-        await sends.prepare(xid);
+        await prepare(sends, xid, db);
         prepared = done;
       }
       await commit(db);
@@ -89,6 +92,27 @@ export class Coordinator {
       this.client.reportError(new ClientError('commit-delayed', message, { cause }));
     }
   }
+}
+
+/**
+ * It gives up when the database ends the transaction, as that does after a long wait. Otherwise a broker that is away
+ * would keep the caller, and a place in the pool, for all of `sendTimeout`.
+ */
+function prepare(sends: Pick<TransactedSends, 'prepare'>, xid: string, db: PoolClient): Promise<void> {
+  return new Promise((resolve, reject) => {
+    const giveUp = (cause: unknown, why: string): void =>
+      reject(new ClientError('rolled-back', `${why} Neither the rows nor the messages are committed.`, { cause }));
+    const ended = (cause: Error): void =>
+      giveUp(cause, `The database ended the transaction while it waited for the broker: ${reasonOf(cause)}.`);
+    db.once('error', ended);
+    sends
+      .prepare(xid)
+      .then(resolve, (error: ClientError) => {
+        if (UNANSWERED.has(error.code)) giveUp(error, 'The broker did not confirm the prepare.');
+        else reject(error);
+      })
+      .finally(() => db.off('error', ended));
+  });
 }
 
 async function commit(db: PoolClient): Promise<void> {

@@ -6,6 +6,7 @@ import { ClientError } from '../client/errors.ts';
 import type { Job as ClientJob, TransactedSends } from '../client/job.ts';
 import type { Worker, WorkOptions } from '../client/worker.ts';
 import { Coordinator } from './coordinator.ts';
+import { jobHandler } from './job-handler.ts';
 
 /** What it sends takes effect if the database's transaction commits. */
 export type Sends = Omit<TransactedSends, 'prepare'>;
@@ -67,10 +68,7 @@ export async function work(
   check('The handler', handler, FUNCTION);
   const coordinator = coordinatorOf(client, pool);
   await coordinator.resolver.ready();
-  // The next job need not wait for the broker's commit, since nothing can refuse that.
-  const run = (job: ClientJob) =>
-    coordinator.run({ change: (db) => handler(job, db), messages: () => job, signal: job.signal });
-  return client.work(queue, run, options);
+  return client.work(queue, jobHandler(client, coordinator, handler, options?.timeout), options);
 }
 
 /**

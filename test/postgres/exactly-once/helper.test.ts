@@ -164,6 +164,22 @@ describe('transaction', () => {
     expect(bodies(await drain(client, ORDERS))).toEqual(['a']);
   });
 
+  test('gives up, and frees its connection, when the database ends it while the broker is away', async () => {
+    const { client, other, newPool, rows, goOffline, goOnline } = await start();
+    const pool = newPool({}, { max: 1 });
+    await settle(client, pool);
+    await goOffline();
+    const failed = transaction(client, pool, order('a')).catch((error) => error);
+    const endWaiting = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+      WHERE state = 'idle in transaction' AND query LIKE '%hoofbeat_commits VALUES (nullif%'`;
+    await until(async () => (await postgres.administer(endWaiting)).length > 0);
+    expect([(await failed).code, (await pool.query('SELECT 1')).rowCount]).toEqual(['rolled-back', 1]);
+    await goOnline();
+    await client.send(INVOICES, 'follows the prepare');
+    await settle(client, pool);
+    expect([await rows(), await drain(other, ORDERS), await preparedCount(other)]).toEqual([[], [], 0]);
+  });
+
   test("reports an admin's decision against the database", async () => {
     const { client, other, pool } = await start();
     const commit = holdCommit(pool);
@@ -219,6 +235,24 @@ describe('work', () => {
     ]);
   });
 
+  test('spends no retry while the database cannot be reached, and says so once', async () => {
+    const { client, newPool, rows } = await start();
+    const link = await Link.to(postgres.port);
+    onTestFinished(() => link.close());
+    const pool = newPool({ port: link.port });
+    const handler = (job, db) => insert(db, `${job.body} at attempt ${job.attempt}`);
+    await work(client, pool, ORDERS, handler, { retry: { maximumRedeliveries: 0 } });
+    link.cut();
+    await until(() => pool.totalCount === 0);
+    for (const text of ['a', 'b']) await client.send(ORDERS, text);
+    const outages = () => client.errors.filter(({ code }) => code !== 'settle-failed');
+    await until(() => outages().length > 0);
+    link.mend();
+    expect(outages()).toMatchObject([{ code: 'database-unavailable' }]);
+    await until(async () => (await rows()).length === 2);
+    expect([await rows(), outages().length]).toEqual([['a at attempt 1', 'b at attempt 1'], 1]);
+  });
+
   test('frees the locks of a job that is lost, while its handler still runs', async () => {
     const { client, other, pool, newPool, rows, goOffline } = await start();
     const [started, stuck] = [gate(), gate()];
@@ -259,7 +293,7 @@ describe('another process', () => {
     const failed = transaction(client, pool, order('a')).catch((error) => error);
     await until(() => preparedCount(other));
     await goOffline();
-    expect(await failed).toBeInstanceOf(Error);
+    expect((await failed).code).toBe('rolled-back');
     await settle(other, newPool());
     expect([await rows(), await drain(other, ORDERS), await preparedCount(other)]).toEqual([[], [], 0]);
   });
