@@ -3,7 +3,7 @@ import type { Count, Job } from '../admin/api/types.ts';
 import { countAll } from '../admin/counting.ts';
 import { EXIT, Failure } from './failure.ts';
 import { withProgress } from './progress.ts';
-import { type FilterOptions, filterIn, type Query, Remote, type RemoteOptions } from './remote.ts';
+import { type FilterOptions, filterIn, type Query, Refusal, Remote, type RemoteOptions } from './remote.ts';
 import { ask, counted, formatCount, print, printJson, remark } from './terminal.ts';
 
 interface BulkOptions extends RemoteOptions, FilterOptions {
@@ -20,7 +20,8 @@ const VERBS = {
 };
 const FIRST_POLL_MS = 5;
 const LONGEST_POLL_MS = 200;
-const MAX_FAILED_POLLS = 25;
+// About 15 seconds, which outlasts a takeover.
+const MAX_FAILED_POLLS = 75;
 
 /** Counts the chosen messages, says how many there are, and acts on those and no later ones. */
 export async function bulkAction(
@@ -78,6 +79,7 @@ function untilEnded(remote: Remote, started: Job): Promise<Job> {
         job = await remote.call<Job>(method, `jobs/${job.id}`);
         failedPolls = 0;
       } catch (error) {
+        if (error instanceof Refusal) throw endedByRestart(job);
         if (!(error instanceof Failure) || error.kind !== 'unreachable') throw error;
         if (++failedPolls < MAX_FAILED_POLLS) continue;
         throw new Failure('unreachable', `${error.message} The job may still be running: see /api/jobs/${job.id}.`);
@@ -85,6 +87,15 @@ function untilEnded(remote: Remote, started: Job): Promise<Job> {
     }
     return job;
   });
+}
+
+/** A broker that has started since does not know the job, so the last poll is all that is known of it. */
+function endedByRestart({ action, affected }: Job): Failure {
+  const soFar = affected > 0 ? `It had done at least ${counted(affected, 'message')}` : 'It may have done some';
+  return new Failure(
+    'partial',
+    `The broker restarted or changed its leader during the ${action}. ${soFar}, which stay done. Run the command again for the rest.`,
+  );
 }
 
 export async function setPaused(destination: string, paused: boolean, options: RemoteOptions): Promise<void> {

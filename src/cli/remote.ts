@@ -39,7 +39,7 @@ const WANTS_RESULT = { Prefer: 'return=representation' };
 /** The broker has answered that it did not do what was asked. */
 export class Refusal extends Failure {}
 
-/** A running broker's HTTP API. It uses node:http, since loading fetch takes longer than max commands run. */
+/** A running broker's HTTP API. It uses node:http, since loading fetch takes longer than most commands run. */
 export class Remote {
   private readonly base: URL;
   private readonly authorization: string | undefined;

@@ -156,6 +156,21 @@ test('a purge leaves what arrives after its count, and outlasts a failed request
   expect(await waiting(JOBS)).toEqual(['late']);
 });
 
+test('an action that a takeover ends says how far it got, and exits with 5', async () => {
+  const { urls, run, connect } = await withBroker();
+  await (await connect()).sendAll(JOBS, ['a', 'b', 'c']);
+  const proxy = createServer(async ({ method, url }, response) => {
+    if (method === 'POST')
+      return response.end(JSON.stringify({ id: 'gone', action: 'move', state: 'running', affected: 2 }));
+    const answer = await fetch(urls.http + url);
+    response.writeHead(answer.status).end(await answer.text());
+  });
+  expect(await run(['move', JOBS, '/queue/other', '--url', `127.0.0.1:${await listening(proxy)}`])).toMatchObject({
+    code: 5,
+    stderr: expect.stringMatching(/during the move. It had done at least 2 messages.*again for the rest/),
+  });
+});
+
 test('a purge that must leave some exits with 5, and says why', async () => {
   const { run, connect } = await withBroker();
   const client = await connect();
