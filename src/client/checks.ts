@@ -55,6 +55,7 @@ function shown(name: string, value: unknown): string {
   const type = typeof value;
   const isSecret = name === 'passcode' || name === 'token';
   if (value === null || value === undefined) return String(value);
+  if (value instanceof Date && Number.isNaN(value.getTime())) return 'an invalid Date';
   if (isSecret || type === 'object' || type === 'function') return `of type ${Array.isArray(value) ? 'array' : type}`;
   return type === 'string' ? JSON.stringify((value as string).slice(0, 80)) : String(value);
 }

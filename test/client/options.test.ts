@@ -25,7 +25,7 @@ test('an option that is unknown or mistyped is refused by name, and nothing is s
     'headers is of type object': () => client.send('q', '', new Map([['a', 'b']])),
     'A function cannot be sent': () => client.send('q', ignore),
     'delay is "2000"': () => client.schedule('k', 'q', '', { delay: '2000' }),
-    'at is of type object': () => client.schedule('k', 'q', '', { at: new Date('never') }),
+    'at is an invalid Date': () => client.schedule('k', 'q', '', { at: new Date('never') }),
     'exactly one of at, delay and cron': () => client.schedule('k', 'q', '', { delay: 1, cron: '* * * * *' }),
     'The options argument of schedule is undefined': () => client.schedule('k', 'q', { delay: 1 }),
     'timezone is for cron': () => client.schedule('k', 'q', '', { delay: 1, timezone: 'UTC' }),
