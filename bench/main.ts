@@ -6,6 +6,7 @@ import { BACKLOGS } from './scenarios/backlogs.ts';
 import { BACKUPS } from './scenarios/backups.ts';
 import { BRIDGES } from './scenarios/bridges.ts';
 import { CROWDS } from './scenarios/crowds.ts';
+import { EDGES } from './scenarios/edges.ts';
 import { EXACTLY_ONCE } from './scenarios/exactly-once.ts';
 import { FAILOVER } from './scenarios/failover.ts';
 import { FEATURES } from './scenarios/features.ts';
@@ -28,6 +29,7 @@ const GROUPS: Record<string, Scenarios> = {
   backups: BACKUPS,
   histories: HISTORY,
   crowds: { ...CROWDS, ...PRESENCE },
+  edges: EDGES,
   visitors: VISITORS,
   rights: RIGHTS,
   interfaces: INTERFACES,

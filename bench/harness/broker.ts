@@ -9,6 +9,7 @@ import type { Config } from '../../src/config/config.ts';
 import { diskMb, type Usage, usageOf } from './usage.ts';
 
 export const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
+const HEAP_REPORTER = ['--expose-gc', '--import', new URL('./heap-reporter.mjs', import.meta.url).href];
 
 export interface BrokerOptions {
   config?: Config;
@@ -27,6 +28,7 @@ export class Broker {
   leads = false;
   private child: ChildProcess | undefined;
   private exited: Promise<unknown> = Promise.resolve();
+  private onLiveBytes: (bytes: number) => void = () => {};
 
   constructor(private readonly options: BrokerOptions = {}) {
     process.on('exit', this.discard);
@@ -42,15 +44,20 @@ export class Broker {
     if (config) writeFileSync(join(this.folder, 'hoofbeat.yaml'), JSON.stringify(config));
     const profiling = profile ? ['--cpu-prof', `--cpu-prof-dir=${resolve(profile)}`] : [];
     const ports = ['ws', 'tcp', 'http'].flatMap((name) => [`--${name}-port`, '0']);
-    const child = spawn(process.execPath, [...profiling, resolve(cli), 'serve', '--data', this.data, ...ports], {
-      cwd: this.folder,
-      stdio: ['ignore', 'pipe', 'inherit'],
-    });
+    const child = spawn(
+      process.execPath,
+      [...profiling, ...HEAP_REPORTER, resolve(cli), 'serve', '--data', this.data, ...ports],
+      {
+        cwd: this.folder,
+        stdio: ['ignore', 'pipe', 'inherit'],
+      },
+    );
     this.child = child;
     this.exited = once(child, 'exit');
     await new Promise<void>((started, failed) => {
       void this.exited.then(() => failed(new Error('The broker did not start. Has `npm run build` been run?')));
       createInterface(child.stdout).on('line', (line) => {
+        if (line.startsWith('{"liveBytes"')) this.onLiveBytes(JSON.parse(line).liveBytes);
         if (!/"msg":"(ready|standing by)"/.test(line)) return;
         const { ws, tcp, http, msg, role } = JSON.parse(line);
         this.leads = msg === 'ready' && role !== 'edge';
@@ -63,6 +70,15 @@ export class Broker {
 
   usage(): Usage {
     return usageOf(this.pid);
+  }
+
+  /** Its heap and buffers after a full collection. The resident size moves too coarsely to show what one client costs. */
+  liveBytes(): Promise<number> {
+    return new Promise((resolve, reject) => {
+      this.onLiveBytes = resolve;
+      void this.exited.then(() => reject(new Error('The broker has ended.')));
+      this.child?.kill('SIGUSR2');
+    });
   }
 
   diskMb(): number {

@@ -4,6 +4,7 @@ import type { Timing } from '../load/flow.ts';
 import { Broker, type BrokerOptions } from './broker.ts';
 import type { Figures } from './report.ts';
 import { Clients, type Target } from './target.ts';
+import { childrenOf } from './usage.ts';
 
 export interface StageOptions extends Timing, Omit<BrokerOptions, 'config'> {
   scale: number;
@@ -63,7 +64,13 @@ export class Stage {
     await broker.start(certificate ? { ...config, [listener]: { tls: certificate.tls } } : config);
     // The certificate is for localhost.
     const url = `${transport}://${certificate ? 'localhost' : '127.0.0.1'}:${new URL(broker.urls[listener]).port}`;
-    return { url, ca: certificate?.ca, pid: broker.pid, connectHeaders };
+    return {
+      url,
+      ca: certificate?.ca,
+      pid: broker.pid,
+      workerPids: config?.workers ? childrenOf(broker.pid) : [],
+      connectHeaders,
+    };
   }
 }
 

@@ -3,12 +3,13 @@ import { Connection } from '../stomp/connection.ts';
 import type { Headers } from '../stomp/frame.ts';
 import type { Endpoint } from '../stomp/wire.ts';
 import { type Figures, secondsFor } from './report.ts';
-import { type Usage, usageOf } from './usage.ts';
+import { totalUsageOf, type Usage, usageOf } from './usage.ts';
 
 /** A broker to load, ours or another. */
 export interface Target extends Endpoint {
   /** Its process, if its CPU time and memory are to be reported. */
   pid?: number;
+  workerPids?: number[];
   connectHeaders?: Headers;
   /** Added to each SEND and each SUBSCRIBE of a flow, over the flow's own. */
   sendHeaders?: Headers;
@@ -31,6 +32,17 @@ export async function times<Result>(
   };
   await Promise.all(Array.from({ length: Math.min(count, atOnce) }, lane));
   return results;
+}
+
+/** Waits until `remaining` is 0, or has stood still for `patienceMs`. */
+export async function untilNone(remaining: () => number, patienceMs: number): Promise<void> {
+  let [last, movedAt] = [remaining(), performance.now()];
+  for (;;) {
+    const left = remaining();
+    if (left !== last) [last, movedAt] = [left, performance.now()];
+    if (left <= 0 || performance.now() - movedAt > patienceMs) return;
+    await sleep(2);
+  }
 }
 
 /** The connections that one run has to a target. */
@@ -61,25 +73,27 @@ export class Clients {
 
   /** Times `work`, which resolves with how many of `unit` it did, and gives their rate and the broker's CPU time. */
   async rateOf(unit: string, work: () => Promise<number>): Promise<Figures> {
-    const before = this.usage();
+    const { workerPids = [] } = this.target;
+    const [before, workersBefore] = [this.usage(), totalUsageOf(workerPids)];
     let count = 0;
     const seconds = await secondsFor(async () => {
       count = await work();
     });
     const after = this.usage();
     const cpu = before && after && ((after.cpuMs - before.cpuMs) * 1000) / count;
-    return { [`${unit}/s`]: count / seconds, [`µs CPU/${unit}`]: cpu };
+    const workersCpu = ((totalUsageOf(workerPids).cpuMs - workersBefore.cpuMs) * 1000) / count;
+    return {
+      [`${unit}/s`]: count / seconds,
+      [`µs CPU/${unit}`]: cpu,
+      [`µs workers' CPU/${unit}`]: workerPids.length > 0 ? workersCpu : undefined,
+    };
   }
 
-  /** Waits until `remaining` is 0, or has stood still for `patienceMs`. Rejects if a connection fails. */
-  async until(remaining: () => number, patienceMs = 20_000): Promise<void> {
-    let [last, movedAt] = [remaining(), performance.now()];
-    for (;;) {
+  /** As `untilNone`, but rejects if a connection fails. */
+  until(remaining: () => number, patienceMs = 20_000): Promise<void> {
+    return untilNone(() => {
       if (this.failure) throw this.failure;
-      const left = remaining();
-      if (left !== last) [last, movedAt] = [left, performance.now()];
-      if (left <= 0 || performance.now() - movedAt > patienceMs) return;
-      await sleep(2);
-    }
+      return remaining();
+    }, patienceMs);
   }
 }

@@ -21,6 +21,17 @@ export function usageOf(pid: number): Usage {
   return { cpuMs: (Number(user) + Number(system)) * TICK_MS, rssMb: megabytes('VmRSS'), peakRssMb: megabytes('VmHWM') };
 }
 
+export function childrenOf(pid: number): number[] {
+  return readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').split(' ').filter(Boolean).map(Number);
+}
+
+/** What several processes have used together. */
+export function totalUsageOf(pids: number[]): Usage {
+  const all = pids.map(usageOf);
+  const total = (field: keyof Usage): number => all.reduce((sum, usage) => sum + usage[field], 0);
+  return { cpuMs: total('cpuMs'), rssMb: total('rssMb'), peakRssMb: total('peakRssMb') };
+}
+
 export function diskMb(folder: string): number {
   // A store deletes files as it runs, so one that was listed may be gone.
   const bytesOf = (name: string): number =>

@@ -1,5 +1,4 @@
-import { randomBytes } from 'node:crypto';
-import { SignJWT } from 'jose';
+import { createHmac, randomBytes } from 'node:crypto';
 import type { Config } from '../../src/config/config.ts';
 import type { Load } from '../load/load.ts';
 import type { Headers } from '../stomp/frame.ts';
@@ -16,9 +15,11 @@ export const durable: Partial<Load> = {
   subscribeHeaders: () => ({ 'activemq.subscriptionName': 'bench' }),
 };
 
+/** An HS256 token for an hour. Signing through WebCrypto, as jose does, would take much of a large crowd's run. */
 export async function tokenLogin(user: string, claims = {}): Promise<Headers> {
-  const token = new SignJWT(claims).setProtectedHeader({ alg: 'HS256' }).setSubject(user).setExpirationTime('1h');
-  return { passcode: await token.sign(Buffer.from(SECRET)) };
+  const parts = [{ alg: 'HS256' }, { ...claims, sub: user, exp: Math.floor(Date.now() / 1000) + 3600 }];
+  const signed = parts.map((part) => Buffer.from(JSON.stringify(part)).toString('base64url')).join('.');
+  return { passcode: `${signed}.${createHmac('sha256', SECRET).update(signed).digest('base64url')}` };
 }
 
 /**

@@ -4,6 +4,8 @@ import { Flow } from '../load/flow.ts';
 import { FLEETING, type Load } from '../load/load.ts';
 
 export const QUEUE = { producers: 4, consumers: 4, size: 1024 };
+export const FANOUT = { ...FLEETING, prefix: '/topic/', consumers: 1000, size: 128, lag: 100 };
+export const PUSH = { ...FLEETING, prefix: '/topic/', consumers: 2000, rate: 10 };
 
 function workload(about: string, load: Partial<Load>): Scenario {
   return { about, run: async (stage) => new Flow(await stage.start(), load).run(stage.options) };
@@ -24,19 +26,8 @@ export const WORKLOADS: Scenarios = {
   serial: workload('one producer that waits for each receipt', { size: 512, window: 1 }),
   large: workload('stored, 256 KiB', { size: 256 * 1024, window: 16, lag: 64, prefetch: 32 }),
   transient: workload('persistent:false, 128 B', { ...FLEETING, size: 128 }),
-  fanout: workload('one topic, 1,000 subscribers', {
-    ...FLEETING,
-    prefix: '/topic/',
-    consumers: 1000,
-    size: 128,
-    lag: 100,
-  }),
-  push: workload('latency of 10 messages a second to 2,000 subscribers', {
-    ...FLEETING,
-    prefix: '/topic/',
-    consumers: 2000,
-    rate: 10,
-  }),
+  fanout: workload('one topic, 1,000 subscribers', FANOUT),
+  push: workload('latency of 10 messages a second to 2,000 subscribers', PUSH),
   latency: workload('latency at 4,000 stored messages a second', { ...QUEUE, size: 512, rate: 4000 }),
   idle: {
     about: 'memory for 10,000 connections, each subscribed to a topic of its own',

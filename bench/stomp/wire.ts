@@ -7,6 +7,8 @@ export interface Endpoint {
   url: string;
   /** A certificate to trust, in PEM. */
   ca?: string;
+  /** Where to connect from, if not from wherever the kernel chooses. */
+  from?: { localAddress: string; localPort: number };
 }
 
 // Each read is made a string at once, so all sockets can share one buffer.
@@ -20,7 +22,7 @@ export class Wire {
   private isOpen: boolean;
   private unsent = '';
 
-  constructor({ url, ca }: Endpoint, onData: (bytes: string) => void) {
+  constructor({ url, ca, from }: Endpoint, onData: (bytes: string) => void) {
     const address = new URL(url);
     const { protocol, hostname, port } = address;
     if (!/^(wss?|tcp|tls):$/.test(protocol)) throw new Error(`${url} is not a ws, wss, tcp or tls URL.`);
@@ -32,6 +34,7 @@ export class Wire {
     const options = {
       host: hostname.replace(/^\[|\]$/g, ''),
       port: Number(port || (isSecure ? 443 : 80)),
+      ...from,
       onread: { buffer: readBuffer, callback },
     };
     this.socket = (isSecure ? connectTls({ ...options, ca }) : connectTcp(options)).setNoDelay();
