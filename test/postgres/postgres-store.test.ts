@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { postgresStore } from '../../src/journal/postgres/postgres-store.ts';
 import { OperatorError } from '../../src/runtime/errors.ts';
 import { PASSWORD } from '../support/postgres.ts';
@@ -168,6 +168,16 @@ describe('the lease', () => {
     expect(store.isHeld()).toBe(false);
     await expect(store.write([put('late')])).rejects.toThrow('not renewed in time');
     expect(await storedKeys()).toEqual([]);
+  });
+
+  test('a leader that loses it with many reads to refuse gets no warning of a leak from Node', async () => {
+    const store = await contend().opened;
+    const emitWarning = vi.spyOn(process, 'emitWarning');
+    onTestFinished(() => emitWarning.mockRestore());
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, LEASE_MS);
+    const reads = await Promise.allSettled(Array.from({ length: 20 }, () => store.get(['key'])));
+    expect(reads.map(({ status }) => status)).toEqual(Array(20).fill('rejected'));
+    expect(emitWarning).not.toHaveBeenCalled();
   });
 
   test('the fence refuses a leader that believes it still leads', async () => {

@@ -38,6 +38,8 @@ export class Database {
 
 /** pg's `end` says goodbye and then waits for the other side, which on a dead link is for ever. */
 export function hangUp(client: pg.Client): void {
+  // Each call of `end` adds a listener, and Node warns of a leak at the eleventh.
+  if (client.connection.stream.destroyed) return;
   void client.end();
   client.connection.stream.destroy();
 }
