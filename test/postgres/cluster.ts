@@ -6,7 +6,7 @@ import { Link } from './link.ts';
 
 const LEASE_MS = 1500;
 // However often a job is caught up in a takeover, it stays in its queue.
-const ENDLESS_RETRIES = { maximumRedeliveries: -1, initialRedeliveryDelay: 0, redeliveryDelay: 0 };
+export const ENDLESS_RETRIES = { maximumRedeliveries: -1, initialRedeliveryDelay: 0, redeliveryDelay: 0 };
 
 export interface Member {
   broker: BrokerProcess;

@@ -8,6 +8,13 @@ const MOST_UNWORKED = 2000;
 const REDIAL_MS = 25;
 const ACKNOWLEDGED = { ack: 'client-individual', 'prefetch-count': 200 };
 
+interface RelayOptions {
+  /** Headers for CONNECT. */
+  login?: Record<string, string>;
+  /** How often each producer tops up its unconfirmed orders, and by how many at most. */
+  pace?: { everyMs: number; orders: number };
+}
+
 /**
  * Take-and-send load. Numbered orders are sent, and workers turn each into an invoice and a parcel in one transaction,
  * a *take*, which has a number too. Every broker has its own clients, who never hang up on it and never send anything
@@ -28,7 +35,10 @@ export class Relay {
   private orders = 0;
   private takes = 0;
 
-  constructor(urls: string[]) {
+  constructor(
+    urls: string[],
+    private readonly options: RelayOptions = {},
+  ) {
     for (const url of urls) {
       for (const role of [this.order, this.work, this.work, this.collect]) void this.stayOn(url, role);
     }
@@ -55,7 +65,7 @@ export class Relay {
 
   private async stayOn(url: string, role: (connection: Connection) => Promise<unknown>): Promise<void> {
     for (; this.isRunning; await sleep(REDIAL_MS)) {
-      const connection = await Connection.open({ url }).catch(() => undefined);
+      const connection = await Connection.open({ url }, this.options.login).catch(() => undefined);
       if (!connection) continue;
       this.connections.add(connection);
       // Connections are meant to break here. The audit is the judge of what that did.
@@ -65,17 +75,19 @@ export class Relay {
   }
 
   private readonly order = async (connection: Connection): Promise<void> => {
+    const { everyMs, orders } = this.options.pace ?? { everyMs: 5, orders: MOST_UNCONFIRMED };
     let unconfirmed = 0;
     const pacer = setInterval(() => {
       const unworked = this.confirmedOrders.size - this.results[0].size;
-      for (; this.isOrdering && unworked < MOST_UNWORKED && unconfirmed < MOST_UNCONFIRMED; unconfirmed++) {
+      const most = Math.min(MOST_UNCONFIRMED, unconfirmed + orders);
+      for (; this.isOrdering && unworked < MOST_UNWORKED && unconfirmed < most; unconfirmed++) {
         const order = String(++this.orders);
         connection.write(`SEND\ndestination:${ORDERS}\n`, order, () => {
           unconfirmed--;
           this.confirmedOrders.add(order);
         });
       }
-    }, 5);
+    }, everyMs);
     await connection.ended;
     clearInterval(pacer);
   };

@@ -1,6 +1,6 @@
 import { type ChildProcess, execFileSync, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { appendFileSync, chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -41,10 +41,14 @@ export class Postgres {
   private readonly folder = mkdtempSync(join(tmpdir(), 'hoofbeat-postgres-'));
   private server: ChildProcess | undefined;
 
-  private constructor(readonly port: number) {}
+  private constructor(
+    readonly port: number,
+    private readonly host: string,
+  ) {}
 
-  static async create(): Promise<Postgres> {
-    const postgres = new Postgres(await sparePort());
+  /** `host` is an address in a test's own network, to listen on instead. */
+  static async create(host = '127.0.0.1'): Promise<Postgres> {
+    const postgres = new Postgres(await sparePort(), host);
     postgres.initialize();
     await postgres.start();
     await postgres.administer(`CREATE ROLE hoofbeat LOGIN PASSWORD '${PASSWORD}'`);
@@ -53,7 +57,7 @@ export class Postgres {
   }
 
   url({ port = this.port, user = 'hoofbeat', password = PASSWORD, database = 'hoofbeat' } = {}): string {
-    return `postgres://${user}:${password}@127.0.0.1:${port}/${database}`;
+    return `postgres://${user}:${password}@${this.host}:${port}/${database}`;
   }
 
   /** Runs a statement as the broker's role. */
@@ -67,7 +71,7 @@ export class Postgres {
   }
 
   async start(): Promise<void> {
-    const options = ['-D', 'data', '-h', '127.0.0.1', '-p', String(this.port), '-k', ''];
+    const options = ['-D', 'data', '-h', this.host, '-p', String(this.port), '-k', ''];
     const server = spawn(join(this.binaries, 'postgres'), options, {
       ...this.account,
       cwd: this.folder,
@@ -111,6 +115,7 @@ export class Postgres {
       ...this.account,
       cwd: this.folder,
     });
+    appendFileSync(join(this.folder, 'data/pg_hba.conf'), `host all all ${this.host}/24 scram-sha-256\n`);
   }
 }
 

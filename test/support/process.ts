@@ -23,6 +23,8 @@ export interface ProcessOptions {
   env?: Record<string, string>;
   /** The `dist/cli/main.js` of another build. */
   cli?: string;
+  /** A command that becomes the broker's, such as `ip netns exec NAME`. */
+  launcher?: string[];
 }
 
 export type LogLine = { msg: string } & Record<string, unknown>;
@@ -81,7 +83,8 @@ export class BrokerProcess {
   spawn(): void {
     const ports = Object.entries(this.ports).flatMap(([name, port]) => [`--${name}-port`, String(port)]);
     const args = [this.options.cli ?? CLI, 'serve', '--data', this.dataDir, ...ports, ...(this.options.flags ?? [])];
-    const child = spawn(process.execPath, args, { cwd: this.dir, env: { ...process.env, ...this.options.env } });
+    const [program, ...words] = [...(this.options.launcher ?? []), process.execPath, ...args];
+    const child = spawn(program as string, words, { cwd: this.dir, env: { ...process.env, ...this.options.env } });
     this.child = child;
     this.log = [];
     this.stderr = '';
