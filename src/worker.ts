@@ -162,4 +162,4 @@ const parent = new WorkerChannel<ParentCalls>(process, calls);
 for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => {});
 process.on('disconnect', () => process.exit());
 if (!process.connected) process.exit();
-paceHeapGrowth(() => worker?.connections?.context.memory.connections);
+paceHeapGrowth(() => worker?.connections?.all.size);

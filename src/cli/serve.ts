@@ -22,7 +22,8 @@ export async function serve({ config: file, ...flags }: ServeOptions): Promise<v
   // A log that cannot be written is no reason to stop serving.
   process.stdout.on('error', () => {});
   let broker: RunningBroker | undefined;
-  paceHeapGrowth(() => broker?.connections?.context.memory.connections);
+  // The sessions of edges' clients are left out, since most of what they make here is soon garbage.
+  paceHeapGrowth(() => broker?.connections?.all.size);
 
   const [{ RunningBroker }, { loadSettings }, { createLogger }] = await Promise.all([
     import('../broker.ts'),

@@ -135,4 +135,4 @@ export class Connections<Session extends SessionPort = SessionPort> {
 }
 
 /** The connections, as a listener sees them. */
-export type Acceptor = Pick<Connections, 'accept' | 'context' | 'output'>;
+export type Acceptor = Pick<Connections, 'accept' | 'context' | 'output'> & { readonly all: { readonly size: number } };
