@@ -6,9 +6,6 @@ import type { CommitsTable } from './commits-table.ts';
 import { inTransaction } from './database-transaction.ts';
 import { Resolver } from './resolver.ts';
 
-// These say that the broker may have the transaction. Here that is of no account, since the database decides.
-const UNANSWERED = new Set(['transaction-unconfirmed', 'timeout']);
-
 /** The two sides of one transaction. */
 export interface Work<Result> {
   change(db: PoolClient): Result | Promise<Result>;
@@ -48,7 +45,7 @@ export class Coordinator {
       const sends = messages();
       if (sends) {
         await table.record(db);
-        await prepare(sends, xid, db);
+        await whileOpen(db, this.prepare(sends, xid));
         prepared = done;
       }
       await commit(db);
@@ -68,6 +65,24 @@ export class Coordinator {
     if (prepared) committed.decided = this.commitAtBroker(xid).finally(() => resolver.end(xid));
     else resolver.end(xid);
     return committed;
+  }
+
+  /** If only the receipt was lost, the work goes on, since a rollback would cost a job one of its retries. */
+  private async prepare(sends: Pick<TransactedSends, 'prepare'>, xid: string): Promise<void> {
+    try {
+      await sends.prepare(xid);
+    } catch (error) {
+      const { code } = error as ClientError;
+      if (code === 'transaction-unconfirmed' && (await this.isPrepared(xid))) return;
+      const isUnanswered = code === 'transaction-unconfirmed' || code === 'timeout';
+      throw isUnanswered ? rolledBack('The broker did not confirm the prepare.', error) : error;
+    }
+  }
+
+  /** The broker lists only what is on its disk. */
+  private async isPrepared(xid: string): Promise<boolean> {
+    const listed = await this.client.prepared().catch(() => undefined);
+    return listed?.transactions.some((one) => one.xid === xid) ?? false;
   }
 
   /** For a COMMIT that failed, or whose answer was lost. Gives `committed` if it went through, and otherwise throws. */
@@ -95,24 +110,22 @@ export class Coordinator {
 }
 
 /**
- * It gives up when the database ends the transaction, as that does after a long wait. Otherwise a broker that is away
+ * Gives up when the database ends the transaction, as that does after a long wait. Otherwise a broker that is away
  * would keep the caller, and a place in the pool, for all of `sendTimeout`.
  */
-function prepare(sends: Pick<TransactedSends, 'prepare'>, xid: string, db: PoolClient): Promise<void> {
+function whileOpen(db: PoolClient, work: Promise<void>): Promise<void> {
   return new Promise((resolve, reject) => {
-    const giveUp = (cause: unknown, why: string): void =>
-      reject(new ClientError('rolled-back', `${why} Neither the rows nor the messages are committed.`, { cause }));
     const ended = (cause: Error): void =>
-      giveUp(cause, `The database ended the transaction while it waited for the broker: ${reasonOf(cause)}.`);
+      reject(
+        rolledBack(`The database ended the transaction while it waited for the broker: ${reasonOf(cause)}.`, cause),
+      );
     db.once('error', ended);
-    sends
-      .prepare(xid)
-      .then(resolve, (error: ClientError) => {
-        if (UNANSWERED.has(error.code)) giveUp(error, 'The broker did not confirm the prepare.');
-        else reject(error);
-      })
-      .finally(() => db.off('error', ended));
+    work.then(resolve, reject).finally(() => db.off('error', ended));
   });
+}
+
+function rolledBack(why: string, cause: unknown): ClientError {
+  return new ClientError('rolled-back', `${why} Neither the rows nor the messages are committed.`, { cause });
 }
 
 async function commit(db: PoolClient): Promise<void> {

@@ -180,6 +180,22 @@ describe('transaction', () => {
     expect([await rows(), await drain(other, ORDERS), await preparedCount(other)]).toEqual([[], [], 0]);
   });
 
+  test('is rolled back, and says so, when its prepare is lost on the way', async () => {
+    const { client, other, network, pool, rows } = await start();
+    await settle(client, pool);
+    const failed = transaction(client, pool, async (db, tx) => {
+      await order('a')(db, tx);
+      const query = db.query.bind(db);
+      // The next statement inserts the xid, and the prepare is written just after it.
+      db.query = (text) => {
+        db.query = query;
+        return query(text).finally(() => network.cut());
+      };
+    });
+    await expect(failed).rejects.toMatchObject({ code: 'rolled-back' });
+    expect([await rows(), await drain(other, ORDERS), await preparedCount(other)]).toEqual([[], [], 0]);
+  });
+
   test("reports an admin's decision against the database", async () => {
     const { client, other, pool } = await start();
     const commit = holdCommit(pool);
@@ -253,6 +269,22 @@ describe('work', () => {
     expect([await rows(), outages().length]).toEqual([['a at attempt 1', 'b at attempt 1'], 1]);
   });
 
+  test('finishes a job whose prepare lost only its receipt, and spends no retry', async () => {
+    const { client, other, network, pool, rows } = await start();
+    const handler = (job, db) => {
+      network.losesToClient = true;
+      job.send(INVOICES, job.body);
+      return insert(db, job.body);
+    };
+    await work(client, pool, ORDERS, handler, { retry: { maximumRedeliveries: 0 } });
+    await other.send(ORDERS, 'a');
+    await until(() => preparedCount(other));
+    network.cut();
+    await until(async () => (await preparedCount(other)) === 0);
+    const sent = [bodies(await drain(other, INVOICES)), await drain(other, DLQ)];
+    expect([await rows(), ...sent, client.errors]).toEqual([['a'], ['a'], [], []]);
+  });
+
   test('frees the locks of a job that is lost, while its handler still runs', async () => {
     const { client, other, pool, newPool, rows, goOffline } = await start();
     const [started, stuck] = [gate(), gate()];
@@ -293,6 +325,7 @@ describe('another process', () => {
     const failed = transaction(client, pool, order('a')).catch((error) => error);
     await until(() => preparedCount(other));
     await goOffline();
+    await client.close({ timeout: 0 });
     expect((await failed).code).toBe('rolled-back');
     await settle(other, newPool());
     expect([await rows(), await drain(other, ORDERS), await preparedCount(other)]).toEqual([[], [], 0]);
