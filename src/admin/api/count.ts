@@ -99,5 +99,8 @@ export function numberAt({ bootId }: Core, asOf: string): number {
   const [countedBy, number] = asOf.split('-');
   // The store may have been restored or replaced meanwhile, and its numbers would then mean other messages.
   if (countedBy === bootId) return Number(number);
-  throw new HttpError('count-outdated', 'The broker has restarted since the count, so nothing was done. Count again.');
+  throw new HttpError(
+    'count-outdated',
+    'The broker has restarted or changed its leader since the count, so nothing was done. Count again.',
+  );
 }

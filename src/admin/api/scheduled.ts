@@ -103,7 +103,10 @@ export function addScheduledRoutes(api: Api, context: Pick<AdminContext, 'core'>
     const { schedules: scheduled, journal } = context.core;
     const { id } = c.req.valid('param');
     if (!ID.test(id) || !(await scheduled.cancel(Number(id)))) {
-      throw new HttpError('not-found', `There is no scheduled message ${quote(id)}. It may have been delivered.`);
+      throw new HttpError(
+        'not-found',
+        `There is no scheduled message ${quote(id)}. It may have been delivered, or replaced by one with the same key.`,
+      );
     }
     await journal.flushed();
     return c.body(null, 204);
