@@ -106,3 +106,15 @@ test('prepared transactions are listed with their age, and each can be decided',
   await sees(page, 'No transaction is prepared.');
   expect(bodies(await drain(client, QUEUE))).toEqual(['kept']);
 });
+
+test("a queue's page leads to its schedules, and its deletion says that they stay", async () => {
+  const { page, client, show } = await visit();
+  await client.schedule('digest', '/queue/digests', 'weekly', { cron: '0 9 * * MON' });
+  await client.schedule('cart', '/queue/reminders', 'other', { delay: 3600_000 });
+  await show('/queue/digests');
+  await button(page, 'Delete').click();
+  await page.getByRole('dialog').getByText('Any schedule that sends to it stays').waitFor();
+  await answer(page, 'Cancel');
+  await page.getByRole('link', { name: 'its schedules' }).click();
+  await expectTexts(rows(page, 'Scheduled messages').locator('.preview'), ['weekly']);
+});

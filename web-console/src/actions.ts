@@ -148,6 +148,7 @@ export async function deleteDestination(queue: Destination, hasGrown = false): P
       consequence: [
         hasGrown ? 'More messages have arrived, so nothing was deleted yet.' : '',
         `Its messages are deleted with it${takesLaterOnes ? ', and this time so are any that arrive before you confirm' : ''}.`,
+        kind === 'queue' ? 'Any schedule that sends to it stays, and brings it back.' : '',
         FOR_GOOD,
       ].join(' '),
       verb: 'Delete',

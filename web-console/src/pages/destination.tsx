@@ -72,6 +72,11 @@ export function DestinationPage({ params }: { params: Params }): JSX.Element {
             </div>
           )}
           {isQueue && <MessageList queue={destination} filter={filter} />}
+          {(destination.kind === 'queue' || destination.kind === 'topic') && (
+            <p>
+              Messages that are not yet due are under <a href={hrefOf('scheduled', { search: name })}>its schedules</a>.
+            </p>
+          )}
           <h2>Consumers</h2>
           <Table
             label="Consumers"
