@@ -42,7 +42,7 @@ test("the API lists, counts, pages and closes every worker's connections", async
   await Promise.all(clients.map((client) => client.receive()));
 
   const [leader] = await brokersAt(httpUrl);
-  expect(leader).toMatchObject({ role: 'leader', connections: 5, isAnswering: true });
+  expect(leader).toMatchObject({ role: 'leader', connections: 5, tookRequest: true });
   expect(leader.workers.map(({ connections }) => connections)).toEqual([3, 2]);
   expect(await api(httpUrl, 'overview')).toMatchObject({ totals: { connections: 5 }, counters: { delivered: 6 } });
   const listed = [];

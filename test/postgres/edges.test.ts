@@ -39,8 +39,8 @@ test('every broker is ready, and the API, the commands and the metrics cover all
     const isLeader = httpUrl === leader.httpUrl;
     expect([await statusOf(`${httpUrl}/readyz`), await statusOf(`${wsUrl}/readyz`)]).toEqual([200, 200]);
     expect(await brokersAt(httpUrl)).toMatchObject([
-      { role: 'leader', connections: 1, isAnswering: isLeader },
-      { role: 'edge', connections: 1, isAnswering: !isLeader, address: '127.0.0.1', configDiffers: [] },
+      { role: 'leader', connections: 1, tookRequest: isLeader },
+      { role: 'edge', connections: 1, tookRequest: !isLeader, address: '127.0.0.1', configDiffers: [] },
     ]);
     expect((await api(httpUrl, 'overview')).totals).toMatchObject({ connections: 2, ready: 1 });
     const lines = (await get(`${httpUrl}/metrics`)).text.split('\n');
