@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Figures, noted } from '../harness/report.ts';
 import type { Scenario, Scenarios, Stage } from '../harness/stage.ts';
 import type { Clients } from '../harness/target.ts';
-import { totalUsageOf, usageOf } from '../harness/usage.ts';
+import { MB, totalUsageOf, usageOf } from '../harness/usage.ts';
 import type { AudienceName } from '../load/audiences.ts';
 import { Crowd, type CrowdOptions, PAGES_A_PROCESS } from '../load/crowd.ts';
 import { Flow } from '../load/flow.ts';
@@ -14,6 +14,8 @@ import { FANOUT, PUSH, QUEUE } from './workloads.ts';
 const WARMUP_SHARE = 1 / 3;
 const HEART_BEAT_MS = 10_000;
 const BROADCASTS = 3;
+// A page with an inbox has its session at the leader, where all its subscriptions count towards `limits.memoryBytes`.
+const CHARGED_BYTES_A_PAGE = 8192;
 
 /** Measures on a broker of one process, and then on one with a worker. `compared` is given as a percentage of the first. */
 function bothWays(
@@ -46,7 +48,8 @@ async function withCrowd(
   work: (crowd: Crowd, clients: Clients) => Promise<Figures>,
 ): Promise<Figures> {
   const { config, connectHeaders } = withAuth(10);
-  const clients = await stage.start({ config: { ...config, workers }, connectHeaders });
+  const limits = { memoryBytes: 256 * MB + options.size * CHARGED_BYTES_A_PAGE };
+  const clients = await stage.start({ config: { ...config, workers, limits }, connectHeaders });
   const crowd = new Crowd(clients, { ...options, loginOf: (user) => tokenLogin(`user${user}`) });
   try {
     const figures = await work(crowd, clients);
@@ -110,6 +113,13 @@ export const EDGES: Scenarios = {
   'edge-queue': workload('queue', 'msg/s', QUEUE),
   'edge-fanout': workload('fanout', 'µs CPU/msg', FANOUT),
   'edge-push': workload('push', 'µs CPU/msg', PUSH),
+  'edge-groups': {
+    about: '300 topics with ten subscribers each, who are spread over 7 workers',
+    async run(stage) {
+      const load = { ...FANOUT, destinations: 300, consumers: 3000, size: 256, lag: 5000 };
+      return new Flow(await stage.start({ config: { workers: 7 } }), load).run(stage.options);
+    },
+  },
   'edge-logins': pages('log in', []),
   'edge-listeners': pages('listen to a shared topic', ['everyone']),
   'edge-inboxes': pages('have a topic and an inbox each', ['own topic', 'inbox']),
