@@ -41,13 +41,13 @@ export class Follower {
   follow(leader: Followed): void {
     if (leader.id === this.leader?.id) return;
     this.leader = leader;
-    this.attempt.abort();
+    this.attempt.abort(new Error('another broker leads now'));
     this.running ??= this.run();
   }
 
   /** Cuts the link, and resolves once its edge is closed. */
   async stop(): Promise<void> {
-    this.attempt.abort();
+    this.attempt.abort(new Error('this broker is taking over, or stopping'));
     await this.finish();
   }
 
@@ -61,7 +61,8 @@ export class Follower {
   /** After a reload. Brokers with and without `auth` never link, so the leader must be asked again. */
   checkAuth(): void {
     const { link } = this;
-    if (link && !link.isToParent && link.hasAuth !== this.hasAuth) this.attempt.abort();
+    if (link && !link.isToParent && link.hasAuth !== this.hasAuth)
+      this.attempt.abort(new Error('a reload has added or removed auth'));
   }
 
   private get hasAuth(): boolean {

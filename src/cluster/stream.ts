@@ -140,7 +140,9 @@ export class Stream implements Flushable {
       this.isYielding = false;
       this.receiveAll();
     } while (this.isYielding);
-    this.cut(new Error(error ? `The link broke: ${error.message}` : 'The other end closed the link.'));
+    // A socket that a signal has destroyed gives the signal's reason only as the cause.
+    const reason = error?.cause instanceof Error ? error.cause : error;
+    this.cut(new Error(reason ? `The link broke: ${reason.message}` : 'The other end closed the link.'));
   }
 
   private writeNow(): void {

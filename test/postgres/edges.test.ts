@@ -250,3 +250,17 @@ test('a port that cannot be had stops the start, of a leader and of an edge', as
   await expect(embed({ store, tcp: { port } })).rejects.toThrow(/already in use.*--tcp-port/);
   await expect(embed({ store, cluster: { host: '192.0.2.1' } })).rejects.toThrow(/Check that cluster.host/);
 });
+
+test('edges that leave a frozen leader log why', async () => {
+  // The lease is so long that the link's silence cannot end it first.
+  const store = storeWith({ leaseMs: 60_000 });
+  const leader = await join('leader', { store });
+  const edges = [await join('edge', { store }), await join('edge', { store })];
+  leader.signal('SIGSTOP');
+  await postgres.query(`UPDATE hoofbeat_${name}_lease SET expires = now()`);
+  const lines = await Promise.all(edges.map((edge) => edge.logged('lost the link')));
+  expect(lines.map(({ reason }) => reason).sort()).toEqual([
+    'The link broke: another broker leads now',
+    'The link broke: this broker is taking over, or stopping',
+  ]);
+});
