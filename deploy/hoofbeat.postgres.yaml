@@ -6,4 +6,4 @@ store:
   postgres: ${DATABASE_URL}
 auth:
   users:
-    - { name: admin, password: '${ADMIN_PASSWORD}', groups: [admins] }
+    - { name: admin, password: "${ADMIN_PASSWORD}", groups: [admins] }

@@ -5,4 +5,4 @@ http:
   host: 0.0.0.0
 auth:
   users:
-    - { name: admin, password: '${ADMIN_PASSWORD}', groups: [admins] }
+    - { name: admin, password: "${ADMIN_PASSWORD}", groups: [admins] }

@@ -76,9 +76,9 @@ spec:
             # The Service goes on sending clients for a moment after the pod is told to end.
             preStop:
               exec:
-                command: [sleep, '3']
+                command: [sleep, "3"]
           resources:
-            requests: { cpu: '1', memory: 1Gi }
+            requests: { cpu: "1", memory: 1Gi }
             limits: { memory: 3Gi }
           securityContext:
             allowPrivilegeEscalation: false
