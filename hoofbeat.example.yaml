@@ -50,7 +50,7 @@ discardDeadLetters:
 
 limits:
   maxFrameBytes: 16777216 # 16 MiB
-  memoryBytes: 268435456 # 256 MiB; backlogs go to disk. docs/limits.md says what counts, and who pays beyond it
+  memoryBytes: 268435456 # 256 MiB; backlogs go to disk. docs/limits.md says what counts
 
 # With auth, all that no rule allows is refused. The group admins may do anything.
 # auth:

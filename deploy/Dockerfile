@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t hoofbeat .
-# docs/failover.md, "Containers", says how to run it.
+# docs/containers.md says how to run it.
 
 FROM node:22-slim AS build
 WORKDIR /build

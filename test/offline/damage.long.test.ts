@@ -26,7 +26,7 @@ const flipInTable = ({ dataDir }: BrokerProcess, text: string) => flip(fileOf(da
 
 const complaints = ({ log }: BrokerProcess) => log.filter(({ msg }) => /damaged/.test(msg));
 
-/** Follows docs/backup.md, and gives what `verify` said, and a broker that runs on the rest. */
+/** Follows docs/damage.md, and gives what `verify` said, and a broker that runs on the rest. */
 async function salvaged({ dir, dataDir }: BrokerProcess) {
   const file = join(dir, 'rest.backup');
   expect((await hoofbeat('verify', '--data', dataDir)).code).toBe(1);

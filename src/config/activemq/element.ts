@@ -125,7 +125,7 @@ const ADVICE: [RegExp, string][] = [
   ],
   [/^pendingMessageLimitStrategy$/, 'A topic subscriber that falls limits.maxPendingBytes behind is closed instead'],
   [/Prefetch$/, 'Set activemq.prefetchSize on SUBSCRIBE'],
-  [/^advisory|Advisory/, 'There are no ActiveMQ.Advisory topics; docs/migrating.md says what replaces them'],
+  [/^advisory|Advisory/, 'There are no ActiveMQ.Advisory topics; docs/activemq.md says what replaces them'],
   [/^(prioritizedMessages|schedulerSupport|useVirtualTopics|populateJMSXUserID)$/, 'This is always on'],
   [
     /^(destinations|gcInactiveDestinations)$/,

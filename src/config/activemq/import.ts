@@ -18,7 +18,7 @@ const ALWAYS_ON = ['persistent', 'schedulerSupport', 'useVirtualTopics', 'popula
 const ALWAYS_OFF = ['advisorySupport', 'useJmx'];
 
 const HEADING = [
-  "Imported from ActiveMQ's XML. docs/migrating.md lists the ways in which the brokers differ whatever the config:",
+  "Imported from ActiveMQ's XML. docs/activemq.md lists the ways in which the brokers differ whatever the config:",
   'above all, SEND is persistent by default, and NACK and ABORT retry by the redelivery policy.',
 ];
 

@@ -108,7 +108,7 @@ export class Pages {
     clearInterval(pacer);
   }
 
-  /** Does as docs/push.md says. A page that `leaves` also hangs up by itself, so that it resumes in calm times too. */
+  /** Does as docs/history.md says. A page that `leaves` also hangs up by itself, so that it resumes in calm times too. */
   private async listen(connection: Connection, page: Page, leaves: boolean): Promise<void> {
     const resume = page.lastId ? `last-message-id:${page.lastId}\n` : '';
     connection.onMessage = (message) => this.show(page, message);
