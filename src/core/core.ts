@@ -58,7 +58,8 @@ export { type Decision, decisionKeys, type Outcome, type PrepareRequest } from '
 export { type ConsumerOptions, HandOver, type QueueConsumer, type QueueSubscriber } from './queues/consumers.ts';
 export { type Durable, type DurableKey, durableName } from './queues/definition.ts';
 export { oldestAgeMs } from './queues/oldest-age.ts';
-export type { PriorityLevel, Queue, QueueEntry, QueuePage } from './queues/queue.ts';
+export { type QueuePage, readEntries, readPages } from './queues/paging.ts';
+export type { Queue, QueueEntry } from './queues/queue.ts';
 export type { QueueCounts } from './queues/queue-counts.ts';
 export { PAGE_START_FORMAT, POSITION_FORMAT } from './queues/queue-order.ts';
 export { readyAgeMs } from './queues/ready-age.ts';

@@ -1,4 +1,4 @@
-import type { Core } from '../core/core.ts';
+import { type Core, readEntries } from '../core/core.ts';
 import { detachedText } from '../frames/frame.ts';
 import type { Delivery, InFlight, SubscriptionInFlight } from './in-flight.ts';
 
@@ -80,7 +80,9 @@ export class AbortedDeliveries {
   async read(covered: Aborted[]): Promise<() => (Delivery | 'copy' | undefined)[]> {
     const queues = covered.map(({ place }) => place && this.core.queues.find(place.queueName));
     const releases = queues.map((queue) => queue?.hold());
-    const reads = await Promise.all(covered.map(({ place }, at) => place && queues[at]?.entriesAt([place.suffix])));
+    const reads = await Promise.all(
+      covered.map(({ place }, at) => place && queues[at] && readEntries(queues[at], [place.suffix])),
+    );
     for (const release of releases) release?.();
     return () =>
       covered.map((aborted, at) => {

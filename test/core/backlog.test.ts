@@ -1,5 +1,6 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { Queue } from '../../src/core/queues/queue.ts';
+import { KeyPrefix } from '../../src/journal/keys.ts';
+import { Reader } from '../../src/journal/reader.ts';
 import {
   backlog,
   DLQ,
@@ -188,10 +189,11 @@ describe('messages that are not persistent', () => {
     const queues = numbered(40).map((n) => `${JOBS}.${n}`);
     await world.send(queues.join(), numbered(5, KIB), { persistent: false });
     expect(await world.storedBytes()).toBeGreaterThan(40 * KIB);
-    const { page } = Queue.prototype;
+    const { page } = Reader.prototype;
     const pages = { now: 0, most: 0 };
     onTestFinished(() => void vi.restoreAllMocks());
-    vi.spyOn(Queue.prototype, 'page').mockImplementation(function (this: Queue, ...range) {
+    vi.spyOn(Reader.prototype, 'page').mockImplementation(function (this: Reader, ...range) {
+      if (range[0][0] !== KeyPrefix.messagesOf(0)[0]) return page.apply(this, range);
       pages.most = Math.max(pages.most, ++pages.now);
       return page.apply(this, range).finally(() => pages.now--);
     });

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { readPages } from '../../src/core/queues/paging.ts';
 import { JOBS, World } from '../support/world.ts';
 
 const TWO = { count: 2, bytes: 1 << 20 };
@@ -11,7 +12,7 @@ async function filled() {
   const queue = world.core.queues.find(JOBS);
   /** Gives the next page that has entries, or nothing at the end. */
   const reader = (options = {}) => {
-    const pages = queue.pages(TWO, options);
+    const pages = readPages(queue, TWO, options);
     return async () => {
       for (;;) {
         const reading = pages.next();

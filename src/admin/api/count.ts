@@ -73,7 +73,7 @@ export function addCountRoute(api: Api, context: Pick<AdminContext, 'core' | 'ch
   });
 }
 
-/** Which messages a request has chosen. `positions` and `before` are for `Queue.pages`. */
+/** Which messages a request has chosen. `positions` and `before` are for `readPages`. */
 export function readChoice(
   core: Core,
   choice: Choice,

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { createRoute, z } from '@hono/zod-openapi';
-import type { QueueEntry } from '../../core/core.ts';
+import { type QueueEntry, readPages } from '../../core/core.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
 import type { BrokerView } from '../../transports/broker-view.ts';
 import type { AdminContext } from '../context.ts';
@@ -220,7 +220,7 @@ async function runJob(
     async (run) => {
       const { job } = run;
       if (!queue) return;
-      const pages = queue.pages(READ_LIMIT, range);
+      const pages = readPages(queue, READ_LIMIT, range);
       try {
         for (let { value: take } = await pages.next(); take; ) {
           context.checkServing(core);

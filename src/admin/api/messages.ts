@@ -1,5 +1,12 @@
 import { createRoute, z } from '@hono/zod-openapi';
-import { type Core, PAGE_START_FORMAT, POSITION_FORMAT, type Queue, type QueueEntry } from '../../core/core.ts';
+import {
+  type Core,
+  PAGE_START_FORMAT,
+  POSITION_FORMAT,
+  type Queue,
+  type QueueEntry,
+  readPages,
+} from '../../core/core.ts';
 import type { Clock } from '../../runtime/clock.ts';
 import { quote } from '../../runtime/errors.ts';
 import type { AdminContext } from '../context.ts';
@@ -162,7 +169,7 @@ export async function readForOnePage(
   const from = after ? fromCursor(after, PAGE_START_FORMAT) : undefined;
   if (!queue) return null;
   const stopAt = clock.uptime() + PAGE_BUDGET.ms;
-  for await (const take of queue.pages(READ_LIMIT, { from, ...range })) {
+  for await (const take of readPages(queue, READ_LIMIT, { from, ...range })) {
     const page = take();
     const refused = page.entries.find((entry) => !add(entry));
     const next = refused?.position ?? page.next;
@@ -183,7 +190,8 @@ async function withEntry<Result>(
   const { core } = context;
   const queue = queueNamed(core, query.destination);
   const positions = query.position === undefined ? undefined : [query.position];
-  for await (const take of queue?.pages(READ_LIMIT, { positions, before: core.journal.nextId() }) ?? []) {
+  const pages = queue ? readPages(queue, READ_LIMIT, { positions, before: core.journal.nextId() }) : [];
+  for await (const take of pages) {
     context.checkServing(core);
     const entry = take().entries.find(({ message }) => message.id === query.id);
     if (entry) return act(entry);

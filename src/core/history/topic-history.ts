@@ -3,6 +3,7 @@ import type { Lookup } from '../../journal/reader.ts';
 import type { ReadLimit } from '../../journal/store.ts';
 import type { Address } from '../../names/address.ts';
 import type { Message } from '../messages/message.ts';
+import { readPage } from '../queues/paging.ts';
 import type { QueueContext, QueueEntry } from '../queues/queue.ts';
 import { Queue } from '../queues/queue.ts';
 import { QueueCounts } from '../queues/queue-counts.ts';
@@ -140,7 +141,7 @@ export class TopicHistory {
     this.context.countsChanged(this.queue);
   }
 
-  /** Reads the messages numbered `from` to `through`. As with `Queue.page`, act on the page before any `await`. */
+  /** Reads the messages numbered `from` to `through`. As with `readPage`, act on the page before any `await`. */
   async read(from: number, through: number, limit: ReadLimit): Promise<() => HistoryPage> {
     const { queue } = this;
     const { journal } = this.context.core;
@@ -149,7 +150,8 @@ export class TopicHistory {
     if (isNewestStored && Math.max(from, this.oldestNumber) === newest && newest <= through)
       return this.readOne(newest, through);
     const isAnyStored = queue.counts.messages > 0 && from <= newest;
-    const take = isAnyStored && (await queue.page(suffixOf(PRIORITY, from), limit, suffixOf(PRIORITY, through + 1)));
+    const take =
+      isAnyStored && (await readPage(queue, suffixOf(PRIORITY, from), limit, suffixOf(PRIORITY, through + 1)));
     return () => {
       const { damagedRecords } = journal;
       const { entries = [], next = undefined } = take ? take() : {};

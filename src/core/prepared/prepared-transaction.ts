@@ -90,9 +90,31 @@ export class PreparedTransaction {
     for (const { entry } of this.deliveries) entries.set(entry.queue, append(entries.get(entry.queue), entry));
     for (const [index, [, messages, bytes]] of this.reserved.entries()) {
       const queue = this.queues[index];
-      queue?.countPrepared({ messages, bytes }, entries.get(queue) ?? [], sign);
+      if (queue) holdIn(queue, { messages, bytes }, entries.get(queue) ?? [], sign);
     }
   }
+}
+
+/** Adds one transaction's room and entries to a queue's `prepared`, or with a `sign` of -1 takes them away. */
+function holdIn(
+  queue: Queue,
+  room: Pick<QueueCounts, 'messages' | 'bytes'>,
+  entries: readonly QueueEntry[],
+  sign: 1 | -1,
+): void {
+  const prepared = queue.prepared ?? { transactions: 0, reserved: new QueueCounts(), entries: new Set() };
+  prepared.transactions += sign;
+  prepared.reserved.messages += sign * room.messages;
+  prepared.reserved.bytes += sign * room.bytes;
+  for (const entry of entries) {
+    if (sign > 0) prepared.entries.add(entry);
+    else prepared.entries.delete(entry);
+    queue.dispatcher?.messageGroups.holdUp(entry, sign);
+  }
+  queue.prepared = prepared.transactions > 0 ? prepared : undefined;
+  // Prepared entries do not count towards maxInFlight.
+  if (queue.isLimited || (sign > 0 && entries.length > 0)) queue.dispatcher?.wake();
+  queue.context.countsChanged(queue);
 }
 
 /** A keyed send makes a schedule for each of its destinations. */

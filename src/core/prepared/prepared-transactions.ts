@@ -11,6 +11,7 @@ import type { Draft } from '../messages/draft.ts';
 import type { Sender } from '../messages/sender.ts';
 import type { Capacity, Claimant } from '../queues/capacity.ts';
 import { isDurableName } from '../queues/definition.ts';
+import { readEntries } from '../queues/paging.ts';
 import type { Queue, QueueEntry } from '../queues/queue.ts';
 import { suffixAt } from '../queues/queue-order.ts';
 import type { Queues } from '../queues/queues.ts';
@@ -246,7 +247,10 @@ export class PreparedTransactions {
     const queues = saved.queues.map(([name]) => this.queueNamed(name));
     const releases = queues.map((queue) => queue?.hold());
     const reads = await Promise.all(
-      saved.deliveries.map(({ queue, position }) => queues[queue]?.entriesAt([suffixAt(position)])),
+      saved.deliveries.map(({ queue: index, position }) => {
+        const queue = queues[index];
+        return queue && readEntries(queue, [suffixAt(position)]);
+      }),
     );
     return () => {
       // A message that was not persistent has ended with the last start.

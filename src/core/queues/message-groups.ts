@@ -3,6 +3,7 @@ import Denque from 'denque';
 import { detachedText } from '../../frames/frame.ts';
 import type { Selection } from '../../selectors/selector.ts';
 import type { Message } from '../messages/message.ts';
+import { readEntries } from './paging.ts';
 import type { Queue, QueueEntry } from './queue.ts';
 
 const MOST_OWNERS = 100_000;
@@ -186,7 +187,7 @@ export class MessageGroups<Owner extends GroupOwner> {
     await undefined;
     const { queue } = this;
     const { dispatcher } = queue;
-    const take = await queue.entriesAt(this.toFetch.splice(0));
+    const take = await readEntries(queue, this.toFetch.splice(0));
     if (queue.dispatcher === dispatcher) for (const entry of take()) dispatcher?.offer(entry);
   }
 

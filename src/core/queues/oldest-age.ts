@@ -1,3 +1,4 @@
+import { readPages } from './paging.ts';
 import type { PriorityLevel, Queue } from './queue.ts';
 
 const ONE = { count: 1, bytes: 1 };
@@ -24,7 +25,11 @@ async function oldestSentAt(queue: Queue, level: PriorityLevel): Promise<number>
   const known = lastFound.get(level);
   if (known?.dequeued === queue.dequeued) return known.sentAt;
   // Starting at the last one found saves the store from skipping all that was deleted before it.
-  for await (const take of queue.pages(MANY, { priority: level.priority, from: known?.position, firstLimit: ONE })) {
+  for await (const take of readPages(queue, MANY, {
+    priority: level.priority,
+    from: known?.position,
+    firstLimit: ONE,
+  })) {
     const [first] = take().entries;
     if (!first) continue;
     const sentAt = Number(first.message.header('timestamp'));

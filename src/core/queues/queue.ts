@@ -1,6 +1,5 @@
 import type { DestinationPolicy } from '../../config/settings.ts';
-import { decodeNumber, END, KeyPrefix, LARGEST_NUMBER } from '../../journal/keys.ts';
-import type { ReadLimit } from '../../journal/store.ts';
+import { decodeNumber, KeyPrefix } from '../../journal/keys.ts';
 import { type Address, parseSubscribed } from '../../names/address.ts';
 import { SerialMap } from '../../runtime/serial-map.ts';
 import type { Arrival } from '../commit/commit.ts';
@@ -8,7 +7,7 @@ import type { Uses } from '../context.ts';
 import { Message } from '../messages/message.ts';
 import type { Definition } from './definition.ts';
 import { QueueCounts } from './queue-counts.ts';
-import { positionOf, suffixAt, suffixOf } from './queue-order.ts';
+import { positionOf, suffixOf } from './queue-order.ts';
 
 /** The messages of one priority. */
 export interface PriorityLevel {
@@ -54,25 +53,6 @@ export interface Dispatch {
   wake(): void;
 }
 
-/** Which messages `Queue.pages` reads. By default, all of them. */
-export interface PagingOptions {
-  /** The position to start at: an entry's, or a page's `next`. */
-  from?: string | undefined;
-  priority?: number;
-  /** Only the messages whose numbers are lower. With the journal's next, a reading ends however busy the queue is. */
-  before?: number | undefined;
-  /** Only the messages at these positions, in one page. The other options, but for `before`, are then ignored. */
-  positions?: readonly string[] | undefined;
-  /** Another limit for the first page, for a reader who expects to need no more. */
-  firstLimit?: ReadLimit;
-}
-
-export interface QueuePage {
-  entries: QueueEntry[];
-  /** Where to read on from, or undefined at the end. */
-  next: string | undefined;
-}
-
 /**
  * - `returning`: back after a failure, and held until its new count is on disk.
  * - `taken`: with a subscription, which has yet to send it.
@@ -110,7 +90,7 @@ export class QueueEntry implements Arrival {
     return parseSubscribed(this.message.header('destination') as string, definition.durable.user);
   }
 
-  /** Identifies it within its queue, for `Queue.pages`. */
+  /** Identifies it within its queue, for `readPages`. */
   get position(): string {
     return positionOf(this.suffix);
   }
@@ -133,11 +113,11 @@ export class QueueEntry implements Arrival {
 }
 
 /** What prepared transactions have of a queue. */
-class PreparedPart {
-  transactions = 0;
-  readonly reserved = new QueueCounts();
+export interface PreparedPart {
+  transactions: number;
+  readonly reserved: QueueCounts;
   /** What they have acknowledged. */
-  readonly entries = new Set<QueueEntry>();
+  readonly entries: Set<QueueEntry>;
 }
 
 /** The one kind of queue, which is also a durable subscription, an inbox, a dead-letter queue and a topic's history. */
@@ -252,24 +232,6 @@ export class Queue {
     this.context.countsChanged(this);
   }
 
-  /** Adds a prepared transaction with the room that it reserves and the entries that it holds, or with -1 takes it away. */
-  countPrepared(room: Pick<QueueCounts, 'messages' | 'bytes'>, entries: readonly QueueEntry[], sign: 1 | -1): void {
-    const prepared = this.prepared ?? new PreparedPart();
-    prepared.transactions += sign;
-    prepared.reserved.messages += sign * room.messages;
-    prepared.reserved.bytes += sign * room.bytes;
-    for (const entry of entries) {
-      if (sign > 0) prepared.entries.add(entry);
-      else prepared.entries.delete(entry);
-      this.dispatcher?.messageGroups.holdUp(entry, sign);
-    }
-    this.prepared = prepared.transactions > 0 ? prepared : undefined;
-    // They no longer count towards maxInFlight.
-    if (sign > 0 && entries.length > 0) this.dispatcher?.wake();
-    if (this.isLimited) this.dispatcher?.wake();
-    this.context.countsChanged(this);
-  }
-
   /** Keeps it from being packed until the function that this gives is called. Whoever reads across a wait needs that. */
   hold(): () => void {
     this.holds++;
@@ -357,76 +319,6 @@ export class Queue {
     this.dispatcher?.offer(entry);
   }
 
-  /**
-   * Reads the visible messages from a position on, in the order of delivery and whatever their state. The page is
-   * made when the result is called, and takes in every change up to then, so act on it before any `await`.
-   */
-  async page(from: string, limit: ReadLimit, to = END): Promise<() => QueuePage> {
-    const take = await this.context.core.journal.reader.page(this.prefix, from, to, limit).finally(this.hold());
-    return () => {
-      const { entries, next } = take();
-      const visible: QueueEntry[] = [];
-      for (const [suffix, record] of entries) {
-        const entry = this.entryAt(suffix, record);
-        if (this.isVisible(entry)) visible.push(entry);
-      }
-      return { entries: visible, next };
-    };
-  }
-
-  /**
-   * The one way to go through a queue, a `page` at a time. Call each before asking for the next. Here, a page's `next`
-   * is a position.
-   */
-  async *pages(limit: ReadLimit, options: PagingOptions = {}): AsyncGenerator<() => QueuePage, undefined> {
-    const release = this.hold();
-    try {
-      if (options.positions) {
-        const take = await this.entriesAt([...new Set(options.positions)].map(suffixAt).sort());
-        const { before = LARGEST_NUMBER } = options;
-        yield () => ({ entries: take().filter(({ number }) => number < before), next: undefined });
-        return;
-      }
-      const ranges = this.rangesOf(options);
-      for (let range = ranges[0], size = options.firstLimit ?? limit; range; range = ranges[0], size = limit) {
-        const { to } = range;
-        const take = await this.page(range.from, size, to);
-        yield () => {
-          const { entries, next } = take();
-          if (next === undefined) ranges.shift();
-          else ranges[0] = { from: next, to };
-          return { entries, next: ranges[0] && positionOf(ranges[0].from) };
-        };
-      }
-    } finally {
-      release();
-    }
-  }
-
-  /** The ranges of suffixes that `pages` reads, in order. */
-  private rangesOf({ from = '', priority, before }: PagingOptions): { from: string; to: string }[] {
-    const start = suffixAt(from);
-    if (priority === undefined && before === undefined) return [{ from: start, to: END }];
-    return (priority === undefined ? this.levels : [{ priority }])
-      .map((level) => ({ from: suffixOf(level.priority, 0), to: suffixOf(level.priority, before ?? LARGEST_NUMBER) }))
-      .filter(({ to }) => start < to)
-      .map((range) => (start > range.from ? { ...range, from: start } : range));
-  }
-
-  /** As `page`, for the messages with these suffixes. */
-  async entriesAt(suffixes: readonly string[]): Promise<() => QueueEntry[]> {
-    const keys = suffixes.map((suffix) => [this.prefix, suffix] as const);
-    const release = this.hold();
-    const find = await this.context.core.journal.reader.lookUp(keys);
-    release();
-    return () =>
-      keys.flatMap(([prefix, suffix]) => {
-        const record = find(prefix, suffix);
-        const entry = record && this.entryAt(suffix, record);
-        return this.isVisible(entry) ? entry : [];
-      });
-  }
-
   /** The entry for a record just read. One that `isStaleVolatile` is deleted instead. */
   entryAt(suffix: string, record: Buffer): QueueEntry | undefined {
     const number = decodeNumber(suffix, 1);
@@ -442,9 +334,11 @@ export class Queue {
     return undefined;
   }
 
-  /**
-   * Whether it may have been sent before. Sending is not recorded, so after a crash every older message may have been.
-   */
+  isVisible(entry: QueueEntry | undefined): entry is QueueEntry {
+    return entry !== undefined && entry.number <= this.levelOf(entry.message.priority).visibleThrough;
+  }
+
+  /** Whether it may have been sent before. Sending is not recorded, so after a crash any older one may have been. */
   isRedelivery({ message, number }: QueueEntry): boolean {
     return message.isRedelivered || number <= this.context.core.journal.crashedAtId;
   }
@@ -513,10 +407,6 @@ export class Queue {
     if (entry.number < level.visibleThrough) return;
     this.dispatcher?.arrived(entry, level);
     level.visibleThrough = entry.number;
-  }
-
-  isVisible(entry: QueueEntry | undefined): entry is QueueEntry {
-    return entry !== undefined && entry.number <= this.levelOf(entry.message.priority).visibleThrough;
   }
 
   /** It is not durable, and is from before this start. It is deleted when first read, so it never joins a group. */

@@ -10,6 +10,7 @@ import type { Definition, Durable } from './definition.ts';
 import { durableName } from './definition.ts';
 import { Dispatcher, dispatcherOf } from './dispatcher.ts';
 import type { PackedQueues } from './packed-queues.ts';
+import { readPage } from './paging.ts';
 import type { QueueContext, QueueEntry } from './queue.ts';
 import { Queue } from './queue.ts';
 import { isBare, isUnused, QueueCollector } from './queue-collector.ts';
@@ -344,7 +345,7 @@ export class Queues {
     const { journal, commit } = this.context;
     const visitPage = async (from: string): Promise<string | undefined> => {
       if (journal.load > 1) await journal.room();
-      const { entries, next } = (await queue.page(from, SCAN_PAGE))();
+      const { entries, next } = (await readPage(queue, from, SCAN_PAGE))();
       commit.run(() => entries.forEach(visit));
       return next;
     };

@@ -1,4 +1,5 @@
 import { dispatcherOf } from './dispatcher.ts';
+import { readPages } from './paging.ts';
 import type { Queue, QueueEntry } from './queue.ts';
 
 const ONE = { count: 1, bytes: 1 };
@@ -25,7 +26,7 @@ async function frontOf(queue: Queue): Promise<QueueEntry[]> {
   const front: QueueEntry[] = [];
   for (const { priority } of [...queue.levels]) {
     let reads = 0;
-    for await (const take of queue.pages(MANY, { priority, firstLimit: ONE })) {
+    for await (const take of readPages(queue, MANY, { priority, firstLimit: ONE })) {
       const { entries } = take();
       front.push(...entries);
       if (++reads === 2 || entries.some((entry) => isReady(entry) && isFirstAttempt(entry))) break;

@@ -1,6 +1,7 @@
 import { END, KeyPrefix, LARGEST_NUMBER } from '../../journal/keys.ts';
 import { RefusalLog } from '../../runtime/refusal-log.ts';
 import type { Uses } from '../context.ts';
+import { readPage } from './paging.ts';
 import type { Queue, QueueEntry } from './queue.ts';
 import { numberBefore, suffixOf } from './queue-order.ts';
 import type { Queues } from './queues.ts';
@@ -78,7 +79,7 @@ export class Trimmer {
     for (let through = 0; through < LARGEST_NUMBER && isAboveTarget(usage); ) {
       const reads = queues.flatMap((queue) =>
         queue.levels.map(({ priority }) =>
-          queue.page(suffixOf(priority, through + 1), PAGE, suffixOf(priority, LARGEST_NUMBER)),
+          readPage(queue, suffixOf(priority, through + 1), PAGE, suffixOf(priority, LARGEST_NUMBER)),
         ),
       );
       const pages = (await Promise.all(reads)).map((take) => take());

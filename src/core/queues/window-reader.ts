@@ -1,7 +1,8 @@
 import { LARGEST_NUMBER } from '../../journal/keys.ts';
 import type { SelectorIndex } from '../../selectors/selector-index.ts';
 import type { SelectorGroup } from './consumers.ts';
-import type { PriorityLevel, Queue, QueueEntry, QueuePage } from './queue.ts';
+import { type QueuePage, readPage } from './paging.ts';
+import type { PriorityLevel, Queue, QueueEntry } from './queue.ts';
 import { numberBefore, suffixOf } from './queue-order.ts';
 import type { Window, WindowSource } from './window.ts';
 
@@ -59,7 +60,7 @@ export class WindowReader {
     const wantedBytes = (this.waiting.size * window.mostBytes) / 2;
     const limit = { count: this.pageCount, bytes: Math.max(PAGE.leastBytes, Math.min(PAGE.mostBytes, wantedBytes)) };
     const [from, to] = [suffixOf(level.priority, through + 1), suffixOf(level.priority, LARGEST_NUMBER)];
-    const take = await this.queue.page(from, limit, to);
+    const take = await readPage(this.queue, from, limit, to);
     this.cancel(window);
     if (this.groups.size === 0) return;
     this.share(take(), level, through);

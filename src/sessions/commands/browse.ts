@@ -1,5 +1,13 @@
-import type { Core, Message, Queue, QueuePage } from '../../core/core.ts';
-import { messageOf, readDraft, Sender } from '../../core/core.ts';
+import {
+  type Core,
+  type Message,
+  messageOf,
+  type Queue,
+  type QueuePage,
+  readDraft,
+  readPages,
+  Sender,
+} from '../../core/core.ts';
 import { NO_BYTES } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
 import type { Subscription } from '../subscriptions.ts';
@@ -25,7 +33,7 @@ export async function browse(
 
   for (const queue of durable ? [durable] : matchingAny(core, addresses)) {
     if (!durable && !subscription.names(queue) && !rights.mayRead(queue.address)) continue;
-    for await (const take of queue.pages(PAGE)) {
+    for await (const take of readPages(queue, PAGE)) {
       if (subscription.hasEnded) return;
       copy(take());
       await buffer.emptied();
