@@ -5,7 +5,7 @@ import type { Core, QueueEntry } from '../core/core.ts';
 import { detachedText, plainDigits } from '../frames/frame.ts';
 import type { Failure } from '../policy/outcome.ts';
 import type { Alarm } from '../runtime/clock.ts';
-import { SerialMap } from '../runtime/serial-map.ts';
+import { inOrder, SerialMap } from '../runtime/serial-map.ts';
 import { NO_SLAB, type Slab } from '../runtime/slabs.ts';
 import type { TopicMessage } from '../topics/topics.ts';
 
@@ -259,7 +259,7 @@ export class InFlight {
     if (number !== undefined) return this.byNumber?.get(number);
     if (!this.byMessageId) {
       this.byMessageId = new SerialMap();
-      for (const [, delivery] of [...(this.byNumber ?? [])].sort(([a], [b]) => a - b)) this.index(delivery);
+      for (const [, delivery] of inOrder(this.byNumber)) this.index(delivery);
     }
     let held: Delivery | undefined;
     for (const delivery of this.byMessageId.get(id) ?? []) {

@@ -4,7 +4,8 @@ import { PLAIN_OPTIONS } from '../connections/subscribe-options.ts';
 import type { Core, Temporary } from '../core/core.ts';
 import type { Address } from '../names/address.ts';
 import { StompError } from '../runtime/errors.ts';
-import type { Subscription, Subscriptions } from './subscriptions.ts';
+import type { Subscription } from './subscription.ts';
+import type { Subscriptions } from './subscriptions.ts';
 
 const TEMPORARY_BYTES = 1024;
 const ALIAS = /^\/temp-(queue|topic)\//;

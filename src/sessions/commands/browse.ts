@@ -10,7 +10,7 @@ import {
 } from '../../core/core.ts';
 import { NO_BYTES } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
-import type { Subscription } from '../subscriptions.ts';
+import type { Subscription } from '../subscription.ts';
 import type { SessionParts } from './parts.ts';
 
 const PAGE = { count: 512, bytes: 256 << 10 };

@@ -2,7 +2,7 @@ import type { Core } from '../../core/core.ts';
 import type { Headers } from '../../frames/frame.ts';
 import { flagHeader, wholeNumber } from '../../frames/frame.ts';
 import { type Address, isPresence } from '../../names/address.ts';
-import type { Subscription } from '../subscriptions.ts';
+import type { Subscription } from '../subscription.ts';
 
 /** What a SUBSCRIBE asks of history. */
 export interface HistoryRequest {

@@ -1,12 +1,12 @@
 // Two-phase commit: the frames whose destinations begin with /xa/.
 import type { Decision, KnownKeys, Outcome } from '../../core/core.ts';
-import { decisionKeys, MOST_CAUSE_BYTES } from '../../core/core.ts';
+import { decisionKeys, MOST_CAUSE_BYTES, shortened } from '../../core/core.ts';
 import type { Frame, Headers } from '../../frames/frame.ts';
 import { badHeader, detachedText, requiredHeader } from '../../frames/frame.ts';
 import { headerLine } from '../../frames/headers.ts';
 import { XA } from '../../names/address.ts';
 import { StompError } from '../../runtime/errors.ts';
-import type { Subscription } from '../subscriptions.ts';
+import type { Subscription } from '../subscription.ts';
 import { listing } from './browse.ts';
 import type { SessionParts } from './parts.ts';
 import { withKeys } from './send.ts';
@@ -92,6 +92,6 @@ function xidIn(frame: Frame): string {
 }
 
 function causeOf(headers: Headers): string {
-  const reason = headers.get('reason')?.slice(0, MOST_CAUSE_BYTES);
+  const reason = shortened(headers.get('reason') ?? '', MOST_CAUSE_BYTES);
   return `The prepared transaction was rolled back${reason ? `: ${reason}` : '.'}`;
 }
