@@ -1,3 +1,5 @@
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { describe, expect, test } from 'vitest';
 import { bodies, type Fields } from '../support/client.ts';
 import { attempts, DLQ, JOBS, numbered, type Policy, taken, World, workThrough } from '../support/world.ts';
@@ -121,4 +123,21 @@ test('groups go on while the grouped messages that a restart has ended are still
   await sendGrouped(world, ['b1', 'b2']);
   world.disk.reads.release();
   expect(bodies(await workThrough(worker))).toEqual(['b1', 'b2']);
+});
+
+test('a consumer that has left is not kept in memory by the groups that it had', async () => {
+  const world = await World.open();
+  await world.consumer(JOBS, { selector: 'stays = TRUE' });
+  const { queues } = world.core;
+  const left: WeakRef<object>[] = [];
+  for (const group of numbered(20)) {
+    await world.send(JOBS, 'job', { JMSXGroupID: group });
+    const worker = await world.consumer(JOBS);
+    left.push(new WeakRef([...queues.consumersOf(queues.find(JOBS))][1]));
+    await worker.ack(await worker.receive());
+    await worker.disconnect();
+  }
+  setFlagsFromString('--expose-gc');
+  runInNewContext('gc')();
+  expect(left.filter((consumer) => consumer.deref()).length).toBe(0);
 });

@@ -63,6 +63,7 @@ export class Dispatcher implements Dispatch {
     consumer.hasLeft = true;
     this.consumers.delete(consumer);
     group.remove(consumer);
+    this.messageGroups.ownerLeft(consumer);
     if (this.exclusive?.delete(consumer) && this.exclusive.size === 0) this.exclusive = undefined;
     this.charge(-BYTES_PER.consumer);
     if (--group.consumerCount === 0) {

@@ -15,8 +15,12 @@ const LEAST_BYTES = 128 << 10;
 
 /** The consumer that a group stays with. */
 export interface GroupOwner {
-  readonly hasLeft: boolean;
   readonly selectorGroup: { readonly selection: Selection };
+}
+
+/** What all the groups of one consumer point to. It is emptied when that leaves, or they would keep its connection in memory. */
+interface Ownership<Owner> {
+  owner: Owner | undefined;
 }
 
 /**
@@ -31,7 +35,8 @@ export class MessageGroups<Owner extends GroupOwner> {
   private left: Set<string> | undefined;
   /** How many messages of each group are in prepared transactions. No other of that group is delivered meanwhile. */
   private heldUp: Map<string, number> | undefined;
-  private owners: Map<string, Owner> | undefined;
+  private owners: Map<string, Ownership<Owner>> | undefined;
+  private ownerships: Map<Owner, Ownership<Owner>> | undefined;
   /** By priority, the number of the newest message that has been listed. */
   private readonly listedThrough: number[] = [];
   private toFetch: string[] = [];
@@ -113,12 +118,22 @@ export class MessageGroups<Owner extends GroupOwner> {
   ownerOf(entry: QueueEntry, next: Owner): Owner {
     if (!this.isGrouped(entry.message)) return next;
     const group = this.groupOf(entry);
-    const owner = this.owners?.get(group);
-    if (owner && !owner.hasLeft && owner.selectorGroup.selection.selects(entry.message)) return owner;
+    const before = this.owners?.get(group);
+    if (before?.owner?.selectorGroup.selection.selects(entry.message)) return before.owner;
     this.owners ??= new Map();
-    if (!owner) this.makeRoomForOwner(this.owners, group);
-    this.owners.set(detachedText(group), next);
+    this.ownerships ??= new Map();
+    if (!before) this.makeRoomForOwner(this.owners, group);
+    const ownership = this.ownerships.get(next) ?? { owner: next };
+    this.ownerships.set(next, ownership);
+    this.owners.set(detachedText(group), ownership);
     return next;
+  }
+
+  /** Frees all the groups of a consumer that has left. */
+  ownerLeft(owner: Owner): void {
+    const ownership = this.ownerships?.get(owner);
+    if (ownership) ownership.owner = undefined;
+    this.ownerships?.delete(owner);
   }
 
   /** For an entry that a consumer has taken. As in ActiveMQ, a negative `JMSXGroupSeq` frees its group from that consumer. */
@@ -134,7 +149,7 @@ export class MessageGroups<Owner extends GroupOwner> {
   }
 
   // A group whose owner is forgotten stays in order, and may go to another consumer.
-  private makeRoomForOwner(owners: Map<string, Owner>, group: string): void {
+  private makeRoomForOwner(owners: Map<string, Ownership<Owner>>, group: string): void {
     const isFull = this.ownersBytes > Math.max(LEAST_BYTES, 4 * this.queue.context.core.memory.cacheShareBytes);
     if (isFull || owners.size >= MOST_OWNERS) {
       for (const older of [...owners.keys()].slice(0, owners.size / 2)) {
