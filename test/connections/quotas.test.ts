@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { AS_ADMIN, as } from '../access/guarded.ts';
 import { sign } from '../access/support.ts';
 import {
@@ -117,6 +117,16 @@ describe('durable subscriptions', () => {
     expect(await refusalIn(ann.subscribe(NEWS, durable('c')))).toBeUndefined();
   });
 
+  test("attaching one does not look at the user's others", async () => {
+    const world = await worldWithQuota({ durableSubscriptions: 100 });
+    const ann = await visit(world);
+    for (const name of numbered(50)) await ann.subscribe(NEWS, durable(name));
+    await ann.unsubscribe('7');
+    const costOf = vi.spyOn(world.core.queues.bindings, 'costOf');
+    await ann.subscribe(NEWS, durable('7'));
+    expect(new Set(costOf.mock.calls.map(([queue]) => queue.name))).toEqual(new Set(['/durable/ann/page/7']));
+  });
+
   test('an anonymous client has none', async () => {
     const client = await (await worldWithQuota({})).connect({ 'client-id': 'page' });
     await expect(client.subscribe(NEWS, durable('a'))).rejects.toMatchObject(overQuota('durableSubscriptions'));
@@ -153,6 +163,19 @@ describe('searches', () => {
       declined('quota-exceeded', 'searches'),
     );
     expect(await refusalIn(ann.subscribe(NEWS, { ...durable('a'), ...TWO }))).toBeUndefined();
+  });
+
+  test('a durable subscription gives its own back when its selector changes, and when it is deleted', async () => {
+    const ann = await visit(await worldWithQuota({ searches: 3 }), 'ann', IN_RECEIPTS);
+    const leave = async (name: string, fields = {}) => {
+      const refusal = await refusalIn(ann.subscribe(NEWS, { ...durable(name), ...fields }));
+      if (!refusal) await ann.unsubscribe(name);
+      return refusal;
+    };
+    expect([await leave('a', TWO), await leave('b', TWO)]).toEqual([undefined, 'quota-exceeded']);
+    expect([await leave('a'), await leave('b', TWO)]).toEqual([undefined, undefined]);
+    await ann.unsubscribe('b', durable('b'));
+    expect(await leave('c', TWO)).toBeUndefined();
   });
 });
 

@@ -1,5 +1,5 @@
 import type { Quota } from '../../access/quotas.ts';
-import { NO_QUOTA, QuotaError } from '../../access/quotas.ts';
+import { QuotaError } from '../../access/quotas.ts';
 import type { Address } from '../../names/address.ts';
 import { StompError } from '../../runtime/errors.ts';
 import { VISITORS_SHARE } from '../../runtime/memory.ts';
@@ -9,7 +9,7 @@ import type { DurableKey } from './definition.ts';
 import { durableName } from './definition.ts';
 import type { Queue } from './queue.ts';
 import type { Queues } from './queues.ts';
-import { bindingBytes } from './topic-bindings.ts';
+import { bindingCost, NO_COST } from './topic-bindings.ts';
 import type { Usage } from './usage.ts';
 
 /** Whose quota a new destination counts towards. */
@@ -58,19 +58,18 @@ export class Capacity {
     claimant: Claimant,
   ): void {
     const { quota, isVisitor } = claimant;
-    const { bindings } = this.queues;
-    const owned = quota === NO_QUOTA ? [] : (this.usage.of(key.user)?.durables ?? []);
-    const others = [...owned].filter((queue) => queue !== existing);
-    if (!existing && others.length >= quota.durableSubscriptions) throw new QuotaError('durableSubscriptions', quota);
-    const bytes = bindingBytes(topics, selection);
-    const moreBytes = bytes - (existing ? bindings.memoryBytesOf(existing) : 0);
+    const { durables, bindingBytes = 0, searches = 0 } = this.usage.of(key.user) ?? {};
+    if (!existing && (durables?.size ?? 0) >= quota.durableSubscriptions)
+      throw new QuotaError('durableSubscriptions', quota);
+    const before = existing ? this.queues.bindings.costOf(existing) : NO_COST;
+    const after = bindingCost(topics, selection);
+    const moreBytes = after.memoryBytes - before.memoryBytes;
     if (moreBytes > 0) {
-      // Their selectors stay in memory while the user is away.
-      claimant.checkMemory(others.reduce((sum, queue) => sum + bindings.memoryBytesOf(queue), bytes));
+      claimant.checkMemory(bindingBytes + moreBytes);
       this.checkMemoryForQueue(isVisitor, moreBytes);
     }
-    const searches = others.reduce((sum, queue) => sum + bindings.searchesOf(queue), selection.searches);
-    if (selection.searches > 0 && searches > quota.searches) throw new QuotaError('searches', quota);
+    if (after.searches > 0 && searches - before.searches + after.searches > quota.searches)
+      throw new QuotaError('searches', quota);
     if (existing) return;
     this.checkRoomFor(durableName(key), isVisitor);
     this.checkDisk(0);

@@ -282,16 +282,21 @@ export class Queues {
     if (queue.definition.isDeleted) return;
     this.byName.set(queue.name, queue);
     this.wildcards.add(queue);
-    this.bindings.connect(queue);
-    this.usage.addDurable(queue);
+    this.bind(queue);
     this.consumersChanged(queue);
   }
 
   private unlist(queue: Queue): void {
     this.byName.delete(queue.name);
     this.wildcards.delete(queue);
+    this.usage.removeDurable(queue, this.bindings.costOf(queue));
     this.bindings.disconnect(queue);
-    this.usage.removeDurable(queue);
+  }
+
+  /** Has it take copies from the topics that its definition names, which counts towards its user's quotas. */
+  private bind(queue: Queue): void {
+    this.bindings.connect(queue);
+    this.usage.addDurable(queue, this.bindings.costOf(queue));
   }
 
   private forget(queue: Queue): void {
@@ -302,15 +307,14 @@ export class Queues {
   }
 
   private charge(queue: Queue): void {
-    this.memory.charge(queue, this.bindings.memoryBytesOf(queue));
+    this.memory.charge(queue, this.bindings.costOf(queue).memoryBytes);
   }
 
   private redefine(queue: Queue, changes: Partial<Definition>): void {
-    this.usage.removeDurable(queue);
+    this.usage.removeDurable(queue, this.bindings.costOf(queue));
     Object.assign(queue.definition, changes);
-    this.usage.addDurable(queue);
+    this.bind(queue);
     this.saveDefinition(queue);
-    this.bindings.connect(queue);
     this.charge(queue);
   }
 

@@ -11,6 +11,14 @@ const BINDING_BYTES = 1000;
 // A topic's index, which may have no other binding, and what that takes more once it has a selector's value.
 const INDEX_BYTES = { plain: 250, byValue: 700 };
 
+/** What a binding counts as in the quotas of those names, even while its user is away. */
+export interface BindingCost {
+  readonly memoryBytes: number;
+  readonly searches: number;
+}
+
+export const NO_COST: BindingCost = { memoryBytes: 0, searches: 0 };
+
 interface Binding {
   queue: Queue;
   topics: Address[];
@@ -54,14 +62,9 @@ export class TopicBindings {
     }
   }
 
-  /** The memory that a queue's binding takes, or 0 if it has none. */
-  searchesOf(queue: Queue): number {
-    return this.byQueue.get(queue)?.selection.searches ?? 0;
-  }
-
-  memoryBytesOf(queue: Queue): number {
+  costOf(queue: Queue): BindingCost {
     const binding = this.byQueue.get(queue);
-    return binding ? bindingBytes(binding.topics, binding.selection) : 0;
+    return binding ? bindingCost(binding.topics, binding.selection) : NO_COST;
   }
 
   /** Keeps what `sender` sends out of a durable subscription. Returns the function that undoes this. */
@@ -89,9 +92,10 @@ export class TopicBindings {
   }
 }
 
-export function bindingBytes(topics: readonly Address[], selection: Selection): number {
+export function bindingCost(topics: readonly Address[], selection: Selection): BindingCost {
   const indexBytes = INDEX_BYTES.plain + (selection.equalities.length > 0 ? INDEX_BYTES.byValue : 0);
-  return topics.reduce((sum, { memoryBytes }) => sum + memoryBytes + indexBytes, BINDING_BYTES + selection.memoryBytes);
+  const topicsBytes = topics.reduce((sum, { memoryBytes }) => sum + memoryBytes + indexBytes, 0);
+  return { memoryBytes: BINDING_BYTES + selection.memoryBytes + topicsBytes, searches: selection.searches };
 }
 
 /** A virtual topic's queue gives its own name as the destination. */

@@ -14,6 +14,7 @@ import {
 } from '../records/record-kind.ts';
 import { userIn } from './definition.ts';
 import type { Queue } from './queue.ts';
+import type { BindingCost } from './topic-bindings.ts';
 
 const USER_SUFFIX_BYTES = 16;
 const USER_BYTES = 350;
@@ -24,6 +25,9 @@ type SavedUsage = [schedules: number, deadLetterBytes: number];
 /** What one user has in the store, as far as quotas count it. */
 export class UserUsage {
   readonly durables = new Set<Queue>();
+  /** The `BindingCost` of all those together. */
+  bindingBytes = 0;
+  searches = 0;
   /** Scheduled messages that are not finished. */
   schedules = 0;
   /** Those that its prepared transactions would add. They are not saved, since a start counts them again. */
@@ -77,11 +81,13 @@ export class Usage {
   }
 
   /** Does nothing for another kind of queue. */
-  addDurable(queue: Queue): void {
+  addDurable(queue: Queue, cost: BindingCost): void {
     const { durable } = queue.definition;
     if (!durable) return;
     const usage = this.open(userSuffix(durable.user));
     usage.durables.add(queue);
+    usage.bindingBytes += cost.memoryBytes;
+    usage.searches += cost.searches;
     const { storedBytes } = durable;
     if (storedBytes === undefined) return;
     usage.heldBytes += queue.counts.bytes;
@@ -93,10 +99,13 @@ export class Usage {
     };
   }
 
-  removeDurable(queue: Queue): void {
+  /** `cost` is the one that it was added with. */
+  removeDurable(queue: Queue, cost: BindingCost): void {
     const { durable } = queue.definition;
     const usage = durable && this.of(durable.user);
     if (!usage?.durables.delete(queue)) return;
+    usage.bindingBytes -= cost.memoryBytes;
+    usage.searches -= cost.searches;
     if (queue.meter) usage.heldBytes -= queue.counts.bytes;
     queue.meter = undefined;
     this.forgetIfUnused(usage);
