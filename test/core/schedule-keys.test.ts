@@ -1,5 +1,6 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { KeyPrefix } from '../../src/journal/keys.ts';
+import { SIZES } from '../../src/journal/leveldb/sizes.ts';
 import { checkStoreIsWhole } from '../simulation/checks/leftovers.ts';
 import type { Fields } from '../support/client.ts';
 import { declined, IN_RECEIPTS, overQuota, visit, worldWithQuota } from '../support/quotas.ts';
@@ -177,4 +178,27 @@ test('a prepared transaction replaces and cancels at its commit, after a crash',
   await world.send('/xa/commit', '', { xid: 'x' });
   await world.advance(5000);
   expect([await world.waiting(JOBS), await world.waiting(OTHER)]).toEqual([['new'], []]);
+});
+
+test('a key that is set and cancelled between two checkpoints never reaches the store', async () => {
+  const world = await World.open();
+  const written = vi.spyOn(world.store, 'write');
+  await world.send(JOBS, 'soon cancelled', later('a', MINUTE));
+  await world.send(JOBS, '', cancel('a'));
+  await world.advance(10_000);
+  const keys = written.mock.calls.flatMap(([writes]) => writes.map(([key]) => key));
+  expect(keys).not.toEqual([]);
+  expect(keys.filter((key) => key.startsWith(KeyPrefix.scheduleKeys))).toEqual([]);
+});
+
+test("a cron's entry in the index of keys is too small for a value file, so replacing it takes one read", async () => {
+  const world = await World.open();
+  await world.send('/queue/reports.weekly.sales', 'run', {
+    ...CRON,
+    AMQ_SCHEDULED_CRON: '0 9 * * MON',
+    'schedule-timezone': 'America/Los_Angeles',
+  });
+  await world.advance(10_000);
+  const [[, entry]] = [...world.disk.entries].filter(([key]) => key.startsWith(KeyPrefix.scheduleKeys));
+  expect(entry.length).toBeLessThan(SIZES.leastValueBytes);
 });

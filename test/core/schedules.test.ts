@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import type { Fields } from '../support/client.ts';
 import { DLQ, JOBS, KIB, NEWS, numbered, type Peer, refused, taken, valuesOf, World } from '../support/world.ts';
 
@@ -200,4 +200,19 @@ test('repeats wait for room in a full queue, and none is lost', async () => {
   expect(await world.drain(JOBS)).toHaveLength(2);
   await world.advance(5000);
   expect(await world.drain(JOBS)).toHaveLength(0);
+});
+
+test('a repeat that waits for room is not written again at each try, and can still be cancelled', async () => {
+  const world = await World.with({ maxMessages: 1 });
+  await world.send(JOBS, 'x'.repeat(100 * KIB), { AMQ_SCHEDULED_REPEAT: 1, 'schedule-key': 'k' });
+  const storedBytes = await world.storedBytes();
+  const written = vi.spyOn(world.disk, 'apply');
+  await world.advance(10_000);
+  const values = written.mock.calls.flatMap(([writes]) => writes.flatMap(([, value]) => value ?? []));
+  expect(Buffer.concat(values).length).toBeLessThan(10 * KIB);
+
+  await world.send(JOBS, '', { 'schedule-key': 'k', 'schedule-cancel': true });
+  expect(await world.drain(JOBS)).toHaveLength(1);
+  expect([Math.round(storedBytes / (100 * KIB)), Math.round((await world.storedBytes()) / KIB)]).toEqual([2, 0]);
+  expect(await world.drain(JOBS)).toEqual([]);
 });

@@ -45,7 +45,7 @@ export class KeyedChanges {
       if (!timing || scheduleKey.isCancel) continue;
       const part = addresses.length === 1 ? draft : { ...draft, addresses: [address] };
       if (index > 0) this.copiedBytes += bytesOf(part);
-      if (running && isSameCron(running.timing, timing, this.now)) this.continued.set(part, running);
+      if (running?.timing && isSameCron(running.timing, timing, this.now)) this.continued.set(part, running);
       this.holders.set(suffix, part);
       this.sends.add(part);
     }

@@ -30,7 +30,8 @@ export interface Schedule {
 
 /** A schedule without its message. The index of keys holds this, so that replacing one never reads its body. */
 export interface ScheduleSummary extends Omit<Schedule, 'draft' | 'sentAt'> {
-  timing: Timing;
+  /** Only that of a cron, whose next run a replacement may take over. */
+  timing: Timing | undefined;
   /** About the size of its record. */
   bytes: number;
 }
@@ -41,6 +42,18 @@ type Saved = Omit<Schedule, 'id' | 'draft' | 'occurrence'> &
     to: string[];
     turn: Occurrence;
   };
+
+/** An entry in the index of keys. Those are written in no order, so LevelDB copies each many times, and it is kept short. */
+type SavedSummary = [
+  id: number,
+  dueAt: number,
+  repeatsLeft: number,
+  isRepeat: boolean,
+  bytes: number,
+  counted: Schedule['counted'] | null,
+  owner: string | null,
+  timing: Timing | null,
+];
 
 export function encodeSchedule({ draft, sentAt, occurrence, isRepeat, counted, owner }: Schedule): Buffer {
   const { addresses, lines, priority, expires, isPersistent, isGrouped, timing, scheduleKey, body } = draft;
@@ -91,15 +104,28 @@ export function decodeSchedule(suffix: string, value: Buffer, sender: Sender): S
 
 export function summaryOf({ id, draft, occurrence, isRepeat, counted, owner }: Schedule): ScheduleSummary {
   const bytes = draft.body.length + draft.lines.length;
-  return { id, occurrence, isRepeat, counted, owner, timing: draft.timing as Timing, bytes };
+  return { id, occurrence, isRepeat, counted, owner, timing: draft.timing?.cron ? draft.timing : undefined, bytes };
 }
 
 export function encodeSummary(schedule: Schedule): Buffer {
-  return Buffer.from(JSON.stringify(summaryOf(schedule)));
+  const { id, occurrence, isRepeat, bytes, counted = null, owner = null, timing = null } = summaryOf(schedule);
+  const saved: SavedSummary = [id, occurrence.dueAt, occurrence.repeatsLeft, isRepeat, bytes, counted, owner, timing];
+  return Buffer.from(JSON.stringify(saved));
 }
 
 export function decodeSummary(value: Buffer): ScheduleSummary {
-  return JSON.parse(value.toString()) as ScheduleSummary;
+  const [id, dueAt, repeatsLeft, isRepeat, bytes, counted, owner, timing] = JSON.parse(
+    value.toString(),
+  ) as SavedSummary;
+  return {
+    id,
+    occurrence: { dueAt, repeatsLeft },
+    isRepeat,
+    counted: counted ?? undefined,
+    owner: owner ?? undefined,
+    timing: timing ?? undefined,
+    bytes,
+  };
 }
 
 /** Its place in the index of keys, if it has a key. */

@@ -84,7 +84,10 @@ export class Schedules {
     if (counted) for (const queue of countedIn) queue.countScheduled(bytes, 1);
     if (owner !== undefined) this.usage.countSchedule(owner, 1);
     this.commit.add(KeyPrefix.schedules, encodeNumber(schedule.id), encodeSchedule(schedule), 'log');
-    this.index(schedule);
+    this.setTimer(schedule, occurrence.dueAt);
+    const keySuffix = keySuffixOf(schedule);
+    // The key is free, since a schedule that had it has been removed in this commit.
+    if (keySuffix !== undefined) this.commit.add(KeyPrefix.scheduleKeys, keySuffix, encodeSummary(schedule), 'log');
     this.count++;
     this.commit.waitForFlush();
   }
@@ -171,7 +174,8 @@ export class Schedules {
     const released = this.release(due, isRepeat);
     if (released instanceof StompError) {
       this.refusals.note(`A scheduled message is due, and must wait. ${released.message}`, undefined);
-      this.update({ ...schedule, occurrence: { ...schedule.occurrence, dueAt: now + NO_ROOM_WAIT_MS } });
+      // Its record is not written again, since the disk may be what is full. If it is removed, this timer finds nothing.
+      this.setTimer(schedule, now + NO_ROOM_WAIT_MS);
       return;
     }
     const occurrence = released === 'sent' && nextOccurrence(draft.timing as Timing, schedule.occurrence, now);
@@ -185,16 +189,14 @@ export class Schedules {
 
   private update(schedule: Schedule): void {
     this.commit.put(KeyPrefix.schedules, encodeNumber(schedule.id), encodeSchedule(schedule));
-    this.index(schedule);
-  }
-
-  /** Lets it be found by its due time, and by its key if it has one. */
-  private index(schedule: Schedule): void {
-    const { id, draft, occurrence, counted } = schedule;
-    const bytes = bytesOf(draft) + (counted?.in.reduce((sum, name) => sum + name.length, 0) ?? 0);
-    this.context.timers.add(occurrence.dueAt, 'schedule', KeyPrefix.schedules + encodeNumber(id), 'log', bytes);
+    this.setTimer(schedule, schedule.occurrence.dueAt);
     const keySuffix = keySuffixOf(schedule);
     if (keySuffix !== undefined) this.commit.put(KeyPrefix.scheduleKeys, keySuffix, encodeSummary(schedule));
+  }
+
+  private setTimer({ id, draft, counted }: Schedule, dueAt: number): void {
+    const bytes = bytesOf(draft) + (counted?.in.reduce((sum, name) => sum + name.length, 0) ?? 0);
+    this.context.timers.add(dueAt, 'schedule', KeyPrefix.schedules + encodeNumber(id), 'log', bytes);
   }
 
   private uncount(schedule: Pick<Schedule, 'id' | 'counted'>): void {
