@@ -83,3 +83,16 @@ test('one whose answer was lost is stored once however often it is tried, and th
   await sees(page, /^Published to/);
   expect(bodies(await drain(client, QUEUE))).toEqual(['same', 'same']);
 });
+
+test.each([
+  ['text/html', '<h1>Bad gateway</h1>'],
+  ['application/json', '{"message":"Bad gateway"}'],
+  ['application/json', ''],
+])('one that a proxy answers with 502, as %s %j, is said to be in doubt', async (contentType, body) => {
+  const { page, show } = await visit();
+  await show(QUEUE);
+  await page.route(PUBLISH, (route) => route.fulfill({ status: 502, contentType, body }));
+  await draft(page, 'unanswered');
+  await answer(page, 'Publish');
+  await sees(page, 'the message may have been stored');
+});

@@ -1,5 +1,5 @@
-// All that the console can change. Each asks first if it destroys, tells how it went, and says whether it was done.
-// One that takes many things counts them first, and the broker holds it to that count.
+// Every change that the console can make. Each reports its outcome in a notice, and resolves to whether it was done.
+// One that destroys something asks first. One that takes many things counts them, and the broker holds it to that count.
 import { countAll } from '../../src/admin/counting.ts';
 import { counted, duration, whole } from './format.ts';
 import { startJob } from './jobs.ts';
@@ -15,14 +15,15 @@ import {
   type Page,
   type PreparedTransaction,
   request,
+  type ScheduledMessage,
   type TopicHistory,
 } from './live/api.ts';
 import { refresh } from './live/poll.ts';
 import { type Counting, confirmed, type Question } from './parts/confirm.tsx';
 import { notify } from './parts/notices.tsx';
 
-/** Some of a queue's messages or, with only `destination`, all. */
-export type Choice = {
+/** Chooses some of a queue's messages. With only `destination`, it chooses all. */
+export type MessageFilter = {
   destination: string;
   id?: string;
   position?: string;
@@ -34,9 +35,9 @@ export type Choice = {
   search?: string;
 };
 
-const FOR_GOOD = 'This cannot be undone.';
-const RETURNS = 'Unacknowledged messages return to their queues. The client is free to connect again.';
-const LATER_STAY = 'Messages that arrive from now on stay.';
+const CANNOT_BE_UNDONE = 'This cannot be undone.';
+const MESSAGES_RETURN = 'Unacknowledged messages return to their queues. The client is free to connect again.';
+const LATER_MESSAGES_STAY = 'Messages that arrive from now on stay.';
 const DECISIONS = {
   commit: { verb: 'Commit', did: 'Committed.', effect: 'What it sends is delivered, and what it took is settled.' },
   rollback: {
@@ -46,10 +47,6 @@ const DECISIONS = {
   },
 };
 
-export function depthOf({ ready, inFlight, delayed }: Destination): number {
-  return ready + inFlight + delayed;
-}
-
 export function setPaused(destination: string, paused: boolean): Promise<boolean> {
   return attempt(async () => {
     await request('POST', paused ? '/pause' : '/resume', { destination });
@@ -57,21 +54,21 @@ export function setPaused(destination: string, paused: boolean): Promise<boolean
   });
 }
 
-export function purge(choice: Choice): Promise<boolean> {
-  return bulkAction('purge', choice, 'message', { verb: 'Delete', consequence: FOR_GOOD });
+export function purge(filter: MessageFilter): Promise<boolean> {
+  return bulkAction('purge', filter, 'message', { verb: 'Delete', consequence: CANNOT_BE_UNDONE });
 }
 
-export function replay(choice: Choice): Promise<boolean> {
-  if (choice.id) return attempt(() => startJob('replay', choice));
-  return bulkAction('replay', choice, 'dead letter', {
+export function replay(filter: MessageFilter): Promise<boolean> {
+  if (filter.id) return attempt(() => startJob('replay', filter));
+  return bulkAction('replay', filter, 'dead letter', {
     verb: 'Replay',
     consequence: 'Each goes back to where it came from, with all its retries and no expiry.',
     harmless: true,
   });
 }
 
-export function move(choice: Choice): Promise<boolean> {
-  return bulkAction('move', choice, 'message', {
+export function move(filter: MessageFilter): Promise<boolean> {
+  return bulkAction('move', filter, 'message', {
     verb: 'Move',
     consequence: 'Each keeps its id and headers, and gets all its retries again.',
     harmless: true,
@@ -79,13 +76,13 @@ export function move(choice: Choice): Promise<boolean> {
   });
 }
 
-export function retryNow(choice: Choice): Promise<boolean> {
-  const { destination, id, position } = choice;
+export function retryNow(filter: MessageFilter): Promise<boolean> {
+  const { destination, id, position } = filter;
   if (id)
     return attempt(() =>
       request('POST', '/message/retry', { destination, id, position }).then(() => 'It is ready for its next try.'),
     );
-  return bulkAction('retry', { ...choice, delayed: 'true' }, 'waiting message', {
+  return bulkAction('retry', { ...filter, delayed: 'true' }, 'waiting message', {
     verb: 'Retry',
     consequence: 'Each is ready at once for its next try, which counts as any other does.',
     harmless: true,
@@ -94,35 +91,35 @@ export function retryNow(choice: Choice): Promise<boolean> {
 
 function bulkAction(
   action: Job['action'],
-  choice: Choice,
+  filter: MessageFilter,
   noun: string,
   wording: Pick<Question, 'verb' | 'consequence' | 'harmless' | 'field'>,
 ): Promise<boolean> {
   return askFirst(async (signal, onProgress) => {
     const { count, inFlight, asOf } = await countAll(
-      (from) => get<Count>('/count', { ...choice, ...from }, signal),
+      (from) => get<Count>('/count', { ...filter, ...from }, signal),
       onProgress,
     );
-    const subject = subjectOf(choice);
+    const subject = subjectOf(filter);
     if (count === 0) return nothingToDo(`There is no such ${noun}`, subject);
     const held =
       inFlight > 0 && `A consumer holds ${whole(inFlight)} of them, and what it still holds when you confirm stays.`;
     return {
       ...wording,
       title: `${wording.verb} ${counted(count, noun)}?`,
-      subject: { ...subject, Which: isNarrowed(choice) ? undefined : 'All that it holds' },
-      consequence: [wording.consequence, held, !choice.id && LATER_STAY].filter(Boolean).join(' '),
-      act: (to) => startJob(action, { ...choice, to: wording.field && to, asOf, max: count }),
+      subject: { ...subject, Which: isNarrowed(filter) ? undefined : 'All that it holds' },
+      consequence: [wording.consequence, held, !filter.id && LATER_MESSAGES_STAY].filter(Boolean).join(' '),
+      act: (to) => startJob(action, { ...filter, to: wording.field && to, asOf, max: count }),
     };
   });
 }
 
-export function isNarrowed({ destination, ...filter }: Partial<Choice>): boolean {
-  return Object.values(filter).some((value) => value !== undefined);
+export function isNarrowed({ destination, ...conditions }: Partial<MessageFilter>): boolean {
+  return Object.values(conditions).some((value) => value !== undefined);
 }
 
-export function subjectOf(choice: Partial<Choice>): Question['subject'] {
-  const { destination, id, selector, origin, subscription, cause, search } = choice;
+export function subjectOf(filter: Partial<MessageFilter>): Question['subject'] {
+  const { destination, id, selector, origin, subscription, cause, search } = filter;
   return {
     In: destination,
     Message: id,
@@ -149,7 +146,7 @@ export async function deleteDestination(queue: Destination, hasGrown = false): P
         hasGrown ? 'More messages have arrived, so nothing was deleted yet.' : '',
         `Its messages are deleted with it${takesLaterOnes ? ', and this time so are any that arrive before you confirm' : ''}.`,
         kind === 'queue' ? 'Any schedule that sends to it stays, and brings it back.' : '',
-        FOR_GOOD,
+        CANNOT_BE_UNDONE,
       ].join(' '),
       verb: 'Delete',
       act: () =>
@@ -165,19 +162,11 @@ export async function deleteDestination(queue: Destination, hasGrown = false): P
   return isOutdated ? deleteDestination(queue, true) : isDone;
 }
 
-export function cancelScheduled({
-  id,
-  destination,
-  key,
-}: {
-  id: string;
-  destination: string;
-  key?: string | null;
-}): Promise<boolean> {
+export function cancelScheduled({ id, destination, key }: ScheduledMessage): Promise<boolean> {
   return askFirst({
     title: 'Delete this scheduled message?',
     subject: { To: destination, Key: key ?? undefined, Message: id },
-    consequence: `It is never delivered, and nor are its repeats. ${FOR_GOOD}`,
+    consequence: `It is never delivered, and nor are its repeats. ${CANNOT_BE_UNDONE}`,
     verb: 'Delete',
     act: () => request('DELETE', `/scheduled/${encodeURIComponent(id)}`).then(() => 'Deleted.'),
   });
@@ -195,7 +184,7 @@ export function decidePrepared(transaction: PreparedTransaction, decision: 'comm
       Sends: counted(sends, 'message'),
       Settles: counted(acknowledgements, 'message'),
     },
-    consequence: `${effect} Look in the application's database first: the opposite of its decision loses or repeats work. ${FOR_GOOD}`,
+    consequence: `${effect} Look in the application's database first: the opposite of its decision loses or repeats work. ${CANNOT_BE_UNDONE}`,
     verb,
     act: () => request('POST', `/prepared/${encodeURIComponent(id)}/${decision}`).then(() => did),
   });
@@ -207,7 +196,7 @@ export function purgeHistory({ topic: destination }: Pick<TopicHistory, 'topic'>
     return {
       title: "Purge this topic's history?",
       subject: { Topic: destination, Messages: whole(count) },
-      consequence: `${LATER_STAY} Subscribers that had not seen them all are told of a gap when they resume. ${FOR_GOOD}`,
+      consequence: `${LATER_MESSAGES_STAY} Subscribers that had not seen them all are told of a gap when they resume. ${CANNOT_BE_UNDONE}`,
       verb: 'Purge',
       act: () => request('DELETE', '/history', { destination, asOf }).then(() => 'Purged.'),
     };
@@ -218,7 +207,7 @@ export function closeConnection({ id, user }: Pick<Connection, 'id' | 'user'>): 
   return askFirst({
     title: 'Close this connection?',
     subject: { User: user ?? undefined, Connection: id },
-    consequence: RETURNS,
+    consequence: MESSAGES_RETURN,
     verb: 'Close it',
     act: () => request('DELETE', `/connections/${encodeURIComponent(id)}`).then(howManyClosed),
   });
@@ -231,32 +220,32 @@ export function closeUser(user: string): Promise<boolean> {
     return {
       title: `Close ${counted(online.connections, 'connection')}?`,
       subject: { User: user },
-      consequence: `${RETURNS} Any that it opens from now on stay.`,
+      consequence: `${MESSAGES_RETURN} Any that it opens from now on stay.`,
       verb: 'Close them',
       act: () => request('DELETE', '/connections', { user, until: online.latest }).then(howManyClosed),
     };
   });
 }
 
-/** `work` gives the good news, or nothing if it has told its own. */
+/** Runs `work`, and shows the text that it resolves to, if any, or its error. */
 export async function attempt(work: () => Promise<string | undefined>): Promise<boolean> {
   try {
     const text = await work();
     if (text) notify({ text, tone: 'good' });
     return true;
   } catch (error) {
-    return tellOf(error as Error);
+    return reportFailure(error as Error);
   } finally {
     refresh();
   }
 }
 
 async function askFirst(question: Question | Counting): Promise<boolean> {
-  const work = await confirmed(question).catch(tellOf);
+  const work = await confirmed(question).catch(reportFailure);
   return work ? attempt(work) : false;
 }
 
-function tellOf({ message }: Error): false {
+function reportFailure({ message }: Error): false {
   notify({ text: message, tone: 'bad' });
   return false;
 }

@@ -11,6 +11,10 @@ export interface Diagnosis {
 /** A wait shorter than this is just a burst. */
 const LONG_WAIT_MS = 10_000;
 
+export function depthOf({ ready, inFlight, delayed }: Destination): number {
+  return ready + inFlight + delayed;
+}
+
 /** Why messages are waiting here, if they are. */
 export function diagnose(destination: Destination): Diagnosis | undefined {
   const { kind, paused, ready, inFlight, delayed, consumers, oldestAgeMs } = destination;
@@ -21,7 +25,7 @@ export function diagnose(destination: Destination): Diagnosis | undefined {
     return is('Dead letters', 'bad', 'These ran out of retries or expired. Fix the cause, then replay them.');
   }
   if (ready > 0 && consumers === 0) {
-    // Waiting for someone who is away is what these two are for.
+    // These two exist to keep messages for someone who is away, so this is no fault.
     if (kind === 'inbox' || kind === 'subscription') return is('Offline', 'plain', 'They are kept until it returns.');
     return is('No consumer', 'warn', 'Nothing is subscribed. Check that its workers are running, and use this name.');
   }

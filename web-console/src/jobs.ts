@@ -6,11 +6,11 @@ import { dismiss, type Notice, notify } from './parts/notices.tsx';
 import { randomId } from './random-id.ts';
 import { sleep } from './sleep.ts';
 
-/** The ids of the jobs whose end this tab has yet to tell, which it keeps across reloads. */
+/** The ids of the jobs whose outcome this tab has not yet shown. They are kept across reloads. */
 const FOLLOWED_KEY = 'hoofbeat-jobs';
 const POLL_MS = 250;
 const RETRY_MS = 1000;
-const DID = { replay: 'Replayed', move: 'Moved', purge: 'Deleted', retry: 'Retried' };
+const PAST_TENSES = { replay: 'Replayed', move: 'Moved', purge: 'Deleted', retry: 'Retried' };
 const UNKNOWN =
   'The broker does not know of this action: it never got it, or has restarted since. What was done stays done, so look at the queue.';
 
@@ -35,11 +35,11 @@ export async function startJob(
   void follow(id, notice);
 }
 
-/** For when the console opens: this tab's jobs from before a reload, and any others that are running. */
+/** Shows this tab's jobs from before a reload, and any others that are running. */
 export async function followEarlierJobs(): Promise<void> {
   const own = followed();
   for (const id of own) void follow(id);
-  // The frame says so if the broker cannot be reached.
+  // The layout says so if the broker cannot be reached.
   const { items } = await get<Page<Job>>('/jobs').catch(() => ({ items: [] }));
   const others = items.filter(({ id, state }) => state === 'running' && ![...own, ...followed()].includes(id));
   for (const { id } of others) void follow(id);
@@ -82,7 +82,7 @@ async function follow(id: string, notice?: number): Promise<void> {
 }
 
 function doneBy({ action, affected, to }: Job): string {
-  return `${DID[action]} ${counted(affected, 'message')}${to === null ? '' : ` to ${to}`}`;
+  return `${PAST_TENSES[action]} ${counted(affected, 'message')}${to === null ? '' : ` to ${to}`}`;
 }
 
 function resultOf(job: Job): Notice {

@@ -2,14 +2,14 @@ import type { JSX } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { Brand } from './brand.tsx';
 import { ApiError, READ_TIMEOUT_MS, request, setCredentials, type WhoAmI } from './live/api.ts';
+import { Observable } from './live/observable.ts';
 import { hrefOf } from './live/route.ts';
-import { Store } from './live/store.ts';
 import { Problem } from './parts/text.tsx';
 
 /** Set once no one is signed in, with the reason if that was not their choice. Only a reload ends it. */
-export const signedOut = new Store<{ reason: string } | undefined>(undefined);
+export const signedOut = new Observable<{ reason: string } | undefined>(undefined);
 
-/** It asks the broker nothing, so the pages go at once even while that is out of reach. */
+/** This makes no request, so the screen is cleared at once even while the broker is out of reach. */
 export function askToSignIn(reason = ''): void {
   setCredentials(undefined);
   signedOut.set({ reason });

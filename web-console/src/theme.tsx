@@ -1,9 +1,9 @@
 import type { JSX } from 'preact';
-import { Store, useStore } from './live/store.ts';
+import { Observable, useObservable } from './live/observable.ts';
 
 const THEME_KEY = 'hoofbeat-theme';
 
-export const theme = new Store(localStorage.getItem(THEME_KEY) ?? 'system');
+export const theme = new Observable(localStorage.getItem(THEME_KEY) ?? 'system');
 document.documentElement.dataset.theme = theme.value;
 
 function choose(name: string): void {
@@ -14,7 +14,11 @@ function choose(name: string): void {
 
 export function ThemePicker(): JSX.Element {
   return (
-    <select aria-label="Theme" value={useStore(theme)} onChange={({ currentTarget }) => choose(currentTarget.value)}>
+    <select
+      aria-label="Theme"
+      value={useObservable(theme)}
+      onChange={({ currentTarget }) => choose(currentTarget.value)}
+    >
       <option value="system">System theme</option>
       <option value="light">Light</option>
       <option value="dark">Dark</option>

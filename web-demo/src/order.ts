@@ -52,7 +52,7 @@ export function withEvent(all: Progress[], event: OrderEvent): Progress[] {
 }
 
 function advance(before: Progress, event: OrderEvent): Progress {
-  // A worker may start on an order before the shop has told of it.
+  // A worker may start on an order before the shop's `queued` event has come.
   if (!('attempt' in event)) return before.step === 'sending' ? { ...before, ...event } : before;
   const { step, attempt } = event;
   const attempts = [...before.attempts.filter(({ number }) => number < attempt.number), attempt];

@@ -32,19 +32,11 @@ export function useDeadLetters({ client, status }: Connected, replayedAt: number
 
 async function browse(signal: AbortSignal): Promise<Causes> {
   const causes: Causes = new Map();
-  const get = async (path: string, query: Record<string, string>) =>
-    (await fetch(`../api/${path}?${new URLSearchParams(query)}`, { signal })).json();
-  // The queue does not exist until its first dead letter.
-  const queues = await get('destinations', { kind: 'dead-letter', search: DEAD_LETTERS });
-  if (!queues.items.some(({ name }: { name: string }) => name === DEAD_LETTERS)) return causes;
   let after: string | null = null;
   do {
-    const page = await get('messages', {
-      destination: DEAD_LETTERS,
-      origin: ORDERS,
-      bodyBytes: '0',
-      ...(after && { after }),
-    });
+    const query = new URLSearchParams({ destination: DEAD_LETTERS, origin: ORDERS, bodyBytes: '0' });
+    if (after) query.set('after', after);
+    const page = await (await fetch(`../api/messages?${query}`, { signal })).json();
     for (const { headers } of page.items) causes.set(headers.orderId, headers.dlqDeliveryFailureCause);
     after = page.next;
   } while (after);

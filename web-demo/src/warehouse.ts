@@ -30,7 +30,7 @@ export async function placeOrder(client: Client, order: Order, show: (event: Ord
   show({ order, step: 'sending' });
   try {
     await client.send(ORDERS, order, { orderId: order.id });
-    tell(client, { order, step: 'queued' });
+    sendEvent(client, { order, step: 'queued' });
   } catch (error) {
     show({ order, step: 'unsent', reason: (error as Error).message });
   }
@@ -39,19 +39,19 @@ export async function placeOrder(client: Client, order: Order, show: (event: Ord
 async function ship(client: Client, job: Job): Promise<void> {
   const order = checkOrder(job.json<Order>());
   const started = { number: job.attempt, startedAt: Date.now() };
-  tell(client, { order, step: 'started', attempt: started });
+  sendEvent(client, { order, step: 'started', attempt: started });
 
   await new Promise((resolve) => setTimeout(resolve, WORK_MS));
   const attempt = { ...started, endedAt: Date.now(), failure: failureOf(order.kind, job.attempt) };
   if (attempt.failure) {
-    tell(client, { order, step: 'failed', attempt });
+    sendEvent(client, { order, step: 'failed', attempt });
     throw new Error(attempt.failure);
   }
   // `job.send` commits with the ACK, so no page says "Shipped" until the broker has stored both.
   job.send(ORDER_EVENTS, { order, step: 'shipped', attempt } satisfies OrderEvent);
 }
 
-function tell(client: Client, event: OrderEvent): void {
+function sendEvent(client: Client, event: OrderEvent): void {
   client.send(ORDER_EVENTS, event).catch(warn);
 }
 

@@ -1,5 +1,5 @@
 import type { Problem } from '../../../src/admin/api/types.ts';
-import { Store } from './store.ts';
+import { Observable } from './observable.ts';
 
 export type * from '../../../src/admin/api/types.ts';
 
@@ -9,7 +9,7 @@ interface Options {
   body?: BodyInit;
   headers?: Record<string, string>;
   signal?: AbortSignal;
-  /** In place of the one that is kept. */
+  /** Is sent instead of the stored credentials. */
   authorization?: string;
 }
 
@@ -21,7 +21,7 @@ const NO_ANSWER = 'The broker does not answer.';
 const GATEWAY_STATUSES = [502, 503, 504];
 
 /** Counts refused logins. Each means that whoever is signed in must be checked again. */
-export const refusals = new Store(0);
+export const loginRefusals = new Observable(0);
 
 export class ApiError extends Error {
   /** `status` is 0 if there was no answer. */
@@ -34,7 +34,7 @@ export class ApiError extends Error {
   }
 }
 
-/** The `Authorization` header to send, which this tab keeps across reloads. All that it kept for the last user goes. */
+/** Stores the `Authorization` header to send, across reloads of this tab. It first clears all that the last user left. */
 export function setCredentials(authorization: string | undefined): void {
   sessionStorage.clear();
   if (authorization) sessionStorage.setItem(CREDENTIALS_KEY, authorization);
@@ -58,7 +58,7 @@ export async function request(method: string, path: string, query: Query = {}, o
   if (response.ok) return response;
   // Signing in is itself a request for /whoami, and an action may be refused for reasons of its own.
   const shutOut = response.status === 401 || (response.status === 403 && path === '/overview');
-  if (shutOut && path !== '/whoami') refusals.set(refusals.value + 1);
+  if (shutOut && path !== '/whoami') loginRefusals.set(loginRefusals.value + 1);
   throw await problemIn(response);
 }
 
@@ -75,11 +75,12 @@ function noAnswer(): never {
 async function problemIn(response: Response): Promise<ApiError> {
   const { status, headers } = response;
   const type = headers.get('content-type') ?? '';
-  const text = await response.text().catch(noAnswer);
   if (type.startsWith('application/json')) {
-    const { message, code } = JSON.parse(text) as Problem;
-    return new ApiError(status, message, code);
+    // Some proxies write their own errors in JSON too. Only the broker's have a text as their `code`.
+    const { message, code } = (await response.json().catch(noAnswer)) as Problem;
+    if (typeof code === 'string') return new ApiError(status, message, code);
   }
   if (GATEWAY_STATUSES.includes(status)) return new ApiError(0, NO_ANSWER);
-  return new ApiError(status, type.startsWith('text/plain') ? text : `The request was answered with status ${status}.`);
+  if (type.startsWith('text/plain')) return new ApiError(status, await response.text().catch(noAnswer));
+  return new ApiError(status, `The request was answered with status ${status}.`);
 }

@@ -1,15 +1,15 @@
 import { useRef } from 'preact/hooks';
 import { get, type Page, type Query, queryText } from './api.ts';
+import { useObservable } from './observable.ts';
 import { type Polled, usePoll } from './poll.ts';
 import { cursorsOf, route, turnTo } from './route.ts';
-import { useStore } from './store.ts';
 
 const ROWS = 25;
 
-type Counted<Item> = Page<Item> & { total?: number; examined?: number };
+type ListPage<Item> = Page<Item> & { total?: number; examined?: number };
 type ListQuery = Exclude<Query, unknown[]> & { limit?: number };
 
-export interface Pages<Item> extends Polled<Counted<Item>> {
+export interface Pages<Item> extends Polled<ListPage<Item>> {
   number: number;
   back?: () => void;
   forward?: () => void;
@@ -20,9 +20,9 @@ export interface Pages<Item> extends Polled<Counted<Item>> {
 /** One page at a time of a list in the API. The address says which, so Back and a reload keep it. */
 export function usePages<Item>(path: string, query: ListQuery, again?: (page: Page<Item>) => boolean): Pages<Item> {
   const list = path.slice(1);
-  const cursors = cursorsOf(useStore(route).params, list);
+  const cursors = cursorsOf(useObservable(route).params, list);
   const pageQuery = { limit: ROWS, ...query, after: cursors.at(-1) };
-  const polled = usePoll<Counted<Item>>(
+  const polled = usePoll<ListPage<Item>>(
     path + queryText(pageQuery),
     (signal, showSoFar) => fillPage(path, pageQuery, signal, showSoFar),
     again,
@@ -44,14 +44,14 @@ async function fillPage<Item>(
   path: string,
   query: ListQuery & { limit: number; after: string | undefined },
   signal: AbortSignal,
-  showSoFar: (page: Counted<Item>) => void,
-): Promise<Counted<Item>> {
+  showSoFar: (page: ListPage<Item>) => void,
+): Promise<ListPage<Item>> {
   let items: Item[] = [];
   let examined = 0;
   for (let { after } = query; ; ) {
     const room = query.limit - items.length;
-    const page = await get<Counted<Item>>(path, { ...query, after, limit: Math.max(room, 1) }, signal);
-    // A list that has a total was gone through whole, so its page is full and its `next` is sure.
+    const page = await get<ListPage<Item>>(path, { ...query, after, limit: Math.max(room, 1) }, signal);
+    // The broker has read the whole of a list that has a total, so its page is full and its `next` leads to more.
     if (page.total !== undefined) return page;
     if (room === 0 && page.items.length > 0) return { items, next: after as string };
     items = [...items, ...page.items];
@@ -63,10 +63,10 @@ async function fillPage<Item>(
 }
 
 /**
- * Rows that moved while they were read would be no use, so this keeps the first that came, until a refresh or until
- * none is left. They are old once the latest answer differs from them, going by `versionOf`.
+ * Holds the first rows that came, so that they do not move while someone reads them. A refresh or an empty answer
+ * replaces them. They are marked as old once the latest answer differs from them, going by `versionOf`.
  */
-export function useStill<Item>(pages: Pages<Item>, versionOf: (item: Item) => string): Pages<Item> {
+export function useSteadyRows<Item>(pages: Pages<Item>, versionOf: (item: Item) => string): Pages<Item> {
   const held = useRef(pages);
   const hasRows = ({ data, isPartial }: Pages<Item>): boolean => !isPartial && Boolean(data?.items.length);
   if (pages.series !== held.current.series || !hasRows(held.current) || !hasRows(pages)) held.current = pages;

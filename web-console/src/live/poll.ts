@@ -1,13 +1,13 @@
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { type ApiError, get, type Query, queryText } from './api.ts';
-import { Store, useStore } from './store.ts';
+import { Observable, useObservable } from './observable.ts';
 
-export const POLL_MS = 2000;
-/** A slow question is asked less often, so that a console left open costs the broker little. */
-const REST_PER_MS_WORKED = 5;
-const LONGEST_REST_MS = 60_000;
+const POLL_MS = 2000;
+/** A slow request is repeated less often, so that a console left open costs the broker little. */
+const PAUSE_PER_MS_OF_ANSWER = 5;
+const LONGEST_PAUSE_MS = 60_000;
 
-const refreshes = new Store(0);
+const refreshes = new Observable(0);
 
 /** `data` is the last good answer, and stays while there is an `error`. */
 export interface Polled<Data> {
@@ -19,14 +19,14 @@ export interface Polled<Data> {
   series?: symbol;
 }
 
-/** Has all that is on show asked again at once. */
+/** Loads again, at once, all that is on show. */
 export function refresh(): void {
   refreshes.set(refreshes.value + 1);
 }
 
 /**
  * Loads anew when `key` changes, and again every so often while the tab is visible and `again` allows. A long `load`
- * may call `showSoFar`, which counts only until there is a whole answer to show.
+ * may call `showSoFar`, whose data is shown only until a whole answer has come.
  */
 export function usePoll<Data>(
   key: string,
@@ -34,7 +34,7 @@ export function usePoll<Data>(
   again: (data: Data) => boolean = () => true,
 ): Polled<Data> {
   const [polled, setPolled] = useState<Polled<Data> & { key?: string }>({});
-  const round = useStore(refreshes);
+  const round = useObservable(refreshes);
 
   useEffect(() => {
     const stop = new AbortController();
@@ -57,8 +57,10 @@ export function usePoll<Data>(
       if (signal.aborted) return;
       setPolled((last) => ({ ...(last.key === key && last), key, error: undefined, ...outcome }));
       if (outcome.data && !again(outcome.data)) return;
-      const rest = outcome.error ? 0 : Math.min((performance.now() - began) * REST_PER_MS_WORKED, LONGEST_REST_MS);
-      timer = setTimeout(ask, Math.max(POLL_MS, rest));
+      const pause = outcome.error
+        ? 0
+        : Math.min((performance.now() - began) * PAUSE_PER_MS_OF_ANSWER, LONGEST_PAUSE_MS);
+      timer = setTimeout(ask, Math.max(POLL_MS, pause));
     }
 
     void ask();
@@ -81,15 +83,15 @@ export interface Sample<Data> {
   data: Data | undefined;
 }
 
-const HISTORY_MS = 600_000;
+const SAMPLES_KEPT_MS = 600_000;
 
 /** The answers of the last ten minutes, for charts. */
-export function useHistory<Data>({ data, error }: Polled<Data>): Sample<Data>[] {
+export function useSamples<Data>({ data, error }: Polled<Data>): Sample<Data>[] {
   const samples = useRef<Sample<Data>[]>([]);
 
   function add(data: Data | undefined): void {
     const at = Date.now();
-    samples.current = [...samples.current.filter((sample) => sample.at > at - HISTORY_MS), { at, data }];
+    samples.current = [...samples.current.filter((sample) => sample.at > at - SAMPLES_KEPT_MS), { at, data }];
   }
 
   useEffect(() => {

@@ -1,5 +1,5 @@
 import { queryText } from './api.ts';
-import { Store } from './store.ts';
+import { Observable } from './observable.ts';
 
 export type Params = Record<string, string | undefined>;
 
@@ -9,7 +9,7 @@ const CURSORS_PREFIX = 'after.';
 const CURSOR_SEPARATOR = '.';
 
 /** The address after the #, so that any view can be reloaded or sent to a colleague. */
-export const route = new Store(current());
+export const route = new Observable(current());
 addEventListener('hashchange', () => route.set(current()));
 
 function current(): { page: string; params: Params } {

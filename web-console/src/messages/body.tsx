@@ -2,7 +2,7 @@ import type { ComponentChildren, JSX } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
 import { bytes, visible } from '../format.ts';
 import type { TailedMessage } from '../live/api.ts';
-import { hexDump, jsonPieces, looksLikeJson } from './layouts.ts';
+import { hexDump, jsonPieces, looksLikeJson } from './body-formats.ts';
 
 type Form = 'JSON' | 'Text' | 'Hex';
 

@@ -1,23 +1,17 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import { type Choice, isNarrowed, move, purge, replay, retryNow, subjectOf } from '../actions.ts';
-import { bytes } from '../format.ts';
+import { isNarrowed, type MessageFilter, move, purge, replay, retryNow, subjectOf } from '../actions.ts';
 import type { Destination, Message } from '../live/api.ts';
-import { usePages, useStill } from '../live/pages.ts';
+import { usePages, useSteadyRows } from '../live/pages.ts';
 import { refresh } from '../live/poll.ts';
 import { setParams } from '../live/route.ts';
 import { ActionButton } from '../parts/action-button.tsx';
-import { Subject } from '../parts/confirm.tsx';
+import { ActiveFilter } from '../parts/facts.tsx';
 import { Search } from '../parts/search.tsx';
 import { type Column, PagedTable } from '../parts/table.tsx';
 import { Badge, Text, When } from '../parts/text.tsx';
-import { MessageView, Preview } from './view.tsx';
-
-export const MESSAGE_STATES: Record<Message['state'], string> = {
-  ready: 'ready',
-  'in-flight': 'in flight',
-  delayed: 'retrying',
-};
+import { MESSAGE_STATES, previewColumn, SENT_COLUMN, SIZE_COLUMN } from './columns.tsx';
+import { MessageView } from './view.tsx';
 
 const versionOf = ({ position, state, headers }: Message): string =>
   `${position} ${state} ${headers.JMSXDeliveryCount}`;
@@ -46,29 +40,32 @@ export function MessageList({
   filter,
 }: {
   queue: Destination;
-  filter: Omit<Choice, 'destination'>;
+  filter: Omit<MessageFilter, 'destination'>;
 }): JSX.Element {
   const isDead = queue.kind === 'dead-letter';
   const { selector, ...group } = filter;
-  const pages = useStill(usePages<Message>('/messages', { destination: queue.name, ...filter, limit: 15 }), versionOf);
+  const pages = useSteadyRows(
+    usePages<Message>('/messages', { destination: queue.name, ...filter, limit: 15 }),
+    versionOf,
+  );
   const [opened, setOpened] = useState<Message>();
   // The buttons go by what the box shows, whether or not Enter has been pressed.
   const [typed, setTyped] = useState(selector ?? '');
   const chosen = { ...group, selector: typed.trim() || undefined };
   const which = isNarrowed(chosen) ? 'matching' : 'all';
   const mayAct = Boolean(pages.data?.items.length) || chosen.selector !== selector;
-  const onChosen = (action: (choice: Choice) => unknown) => (): unknown => {
+  const onChosen = (action: (filter: MessageFilter) => unknown) => (): unknown => {
     if (chosen.selector !== selector) setParams({ selector: chosen.selector });
     return action({ destination: queue.name, ...chosen });
   };
 
   const columns: Column<Message>[] = [
-    { title: 'Message', kind: 'wide', cell: (message) => <Preview of={message} onOpen={() => setOpened(message)} /> },
+    previewColumn<Message>(setOpened),
     ...(isDead ? DEAD_LETTER_COLUMNS : [DELIVERY_COLUMN]),
     { title: 'State', kind: 'number', cell: ({ state }) => MESSAGE_STATES[state] },
     ...(pages.data?.items.some(({ dueAt }) => dueAt) ? [NEXT_TRY_COLUMN] : []),
-    { title: 'Size', kind: 'number', cell: ({ size }) => bytes(size) },
-    { title: 'Sent', kind: 'number', cell: ({ headers }) => <When at={Number(headers.timestamp)} /> },
+    SIZE_COLUMN,
+    SENT_COLUMN,
   ];
 
   return (
@@ -88,14 +85,7 @@ export function MessageList({
           </ActionButton>
         )}
       </div>
-      {isNarrowed(group) && (
-        <div class="callout plain group">
-          <Subject of={subjectOf(group)} />
-          <button type="button" class="quiet" onClick={() => setParams(NO_GROUP)}>
-            Show all
-          </button>
-        </div>
-      )}
+      {isNarrowed(group) && <ActiveFilter of={subjectOf(group)} onClear={() => setParams(NO_GROUP)} />}
       <PagedTable
         label="Messages"
         pages={pages}

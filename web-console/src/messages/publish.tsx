@@ -8,7 +8,7 @@ import { Dialog } from '../parts/dialog.tsx';
 import { notify } from '../parts/notices.tsx';
 import { Problem } from '../parts/text.tsx';
 import { randomId } from '../random-id.ts';
-import { looksLikeJson } from './layouts.ts';
+import { looksLikeJson } from './body-formats.ts';
 
 /** What the form's fields hold. */
 type Draft = Record<'destination' | 'headers' | 'body', string>;

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { attempt, move, purge, replay, retryNow } from '../actions.ts';
-import { bytes, dateTime, visible } from '../format.ts';
+import { bytes, dateTime } from '../format.ts';
 import { type Destination, get, type Message, type MessageDetail, request, type TailedMessage } from '../live/api.ts';
 import { usePoll } from '../live/poll.ts';
 import { ActionButton } from '../parts/action-button.tsx';
@@ -11,46 +11,33 @@ import { Body } from './body.tsx';
 import { Failures } from './failures.tsx';
 
 const SHOWN_BYTES = 65_536;
-/** What a list asks for when its messages may be in no queue, where the rest of a body could be read. */
-export const UNQUEUED_BODY_BYTES = 8192;
-const PREVIEW_LENGTH = 120;
 const TIME_HEADERS = ['timestamp', 'expires', 'originalExpiration'];
-
-/** The start of a body, as the button that opens its message. */
-export function Preview({ of, onOpen }: { of: TailedMessage; onOpen(): void }): JSX.Element {
-  const text = of.encoding === 'utf8' && visible(of.body.replace(/\s+/g, ' ').trim().slice(0, PREVIEW_LENGTH));
-  return (
-    <button type="button" class="preview" aria-haspopup="dialog" onClick={onOpen}>
-      {text ? <bdi>{text}</bdi> : <i>{of.encoding === 'utf8' ? 'empty' : 'binary'}</i>}
-    </button>
-  );
-}
 
 interface Props {
   /** As a list gave it, with perhaps only the start of its body. */
   message: TailedMessage & Partial<Pick<Message, 'position' | 'dueAt' | 'failureCount'>>;
-  /** Absent for a scheduled message, which is in no queue yet. */
+  /** Absent for a message that is scheduled or in a history. */
   queue?: Pick<Destination, 'name' | 'kind'>;
   onClose(): void;
 }
 
 export function MessageView({ message, queue, onClose }: Props): JSX.Element {
   const { id, position, headers } = message;
-  // A message sent to several queues can die in each, and its dead letters share one id.
+  // A message sent to several queues can become a dead letter in each, and its dead letters share one id.
   const where = queue && { destination: queue.name, id, position };
   const hasMore = where && (message.truncated || message.failureCount);
-  const fuller = usePoll<Props['message'] & Partial<Pick<MessageDetail, 'failures'>>>(
+  const detail = usePoll<Props['message'] & Partial<Pick<MessageDetail, 'failures'>>>(
     id,
     async (signal) =>
       hasMore ? get<MessageDetail>('/message', { ...where, bodyBytes: SHOWN_BYTES }, signal) : message,
     () => false,
   );
-  const { dueAt } = fuller.data ?? message;
-  const failures = fuller.data?.failures ?? [];
+  const { dueAt } = detail.data ?? message;
+  const failures = detail.data?.failures ?? [];
   const cause = headers.dlqDeliveryFailureCause;
 
-  // The drawer goes either way, since it would cover a notice of failure.
-  function leaveAnd(act: () => unknown): () => void {
+  // The drawer closes first, since it would cover a notice of failure.
+  function closeAnd(act: () => unknown): () => void {
     return () => {
       onClose();
       act();
@@ -68,19 +55,19 @@ export function MessageView({ message, queue, onClose }: Props): JSX.Element {
             <ActionButton act={() => attempt(() => download(where)).then((done) => done || onClose())}>
               Download
             </ActionButton>
-            <ActionButton act={leaveAnd(() => move(where))}>Move</ActionButton>
-            <ActionButton class="danger" act={leaveAnd(() => purge(where))}>
+            <ActionButton act={closeAnd(() => move(where))}>Move</ActionButton>
+            <ActionButton class="danger" act={closeAnd(() => purge(where))}>
               Delete
             </ActionButton>
           </>
         )}
         {where && queue?.kind === 'dead-letter' && (
-          <ActionButton class="primary" act={leaveAnd(() => replay(where))}>
+          <ActionButton class="primary" act={closeAnd(() => replay(where))}>
             Replay
           </ActionButton>
         )}
         {where && dueAt && (
-          <ActionButton class="primary" act={leaveAnd(() => retryNow(where))}>
+          <ActionButton class="primary" act={closeAnd(() => retryNow(where))}>
             Retry now
           </ActionButton>
         )}
@@ -91,8 +78,8 @@ export function MessageView({ message, queue, onClose }: Props): JSX.Element {
           <Text of={cause} />
         </p>
       )}
-      {fuller.error && <Pending of={fuller} />}
-      <Body of={fuller.data ?? message} title={`Body, ${bytes(message.size)}`} />
+      {detail.error && <Pending of={detail} />}
+      <Body of={detail.data ?? message} title={`Body, ${bytes(message.size)}`} />
       {failures.length > 0 && <Failures of={failures} />}
       <h3>Headers</h3>
       <Facts of={Object.entries(headers).map(headerFact)} />

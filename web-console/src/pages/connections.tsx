@@ -4,10 +4,10 @@ import { bytes, whole } from '../format.ts';
 import type { Broker, Connection, OnlineUser } from '../live/api.ts';
 import { usePages } from '../live/pages.ts';
 import { hrefOf, type Params, setParams } from '../live/route.ts';
-import { Facts } from '../parts/facts.tsx';
+import { ActiveFilter } from '../parts/facts.tsx';
 import { Search } from '../parts/search.tsx';
-import { type Column, PagedTable } from '../parts/table.tsx';
-import { Figure, Heading, Text, When } from '../parts/text.tsx';
+import { type Column, dangerColumn, PagedTable } from '../parts/table.tsx';
+import { Figure, Heading, NameLink, Text, When } from '../parts/text.tsx';
 import { useBrokers } from './brokers.tsx';
 
 const DESTINATIONS_SHOWN = 3;
@@ -55,38 +55,18 @@ const CONNECTION_COLUMNS: Column<Connection>[] = [
   { title: 'Transactions', kind: 'number', cell: ({ transactions }) => <Figure of={transactions} /> },
   { title: 'Unsent', kind: 'number', cell: ({ pendingBytes }) => <Figure of={pendingBytes} as={bytes} /> },
   { title: 'Connected', kind: 'number', cell: ({ connectedAt }) => <When at={connectedAt} /> },
-  {
-    title: 'Actions',
-    kind: 'actions',
-    cell: (connection) => (
-      <button type="button" class="quiet danger" onClick={() => closeConnection(connection)}>
-        Close
-      </button>
-    ),
-  },
+  dangerColumn<Connection>('Close', closeConnection),
 ];
 
 const USER_COLUMNS: Column<OnlineUser>[] = [
   {
     title: 'User',
     kind: 'wide',
-    cell: ({ name }) => (
-      <a class="name" href={hrefOf('connections', { search: name })}>
-        <Text of={name} />
-      </a>
-    ),
+    cell: ({ name }) => <NameLink name={name} href={hrefOf('connections', { search: name })} />,
   },
   { title: 'Connections', kind: 'number', cell: ({ connections }) => <Figure of={connections} /> },
   { title: 'Came online', kind: 'number', cell: ({ since }) => <When at={since} /> },
-  {
-    title: 'Actions',
-    kind: 'actions',
-    cell: ({ name }) => (
-      <button type="button" class="quiet danger" onClick={() => closeUser(name)}>
-        Close all
-      </button>
-    ),
-  },
+  dangerColumn('Close all', ({ name }) => closeUser(name)),
 ];
 
 export function Connections({ params: { search, broker } }: { params: Params }): JSX.Element {
@@ -99,12 +79,7 @@ export function Connections({ params: { search, broker } }: { params: Params }):
         <Search label="User, client id or address" />
       </Heading>
       {broker && (
-        <div class="callout plain group">
-          <Facts of={[['Broker', <Text key="broker" of={nameOf(broker, brokers)} />]]} />
-          <button type="button" class="quiet" onClick={() => setParams({ broker: undefined })}>
-            Show all
-          </button>
-        </div>
+        <ActiveFilter of={{ Broker: nameOf(broker, brokers) }} onClear={() => setParams({ broker: undefined })} />
       )}
       <PagedTable
         label="Connections"

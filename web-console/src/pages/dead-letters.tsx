@@ -1,7 +1,8 @@
 import type { JSX } from 'preact';
 import { useRef } from 'preact/hooks';
 import { CauseTally, groupKey } from '../../../src/admin/causes.ts';
-import { type Choice, depthOf, move, purge, replay } from '../actions.ts';
+import { type MessageFilter, move, purge, replay } from '../actions.ts';
+import { depthOf } from '../diagnosis.ts';
 import { counted, whole } from '../format.ts';
 import { type DeadLetterGroup, type Destination, get, type Page } from '../live/api.ts';
 import { usePoll } from '../live/poll.ts';
@@ -15,9 +16,9 @@ const QUEUES_AT_ONCE = 5;
 const MAX_ROWS = 50;
 
 /** A dead-letter queue, with the groups in it that match the search. */
-interface Counted {
+interface CountedQueue {
   queue: Destination;
-  /** Absent if the queue's own name matches, and so all that it holds. */
+  /** Absent if the queue's own name matches, since all that it holds then counts. */
   search: string | undefined;
   tally: CauseTally;
 }
@@ -25,15 +26,15 @@ interface Counted {
 export function DeadLetters({ params }: { params: Params }): JSX.Element {
   const search = params.search?.trim() || undefined;
   const wanted = Number(params.queues) || QUEUES_AT_ONCE;
-  const earlier = useRef(new Map<string, Counted>());
+  const earlier = useRef(new Map<string, CountedQueue>());
 
   /** A queue is read again only once it has changed. One more is found than is shown, to tell if there are more. */
-  async function load(signal: AbortSignal, showSoFar: (found: Counted[]) => void): Promise<Counted[]> {
-    const found: Counted[] = [];
-    const known = new Map<string, Counted>();
+  async function load(signal: AbortSignal, showSoFar: (found: CountedQueue[]) => void): Promise<CountedQueue[]> {
+    const found: CountedQueue[] = [];
+    const known = new Map<string, CountedQueue>();
     for await (const queue of filledQueues(signal)) {
       const version = JSON.stringify([search, queue.name, queue.enqueued, queue.dequeued, queue.bytes]);
-      const onPage = (soFar: Counted): void => showSoFar(soFar.tally.total > 0 ? [...found, soFar] : [...found]);
+      const onPage = (soFar: CountedQueue): void => showSoFar(soFar.tally.total > 0 ? [...found, soFar] : [...found]);
       const one = earlier.current.get(version) ?? (await countIn(queue, search, signal, onPage));
       known.set(version, one);
       if (one.tally.total > 0 && found.push(one) > wanted) break;
@@ -68,7 +69,7 @@ export function DeadLetters({ params }: { params: Params }): JSX.Element {
   );
 }
 
-function Groups({ queue, search, tally }: Counted): JSX.Element {
+function Groups({ queue, search, tally }: CountedQueue): JSX.Element {
   const destination = queue.name;
   const all = { destination, search };
   const causes = tally.largestFirst();
@@ -144,22 +145,22 @@ const ORIGIN: Column<DeadLetterGroup> = {
 
 const CAUSE: Column<DeadLetterGroup> = { title: 'Cause', kind: 'wide', cell: ({ cause }) => <Text of={cause} /> };
 
-function actionsOn(choiceOf: (group: DeadLetterGroup) => Choice): Column<DeadLetterGroup> {
+function actionsOn(filterOf: (group: DeadLetterGroup) => MessageFilter): Column<DeadLetterGroup> {
   function cell(group: DeadLetterGroup): JSX.Element {
-    const choice = choiceOf(group);
-    const { destination: name, ...filter } = choice;
+    const filter = filterOf(group);
+    const { destination: name, ...conditions } = filter;
     return (
       <>
-        <a class="button quiet" href={hrefOf('destination', { name, ...filter })}>
+        <a class="button quiet" href={hrefOf('destination', { name, ...conditions })}>
           Read
         </a>
-        <ActionButton class="quiet" act={() => replay(choice)}>
+        <ActionButton class="quiet" act={() => replay(filter)}>
           Replay
         </ActionButton>
-        <ActionButton class="quiet" act={() => move(choice)}>
+        <ActionButton class="quiet" act={() => move(filter)}>
           Move
         </ActionButton>
-        <ActionButton class="quiet danger" act={() => purge(choice)}>
+        <ActionButton class="quiet danger" act={() => purge(filter)}>
           Delete
         </ActionButton>
       </>
@@ -180,8 +181,8 @@ async function countIn(
   queue: Destination,
   wanted: string | undefined,
   signal: AbortSignal,
-  onPage: (soFar: Counted) => void,
-): Promise<Counted> {
+  onPage: (soFar: CountedQueue) => void,
+): Promise<CountedQueue> {
   const search = wanted && !queue.name.toLowerCase().includes(wanted.toLowerCase()) ? wanted : undefined;
   const tally = new CauseTally();
   for await (const groups of pagesOf<DeadLetterGroup>('/dead-letters', { destination: queue.name, search }, signal)) {

@@ -1,16 +1,16 @@
 import type { JSX } from 'preact';
-import { closeConnection, deleteDestination, depthOf, purge, setPaused } from '../actions.ts';
-import { diagnose } from '../diagnosis.ts';
+import { closeConnection, deleteDestination, purge, setPaused } from '../actions.ts';
+import { depthOf, diagnose } from '../diagnosis.ts';
 import { bytes, period, rate, whole } from '../format.ts';
 import type { Consumer, DeliveryLimits, Destination, DestinationDetail } from '../live/api.ts';
-import { useGet, useHistory } from '../live/poll.ts';
+import { useGet, useSamples } from '../live/poll.ts';
 import { hrefOf, type Params } from '../live/route.ts';
 import { MessageList } from '../messages/list.tsx';
 import { PublishButton } from '../messages/publish.tsx';
 import { ActionButton } from '../parts/action-button.tsx';
 import { Chart, type Line } from '../parts/chart.tsx';
 import { type Fact, Facts } from '../parts/facts.tsx';
-import { type Column, Table } from '../parts/table.tsx';
+import { type Column, dangerColumn, Table } from '../parts/table.tsx';
 import { Figure, Heading, Pending, Text } from '../parts/text.tsx';
 import { DEPTH_COLUMNS } from './destinations.tsx';
 
@@ -28,22 +28,14 @@ const CONSUMER_COLUMNS: Column<Consumer>[] = [
   { title: 'Selector', cell: ({ selector }) => <Text of={selector} /> },
   { title: 'In flight', kind: 'number', cell: ({ inFlight }) => <Figure of={inFlight} /> },
   { title: 'Prefetch', kind: 'number', cell: ({ prefetch }) => <Figure of={prefetch} /> },
-  {
-    title: 'Actions',
-    kind: 'actions',
-    cell: ({ connection, user }) => (
-      <ActionButton class="quiet danger" act={() => closeConnection({ id: connection, user })}>
-        Close connection
-      </ActionButton>
-    ),
-  },
+  dangerColumn('Close connection', ({ connection, user }) => closeConnection({ id: connection, user })),
 ];
 
 export function DestinationPage({ params }: { params: Params }): JSX.Element {
   const { name = '', origin, subscription, cause, search } = params;
   const filter = { selector: params.selector?.trim() || undefined, origin, subscription, cause, search };
   const polled = useGet<DestinationDetail>('/destination', { destination: name });
-  const history = useHistory(polled);
+  const samples = useSamples(polled);
   // An empty queue that no one uses is forgotten, which may be the very result of a purge or a replay.
   const forgotten = polled.error?.status === 404;
   const destination = forgotten ? undefined : polled.data;
@@ -67,8 +59,8 @@ export function DestinationPage({ params }: { params: Params }): JSX.Element {
           {destination.limits && <Facts kind="small-print" of={limitsOf(destination.limits, destination.inFlight)} />}
           {destination.kind !== 'dead-letter' && (
             <div class="pair">
-              <Chart title="Flow" samples={history} lines={FLOW} format={rate} />
-              {isQueue && <Chart title="Depth" samples={history} lines={DEPTH} format={whole} />}
+              <Chart title="Flow" samples={samples} lines={FLOW} format={rate} />
+              {isQueue && <Chart title="Depth" samples={samples} lines={DEPTH} format={whole} />}
             </div>
           )}
           {isQueue && <MessageList queue={destination} filter={filter} />}
@@ -125,7 +117,7 @@ function QueueButtons({ queue }: { queue: Destination }): JSX.Element {
   );
 }
 
-/** Under the config file's own keys, so that it is plain what to write there. */
+/** Uses the config file's own keys, so that it is plain what to write there. */
 function Policy({ of }: { of: DestinationDetail['policy'] }): JSX.Element {
   const entries = Object.entries(of);
   const sections = entries.filter(([, value]) => typeof value === 'object');

@@ -4,11 +4,11 @@ import type { FoundMessage } from '../live/api.ts';
 import { usePages } from '../live/pages.ts';
 import { refresh } from '../live/poll.ts';
 import type { Params } from '../live/route.ts';
-import { MESSAGE_STATES } from '../messages/list.tsx';
-import { MessageView, Preview, UNQUEUED_BODY_BYTES } from '../messages/view.tsx';
+import { MESSAGE_STATES, previewColumn, SENT_COLUMN, UNQUEUED_BODY_BYTES } from '../messages/columns.tsx';
+import { MessageView } from '../messages/view.tsx';
 import { Search } from '../parts/search.tsx';
 import { type Column, PagedTable } from '../parts/table.tsx';
-import { Badge, DestinationLink, Heading, Text, When } from '../parts/text.tsx';
+import { Badge, DestinationLink, Heading, Text } from '../parts/text.tsx';
 
 export function Find({ params: { search } }: { params: Params }): JSX.Element {
   const text = search?.trim();
@@ -37,11 +37,11 @@ function Matches({ text }: { text: string }): JSX.Element {
   const pages = usePages<FoundMessage>('/search', { text, bodyBytes: UNQUEUED_BODY_BYTES }, () => false);
   const [opened, setOpened] = useState<FoundMessage>();
   const columns: Column<FoundMessage>[] = [
-    { title: 'Message', kind: 'wide', cell: (found) => <Preview of={found} onOpen={() => setOpened(found)} /> },
+    previewColumn<FoundMessage>(setOpened),
     { title: 'Where', kind: 'wide', cell: ({ destination }) => <DestinationLink name={destination} /> },
     { title: 'State', kind: 'number', cell: (found) => <State of={found} /> },
     { title: 'Id', cell: ({ id }) => <Text of={id} /> },
-    { title: 'Sent', kind: 'number', cell: ({ headers }) => <When at={Number(headers.timestamp)} /> },
+    SENT_COLUMN,
   ];
   return (
     <>

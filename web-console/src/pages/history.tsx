@@ -5,33 +5,22 @@ import { bytes } from '../format.ts';
 import type { TailedMessage, TopicHistory } from '../live/api.ts';
 import { usePages } from '../live/pages.ts';
 import { hrefOf, type Params } from '../live/route.ts';
-import { MessageView, Preview, UNQUEUED_BODY_BYTES } from '../messages/view.tsx';
+import { previewColumn, SENT_COLUMN, SIZE_COLUMN, UNQUEUED_BODY_BYTES } from '../messages/columns.tsx';
+import { MessageView } from '../messages/view.tsx';
 import { Search } from '../parts/search.tsx';
-import { type Column, PagedTable } from '../parts/table.tsx';
-import { Figure, Heading, Text, When } from '../parts/text.tsx';
+import { type Column, dangerColumn, PagedTable } from '../parts/table.tsx';
+import { Figure, Heading, NameLink } from '../parts/text.tsx';
 
 const COLUMNS: Column<TopicHistory>[] = [
   {
     title: 'Topic',
     kind: 'wide',
-    cell: ({ topic }) => (
-      <a class="name" href={hrefOf('history', { name: topic })}>
-        <Text of={topic} />
-      </a>
-    ),
+    cell: ({ topic }) => <NameLink name={topic} href={hrefOf('history', { name: topic })} />,
   },
   { title: 'Messages', kind: 'number', cell: ({ messages }) => <Figure of={messages} /> },
   { title: 'Only in memory', kind: 'number', cell: ({ inMemory }) => <Figure of={inMemory} /> },
   { title: 'Size', kind: 'number', cell: (history) => <Figure of={history.bytes} as={bytes} /> },
-  {
-    title: 'Actions',
-    kind: 'actions',
-    cell: (history) => (
-      <button type="button" class="quiet danger" onClick={() => purgeHistory(history)}>
-        Purge
-      </button>
-    ),
-  },
+  dangerColumn<TopicHistory>('Purge', purgeHistory),
 ];
 
 export function History({ params: { name, search } }: { params: Params }): JSX.Element {
@@ -59,11 +48,7 @@ function Topics({ search }: { search: string | undefined }): JSX.Element {
 function Messages({ topic }: { topic: string }): JSX.Element {
   const pages = usePages<TailedMessage>('/history', { destination: topic, bodyBytes: UNQUEUED_BODY_BYTES });
   const [opened, setOpened] = useState<TailedMessage>();
-  const columns: Column<TailedMessage>[] = [
-    { title: 'Message', kind: 'wide', cell: (message) => <Preview of={message} onOpen={() => setOpened(message)} /> },
-    { title: 'Sent', kind: 'number', cell: ({ headers }) => <When at={Number(headers.timestamp)} /> },
-    { title: 'Size', kind: 'number', cell: ({ size }) => <Figure of={size} as={bytes} /> },
-  ];
+  const columns: Column<TailedMessage>[] = [previewColumn(setOpened), SENT_COLUMN, SIZE_COLUMN];
   return (
     <>
       <Heading title={`History of ${topic}`} />

@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import { depthOf } from '../actions.ts';
+import { depthOf } from '../diagnosis.ts';
 import { bytes, duration, rate, whole } from '../format.ts';
 import type { DestinationPage, Overview } from '../live/api.ts';
 import { type Sample, useGet } from '../live/poll.ts';
@@ -31,7 +31,7 @@ const BACKLOG: Line<Overview>[] = [
   { label: 'Dead', colour: 'bad', value: ({ totals }) => totals?.deadLetters ?? null },
 ];
 
-export function OverviewPage({ broker, history }: { broker: Overview; history: Sample<Overview>[] }): JSX.Element {
+export function OverviewPage({ broker, samples }: { broker: Overview; samples: Sample<Overview>[] }): JSX.Element {
   const { totals, counters, disk } = broker;
   const deepest = useGet<DestinationPage>('/destinations', { sort: 'depth', limit: 8 });
   const diskIsFull = disk && disk.freeBytes !== null && disk.freeBytes < disk.minFreeBytes;
@@ -52,8 +52,8 @@ export function OverviewPage({ broker, history }: { broker: Overview; history: S
       )}
       <Facts kind="tiles" of={tiles} />
       <div class="pair">
-        <Chart title="Flow" samples={history} lines={FLOW} format={rate} />
-        <Chart title="Backlog" samples={history} lines={BACKLOG} format={whole} />
+        <Chart title="Flow" samples={samples} lines={FLOW} format={rate} />
+        <Chart title="Backlog" samples={samples} lines={BACKLOG} format={whole} />
       </div>
       <h2>Where messages wait</h2>
       <Pending of={deepest} />
@@ -79,9 +79,9 @@ export function BrokerFacts({ broker: { version, uptimeMs, store, memory, disk }
       of={[
         ['Version', version],
         ['Up for', duration(uptimeMs)],
-        ['Buffers', `${bytes(memory.usedBytes)} of ${bytes(memory.limitBytes)}`],
+        ['Memory', `${bytes(memory.usedBytes)} of ${bytes(memory.limitBytes)}`],
         ['Process', bytes(memory.residentBytes)],
-        [store === 'postgres' ? 'PostgreSQL' : 'LevelDB', disk ? bytes(disk.usedBytes) + free : 'not open'],
+        [store === 'postgres' ? 'PostgreSQL' : 'Data folder', disk ? bytes(disk.usedBytes) + free : 'not open'],
       ]}
     />
   );

@@ -5,16 +5,17 @@ import { counted, period } from '../format.ts';
 import type { ScheduledMessage } from '../live/api.ts';
 import { usePages } from '../live/pages.ts';
 import type { Params } from '../live/route.ts';
-import { MessageView, Preview, UNQUEUED_BODY_BYTES } from '../messages/view.tsx';
+import { previewColumn, UNQUEUED_BODY_BYTES } from '../messages/columns.tsx';
+import { MessageView } from '../messages/view.tsx';
 import { Search } from '../parts/search.tsx';
-import { type Column, PagedTable } from '../parts/table.tsx';
+import { type Column, dangerColumn, PagedTable } from '../parts/table.tsx';
 import { DestinationLink, Heading, Text, When } from '../parts/text.tsx';
 
 export function Scheduled({ params: { search } }: { params: Params }): JSX.Element {
   const pages = usePages<ScheduledMessage>('/scheduled', { search, bodyBytes: UNQUEUED_BODY_BYTES });
   const [opened, setOpened] = useState<ScheduledMessage>();
   const columns: Column<ScheduledMessage>[] = [
-    { title: 'Message', kind: 'wide', cell: (message) => <Preview of={message} onOpen={() => setOpened(message)} /> },
+    previewColumn<ScheduledMessage>(setOpened),
     { title: 'To', kind: 'wide', cell: (message) => <DestinationLink name={message.destination} /> },
     {
       title: 'Key',
@@ -31,15 +32,7 @@ export function Scheduled({ params: { search } }: { params: Params }): JSX.Eleme
     },
     { title: 'Due', kind: 'number', cell: ({ dueAt }) => <When at={dueAt} /> },
     { title: 'Repeats', kind: 'number', cell: ({ headers }) => <Repeats of={headers} /> },
-    {
-      title: 'Actions',
-      kind: 'actions',
-      cell: (message) => (
-        <button type="button" class="quiet danger" onClick={() => cancelScheduled(message)}>
-          Delete
-        </button>
-      ),
-    },
+    dangerColumn('Delete', cancelScheduled),
   ];
   return (
     <>

@@ -4,8 +4,8 @@ import type { DurableSubscription } from '../live/api.ts';
 import { usePages } from '../live/pages.ts';
 import { hrefOf, type Params } from '../live/route.ts';
 import { Search } from '../parts/search.tsx';
-import { type Column, PagedTable } from '../parts/table.tsx';
-import { Heading, Text } from '../parts/text.tsx';
+import { type Column, dangerColumn, PagedTable } from '../parts/table.tsx';
+import { Heading, NameLink, Text } from '../parts/text.tsx';
 import { DEPTH_COLUMNS, Status } from './destinations.tsx';
 
 const COLUMNS: Column<DurableSubscription>[] = [
@@ -14,9 +14,7 @@ const COLUMNS: Column<DurableSubscription>[] = [
     kind: 'wide',
     cell: (subscription) => (
       <>
-        <a class="name" href={hrefOf('destination', { name: subscription.name })}>
-          <Text of={subscription.subscriptionName} />
-        </a>{' '}
+        <NameLink name={subscription.subscriptionName} href={hrefOf('destination', { name: subscription.name })} />{' '}
         <Status of={subscription} />
         <small>
           <Text of={subscription.topic + (subscription.selector ? ` where ${subscription.selector}` : '')} />
@@ -27,15 +25,7 @@ const COLUMNS: Column<DurableSubscription>[] = [
   { title: 'User', cell: ({ user }) => <Text of={user} /> },
   { title: 'Client id', cell: ({ clientId }) => <Text of={clientId} /> },
   ...DEPTH_COLUMNS,
-  {
-    title: 'Actions',
-    kind: 'actions',
-    cell: (subscription) => (
-      <button type="button" class="quiet danger" onClick={() => deleteDestination(subscription)}>
-        Delete
-      </button>
-    ),
-  },
+  dangerColumn('Delete', deleteDestination),
 ];
 
 export function Subscriptions({ params: { search } }: { params: Params }): JSX.Element {

@@ -17,7 +17,7 @@ interface Props {
  */
 export const isRepeatedClick = ({ detail }: MouseEvent): boolean => detail > 1;
 
-/** A button that acts once for each decision. */
+/** A button that ignores clicks while its action runs, and the second click of a double click. */
 export function ActionButton({ act, children, ...attributes }: Props): JSX.Element {
   const [isBusy, setBusy] = useState(false);
 

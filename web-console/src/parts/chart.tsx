@@ -3,8 +3,8 @@ import { useEffect, useRef, useState } from 'preact/hooks';
 import uPlot from 'uplot';
 import 'uplot/dist/uPlot.min.css';
 import { compact } from '../format.ts';
+import { useObservable } from '../live/observable.ts';
 import type { Sample } from '../live/poll.ts';
-import { useStore } from '../live/store.ts';
 import { theme } from '../theme.tsx';
 
 export interface Line<Data> {
@@ -30,15 +30,15 @@ export function Chart<Data>({ title, samples, lines, format }: Props<Data>): JSX
   const figure = useRef<HTMLElement>(null);
   const plot = useRef<uPlot>(null);
   const [pointed, setPointed] = useState<number | null>();
-  const chosenTheme = useStore(theme);
+  const chosenTheme = useObservable(theme);
   const values = lines.map(({ value }) =>
     samples.map(({ data }, at) => (data ? value(data, samples[at - 1]?.data) : null)),
   );
 
   useEffect(() => {
-    const frame = figure.current as HTMLElement;
-    const box = frame.lastElementChild as HTMLElement;
-    const drawn = new uPlot(optionsFor(frame, setPointed), [[], ...lines.map(() => [])], box);
+    const element = figure.current as HTMLElement;
+    const box = element.lastElementChild as HTMLElement;
+    const drawn = new uPlot(optionsFor(element, setPointed), [[], ...lines.map(() => [])], box);
     const resizes = new ResizeObserver(() => drawn.setSize({ width: box.clientWidth, height: HEIGHT }));
     resizes.observe(box);
     plot.current = drawn;

@@ -1,12 +1,11 @@
 import type { JSX } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import { whole } from '../format.ts';
+import { Observable, useObservable } from '../live/observable.ts';
 import { route } from '../live/route.ts';
-import { Store, useStore } from '../live/store.ts';
 import { ActionButton } from './action-button.tsx';
 import { Dialog } from './dialog.tsx';
-import { Facts } from './facts.tsx';
-import { Text } from './text.tsx';
+import { TextFacts } from './facts.tsx';
 
 export interface Question {
   title: string;
@@ -18,7 +17,7 @@ export interface Question {
   harmless?: boolean;
   /** Text that must be typed first. */
   field?: { label: string; placeholder: string };
-  /** Gives the good news, or nothing if it tells its own. */
+  /** Resolves to the text of a notice, or to nothing if it shows its own. */
   act(typed: string): Promise<string | undefined>;
 }
 
@@ -32,9 +31,9 @@ interface Asked {
   answer(typed: string | undefined): void;
 }
 
-const asked = new Store<Asked | undefined>(undefined);
+const asked = new Observable<Asked | undefined>(undefined);
 
-/** Gives what was confirmed, ready to run, or nothing. Leaving the page, or changing its filters, is a no. */
+/** Resolves to the confirmed action, ready to run, or to nothing. Leaving the page or changing its filters cancels. */
 export async function confirmed(given: Question | Counting): Promise<(() => Promise<string | undefined>) | undefined> {
   if (asked.value) return undefined;
   const closed = new AbortController();
@@ -59,13 +58,8 @@ export async function confirmed(given: Question | Counting): Promise<(() => Prom
 }
 
 export function Confirmation(): JSX.Element | undefined {
-  const now = useStore(asked);
+  const now = useObservable(asked);
   return now && <ConfirmationDialog {...now} />;
-}
-
-export function Subject({ of }: { of: Question['subject'] }): JSX.Element {
-  const given = Object.entries(of).filter(([, value]) => value !== undefined);
-  return <Facts of={given.map(([label, value]) => [label, <Text key={label} of={value} />])} />;
 }
 
 /** Cancel comes first and has the focus, so that a stray Enter destroys nothing. */
@@ -83,7 +77,7 @@ function ConfirmationDialog({ question, countedSoFar, answer }: Asked): JSX.Elem
   const { title = 'Counting…', subject = {}, field, verb, harmless } = question ?? {};
   return (
     <Dialog title={title} onClose={cancel}>
-      {question && <Subject of={subject} />}
+      {question && <TextFacts of={subject} />}
       {field && (
         <label>
           {field.label}

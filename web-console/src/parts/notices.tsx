@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import { Store, useStore } from '../live/store.ts';
+import { Observable, useObservable } from '../live/observable.ts';
 import { ActionButton } from './action-button.tsx';
 import { Text, type Tone } from './text.tsx';
 
@@ -10,18 +10,18 @@ export interface Notice {
   progress?: { share?: number; stop?(): unknown };
 }
 
-const GOOD_NEWS_MS = 6000;
+const SUCCESS_SHOWN_MS = 6000;
 const MAX_NOTICES = 5;
 
-const notices = new Store<(Notice & { id: number })[]>([]);
+const notices = new Observable<(Notice & { id: number })[]>([]);
 let lastId = 0;
 
-/** Good news goes by itself, and the rest waits to be dismissed. Pass the id that it returns to replace a notice. */
+/** A success disappears by itself, and any other waits to be dismissed. Pass the id that it returns to replace a notice. */
 export function notify(notice: Notice, id = ++lastId): number {
   const shown = new Map(notices.value.map((one) => [one.id, one])).set(id, { ...notice, id });
   // Work that is under way is never pushed out, since it could then not be stopped.
   notices.set([...shown.values()].filter(({ progress }, at) => progress || at >= shown.size - MAX_NOTICES));
-  if (notice.tone === 'good') setTimeout(dismiss, GOOD_NEWS_MS, id);
+  if (notice.tone === 'good') setTimeout(dismiss, SUCCESS_SHOWN_MS, id);
   return id;
 }
 
@@ -33,7 +33,7 @@ export function dismiss(id: number): void {
 export function Notices(): JSX.Element {
   return (
     <div class="notices" role="status">
-      {useStore(notices).map(({ id, text, tone, progress }) => (
+      {useObservable(notices).map(({ id, text, tone, progress }) => (
         <div key={id} class={`notice ${tone}`}>
           {progress?.stop && (
             <ActionButton class="quiet" act={progress.stop}>

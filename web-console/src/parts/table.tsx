@@ -1,6 +1,7 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { whole } from '../format.ts';
 import type { Pages } from '../live/pages.ts';
+import { ActionButton } from './action-button.tsx';
 import { Pending } from './text.tsx';
 
 export interface Column<Row> {
@@ -10,7 +11,17 @@ export interface Column<Row> {
   kind?: 'wide' | 'number' | 'actions';
 }
 
-interface Layout<Row> {
+/** A last column with one button, which deletes or closes its row. */
+export function dangerColumn<Row>(label: string, act: (row: Row) => unknown): Column<Row> {
+  const cell = (row: Row): JSX.Element => (
+    <ActionButton class="quiet danger" act={() => act(row)}>
+      {label}
+    </ActionButton>
+  );
+  return { title: 'Actions', kind: 'actions', cell };
+}
+
+interface TableLayout<Row> {
   label: string;
   columns: Column<Row>[];
   /** Keeps the focus on its row when the rows around it change. */
@@ -18,7 +29,7 @@ interface Layout<Row> {
   empty: string;
 }
 
-interface TableProps<Row> extends Layout<Row> {
+interface TableProps<Row> extends TableLayout<Row> {
   rows: Row[];
   isOld?: boolean;
 }
@@ -53,7 +64,7 @@ export function Table<Row>({ label, columns, keyOf, empty, rows, isOld }: TableP
   );
 }
 
-export function PagedTable<Row>({ pages, ...layout }: Layout<Row> & { pages: Pages<Row> }): JSX.Element {
+export function PagedTable<Row>({ pages, ...layout }: TableLayout<Row> & { pages: Pages<Row> }): JSX.Element {
   const { data, isPartial, isOld, back } = pages;
   const empty = isPartial ? 'Nothing so far.' : back ? 'No more.' : layout.empty;
   return (
@@ -65,7 +76,7 @@ export function PagedTable<Row>({ pages, ...layout }: Layout<Row> & { pages: Pag
   );
 }
 
-export function Pager({ label, pages }: { label: string; pages: Pages<unknown> }): JSX.Element | null {
+function Pager({ label, pages }: { label: string; pages: Pages<unknown> }): JSX.Element | null {
   const { data, error, isPartial, number, back, forward } = pages;
   if ((data || error) && !isPartial && !back && !forward) return null;
   // A button that was disabled, or taken away while a page loads, would drop the focus.

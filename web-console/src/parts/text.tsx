@@ -1,14 +1,14 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import { dateTime, duration, shortDateTime, visible, whole } from '../format.ts';
+import { Observable } from '../live/observable.ts';
 import type { Polled } from '../live/poll.ts';
-import { hrefOf, type Params } from '../live/route.ts';
-import { Store } from '../live/store.ts';
+import { hrefOf } from '../live/route.ts';
 
 export type Tone = 'plain' | 'good' | 'warn' | 'bad';
 
 /** How far the broker's clock is ahead of this computer's. */
-export const clockLeadMs = new Store(0);
+export const brokerClockAheadMs = new Observable(0);
 
 /** Text that a client chose. It cannot hide characters, or reorder the words around it. */
 export function Text({ of }: { of: string | null | undefined }): JSX.Element {
@@ -18,12 +18,16 @@ export function Text({ of }: { of: string | null | undefined }): JSX.Element {
   return <bdi>{of.split(/\r?\n/).map((line, at) => [at > 0 && lineBreak(), visible(line, '\t')])}</bdi>;
 }
 
-export function DestinationLink({ name, filter }: { name: string; filter?: Params }): JSX.Element {
+export function NameLink({ name, href }: { name: string; href: string }): JSX.Element {
   return (
-    <a class="name" href={hrefOf('destination', { name, ...filter })}>
+    <a class="name" href={href}>
       <Text of={name} />
     </a>
   );
+}
+
+export function DestinationLink({ name }: { name: string }): JSX.Element {
+  return <NameLink name={name} href={hrefOf('destination', { name })} />;
 }
 
 /** Zeros are faint, so that the eye goes to the rest. */
@@ -32,7 +36,7 @@ export function Figure({ of, as = whole }: { of: number | null; as?: (value: num
 }
 
 export function When({ at }: { at: number }): JSX.Element {
-  const ahead = at - Date.now() - clockLeadMs.value;
+  const ahead = at - Date.now() - brokerClockAheadMs.value;
   const words = Math.abs(ahead) < 1000 ? 'now' : ahead > 0 ? `in ${duration(ahead)}` : `${duration(-ahead)} ago`;
   if (!(at > 0)) return <Text of={null} />;
   return (
@@ -65,7 +69,7 @@ export function Heading({ title, children }: { title: string; children?: Compone
 
 /** What stands in for an answer that is not here yet, or warns that the one on show is old. */
 export function Pending({ of: { data, error } }: { of: Polled<unknown> }): JSX.Element | null {
-  // The frame already says when the broker is out of reach.
+  // The layout already says when the broker is out of reach.
   if (error && !(data && error.status === 0)) return <Problem text={error.message} />;
   return data ? null : <p class="empty loading">Loading…</p>;
 }

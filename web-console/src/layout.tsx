@@ -4,9 +4,9 @@ import { Brand } from './brand.tsx';
 import { compact } from './format.ts';
 import { followEarlierJobs } from './jobs.ts';
 import type { Overview, WhoAmI } from './live/api.ts';
-import { type Sample, useGet, useHistory } from './live/poll.ts';
+import { useObservable } from './live/observable.ts';
+import { type Sample, useGet, useSamples } from './live/poll.ts';
 import { hrefOf, type Params, route } from './live/route.ts';
-import { useStore } from './live/store.ts';
 import { signOut } from './login.tsx';
 import { Brokers } from './pages/brokers.tsx';
 import { Connections } from './pages/connections.tsx';
@@ -22,13 +22,13 @@ import { Scheduled } from './pages/scheduled.tsx';
 import { Subscriptions } from './pages/subscriptions.tsx';
 import { Confirmation } from './parts/confirm.tsx';
 import { Notices } from './parts/notices.tsx';
-import { Badge, clockLeadMs, Problem, Text } from './parts/text.tsx';
+import { Badge, brokerClockAheadMs, Problem, Text } from './parts/text.tsx';
 import { ThemePicker } from './theme.tsx';
 
 interface Section {
   page: string;
   title: string;
-  View(props: { params: Params; broker: Overview; history: Sample<Overview>[] }): JSX.Element;
+  View(props: { params: Params; broker: Overview; samples: Sample<Overview>[] }): JSX.Element;
   count?: keyof NonNullable<Overview['totals']>;
 }
 
@@ -45,13 +45,13 @@ const SECTIONS: Section[] = [
   { page: 'brokers', title: 'Brokers', View: Brokers },
 ];
 
-/** What is around every page. It keeps the overview's history, so that the charts fill while you look elsewhere. */
-export function Frame({ caller }: { caller: WhoAmI }): JSX.Element {
-  const { page, params } = useStore(route);
+/** The navigation around every page. It samples the overview, so that the charts fill while another page is open. */
+export function Layout({ caller }: { caller: WhoAmI }): JSX.Element {
+  const { page, params } = useObservable(route);
   const overview = useGet<Overview>('/overview');
   const { data: broker, error } = overview;
-  const history = useHistory(overview);
-  useEffect(() => broker && clockLeadMs.set(broker.now - Date.now()), [broker]);
+  const samples = useSamples(overview);
+  useEffect(() => broker && brokerClockAheadMs.set(broker.now - Date.now()), [broker]);
   useEffect(() => void followEarlierJobs(), []);
 
   const section = SECTIONS.find((one) => one.page === (page === 'destination' ? 'destinations' : page));
@@ -59,7 +59,7 @@ export function Frame({ caller }: { caller: WhoAmI }): JSX.Element {
   const state = error ? ({ label: 'Unreachable', tone: 'bad' } as const) : broker && STATES[broker.state];
 
   return (
-    <div class="frame">
+    <div class="layout">
       <button type="button" class="skip" onClick={() => document.querySelector('h1')?.focus()}>
         Skip to the page
       </button>
@@ -83,7 +83,7 @@ export function Frame({ caller }: { caller: WhoAmI }): JSX.Element {
             <Problem text={`${error.message} What you see may be old. Trying again…`} />
           </div>
         )}
-        {broker?.state === 'serving' && <View key={params.name} params={params} broker={broker} history={history} />}
+        {broker?.state === 'serving' && <View key={params.name} params={params} broker={broker} samples={samples} />}
         {broker && broker.state !== 'serving' && <NotServing broker={broker} />}
       </main>
       <footer class="account">

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { visible } from '../../web-console/src/format.ts';
-import { hexDump, jsonPieces, looksLikeJson } from '../../web-console/src/messages/layouts.ts';
+import { hexDump, jsonPieces, looksLikeJson } from '../../web-console/src/messages/body-formats.ts';
 
 const laidOut = (json) =>
   jsonPieces(json)

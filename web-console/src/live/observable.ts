@@ -1,7 +1,7 @@
 import { useLayoutEffect, useState } from 'preact/hooks';
 
 /** A value that code outside components can set, and that redraws the components that use it. */
-export class Store<Value> {
+export class Observable<Value> {
   private readonly listeners = new Set<(value: Value) => void>();
 
   constructor(public value: Value) {}
@@ -17,8 +17,8 @@ export class Store<Value> {
   }
 }
 
-export function useStore<Value>(store: Store<Value>): Value {
-  const [, redraw] = useState(store.value);
-  useLayoutEffect(() => store.listen(redraw), [store]);
-  return store.value;
+export function useObservable<Value>(observable: Observable<Value>): Value {
+  const [, redraw] = useState(observable.value);
+  useLayoutEffect(() => observable.listen(redraw), [observable]);
+  return observable.value;
 }
