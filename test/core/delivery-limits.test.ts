@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { checkStoreIsWhole } from '../simulation/checks/leftovers.ts';
+import { countStillInMemory } from '../support/garbage.ts';
 import { loggedReasons } from '../support/quotas.ts';
 import { attempts, JOBS, KIB, LITTLE_MEMORY, labels, NEWS, numbered, taken, World } from '../support/world.ts';
 
@@ -180,4 +181,18 @@ test('what a prepared transaction has acknowledged is not in flight, and is no n
   expect(taken(worker)).toEqual(['b']);
   await world.restart();
   expect(taken(await world.consumer(JOBS))).toEqual(['b']);
+});
+
+test('a rate limit keeps nothing in memory for a consumer that left while it waited, and still wakes the next', async () => {
+  const world = await World.with({ rateLimit: { messages: 1, per: 60_000 } });
+  await world.send(JOBS, ['first', 'second']);
+  const worker = await world.consumer(JOBS, { ack: 'auto' });
+  const dispatcher = new WeakRef(world.core.queues.find(JOBS).dispatcher);
+  await worker.disconnect();
+  expect(await countStillInMemory([dispatcher])).toBe(0);
+  const next = await world.consumer(JOBS);
+  await world.advance(59_999);
+  expect(taken(next)).toEqual([]);
+  await world.advance(1);
+  expect(taken(next)).toEqual(['second']);
 });

@@ -1,7 +1,6 @@
-import { setFlagsFromString } from 'node:v8';
-import { runInNewContext } from 'node:vm';
 import { describe, expect, test } from 'vitest';
 import { bodies, type Fields } from '../support/client.ts';
+import { countStillInMemory } from '../support/garbage.ts';
 import { attempts, DLQ, JOBS, numbered, type Policy, taken, World, workThrough } from '../support/world.ts';
 
 /** Each message's group is its first letter. */
@@ -137,7 +136,5 @@ test('a consumer that has left is not kept in memory by the groups that it had',
     await worker.ack(await worker.receive());
     await worker.disconnect();
   }
-  setFlagsFromString('--expose-gc');
-  runInNewContext('gc')();
-  expect(left.filter((consumer) => consumer.deref()).length).toBe(0);
+  expect(await countStillInMemory(left)).toBe(0);
 });

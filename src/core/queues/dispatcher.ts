@@ -77,6 +77,7 @@ export class Dispatcher implements Dispatch {
 
   close(): void {
     this.charge(-BYTES_PER.dispatcher);
+    this.queue.context.core.rateLimits.stopWaiting(this.queue, this.wake);
     this.messageGroups.close();
   }
 

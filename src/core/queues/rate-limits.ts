@@ -112,6 +112,13 @@ export class RateLimits {
     if (!wasAwaited) this.setAlarm(recent);
   }
 
+  /** Undoes `whenRoom`, or the task would keep all that it refers to in memory for up to a period. */
+  stopWaiting(queue: RateLimited, task: () => void): void {
+    const suffix = this.suffixes.get(queue);
+    const recent = suffix === undefined ? undefined : this.bySuffix.get(suffix);
+    if (recent?.onRoom === task) recent.onRoom = undefined;
+  }
+
   countDelivery(queue: RateLimited): void {
     const recent = this.recentOf(queue) ?? this.open(this.suffixOf(queue), queue.policy.rateLimit.per);
     this.add(recent, this.clock.uptime(), 1);
@@ -184,10 +191,10 @@ export class RateLimits {
     const { clock } = this;
     const time = recent.times.at(recent.onRoom ? 0 : -1);
     recent.alarm?.cancel();
-    recent.alarm = clock.after(time === undefined ? 0 : time + recent.per - clock.uptime(), () => this.ring(recent));
+    recent.alarm = clock.after(time === undefined ? 0 : time + recent.per - clock.uptime(), () => this.onAlarm(recent));
   }
 
-  private ring(recent: RecentDeliveries): void {
+  private onAlarm(recent: RecentDeliveries): void {
     const { onRoom } = recent;
     recent.onRoom = undefined;
     this.dropOld(recent);
