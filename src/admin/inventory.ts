@@ -6,7 +6,7 @@ import type { Login } from '../connections/login.ts';
 import type { SessionPort } from '../connections/session-port.ts';
 import type { Core, Queue, QueueCounts } from '../core/core.ts';
 import { type Address, parseAddress } from '../names/address.ts';
-import type { Clock } from '../runtime/clock.ts';
+import { type Clock, nextTurn } from '../runtime/clock.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import type { Topic } from '../topics/topics.ts';
 import { HttpError } from './errors.ts';
@@ -151,6 +151,6 @@ export async function forEachYielding<Item>(
   let visited = 0;
   for (const item of items) {
     visit(item);
-    if (++visited % ITEMS_PER_TURN === 0) await new Promise<void>((resolve) => clock.nextTurn(resolve));
+    if (++visited % ITEMS_PER_TURN === 0) await nextTurn(clock);
   }
 }

@@ -1,7 +1,7 @@
 import { loadSettings } from '../config/load.ts';
 import { type BackupSummary, checkBackup, readBackup, saveBackup } from '../offline/backup-file.ts';
 import { restoreStore } from '../offline/restore.ts';
-import type { StoreLocation } from '../offline/stopped-store.ts';
+import type { StoreLocation } from '../offline/store-location.ts';
 import { type Findings, verifyStore } from '../offline/verify.ts';
 import type { Log } from '../runtime/log.ts';
 import { EXIT, Failure } from './failure.ts';

@@ -2,7 +2,7 @@ import type { Socket } from 'node:net';
 import type { Access } from '../access/access.ts';
 import { HttpError } from '../admin/errors.ts';
 import type { BrokerIdentity, EdgeProcess, ProcessStatus } from '../admin/processes.ts';
-import type { Alarm } from '../runtime/clock.ts';
+import { type Alarm, nextTurn } from '../runtime/clock.ts';
 import type { DropCause } from '../runtime/counters.ts';
 import type { Engine } from '../sessions/engine.ts';
 import type { Session } from '../sessions/session.ts';
@@ -117,7 +117,7 @@ class Member implements EdgeProcess {
       return (await this.linked.ask(question)) as Answer;
     } catch (error) {
       // The end of the link and the failure of its questions are told in no fixed order.
-      await new Promise<void>((resolve) => this.leader.clock.nextTurn(resolve));
+      await nextTurn(this.leader.clock);
       if (!this.isLinked) return undefined;
       const problem = `The broker on ${this.broker.name} did not answer (${(error as Error).message})`;
       throw new HttpError('not-serving', `${problem}. Try again shortly.`);

@@ -1,5 +1,5 @@
 import { NO_BYTES } from '../frames/frame.ts';
-import type { Alarm, Clock } from '../runtime/clock.ts';
+import { type Alarm, type Clock, nextTurn } from '../runtime/clock.ts';
 import { CHECKSUM_BYTES, withChecksum } from './checksum.ts';
 import type { DiskSpace } from './disk-space.ts';
 import { Memtable } from './memtable.ts';
@@ -155,7 +155,7 @@ export class Checkpoints {
         work += 1 / SLICE.changes + (value?.length ?? 0) / SLICE.bytes;
         if (work < 1) continue;
         work = 0;
-        await new Promise<void>((resolve) => this.clock.nextTurn(resolve));
+        await nextTurn(this.clock);
       }
     }
     return writes;

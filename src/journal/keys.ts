@@ -5,6 +5,8 @@ export const NUMBER_BYTES = 6;
 export const LARGEST_NUMBER = 2 ** 48 - 1;
 export const PREFIX_BYTES = 1 + NUMBER_BYTES;
 
+export type SplitKey = readonly [prefix: string, suffix: string];
+
 /** Sorts after every suffix and every key. */
 export const END = '\xff\xff\xff\xff\xff\xff\xff\xff';
 

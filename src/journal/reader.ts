@@ -1,6 +1,6 @@
 import Denque from 'denque';
 import { withoutChecksum } from './checksum.ts';
-import { END, PREFIX_BYTES } from './keys.ts';
+import { END, PREFIX_BYTES, type SplitKey } from './keys.ts';
 import type { Memtable } from './memtable.ts';
 import { byKey, type Entry, type ReadLimit, type Store } from './store.ts';
 
@@ -78,7 +78,7 @@ export class Reader {
   }
 
   /** Reads some keys. The function that it gives must be asked only for those. */
-  async lookUp(keys: readonly (readonly [prefix: string, suffix: string])[]): Promise<Lookup> {
+  async lookUp(keys: readonly SplitKey[]): Promise<Lookup> {
     const memtable = this.hooks.unsaved();
     const missing = keys
       .filter(([prefix, suffix]) => !memtable.latest(prefix, suffix))

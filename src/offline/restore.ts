@@ -12,7 +12,7 @@ import { RESTORING_KEY } from '../journal/stored-state.ts';
 import { OperatorError } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
 import { asOperatorError, renameDurably } from './backup-file.ts';
-import { POSTGRES_NAME, type StoreLocation, withPostgres } from './stopped-store.ts';
+import { POSTGRES_NAME, type StoreLocation, withPostgres } from './store-location.ts';
 
 /** Fills an empty store with the pages of a backup. */
 export async function restoreStore(location: StoreLocation, pages: AsyncIterable<Entry[]>, log: Log): Promise<void> {

@@ -9,7 +9,7 @@ import type { Log } from '../runtime/log.ts';
 import { Audit } from './audit.ts';
 import { asOperatorError, type OnProgress, saveBackup } from './backup-file.ts';
 import { backupBytes } from './backup-format.ts';
-import { POSTGRES_NAME, type StoreLocation, withPostgres } from './stopped-store.ts';
+import { POSTGRES_NAME, type StoreLocation, withPostgres } from './store-location.ts';
 
 export interface VerifyOptions {
   /** The backup file in which to save all that is sound. */

@@ -25,3 +25,8 @@ export const systemClock: Clock = {
   },
   nextTurn: (task) => void setImmediate(task),
 };
+
+/** For long work, which lets clients be served between its steps. */
+export function nextTurn(clock: Pick<Clock, 'nextTurn'>): Promise<void> {
+  return new Promise((resolve) => clock.nextTurn(resolve));
+}

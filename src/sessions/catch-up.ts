@@ -2,6 +2,7 @@ import Denque from 'denque';
 import type { Client } from '../connections/session-port.ts';
 import type { Core, HistoryReader } from '../core/core.ts';
 import type { Address } from '../names/address.ts';
+import { nextTurn } from '../runtime/clock.ts';
 import { StompError } from '../runtime/errors.ts';
 import type { Publication } from '../topics/topics.ts';
 
@@ -78,7 +79,7 @@ export class CatchUp {
       if (this.batch.length > 0) {
         this.replayBatch();
         await outlet.emptied();
-        await new Promise<void>((resolve) => core.clock.nextTurn(resolve));
+        await nextTurn(core.clock);
       } else if (letGo.size > 0) {
         reader.extend(letGo);
         this.clearLetGo();

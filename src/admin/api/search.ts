@@ -3,6 +3,7 @@
 import { createRoute, z } from '@hono/zod-openapi';
 import type { Core, Queue, QueueEntry } from '../../core/core.ts';
 import type { Headers } from '../../frames/frame.ts';
+import { nextTurn } from '../../runtime/clock.ts';
 import type { AdminContext } from '../context.ts';
 import { DESTINATION_KINDS, kindOf } from '../inventory.ts';
 import { fromCursor, PAGE_BUDGET, PagePicker, pageOf, paging, toCursor } from '../paging.ts';
@@ -115,7 +116,7 @@ class SearchPage {
       }
       from = next;
       if (from !== undefined && this.isOutOfTime) return ` ${from}`;
-      await new Promise<void>((resolve) => this.core.clock.nextTurn(resolve));
+      await nextTurn(this.core.clock);
     }
     return null;
   }

@@ -1,4 +1,4 @@
-import { encodeNumber, KeyPrefix } from '../../journal/keys.ts';
+import { encodeNumber, KeyPrefix, type SplitKey } from '../../journal/keys.ts';
 import type { Lookup, Reader } from '../../journal/reader.ts';
 import type { Address } from '../../names/address.ts';
 import { parseAddress } from '../../names/address.ts';
@@ -25,7 +25,7 @@ export class HistoryIndex {
   private readonly historyParts: TopicHistoryParts;
   private readonly packSoon: () => void;
 
-  /** `onEmptied` hears of a history whose last message gave way because memory was short. */
+  /** `onEmptied` is called with a history whose last message was dropped because memory was short. */
   constructor(
     private readonly context: QueueContext['core'],
     private readonly positions: Pick<Positions, 'lostInMemory' | 'forgottenThrough' | 'forget'>,
@@ -143,7 +143,7 @@ export class HistoryIndex {
 
 /** Reads in one go all the keys that are asked for before the next `await`. */
 function batchedLookUp(reader: Pick<Reader, 'lookUp'>): TopicHistoryParts['lookUp'] {
-  const keys: [prefix: string, suffix: string][] = [];
+  const keys: SplitKey[] = [];
   let reading: Promise<Lookup>;
   return (prefix, suffix) => {
     if (keys.push([prefix, suffix]) === 1) reading = Promise.resolve().then(() => reader.lookUp(keys.splice(0)));

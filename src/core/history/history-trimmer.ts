@@ -1,6 +1,7 @@
-import { encodeNumber, KeyPrefix } from '../../journal/keys.ts';
+import { encodeNumber, KeyPrefix, type SplitKey } from '../../journal/keys.ts';
 import type { ReadLimit } from '../../journal/store.ts';
 import { parseAddress } from '../../names/address.ts';
+import { nextTurn } from '../../runtime/clock.ts';
 import type { Uses } from '../context.ts';
 import type { HistoryIndex } from './history-index.ts';
 import type { Positions } from './positions.ts';
@@ -79,7 +80,7 @@ export class HistoryTrimmer {
       if (history) commit.run(() => this.setTimers(history));
       if (++count % TOPICS_A_STEP > 0) continue;
       await journal.room();
-      await new Promise<void>((resolve) => clock.nextTurn(resolve));
+      await nextTurn(clock);
       if (configNumber !== this.configNumber) return;
     }
     this.positions.markConfigApplied();
@@ -96,7 +97,7 @@ export class HistoryTrimmer {
     release();
   }
 
-  private async prepareTimers(keys: readonly (readonly [string, string])[]) {
+  private async prepareTimers(keys: readonly SplitKey[]): Promise<(key: SplitKey) => void> {
     const find = await this.context.journal.reader.lookUp(keys);
     const through = this.positions.current();
     const limit = {
@@ -120,7 +121,7 @@ export class HistoryTrimmer {
     await Promise.all(Array.from(new Set(keys.map(([, suffix]) => suffix)), prepare));
     // A history may have two timers in one batch, and the end of the second must not undo what the first has set.
     const lastKeys = new Map(keys.map((key) => [key[1], key]));
-    return (key: readonly [string, string]): void => {
+    return (key) => {
       if (lastKeys.get(key[1]) === key) tasks.get(key[1])?.();
     };
   }

@@ -97,7 +97,7 @@ export class History {
     else if (address.scope !== 'temporary') this.positions.showUnkept(address, number);
   }
 
-  /** It reads what is visible now. `charge` hears of the memory that it takes, until the caller closes it. */
+  /** It reads what is visible now. `charge` is called with each change in the memory that it takes, until the caller closes it. */
   newReader(charge: (bytes: number) => void): HistoryReader {
     return new HistoryReader(
       this.context,

@@ -1,10 +1,11 @@
 import Denque from 'denque';
 import type { ReadLimit } from '../../journal/store.ts';
 import type { Address } from '../../names/address.ts';
+import { lowerBound } from '../../runtime/collections.ts';
 import type { Memory } from '../../runtime/memory.ts';
 import { Message } from '../messages/message.ts';
 
-const BYTES_PER = { log: 300, message: 150 };
+const BYTES_PER = { list: 300, message: 150 };
 
 /** As text its record takes just its own size, where a buffer would keep a whole slab alive. */
 interface Unstored {
@@ -14,50 +15,50 @@ interface Unstored {
   readonly size: number;
 }
 
-interface Log {
+interface UnstoredList {
   readonly address: Address;
   readonly kept: Denque<Unstored>;
   /** Headers and bodies, as `maxBytes` counts them. */
   bytes: number;
 }
 
-/** The `persistent:false` messages in topics' histories. They give way when memory is short. */
+/** The `persistent:false` messages in topics' histories. They are dropped when memory is short. */
 export class MemoryHistory {
   /** What it has charged. */
   memoryBytes = 0;
   /** The one written to longest ago first. */
-  private readonly logs = new Map<string, Log>();
+  private readonly lists = new Map<string, UnstoredList>();
 
-  /** `onLost` hears of the newest message of a topic that had to give way. */
+  /** `onLost` is called with the newest message that a topic has lost for lack of memory. */
   constructor(
     private readonly memory: Memory,
     private readonly onLost: (topic: Address, number: number) => void,
   ) {}
 
   of(topic: string): { readonly kept: { readonly length: number }; readonly bytes: number } | undefined {
-    return this.logs.size > 0 ? this.logs.get(topic) : undefined;
+    return this.lists.size > 0 ? this.lists.get(topic) : undefined;
   }
 
   add(topic: Address, { record, largeBody, size }: Message, number: number): void {
-    const log = this.logs.get(topic.full) ?? this.newLog(topic);
-    this.logs.delete(topic.full);
-    this.logs.set(topic.full, log);
+    const list = this.lists.get(topic.full) ?? this.newList(topic);
+    this.lists.delete(topic.full);
+    this.lists.set(topic.full, list);
     const unstored = { record: record.toString('latin1'), largeBody, number, size };
-    log.kept.push(unstored);
-    log.bytes += size;
+    list.kept.push(unstored);
+    list.bytes += size;
     this.charge(memoryBytesOf(unstored));
     if (this.memoryBytes > this.mostBytes) this.makeRoom();
   }
 
   /** Gives its number. */
   dropOldest(topic: Address): number {
-    const log = this.logs.get(topic.full) as Log;
-    const oldest = log.kept.shift() as Unstored;
-    log.bytes -= oldest.size;
+    const list = this.lists.get(topic.full) as UnstoredList;
+    const oldest = list.kept.shift() as Unstored;
+    list.bytes -= oldest.size;
     this.charge(-memoryBytesOf(oldest));
-    if (log.kept.length === 0) {
-      this.logs.delete(topic.full);
-      this.charge(-BYTES_PER.log - log.address.memoryBytes);
+    if (list.kept.length === 0) {
+      this.lists.delete(topic.full);
+      this.charge(-BYTES_PER.list - list.address.memoryBytes);
     }
     return oldest.number;
   }
@@ -69,7 +70,7 @@ export class MemoryHistory {
     through: number,
     limit: ReadLimit,
   ): { kept: { number: number; message: Message }[]; through: number } {
-    const all = this.logs.get(topic.full)?.kept;
+    const all = this.lists.get(topic.full)?.kept;
     const kept = [];
     for (let at = all ? indexOf(all, from) : 0, bytes = 0; ; at++) {
       const next = all?.peekAt(at);
@@ -86,15 +87,15 @@ export class MemoryHistory {
     return Math.min(mostUnstoredHistoryBytes, mostHistoryBytes - (history.bytes - this.memoryBytes));
   }
 
-  private newLog(address: Address): Log {
-    this.charge(BYTES_PER.log + address.memoryBytes);
+  private newList(address: Address): UnstoredList {
+    this.charge(BYTES_PER.list + address.memoryBytes);
     return { address, kept: new Denque(), bytes: 0 };
   }
 
   // More than is needed, so that this is rare.
   private makeRoom(): void {
     const aim = this.mostBytes * 0.95;
-    for (const { address, kept } of this.logs.values()) {
+    for (const { address, kept } of this.lists.values()) {
       if (this.memoryBytes <= aim) return;
       let lost = 0;
       while (kept.length > 0 && this.memoryBytes > aim) lost = this.dropOldest(address);
@@ -114,11 +115,5 @@ function memoryBytesOf({ record, largeBody }: Unstored): number {
 
 /** The place of the first message whose number is at least `number`. */
 function indexOf(kept: Denque<Unstored>, number: number): number {
-  let [low, high] = [0, kept.length];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if ((kept.peekAt(middle) as Unstored).number < number) low = middle + 1;
-    else high = middle;
-  }
-  return low;
+  return lowerBound(0, kept.length, (at) => (kept.peekAt(at) as Unstored).number < number);
 }

@@ -1,16 +1,15 @@
 import { decodeNumber, encodeNumber, KeyPrefix } from '../../journal/keys.ts';
-import type { Entry } from '../../journal/store.ts';
+import { type Entry, PAGE } from '../../journal/store.ts';
 import { parseAddress } from '../../names/address.ts';
 import type { Pool } from '../../runtime/memory.ts';
 import type { Commit, JournalView } from '../commit/commit.ts';
 import { DERIVED_PLURAL, type FoundQueue, type Inventory, type RecordKind } from '../records/record-kind.ts';
 import type { Definition } from './definition.ts';
 import type { PackedQueue } from './packed-queues.ts';
-import { countsOf, PackedQueues } from './packed-queues.ts';
+import { countsOf, definitionOf, hasStaleVolatile, PackedQueues, volatileOf } from './packed-queues.ts';
 import type { Queue } from './queue.ts';
 import { QueueCounts } from './queue-counts.ts';
 
-const PAGE = { count: 4096, bytes: 4 << 20 };
 /** Stands for the `startId` of some earlier start. */
 const EARLIER = -1;
 
@@ -40,9 +39,7 @@ export interface SavedQueue {
  */
 export class Catalog {
   readonly packed: PackedQueues;
-  /**
-   * Queues that may still store messages which are not durable, from before this start. Those are yet to be deleted.
-   */
+  /** Queues that may still store messages which are not durable, from before this start. */
   readonly withStaleVolatile = new Set<number>();
   private readonly defined = new Set<number>();
   private readonly changed = new Set<Queue>();
@@ -119,9 +116,9 @@ export class Catalog {
       scheduledBytes,
       definition.idleSince ?? 0,
     ];
-    if (this.withStaleVolatile.has(id)) packed[9] = [EARLIER, 0, 0, 0];
+    if (this.withStaleVolatile.has(id)) packed.push([EARLIER, 0, 0, 0]);
     else if (volatile.messages > 0)
-      packed[9] = [this.journal.startId, volatile.messages, volatile.bytes, volatile.delayed];
+      packed.push([this.journal.startId, volatile.messages, volatile.bytes, volatile.delayed]);
     this.forget(queue);
     this.packed.add(packed);
     this.commit.put(KeyPrefix.packedNames, encodeNumber(id), Buffer.from(name));
@@ -131,23 +128,18 @@ export class Catalog {
   unpack(name: string): SavedQueue | undefined {
     const packed = this.packed.take(name);
     if (!packed) return undefined;
-    const [, id, , , , priorities, scheduledMessages, scheduledBytes, idleSince, volatile] = packed;
-    const hasStaleVolatile = this.hasStaleVolatile(packed);
-    if (hasStaleVolatile) this.withStaleVolatile.add(id);
+    const [, id, , , , priorities, scheduledMessages, scheduledBytes] = packed;
+    const { startId } = this.journal;
+    if (hasStaleVolatile(packed, startId)) this.withStaleVolatile.add(id);
     this.commit.delete(KeyPrefix.packedNames, encodeNumber(id));
     return {
       id,
-      definition: { name: packed[0], idleSince: idleSince || undefined },
-      counts: countsOf(packed, this.journal.startId),
-      volatile:
-        volatile && !hasStaleVolatile ? new QueueCounts(volatile[1], volatile[2], volatile[3]) : new QueueCounts(),
+      definition: definitionOf(packed),
+      counts: countsOf(packed, startId),
+      volatile: volatileOf(packed, startId),
       scheduled: scheduledMessages > 0 ? new QueueCounts(scheduledMessages, scheduledBytes) : undefined,
       priorities,
     };
-  }
-
-  hasStaleVolatile(packed: PackedQueue): boolean {
-    return packed[9] !== undefined && packed[9][0] !== this.journal.startId;
   }
 
   /** Call this before each write. */

@@ -1,16 +1,17 @@
 import { detachedText } from '../../frames/frame.ts';
 import { decodeNumber, encodeNumber, KeyPrefix } from '../../journal/keys.ts';
-import type { Entry } from '../../journal/store.ts';
+import { type Entry, PAGE } from '../../journal/store.ts';
+import { lowerBound } from '../../runtime/collections.ts';
 import type { Pool } from '../../runtime/memory.ts';
 import type { Commit, JournalView } from '../commit/commit.ts';
 import { DERIVED_PLURAL, type RecordKind } from '../records/record-kind.ts';
+import type { Definition } from './definition.ts';
 import { QueueCounts } from './queue-counts.ts';
 
 // A change to one queue writes its whole page again, and a start reads every page.
 const MOST_PAGE_CHARACTERS = 1536;
 const PAGE_OBJECT_BYTES = 150;
 const SALVAGED_A_PAGE = 16;
-const READ = { count: 4096, bytes: 4 << 20 };
 
 /** The counts of the messages that are not persistent, and the `startId` of the start that they end with. */
 export type VolatileCounts = [startId: number, messages: number, bytes: number, delayed: number];
@@ -28,6 +29,9 @@ export type PackedQueue = [
   idleSince: number,
   volatile?: VolatileCounts,
 ];
+
+const IDLE_SINCE_AT = 8;
+const VOLATILE_AT = 9;
 
 type NamedLine = [name: string, id: number, ...rest: unknown[]];
 
@@ -67,7 +71,7 @@ export class PackedQueues<Line extends NamedLine = PackedQueue> {
   ) {}
 
   async load(): Promise<void> {
-    for await (const take of this.journal.reader.pages(this.prefix, READ)) {
+    for await (const take of this.journal.reader.pages(this.prefix, PAGE)) {
       for (const [suffix, value] of take().entries) {
         const page = { id: decodeNumber(suffix), ...decodePage(value) };
         this.pages.push(page);
@@ -174,13 +178,7 @@ export class PackedQueues<Line extends NamedLine = PackedQueue> {
 
   /** The index of the page that a name belongs in, or -1 if it sorts before them all. */
   private indexOf(name: string): number {
-    let [low, high] = [0, this.pages.length];
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if ((this.pages[middle] as PackedPage).from <= name) low = middle + 1;
-      else high = middle;
-    }
-    return low - 1;
+    return lowerBound(0, this.pages.length, (at) => (this.pages[at] as PackedPage).from <= name) - 1;
   }
 
   private insertPage(index: number, from: string): PackedPage {
@@ -207,12 +205,24 @@ export class PackedQueues<Line extends NamedLine = PackedQueue> {
 
 /** What a packed queue holds in the start that has this `startId`. */
 export function countsOf(queue: PackedQueue, startId: number): QueueCounts {
-  const volatile = queue[9]?.[0] === startId ? queue[9] : undefined;
-  return new QueueCounts(
-    queue[2] + (volatile?.[1] ?? 0),
-    queue[3] + (volatile?.[2] ?? 0),
-    queue[4] + (volatile?.[3] ?? 0),
-  );
+  const [, , messages, bytes, delayed] = queue;
+  const volatile = volatileOf(queue, startId);
+  return new QueueCounts(messages + volatile.messages, bytes + volatile.bytes, delayed + volatile.delayed);
+}
+
+/** The part of that which is not durable. */
+export function volatileOf(queue: PackedQueue, startId: number): QueueCounts {
+  const volatile = queue[VOLATILE_AT];
+  return volatile?.[0] === startId ? new QueueCounts(volatile[1], volatile[2], volatile[3]) : new QueueCounts();
+}
+
+/** Whether it may still store messages that were not durable, from an earlier start than this one. */
+export function hasStaleVolatile(queue: PackedQueue, startId: number): boolean {
+  return (queue[VOLATILE_AT]?.[0] ?? startId) !== startId;
+}
+
+export function definitionOf(queue: PackedQueue): Definition {
+  return { name: queue[0], idleSince: queue[IDLE_SINCE_AT] || undefined };
 }
 
 /** A salvage stores every queue unpacked, through DEFINITION_RECORDS. */
@@ -222,9 +232,10 @@ export const PACKED_QUEUE_RECORDS: RecordKind = {
   startCheck: (inventory) => ({
     read(key, value) {
       inventory.claimId(key);
-      for (const [name, id, messages, , , , , , idleSince] of readPackedPage<PackedQueue>(value)) {
+      for (const packed of readPackedPage<PackedQueue>(value)) {
+        const [, id, messages] = packed;
         const queue = inventory.queue(id);
-        queue.definition = { name, idleSince: idleSince || undefined };
+        queue.definition = definitionOf(packed);
         queue.recordedMessages = messages;
       }
       return [];

@@ -3,9 +3,8 @@ import { DEFAULT_POLICY } from '../../config/settings.ts';
 import { parseAddress } from '../../names/address.ts';
 import type { Alarm } from '../../runtime/clock.ts';
 import type { Uses } from '../context.ts';
-import type { Catalog } from './catalog.ts';
 import { dispatcherOf } from './dispatcher.ts';
-import type { PackedQueue } from './packed-queues.ts';
+import { definitionOf, hasStaleVolatile, type PackedQueue, type PackedQueues } from './packed-queues.ts';
 import type { Queue } from './queue.ts';
 
 const SWEEP_EVERY_MS = 500;
@@ -32,8 +31,8 @@ export class QueueCollector {
   private isStopped = true;
 
   constructor(
-    private readonly context: Uses<'clock' | 'now' | 'policies'>,
-    private readonly catalog: Catalog,
+    private readonly context: Uses<'clock' | 'now' | 'policies' | 'journal'>,
+    private readonly packed: Pick<PackedQueues, 'totals' | 'startingWith'>,
     private readonly queues: QueueActions,
   ) {}
 
@@ -74,7 +73,7 @@ export class QueueCollector {
     }
     this.queues.pack();
     this.alarm = undefined;
-    const hasMore = this.candidates.size > 0 || this.catalog.packed.totals.queues > 0;
+    const hasMore = this.candidates.size > 0 || this.packed.totals.queues > 0;
     if (hasMore) this.sweepIn(removed === MOST_AT_ONCE ? 0 : SWEEP_EVERY_MS);
   }
 
@@ -83,18 +82,18 @@ export class QueueCollector {
    * removed.
    */
   private unpackOverdue(now: number): void {
-    const { policies } = this.context;
-    this.packedScan ??= this.catalog.packed.startingWith('');
+    const { policies, journal } = this.context;
+    this.packedScan ??= this.packed.startingWith('');
     for (let count = 0; count < PACKED_A_SWEEP && this.packedScan; count++) {
       const packed: PackedQueue | undefined = this.packedScan.next().value;
       if (!packed) {
         this.packedScan = undefined;
         return;
       }
-      const [name, idleSince] = [packed[0], packed[8] || undefined];
+      const { name, idleSince } = definitionOf(packed);
       const policy = policies.hasIdleExpiry ? policies.for(parseAddress(name)) : DEFAULT_POLICY;
       const isOutdated = policy.idleExpiry > 0 !== (idleSince !== undefined);
-      if (isOutdated || hasExpired(idleSince, policy, now) || this.catalog.hasStaleVolatile(packed))
+      if (isOutdated || hasExpired(idleSince, policy, now) || hasStaleVolatile(packed, journal.startId))
         this.queues.unpack(name);
     }
   }

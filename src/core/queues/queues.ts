@@ -1,4 +1,4 @@
-import { KeyPrefix } from '../../journal/keys.ts';
+import { KeyPrefix, type SplitKey } from '../../journal/keys.ts';
 import type { Address } from '../../names/address.ts';
 import { parseAddress, virtualTopicOf } from '../../names/address.ts';
 import { Mutex } from '../../runtime/concurrency.ts';
@@ -21,8 +21,6 @@ import { Wildcards } from './wildcards.ts';
 
 const MOST_PACKED_AT_ONCE = 4096;
 const SCAN_PAGE = { count: 1024, bytes: 2 << 20 };
-
-export type EntryKey = readonly [prefix: string, suffix: string];
 
 /** Makes, finds, packs and deletes queues. */
 export class Queues {
@@ -49,7 +47,7 @@ export class Queues {
     this.catalog = new Catalog(context.journal, context.commit, context.memory.queues);
     this.memory = new QueueMemory(context.memory);
     this.wildcards = new Wildcards(context, this.catalog.packed, find);
-    this.collector = new QueueCollector(context, this.catalog, {
+    this.collector = new QueueCollector(context, this.catalog.packed, {
       remove: (queue) => this.delete(queue),
       unpack: find,
       pack: () => this.packUnused(),
@@ -105,15 +103,18 @@ export class Queues {
   }
 
   /** Reads the entries at some keys, whichever queues they are in. */
-  async lookUp(keys: readonly EntryKey[]): Promise<(key: EntryKey) => QueueEntry | undefined> {
-    const nameKeyOf = (prefix: string): EntryKey => [KeyPrefix.packedNames, prefix.slice(1)];
+  async lookUp(keys: readonly SplitKey[]): Promise<(key: SplitKey) => QueueEntry | undefined> {
+    const nameKeyOf = (prefix: string): SplitKey => [KeyPrefix.packedNames, prefix.slice(1)];
     const packed = new Set(keys.map(([prefix]) => prefix).filter((prefix) => !this.byPrefix.has(prefix)));
     const find = await this.context.journal.reader.lookUp([...keys, ...Array.from(packed, nameKeyOf)]);
     return ([prefix, suffix]) => {
       const record = find(prefix, suffix);
       if (!record) return undefined;
-      const queue = this.byPrefix.get(prefix) ?? this.unpack(String(find(...nameKeyOf(prefix))));
-      return queue?.entryAt(suffix, record);
+      const queue = this.byPrefix.get(prefix);
+      if (queue) return queue.entryAt(suffix, record);
+      // A topic's history has no such name, and is left to its own trimmer.
+      const name = find(...nameKeyOf(prefix));
+      return name && this.unpack(name.toString())?.entryAt(suffix, record);
     };
   }
 

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { NO_BYTES } from '../../frames/frame.ts';
-import { KeyPrefix, NUMBER_BYTES, PREFIX_BYTES } from '../../journal/keys.ts';
+import { KeyPrefix, NUMBER_BYTES, PREFIX_BYTES, type SplitKey } from '../../journal/keys.ts';
 import type { Entry } from '../../journal/store.ts';
 import type { Pool } from '../../runtime/memory.ts';
 import type { Commit, JournalView } from '../commit/commit.ts';
@@ -186,7 +186,7 @@ function deadLetterSuffix(usersSuffix: string, key: string): string {
   return usersSuffix + key.slice(-NUMBER_BYTES) + key.slice(0, -NUMBER_BYTES);
 }
 
-export function deadLetterKey(suffix: string): [prefix: string, suffix: string] {
+export function deadLetterKey(suffix: string): SplitKey {
   const prefixAt = USER_SUFFIX_BYTES + NUMBER_BYTES;
   return [
     suffix.slice(prefixAt, prefixAt + PREFIX_BYTES),

@@ -1,3 +1,4 @@
+import { lowerBound } from '../../runtime/collections.ts';
 import type { Selection } from '../../selectors/selector.ts';
 import type { Uses } from '../context.ts';
 import type { GroupOwner, MessageGroups } from './message-groups.ts';
@@ -113,13 +114,8 @@ export class Window {
   }
 
   private placeFor(number: number): number {
-    let [low, high] = [this.start, this.entries.length];
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if ((this.entries[middle] as QueueEntry).number < number) low = middle + 1;
-      else high = middle;
-    }
-    return low;
+    const { entries } = this;
+    return lowerBound(this.start, entries.length, (at) => (entries[at] as QueueEntry).number < number);
   }
 
   private shrink(): void {

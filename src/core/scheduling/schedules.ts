@@ -1,6 +1,6 @@
 import { withChanges } from '../../frames/headers.ts';
 import { decodeNumber, END, encodeNumber, KeyPrefix } from '../../journal/keys.ts';
-import type { ReadLimit } from '../../journal/store.ts';
+import { PAGE, type ReadLimit } from '../../journal/store.ts';
 import type { Address } from '../../names/address.ts';
 import { StompError } from '../../runtime/errors.ts';
 import { RefusalLog } from '../../runtime/refusal-log.ts';
@@ -26,7 +26,6 @@ import {
 import { firstOccurrence, nextOccurrence, type Timing } from './timing.ts';
 
 const NO_ROOM_WAIT_MS = 1000;
-const KEYS_PAGE = { count: 4096, bytes: 4 << 20 };
 
 /** A refusal means that there is no room for it now. */
 export type Released = 'sent' | 'nowhere-to-go' | StompError;
@@ -118,7 +117,7 @@ export class Schedules {
   async pageWithKey(key: string, from: number, limit: ReadLimit): Promise<SchedulePage> {
     const start = keySuffixStart(key);
     let oldest: ScheduleSummary[] = [];
-    for await (const take of this.journal.reader.pages(KeyPrefix.scheduleKeys, KEYS_PAGE, start, start + END)) {
+    for await (const take of this.journal.reader.pages(KeyPrefix.scheduleKeys, PAGE, start, start + END)) {
       const found = take().entries.map(([, value]) => decodeSummary(value));
       oldest = [...oldest, ...found.filter(({ id }) => id >= from)].sort((one, other) => one.id - other.id);
       oldest.splice(limit.count + 1);
@@ -143,10 +142,8 @@ export class Schedules {
   /** Resolves with whether there was one to cancel. */
   async cancelByKey(key: Pick<ScheduleKey, 'key' | 'visitor'>, destination: Address): Promise<boolean> {
     const suffix = scheduleKeySuffix(key, destination);
-    const value = (await this.journal.reader.lookUp([[KeyPrefix.scheduleKeys, suffix]]))(
-      KeyPrefix.scheduleKeys,
-      suffix,
-    );
+    const find = await this.journal.reader.lookUp([[KeyPrefix.scheduleKeys, suffix]]);
+    const value = find(KeyPrefix.scheduleKeys, suffix);
     if (value) this.commit.run(() => this.remove(decodeSummary(value), suffix));
     return value !== undefined;
   }

@@ -8,6 +8,7 @@ import {
   LARGEST_NUMBER,
   NUMBER_BYTES,
   PREFIX_BYTES,
+  type SplitKey,
 } from '../../journal/keys.ts';
 import type { Entry } from '../../journal/store.ts';
 import type { Alarm, Clock } from '../../runtime/clock.ts';
@@ -30,13 +31,11 @@ const BATCH_SUBJECT_BYTES = 8 << 20;
 // The wall clock may jump, so no sleep is longer than this.
 const LONGEST_SLEEP_MS = 1000;
 
-type Key = readonly [prefix: string, suffix: string];
-
 /**
  * Reads what some timers are about, and resolves with what to do for each.
  * All that the result changes is atomic with the end of that timer.
  */
-export type TimerHandler = (keys: Key[]) => Promise<(key: Key) => void>;
+export type TimerHandler = (keys: SplitKey[]) => Promise<(key: SplitKey) => void>;
 
 /** The one index of all that is due at some time. It is on disk, and memory holds only the time of the next. */
 export class Timers {
@@ -62,7 +61,7 @@ export class Timers {
   }
 
   /** For timers whose subject is the value under their key. */
-  onValue(kind: TimerKind, fire: (key: Key, value: Buffer) => void): void {
+  onValue(kind: TimerKind, fire: (key: SplitKey, value: Buffer) => void): void {
     this.on(kind, async (keys) => {
       const find = await this.journal.reader.lookUp(keys);
       return (key) => {
@@ -190,7 +189,7 @@ function timerSuffix(dueAt: number, kind: TimerKind, key: string): string {
   return encodeNumber(Math.min(dueAt, LARGEST_NUMBER)) + KINDS[kind] + key;
 }
 
-function keyIn(suffix: string): Key {
+function keyIn(suffix: string): SplitKey {
   const keyAt = NUMBER_BYTES + 1;
   return [suffix.slice(keyAt, keyAt + PREFIX_BYTES), suffix.slice(keyAt + PREFIX_BYTES)];
 }

@@ -1,3 +1,4 @@
+import { lowerBound } from '../../runtime/collections.ts';
 import { END } from '../keys.ts';
 import { type Entry, type KeyRange, PAGE, pagesOf } from '../store.ts';
 import type { Database } from './database.ts';
@@ -167,11 +168,6 @@ function mergeRanges(ranges: readonly KeyRange[]): KeyRange[] {
 
 /** `sorted` comes from `mergeRanges`. */
 function overlapsAny({ from, to }: KeyRange, sorted: readonly KeyRange[]): boolean {
-  let [low, high] = [0, sorted.length];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if ((sorted[middle] as KeyRange).to <= from) low = middle + 1;
-    else high = middle;
-  }
-  return low < sorted.length && (sorted[low] as KeyRange).from < to;
+  const first = sorted[lowerBound(0, sorted.length, (at) => (sorted[at] as KeyRange).to <= from)];
+  return first !== undefined && first.from < to;
 }

@@ -14,7 +14,7 @@ const PAGE = { count: 256, bytes: 256 << 10 };
 const MOST_QUEUES_AT_ONCE = 16;
 
 /** Keeps each user within `storedBytes`, by dropping their oldest dead letters and then their oldest messages. */
-export class Trimmer {
+export class QuotaTrimmer {
   private readonly overQuota = new Set<UserUsage>();
   private isRunning = false;
   private readonly refusals: RefusalLog;
