@@ -1,6 +1,7 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
+import { KeyPrefix } from '../../src/journal/keys.ts';
 import type { Fields, Received } from '../support/client.ts';
-import { DLQ, JOBS, KIB, World } from '../support/world.ts';
+import { DLQ, JOBS, KIB, labels, numbered, World } from '../support/world.ts';
 
 const TOPIC = '/topic/VirtualTopic.x';
 const QUEUES = ['a', 'b'].map((name) => `/queue/Consumer.${name}.VirtualTopic.x`);
@@ -66,5 +67,23 @@ describe.each([0, 4 * KIB, 4 * KIB + 1, 300 * KIB])(
       await world.crash();
       await expectCopies(world, await world.drain('/queue/>'), 0);
     });
+  },
+);
+
+test.each([0, 10_000])(
+  'a thousand shared bodies are swept in a few reads, and only those with no holder (after %i)',
+  async (ms) => {
+    const world = await World.open();
+    await world.drain(QUEUES.join());
+    for (const isEarly of [true, false, true, false]) await world.send(TOPIC, numbered(250, KIB), { isEarly });
+    await world.advance(ms);
+    const read = vi.spyOn(world.store, 'read');
+    await world.drain(QUEUES[0]);
+    await world.drain(QUEUES[1], { selector: 'isEarly' });
+    await world.advance(10_000);
+    expect(read.mock.calls.filter(([{ from }]) => from.startsWith(KeyPrefix.holders)).length).toBeLessThan(20);
+    expect([...world.disk.entries.keys()].filter((key) => key.startsWith(KeyPrefix.bodies))).toHaveLength(500);
+    expect(labels(await world.drain(QUEUES[1]))).toEqual([...numbered(250), ...numbered(250)]);
+    expect(await world.storedBytes()).toBeLessThan(KIB);
   },
 );

@@ -1,5 +1,5 @@
 import { NO_BYTES } from '../../frames/frame.ts';
-import { END, encodeNumber, KeyPrefix } from '../../journal/keys.ts';
+import { decodeNumber, END, encodeNumber, KeyPrefix, NUMBER_BYTES } from '../../journal/keys.ts';
 import type { Entry } from '../../journal/store.ts';
 import type { Clock } from '../../runtime/clock.ts';
 import type { Commit, JournalView } from '../commit/commit.ts';
@@ -8,7 +8,9 @@ import { type Timers, timerEntry } from '../scheduling/timers.ts';
 import type { Message } from './message.ts';
 
 const SWEEP_EVERY_MS = 1000;
-const ONE = { count: 1, bytes: 1 };
+const HOLDERS_PAGE = { count: 256, bytes: 64 << 10 };
+// One read covers only bodies whose ids are this close, so that it never steps over many deleted keys.
+const MOST_IDS_IN_A_READ = 4096;
 
 /**
  * Large bodies, each stored once. One that several queues share has a key for each holder, since a count could not be
@@ -82,14 +84,19 @@ export class Bodies {
     });
   }
 
+  /** Bodies that are swept together were mostly stored together, so one page of holders answers for many. */
   private async findHeld(suffixes: string[]): Promise<Set<string>> {
     const held = new Set<string>();
-    for (const suffix of suffixes) {
-      for await (const take of this.journal.reader.pages(KeyPrefix.holders, ONE, suffix, suffix + END)) {
-        if (take().entries.length === 0) continue;
-        held.add(suffix);
-        break;
-      }
+    let undecided = suffixes.toSorted();
+    for (let from = ''; undecided.length > 0; ) {
+      const first = undecided[0] as string;
+      const farthest = encodeNumber(decodeNumber(first) + MOST_IDS_IN_A_READ);
+      const to = undecided.findLast((suffix) => suffix <= farthest) + END;
+      const take = await this.journal.reader.page(KeyPrefix.holders, from > first ? from : first, to, HOLDERS_PAGE);
+      const { entries, next = to } = take();
+      for (const [holder] of entries) held.add(holder.slice(0, NUMBER_BYTES));
+      undecided = undecided.filter((suffix) => !held.has(suffix) && suffix + END > next);
+      from = next;
     }
     return held;
   }
