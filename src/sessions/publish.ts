@@ -3,6 +3,7 @@ import type { Access } from '../access/access.ts';
 import { ADMINS } from '../access/groups.ts';
 import type { Identity } from '../access/identity.ts';
 import type { Limits } from '../config/settings.ts';
+import { withRoutingType } from '../connections/dialects.ts';
 import { Permissions, type Requester } from '../connections/permissions.ts';
 import { readSendNames } from '../connections/rights.ts';
 import { type Draft, readDraft, SEQUENCE_HEADER, Sender, type SendersAccount, type Sent } from '../core/core.ts';
@@ -44,7 +45,7 @@ export class Publishing {
 
   /** Gives the destinations that `destination` names. */
   add(destination: string, headers: Headers): Address[] {
-    const addresses = readSendNames(destination);
+    const addresses = readSendNames(withRoutingType(destination, 'destination-type', headers));
     checkHeaders(headers, this.engine.core.limits);
     this.sends.push({ addresses, headers });
     this.addresses.push(...addresses);

@@ -36,6 +36,7 @@ test('a refusal rejects with its code', async () => {
     await codeOf('/queue/small', 'fits'),
     await codeOf('/queue/small', 'does not'),
     await codeOf('/topic/*', ''),
+    await codeOf('/queue/a', '', { 'destination-type': 'MULTICAST' }),
     await codeOf('/topic/Hoofbeat.Advisory.user.online', ''),
     await codeOf('a', 'x'.repeat(2001)),
     await codeOf('a', '', { long: 'x'.repeat(1024) }),
@@ -44,6 +45,7 @@ test('a refusal rejects with its code', async () => {
   ]).toEqual([
     undefined,
     'destination-full',
+    'bad-destination',
     'bad-destination',
     'forbidden',
     'frame-too-large',
