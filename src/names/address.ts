@@ -58,10 +58,16 @@ export class Address {
     return BYTES_PER.address + BYTES_PER.segment * this.segments.length + BYTES_PER.character * this.full.length;
   }
 
-  /** The text before its first wildcard. Every name that it matches begins with that. */
+  /** The text before its first wildcard. Every name that it matches begins with that, except its `stem`. */
   get fixedStart(): string {
     const wildcard = this.segments.findIndex((segment) => segment === '*' || segment === '>');
-    return wildcard < 0 ? this.full : this.prefix + this.segments.slice(0, wildcard).join('.');
+    return wildcard < 0 ? this.full : this.prefix + [...this.segments.slice(0, wildcard), ''].join('.');
+  }
+
+  /** `a.b` for the pattern `a.b.>`, which matches that too. */
+  get stem(): Address | undefined {
+    const hasStem = this.name.endsWith('.>') && !this.segments.includes('*');
+    return hasStem ? new Address(this.kind, this.scope, this.prefix, this.name.slice(0, -2)) : undefined;
   }
 
   /** Whether this pattern matches every name that `other`, a name or a pattern, can match. */

@@ -5,6 +5,11 @@ class Branch<Value> {
   children: Map<string, Branch<Value>> | undefined;
 }
 
+/** How many names a search has looked at. */
+export interface SearchEffort {
+  names: number;
+}
+
 /** Values under names or patterns, with one level for each segment, so that a search visits only what can match. */
 export class PatternTree<Value> {
   private readonly root = new Branch<Value>();
@@ -33,9 +38,9 @@ export class PatternTree<Value> {
   }
 
   /** The values of every name that `pattern` covers. */
-  within(pattern: Address): Value[] {
+  within(pattern: Address, effort: SearchEffort): Value[] {
     const found: Value[] = [];
-    gather(this.root.children?.get(pattern.root), pattern.segments, 0, found);
+    gather(this.root.children?.get(pattern.root), pattern.segments, 0, found, effort);
     return found;
   }
 }
@@ -45,14 +50,17 @@ function gather<Value>(
   segments: readonly string[],
   at: number,
   found: Value[],
+  effort: SearchEffort,
 ): void {
   if (!branch) return;
   const segment = segments[at];
   if (branch.values && (segment === undefined || segment === '>')) for (const value of branch.values) found.push(value);
   if (segment === '>' || segment === '*') {
-    for (const child of branch.children?.values() ?? []) gather(child, segments, segment === '>' ? at : at + 1, found);
+    effort.names += branch.children?.size ?? 0;
+    for (const child of branch.children?.values() ?? [])
+      gather(child, segments, segment === '>' ? at : at + 1, found, effort);
   } else if (segment !== undefined) {
-    gather(branch.children?.get(segment), segments, at + 1, found);
+    gather(branch.children?.get(segment), segments, at + 1, found, effort);
   }
 }
 

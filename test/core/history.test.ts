@@ -182,3 +182,10 @@ test("a user's topics keep 100 messages for five minutes, for that user", async 
   await world.advance(2000);
   expect(await kept()).toEqual([]);
 });
+
+test("a wildcard's catch-up takes in the topic that is named by its stem alone", async () => {
+  const world = await World.with({ history: { messages: 5 } });
+  for (const name of ['a', 'a.b', 'ab']) await world.send(`/topic/${name}`, name);
+  const messages = await world.drain('/topic/a.>', { 'activemq.retroactive': true });
+  expect(messages.map(({ body }) => String(body))).toEqual(['a', 'a.b']);
+});

@@ -40,6 +40,13 @@ test('browsers and wildcards find packed queues', async () => {
   expect(await world.drain('/queue/crowd.*')).toHaveLength(CROWD.length);
 });
 
+test('a wildcard finds the packed queue that is named by its stem alone', async () => {
+  const world = await World.open(LITTLE_MEMORY);
+  for (const name of ['a', 'a.b', 'ab']) await world.send(`/queue/${name}`, name);
+  await pack(world, '/queue/a');
+  expect((await world.waiting('/queue/a.>')).sort()).toEqual(['a', 'a.b']);
+});
+
 test('expiry and retry timers reach a packed queue after a restart', async () => {
   const world = await World.open(LITTLE_MEMORY);
   await world.send(JOBS, 'retried');

@@ -267,8 +267,15 @@ function hasLost(history: TopicHistory | undefined, { next, lostThrough }: Curso
 function* topicsAmong(addresses: readonly Address[], index: HistoryIndex): Generator<Address | undefined> {
   for (const [at, address] of addresses.entries()) {
     const earlier = addresses.slice(0, at);
-    for (const topic of address.isPattern ? index.topicsStartingWith(address.fixedStart) : [address]) {
+    for (const topic of candidatesFor(address, index)) {
       yield address.covers(topic) && !earlier.some((one) => one.covers(topic)) ? topic : undefined;
     }
   }
+}
+
+function* candidatesFor(address: Address, index: HistoryIndex): Generator<Address> {
+  if (!address.isPattern) return void (yield address);
+  const { stem } = address;
+  if (stem) yield stem;
+  yield* index.topicsStartingWith(address.fixedStart);
 }

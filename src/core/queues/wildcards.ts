@@ -1,6 +1,6 @@
 import type { Address } from '../../names/address.ts';
 import { parseAddress } from '../../names/address.ts';
-import { PatternTree } from '../../names/pattern-tree.ts';
+import { PatternTree, type SearchEffort } from '../../names/pattern-tree.ts';
 import type { Uses } from '../context.ts';
 import type { PackedQueues } from './packed-queues.ts';
 import type { Queue } from './queue.ts';
@@ -27,9 +27,9 @@ export class Wildcards {
   ) {}
 
   /** The queues that `pattern` matches now. Each is unpacked only when it is asked for. */
-  *matching(pattern: Address): Generator<Queue> {
+  *matching(pattern: Address, effort: SearchEffort = { names: 0 }): Generator<Queue> {
     const given = new Set<string>();
-    for (const name of this.namesWithin(pattern)) {
+    for (const name of this.namesWithin(pattern, effort)) {
       const queue = given.has(name) ? undefined : this.find(name);
       given.add(name);
       if (queue && this.mayMatch(pattern, queue)) yield queue;
@@ -74,10 +74,13 @@ export class Wildcards {
     this.queues.delete(queue.address, queue);
   }
 
-  private *namesWithin(pattern: Address): Generator<string> {
-    for (const { name } of this.queues.within(pattern)) yield name;
+  private *namesWithin(pattern: Address, effort: SearchEffort): Generator<string> {
+    for (const { name } of this.queues.within(pattern, effort)) yield name;
     if (!pattern.isPattern) return void (yield pattern.full);
+    const { stem } = pattern;
+    if (stem) yield stem.full;
     for (const [name] of this.packed.startingWith(pattern.fixedStart)) {
+      effort.names++;
       if (pattern.covers(parseAddress(name))) yield name;
     }
   }

@@ -1,3 +1,4 @@
+import { QuotaError } from '../../access/quotas.ts';
 import {
   checkRabbitMqRequest,
   durableNameIn,
@@ -26,6 +27,8 @@ import { listPrepared } from './xa.ts';
 
 // What a SUBSCRIBE costs in the quota bytesPerSecond, for each queue.
 const QUEUE_WORK_BYTES = 1000;
+// Likewise for each name that a wildcard is compared with.
+const SEARCH_WORK_BYTES = 25;
 
 type Parts = Pick<SessionParts, 'client' | 'core' | 'sender' | 'rights' | 'subscriptions' | 'replies'>;
 
@@ -158,10 +161,16 @@ function countInQuota({ client: { account }, core, rights }: Parts, addresses: A
   const patterns = addresses.filter(isQueuePattern);
   const room = account.quota.subscriptions - account.user.subscriptions;
   const matched = new Set<Queue>();
+  let searchBytes = 0;
   for (const pattern of room === Infinity ? [] : patterns) {
-    for (const queue of core.queues.wildcards.matching(pattern)) {
+    // Each pattern is a search of its own, and no other client is served until they are all done.
+    if (searchBytes > account.quota.bytesPerSecond) throw new QuotaError('bytesPerSecond', account.quota);
+    const effort = { names: 0 };
+    for (const queue of core.queues.wildcards.matching(pattern, effort)) {
       if (rights.mayRead(queue.address) && matched.add(queue).size > room) break;
     }
+    searchBytes += SEARCH_WORK_BYTES * effort.names;
+    account.reserveBytes(SEARCH_WORK_BYTES * effort.names);
   }
   account.reserveBytes(QUEUE_WORK_BYTES * (matched.size + addresses.length - 1));
   return addresses.length + Math.max(0, matched.size - patterns.length);
