@@ -9,6 +9,7 @@ export class FlushQueue {
   private inFlight: Task[] | undefined;
   /** The tasks that wait for one write are a round. This is the number of the next write's. */
   private nextRound = 2;
+  private isRepeating = false;
 
   /** The round of the last task that is waiting, or 0 if none is. */
   get lastRound(): number {
@@ -59,9 +60,21 @@ export class FlushQueue {
     this.forNextWrite = [];
   }
 
+  /** For the running task, if it has more to do. The next `writeDone` runs it again, and the later ones wait for that. */
+  repeatTask(): void {
+    this.isRepeating = true;
+  }
+
   writeDone(): void {
+    const tasks = this.inFlight ?? [];
     // Tasks may add to the list while it runs.
-    for (const task of this.inFlight ?? []) task();
+    for (let at = 0; at < tasks.length; at++) {
+      (tasks[at] as Task)();
+      if (!this.isRepeating) continue;
+      this.isRepeating = false;
+      tasks.splice(0, at);
+      return;
+    }
     this.inFlight = undefined;
   }
 }

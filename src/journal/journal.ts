@@ -153,6 +153,17 @@ export class Journal {
     if (!this.isWriting && this.record.length >= EARLY_RECORD_BYTES) this.writeEarly();
   }
 
+  /** As `afterFlush`, for long work. `step` runs once a turn until it returns true, and later tasks and writes wait. */
+  afterFlushInSteps(step: () => boolean): void {
+    this.flushQueue.afterNextWrite(() => {
+      if (step()) return;
+      this.isWriting = true;
+      this.flushQueue.repeatTask();
+      this.clock.nextTurn(() => this.written());
+    });
+    this.writeSoon();
+  }
+
   /** Runs `task` after every task given before it, which may be at once. */
   inOrder(task: () => void): void {
     this.flushQueue.afterOthers(task);

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { AS_ADMIN, as } from '../access/guarded.ts';
-import { expectAllGivenBack, loggedReasons, visit, worldWithQuota } from '../support/quotas.ts';
+import { expectAllGivenBack, loggedReasons, overQuota, visit, worldWithQuota } from '../support/quotas.ts';
 import { attempts, JOBS, KIB, NEWS, numbered, refused, taken, type World } from '../support/world.ts';
 
 const post = (client, count: number, size = 0) => {
@@ -31,6 +31,37 @@ test('bytes are slowed likewise', async () => {
   const listener = await listen(world);
   post(await visit(world), 10, 10 * KIB - 100);
   expect([await heardAfter(world, listener, 0), await heardAfter(world, listener, 3000)]).toEqual([5, 8]);
+});
+
+test('a composite counts its body once for each name', async () => {
+  const world = await worldWithQuota({ bytesPerSecond: 10 * KIB });
+  const listener = await listen(world);
+  const page = await visit(world);
+  await page.send(
+    numbered(10)
+      .map((n) => `/topic/other.${n}`)
+      .join(),
+    'x'.repeat(6 * KIB),
+  );
+  post(page, 1);
+  expect([await heardAfter(world, listener, 1500), await heardAfter(world, listener, 1000)]).toEqual([0, 1]);
+});
+
+test('wildcards count the queues that they pass over, and too many such searches in one frame are refused', async () => {
+  const world = await worldWithQuota({ bytesPerSecond: 10 * KIB });
+  await world.send(
+    numbered(1000)
+      .map((n) => `/queue/job.${n}`)
+      .join(),
+    '',
+  );
+  const listener = await listen(world);
+  const page = await visit(world);
+  for (const end of 'abc') await page.subscribe(`/queue/job.*.${end}`);
+  post(page, 1);
+  expect([await heardAfter(world, listener, 2000), await heardAfter(world, listener, 1000)]).toEqual([0, 1]);
+  const other = await visit(world, 'bob');
+  await expect(other.subscribe('/queue/job.*.a,/queue/job.*.b')).rejects.toMatchObject(overQuota('bytesPerSecond'));
 });
 
 test("a user's connections share a rate, which connecting again does not renew, and others are not slowed", async () => {

@@ -1,13 +1,13 @@
 import { expect, test } from 'vitest';
-import { durable } from '../support/quotas.ts';
-import { JOBS, KIB, NEWS, numbered, refused, World } from '../support/world.ts';
+import { durable, loggedReasons, overQuota, visit, worldWithQuota } from '../support/quotas.ts';
+import { JOBS, KIB, MIB, NEWS, numbered, refused, taken, World } from '../support/world.ts';
 
 const LATER = { AMQ_SCHEDULED_DELAY: 5000 };
 const FULL = refused('destination-full');
 
-async function makeDurables(world: World, count: number) {
+async function makeDurables(world: World, count: number, destination = NEWS) {
   const client = await world.connect({ 'client-id': 'page' });
-  for (const name of numbered(count)) client.post('SUBSCRIBE', { destination: NEWS, ...durable(name) });
+  for (const name of numbered(count)) client.post('SUBSCRIBE', { destination, ...durable(name) });
   await client.disconnect();
 }
 
@@ -87,4 +87,72 @@ test('a queue that is deleted and made again is not credited with the schedules 
   await world.advance(5000);
   expect(await world.waiting(JOBS)).toEqual(['old']);
   await expect(world.send(JOBS, 'third')).rejects.toMatchObject(FULL);
+});
+
+const topics = (count: number) =>
+  numbered(count)
+    .map((n) => `/topic/news.${n}`)
+    .join();
+const TOO_LARGE = refused('transaction-too-large');
+
+test.each([
+  ['headers', { note: 'x'.repeat(2 * KIB) }],
+  ['idempotency key', { 'idempotency-key': 'k'.repeat(KIB) }],
+  ['cancellation', { note: 'x'.repeat(2 * KIB), 'schedule-key': 'k', 'schedule-cancel': true }],
+])('a composite counts its %s once for each name, though nothing holds its messages', async (_, fields) => {
+  const world = await World.open({ limits: { maxTransactionBytes: 64 * KIB } });
+  const client = await world.connect();
+  await client.send(topics(10), '', { ...(await client.begin()), ...fields });
+  await expect(client.send(topics(40), '', { ...(await client.begin()), ...fields })).rejects.toMatchObject(TOO_LARGE);
+});
+
+test("a composite's parts share its body, also on topics that store nothing", async () => {
+  const world = await World.open({ limits: { maxTransactionBytes: 64 * KIB } });
+  const bodies = new Set();
+  world.core.taps.add((_, { largeBody }) => bodies.add(largeBody));
+  const page = await world.consumer('/topic/news.*');
+  await world.send(topics(40), 'x'.repeat(4000));
+  expect([...bodies]).toEqual([Buffer.from('x'.repeat(4000))]);
+  expect(taken(page)).toEqual(Array(40).fill('x'.repeat(4000)));
+});
+
+test('each part of a composite counts its own copies', async () => {
+  const world = await World.open({ limits: { maxTransactionBytes: 64 * KIB } });
+  await makeDurables(world, 20, '/topic/news.*');
+  await world.send(topics(2), '');
+  await expect(world.send(topics(10), '')).rejects.toMatchObject(TOO_LARGE);
+  expect(depths(world)).toEqual(Array(20).fill(2));
+});
+
+test("what a visitor's composites repeat must fit its quota of memory", async () => {
+  const world = await worldWithQuota({ memoryBytes: 100 * KIB });
+  const page = await visit(world);
+  await page.send(topics(10), 'x'.repeat(10 * KIB));
+  await expect(page.send(topics(12), 'x'.repeat(10 * KIB))).rejects.toMatchObject(overQuota('memoryBytes'));
+});
+
+test('long idempotency keys are told apart by all of their text', async () => {
+  const world = await World.open();
+  for (const end of 'aba') await world.send(JOBS, end, { 'idempotency-key': 'k'.repeat(20 * KIB) + end });
+  expect(await world.waiting(JOBS)).toEqual(['a', 'b']);
+});
+
+test('a commit with very many deliveries fits in memory, and what follows it stays behind it', async () => {
+  const world = await World.open({ limits: { memoryBytes: 32 * MIB } });
+  const pages = await Promise.all(numbered(200).map(() => world.connect()));
+  for (const page of pages) {
+    for (const id of numbered(5)) page.post('SUBSCRIBE', { id, destination: NEWS });
+    await page.sync();
+    // Reading so many frames would only make the test slow.
+    page.socket.removeAllListeners('data').resume();
+  }
+  const reader = await world.consumer(NEWS, { ack: 'auto' });
+  const client = await world.connect();
+  const tx = await client.begin();
+  await client.sendAll(NEWS, numbered(450), tx);
+  client.post('COMMIT', tx);
+  await client.send(NEWS, 'after');
+  await reader.sync();
+  expect(taken(reader)).toEqual([...numbered(450), 'after']);
+  expect(loggedReasons(world)).toEqual([]);
 });

@@ -17,8 +17,9 @@ const COPY_BYTES = 600;
 export class Admission {
   /** The counts that each queue with a limit would have, if all that has been checked so far were stored. */
   private counts: Map<Queue, QueueCounts> | undefined = undefined;
-  private draftBytes = 0;
-  private copyBytes = 0;
+  private bytes = 0;
+  /** The headers and bodies that composites send to their further destinations. */
+  private repeatedBytes = 0;
   private copies = 0;
   private widestFanOut = 0;
   private diskBytes = 0;
@@ -41,14 +42,31 @@ export class Admission {
     if (maxBytes > 0 && counts.bytes > maxBytes) throw full(queue, 'maxBytes', maxBytes);
   }
 
-  /** Checks what the commit will write once it has `copies` of this draft too, whose records take `recordBytes`. */
-  checkSize(draft: Draft, copies: number, recordBytes: number): void {
-    this.draftBytes += bytesOf(draft);
-    if (copies <= 1) return;
-    this.copies += copies - 1;
-    this.copyBytes += (recordBytes * (copies - 1)) / copies;
+  /** Checks what the commit takes once it has this draft too, with one message for each of its destinations. */
+  checkDraft(draft: Draft): void {
+    const further = draft.addresses.length - 1;
+    this.bytes += bytesOf(draft);
+    if (further <= 0) return;
+    // A wildcard's subscriber gets every part at once, so one frame could otherwise have it closed as slow.
+    const { account } = draft.sender;
+    const bytes = further * (draft.lines.length + draft.body.length);
+    this.repeatedBytes += bytes;
+    if (this.repeatedBytes > account.quota.memoryBytes) throw new QuotaError('memoryBytes', account.quota);
+    this.checkTotalSize();
+    account.reserveBytes(bytes);
+  }
+
+  /** Checks the number of further copies of one message. That is known before the size of their records. */
+  checkFanOut(further: number): void {
+    this.copies += further;
     // Each subscription is charged for one copy while it exists, so a lone broadcast fits however many there are.
-    this.widestFanOut = Math.max(this.widestFanOut, copies - 1);
+    this.widestFanOut = Math.max(this.widestFanOut, further);
+    this.checkTotalSize();
+  }
+
+  /** Checks the records of further copies. */
+  checkRecords(bytes: number): void {
+    this.bytes += bytes;
     this.checkTotalSize();
   }
 
@@ -84,8 +102,8 @@ export class Admission {
 
   private checkTotalSize(moreBytes = 0): void {
     const max = this.context.limits.maxTransactionBytes;
-    if (moreBytes + this.draftBytes + this.copyBytes + COPY_BYTES * (this.copies - this.widestFanOut) <= max) return;
-    const message = `With a copy for each queue and durable subscription, this would store more than limits.maxTransactionBytes, ${max}. Send fewer messages or shorter headers at a time, or raise it.`;
+    if (moreBytes + this.bytes + COPY_BYTES * (this.copies - this.widestFanOut) <= max) return;
+    const message = `With a copy for each destination and durable subscription, this would take more than limits.maxTransactionBytes, ${max}. Send fewer messages or shorter headers at a time, or raise it.`;
     throw new StompError('transaction-too-large', message);
   }
 

@@ -8,6 +8,8 @@ import type { Message } from '../messages/message.ts';
 const MOST_INVISIBLE = { effort: 2048, bytes: 16 << 20 };
 // Making a message visible is an effort of 1, and each subscriber or selector that must look at it adds this.
 const EFFORT_A_SUBSCRIBER = 1 / 32;
+// A commit that makes more deliveries becomes visible in steps, between which the sockets are written.
+const DELIVERIES_A_STEP = 131_072;
 
 /** The journal without its ways to change a record, which only `Commit` has. */
 export type JournalView = Omit<Journal, 'add' | 'put' | 'delete' | 'makeDurable' | 'beforeWrite' | 'close'>;
@@ -20,17 +22,22 @@ export interface Arrival {
   makeVisible(): void;
 }
 
+/** A sender, whose messages become visible after the journal's `round`. */
+interface InRound {
+  round: number;
+}
+
 class OpenCommit {
   arrivals: Arrival[] | undefined = undefined;
   /** The memory that they take. */
   bytes = 0;
   needsFlush = false;
-  /** The round that its messages follow, if they need not follow all others. */
-  round: number | undefined = undefined;
+  /** The sender whose round its messages follow, if they need not follow all others. */
+  sender: InRound | undefined = undefined;
   hasChanges = false;
 
   takeOver(arrivals: Arrival[], inner: OpenCommit): void {
-    this.round = this.arrivals ? undefined : inner.round;
+    this.sender = this.arrivals ? undefined : inner.sender;
     if (this.arrivals) for (const arrival of arrivals) this.arrivals.push(arrival);
     else this.arrivals = arrivals;
     this.bytes += inner.bytes;
@@ -131,9 +138,9 @@ export class Commit {
     this.current.needsFlush = true;
   }
 
-  /** Lets this commit's messages overtake those that came after `round`, unless they must wait for the flush. */
-  waitOnlyFor(round: number): void {
-    this.current.round = round;
+  /** Lets this commit's messages overtake those that came after the sender's round, unless they must wait for the flush. */
+  waitOnlyFor(sender: InRound): void {
+    this.current.sender = sender;
   }
 
   private get current(): OpenCommit {
@@ -142,17 +149,37 @@ export class Commit {
     throw new Error('A record was changed outside a commit, perhaps after an await.');
   }
 
-  private makeVisibleInOrder(arrivals: Arrival[], { bytes, needsFlush, round }: OpenCommit): void {
-    let effort = 0;
-    for (const arrival of arrivals) effort += 1 + EFFORT_A_SUBSCRIBER * arrival.countSubscribers();
+  private makeVisibleInOrder(arrivals: Arrival[], { bytes, needsFlush, sender }: OpenCommit): void {
+    let deliveries = 0;
+    for (const arrival of arrivals) deliveries += arrival.countSubscribers();
+    const effort = arrivals.length + EFFORT_A_SUBSCRIBER * deliveries;
     this.countInvisible(effort, bytes);
+    if (deliveries > DELIVERIES_A_STEP && arrivals.length > 1) {
+      this.makeVisibleInSteps(arrivals, effort, bytes);
+      if (sender) sender.round = this.journal.lastRound;
+      return;
+    }
     const makeVisible = (): void => {
       this.countInvisible(-effort, -bytes);
       for (const arrival of arrivals) arrival.makeVisible();
     };
     if (needsFlush) this.journal.afterFlush(makeVisible);
-    else if (round === undefined) this.journal.inOrder(makeVisible);
-    else this.journal.afterRound(round, makeVisible);
+    else if (sender === undefined) this.journal.inOrder(makeVisible);
+    else this.journal.afterRound(sender.round, makeVisible);
+  }
+
+  private makeVisibleInSteps(arrivals: Arrival[], effort: number, bytes: number): void {
+    let next = 0;
+    this.journal.afterFlushInSteps(() => {
+      for (let deliveries = 0; deliveries < DELIVERIES_A_STEP && next < arrivals.length; next++) {
+        const arrival = arrivals[next] as Arrival;
+        deliveries += arrival.countSubscribers();
+        arrival.makeVisible();
+      }
+      if (next < arrivals.length) return false;
+      this.countInvisible(-effort, -bytes);
+      return true;
+    });
   }
 
   private countInvisible(effort: number, bytes: number): void {

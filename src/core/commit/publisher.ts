@@ -124,7 +124,7 @@ export class Publisher {
     const recipients = prepared && new Map(drafts.map((draft, at) => [fresh[at], prepared.get(draft)]));
     for (const draft of keyed?.sends ?? fresh) {
       const plan = recipients
-        ? this.plan(draft, undefined, recipients.get(draft))
+        ? this.plan(draft, undefined, false, recipients.get(draft))
         : this.admit(draft, admission, keyed?.continued.get(draft));
       plans = append(plans, plan);
     }
@@ -133,7 +133,7 @@ export class Publisher {
     const sender = drafts[0]?.sender;
     const mayOvertake = sender && acknowledged.length === 0 && !newKeys?.size && !keyed && plans?.every(isUnordered);
     commit.run(() => {
-      if (mayOvertake) commit.waitOnlyFor(sender.round);
+      if (mayOvertake) commit.waitOnlyFor(sender);
       for (const entry of acknowledged) entry.queue.remove(entry);
       counters.acknowledged += acknowledged.length;
       counters.drop('duplicate', duplicates);
@@ -174,11 +174,8 @@ export class Publisher {
     const admission = this.newAdmission([]);
     let plan: Plan;
     try {
-      plan = isRepeat ? this.admit({ ...draft, timing: undefined }, admission) : this.plan(draft);
-      if (!isRepeat && plan.copies > 1) {
-        admission.checkSize(draft, plan.copies, plan.recordBytes);
-        admission.checkDisk(plan.recordBytes);
-      }
+      plan = isRepeat ? this.admit({ ...draft, timing: undefined }, admission) : this.plan(draft, admission, false);
+      if (!isRepeat && plan.copies > 1) admission.checkDisk(plan.recordBytes);
     } catch (error) {
       if (error instanceof StompError) return error;
       throw error;
@@ -219,16 +216,18 @@ export class Publisher {
   private admit(draft: Draft, admission: Admission, continued?: ScheduleSummary): Plan {
     const isScheduled = draft.timing !== undefined && draft.addresses.length > 0;
     if (isScheduled) admission.checkSchedules(draft.sender, draft.scheduleKey ? draft.addresses.length : 1);
+    admission.checkDraft(draft);
     // A cron that has run holds no room in its queue, so a full queue does not keep it from being declared again.
-    const plan = this.plan(draft, continued?.isRepeat ? undefined : admission);
-    admission.checkSize(draft, plan.copies, plan.recordBytes);
+    const plan = this.plan(draft, admission, !continued?.isRepeat);
     // Even a message that is not persistent is written if it lasts until a checkpoint.
     if (isScheduled || plan.copies > 0) admission.checkDisk(plan.recordBytes + draft.body.length);
     return plan;
   }
 
-  private plan(draft: Draft, admission?: Admission, recipients?: Recipients): Plan {
+  /** `admission` checks the size of the copies, and if the draft `needsRoom`, also the limits of where they go. */
+  private plan(draft: Draft, admission: Admission | undefined, needsRoom: boolean, recipients?: Recipients): Plan {
     const { parts } = this;
+    const room = needsRoom ? admission : undefined;
     // Once, or each part of a composite would copy a large body out of the socket's buffer.
     if (draft.body.length > MOST_INLINE_BYTES) draft.body = detached(draft.body);
     let routes: Route[] | undefined;
@@ -246,20 +245,26 @@ export class Publisher {
       if (draft.deadLetter && address.kind === 'queue') message = asDeadLetter(message, draft.deadLetter);
       const queues =
         address.kind === 'queue'
-          ? [parts.queues.find(address.full) ?? this.createQueue(address, draft.sender, admission)]
+          ? [parts.queues.find(address.full) ?? this.createQueue(address, draft.sender, room)]
           : (recipients?.get(address.full) ?? parts.queues.bindings.queuesFor(address, message, draft.sender));
-      for (const queue of queues) admission?.checkQueue(queue, message);
+      for (const queue of queues) room?.checkQueue(queue, message);
       const isKept = parts.history.isKept(address);
       // A history that is new is stored, even for a message that is not.
-      if (isKept && admission && !parts.history.checkRoomFor(address, draft.sender.account.isVisitor))
-        admission.checkDisk(address.full.length);
+      if (isKept && room && !parts.history.checkRoomFor(address, draft.sender.account.isVisitor))
+        room.checkDisk(address.full.length);
       const route = { address, message, number, queues, isKept };
       routes = append(routes, route);
-      copies += copiesIn(route);
+      const count = copiesIn(route);
+      if (count > 1) admission?.checkFanOut(count - 1);
+      copies += count;
     }
-    if (routes && copies > 1) shareBody(draft.body, routes, copies);
+    if (routes && (copies > 1 || routes.length > 1)) shareBody(draft.body, routes, Math.max(copies, routes.length));
     let recordBytes = 0;
-    for (const route of routes ?? []) recordBytes += route.message.record.length * copiesIn(route);
+    for (const route of routes ?? []) {
+      const count = copiesIn(route);
+      if (count > 1) admission?.checkRecords(route.message.record.length * (count - 1));
+      recordBytes += route.message.record.length * count;
+    }
     return { draft, routes: routes ?? [], copies, recordBytes };
   }
 

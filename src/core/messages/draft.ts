@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { badHeader, type Headers, parsePersistent, wholeNumber } from '../../frames/frame.ts';
 import { headerLine } from '../../frames/headers.ts';
 import type { Address } from '../../names/address.ts';
@@ -26,6 +27,11 @@ const DEFAULT_PRIORITY = 4;
 // What a message takes besides its headers and body, while it waits in a transaction and then while it is written.
 const OVERHEAD_BYTES = 500;
 
+// What each further name of a composite costs in the quota bytesPerSecond, besides the message.
+const NAME_WORK_BYTES = 1000;
+// A key is hashed with each name of a composite, so a longer one is replaced by its own hash first.
+const LONGEST_PLAIN_KEY = 1024;
+
 export const DEAD_LETTER_HEADERS = [
   'original-destination',
   'original-subscription',
@@ -53,6 +59,7 @@ export function readDraft(
   sender: Sender,
   now: () => number,
 ): Draft {
+  if (addresses.length > 1) sender.account.reserveBytes(NAME_WORK_BYTES * (addresses.length - 1));
   const draft: Draft = {
     addresses,
     lines: sender.userLine,
@@ -125,20 +132,22 @@ export function readDraft(
   return draft;
 }
 
-/** About the memory that it takes, before any copies are made of it. */
+/** About the memory that it takes as one message for each destination. Those share only the body. */
 export function bytesOf({ addresses, lines, body, idempotencyKey, scheduleKey, deadLetter }: Draft): number {
-  let bytes =
+  const eachBytes =
+    OVERHEAD_BYTES +
     (deadLetter ? JSON.stringify(deadLetter).length : 0) +
     (scheduleKey ? OVERHEAD_BYTES + scheduleKey.key.length : 0) +
     lines.length +
-    body.length +
     (idempotencyKey === undefined ? 0 : OVERHEAD_BYTES + idempotencyKey.length);
-  for (const { full, segments } of addresses) bytes += OVERHEAD_BYTES + full.length + 8 * segments.length;
+  let bytes = body.length;
+  for (const { full, segments } of addresses) bytes += eachBytes + full.length + 8 * segments.length;
   return bytes;
 }
 
 export function idempotencyKeyIn(headers: Headers): string | undefined {
-  return headers.get('idempotency-key') || headers.get('_AMQ_DUPL_ID') || undefined;
+  const key = headers.get('idempotency-key') || headers.get('_AMQ_DUPL_ID') || undefined;
+  return key !== undefined && key.length > LONGEST_PLAIN_KEY ? hash('sha256', key) : key;
 }
 
 /** Makes a message a dead letter of the destination that its `headers` name, so that it can be replayed there. */

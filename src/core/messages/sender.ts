@@ -6,9 +6,11 @@ export interface SendersAccount {
   readonly quota: Quota;
   readonly isVisitor: boolean;
   readonly isAdmin: boolean;
+  /** Counts work towards the quota `bytesPerSecond`. */
+  reserveBytes(bytes: number): void;
 }
 
-const UNLIMITED: SendersAccount = { quota: NO_QUOTA, isVisitor: false, isAdmin: true };
+export const UNLIMITED: SendersAccount = { quota: NO_QUOTA, isVisitor: false, isAdmin: true, reserveBytes() {} };
 
 /** Who sends a message. It keeps the first headers of its last one, since the next mostly has the same. */
 export class Sender {

@@ -5,7 +5,7 @@ import type { RetryOverrides } from '../../policy/retry-overrides.ts';
 import { append } from '../../runtime/collections.ts';
 import type { Admitted, Recipients } from '../commit/publisher.ts';
 import { type Draft, readDraft } from '../messages/draft.ts';
-import { Sender } from '../messages/sender.ts';
+import { Sender, UNLIMITED } from '../messages/sender.ts';
 import type { Queue, QueueEntry } from '../queues/queue.ts';
 import { QueueCounts } from '../queues/queue-counts.ts';
 import { decodeTransaction, type SavedQueue, type SavedTransaction } from './prepared-records.ts';
@@ -72,7 +72,7 @@ export class PreparedTransaction {
   sends(now: () => number): Map<Draft, Recipients> {
     const { saved, bodies } = decodeTransaction(this.record);
     const quota = saved.mostSchedules === undefined ? NO_QUOTA : { ...NO_QUOTA, schedules: saved.mostSchedules };
-    const sender = new Sender(this.senderId, this.user, { quota, isVisitor: false, isAdmin: false });
+    const sender = new Sender(this.senderId, this.user, { ...UNLIMITED, quota, isAdmin: false });
     const sends = new Map<Draft, Recipients>();
     for (const [at, { draft, to }] of saved.sends.entries()) {
       const addresses = to.map(([name]) => parseAddress(name));

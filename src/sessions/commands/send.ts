@@ -20,6 +20,9 @@ import type { SessionParts } from './parts.ts';
 type Parts = Pick<SessionParts, 'client' | 'core' | 'sender' | 'rights' | 'temporaries' | 'transactions'>;
 type KeyReader = Pick<Parts, 'client' | 'core' | 'rights' | 'sender'>;
 
+// Each name of a composite has a key of its own, so a few frames may have very many.
+const MOST_NAMES_AHEAD = 2048;
+
 /** The keys that were read for the frames of each lookahead. */
 const keysAhead = new WeakMap<Lookahead, KnownKeys>();
 
@@ -87,11 +90,21 @@ export function withKeys(
     return act(known) ?? undefined;
   }
   const lookahead = client.readAhead();
-  const coming = lookahead.frames.toArray().flatMap((frame) => keyedIn(frame, parts));
-  return core.readKeys([...drafts, ...coming]).then((keys) => {
+  return core.readKeys([...drafts, ...keyedAhead(lookahead, parts)]).then((keys) => {
     keysAhead.set(lookahead, keys);
     return client.isOpen ? act(keys) : undefined;
   });
+}
+
+function keyedAhead({ frames }: Lookahead, parts: KeyReader): Keyed[] {
+  const keyed: Keyed[] = [];
+  let names = 0;
+  for (const frame of frames.toArray()) {
+    names += frame.headers.get('destination')?.split(',', MOST_NAMES_AHEAD).length ?? 0;
+    if (names > MOST_NAMES_AHEAD) break;
+    keyed.push(...keyedIn(frame, parts));
+  }
+  return keyed;
 }
 
 function keyedIn({ command, headers }: Frame, { client, rights, sender }: KeyReader): Keyed[] {
