@@ -35,25 +35,25 @@ export interface Summary {
 const EMPTY_AFTER_MS = 3000;
 /** How long a stop waits for the target's receipts, and then again for those of the DISCONNECTs. */
 const STOP_WAIT_MS = 4000;
-/** How often a problem that lasts is told again. */
+/** How often a problem that lasts is reported again. */
 const REMINDER_MS = 60_000;
-/** How soon after one problem the next is told. A queue that is nearly full refuses many times a second. */
+/** How soon after one problem the next is reported. A queue that is nearly full refuses many times a second. */
 const QUIET_MS = 5000;
 
 /** Hoofbeat's codes for what no retry cures. */
 const DENIED_CODES = new Set(['login-failed', 'token-expired', 'forbidden']);
 const MISTAKE_CODE = /^(bad-|missing-|unsupported-|selector-)/;
-/** Other brokers have no codes, so their words must do. */
-const DENIED_WORDS = /password|not authori[sz]ed|access.refused|security|permission/i;
-const MISTAKE_WORDS = /selector|invalid destination|unknown destination|not.found/i;
+/** Other brokers have no codes, so their messages are matched instead. */
+const DENIED_TEXT = /password|not authori[sz]ed|access.refused|security|permission/i;
+const MISTAKE_TEXT = /selector|invalid destination|unknown destination|not.found/i;
 
 /** What is known of one route's link to one broker. */
 interface Health {
   hasConnected: boolean;
   problem?: Problem;
-  toldAt: number;
-  /** A problem has been told, and its end has not. */
-  isToldDown: boolean;
+  reportedAt: number;
+  /** A problem has been reported, and its end has not. */
+  isReportedDown: boolean;
 }
 
 /** Runs a route for each destination, tells the operator of their problems, and decides when they end. */
@@ -127,18 +127,18 @@ export class Bridge {
   }
 
   private addRoute(subscription: Subscription): void {
-    const fresh = (): Health => ({ hasConnected: false, toldAt: -Infinity, isToldDown: false });
+    const fresh = (): Health => ({ hasConnected: false, reportedAt: -Infinity, isReportedDown: false });
     const health = { from: fresh(), to: fresh() };
     const subject = (side: Side): string => this.subjectOf(subscription, side);
     const route = new Route(subscription, this.options, {
       changed: () => this.changed(),
       connected: (side) => {
         health[side].hasConnected = true;
-        // A target that refused a message takes the login all the same. Only a receipt shows that it is well again.
+        // A target that refused a message takes the login all the same. Only a receipt shows that it has recovered.
         if (side === 'from' || !health.to.problem?.isRefusal) this.recovered(health[side], subject(side));
       },
       delivered: () => health.to.problem && this.recovered(health.to, subject('to')),
-      troubled: (side, problem) => this.troubled(health[side], subject(side), side, problem),
+      interrupted: (side, problem) => this.interrupted(health[side], subject(side), side, problem),
       failed: (message) => this.end({ kind: 'failed', message: `${subject('from')}: ${message}` }),
     });
     this.routes.set(route, health);
@@ -159,22 +159,22 @@ export class Bridge {
     this.onChange();
   }
 
-  private troubled(health: Health, subject: string, side: Side, problem: Problem): void {
+  private interrupted(health: Health, subject: string, side: Side, problem: Problem): void {
     health.problem = problem;
     // Once a broker has been reached, whatever goes wrong may be put right while the bridge waits.
     const ending = health.hasConnected ? undefined : endingFor(problem, subject, side);
     if (ending) this.end(ending);
     if (this.isEnding) return;
     const now = this.options.clock.uptime();
-    if (now - health.toldAt < (health.isToldDown ? REMINDER_MS : QUIET_MS)) return;
-    health.toldAt = now;
-    health.isToldDown = true;
+    if (now - health.reportedAt < (health.isReportedDown ? REMINDER_MS : QUIET_MS)) return;
+    health.reportedAt = now;
+    health.isReportedDown = true;
     this.options.onRemark(`${subject}: Paused, and trying again. ${problem.message}`);
   }
 
   private recovered(health: Health, subject: string): void {
-    if (health.isToldDown) this.options.onRemark(`${subject}: Resumed.`);
-    health.isToldDown = false;
+    if (health.isReportedDown) this.options.onRemark(`${subject}: Resumed.`);
+    health.isReportedDown = false;
     health.problem = undefined;
   }
 
@@ -218,6 +218,6 @@ function endingFor({ message: cause, isRefusal, code }: Problem, subject: string
     const cure = `Check the host's name, or give its certificate authority with --${side}-ca.`;
     return /certificate/i.test(cause) ? { kind: 'unreachable', message: `${message}. ${cure}` } : undefined;
   }
-  if (code ? DENIED_CODES.has(code) : DENIED_WORDS.test(cause)) return { kind: 'denied', message };
-  return (code ? MISTAKE_CODE.test(code) : MISTAKE_WORDS.test(cause)) ? { kind: 'failed', message } : undefined;
+  if (code ? DENIED_CODES.has(code) : DENIED_TEXT.test(cause)) return { kind: 'denied', message };
+  return (code ? MISTAKE_CODE.test(code) : MISTAKE_TEXT.test(cause)) ? { kind: 'failed', message } : undefined;
 }

@@ -1,6 +1,7 @@
 // The client's own link will not do here. It speaks only STOMP 1.2, and packs frames into binary WebSocket messages,
 // which ActiveMQ ignores.
 import { isUtf8 } from 'node:buffer';
+import { HANDSHAKE_MS } from '../client/backoff.ts';
 import { isWebSocket, type NodeSocket, openSocket } from '../client/node-socket.ts';
 import { Decoder } from '../frames/decoder.ts';
 import { type Frame, NO_BYTES, VERSIONS, type Version } from '../frames/frame.ts';
@@ -34,8 +35,6 @@ const HEART_BEAT_MS = 10_000;
 // ActiveMQ allows no lateness at all, so beats go out twice as often as promised.
 const TICK_MS = HEART_BEAT_MS / 2;
 const MOST_SILENT_BEATS = 3;
-/** A frozen broker accepts a socket and then says nothing. */
-const HANDSHAKE_MS = 10_000;
 /** Above the 100 MiB that ActiveMQ allows by default. */
 const FRAME_LIMITS = { maxFrameBytes: 256 * 1024 * 1024, maxHeaderBytes: 16 * 1024 * 1024 };
 const LONGEST_PROBLEM = 500;
@@ -190,7 +189,7 @@ export class BrokerLink {
 
 // STOMP 1.2, "Value Encoding": CONNECT has no escapes, just as in 1.0.
 function connectFrame({ login, passcode, vhost }: Endpoint, clientId: string | undefined): string {
-  const terms = { 'accept-version': VERSIONS.join(), 'heart-beat': `${HEART_BEAT_MS},${HEART_BEAT_MS}` };
-  const headers = { ...terms, host: vhost, login, passcode, 'client-id': clientId };
+  const protocol = { 'accept-version': VERSIONS.join(), 'heart-beat': `${HEART_BEAT_MS},${HEART_BEAT_MS}` };
+  const headers = { ...protocol, host: vhost, login, passcode, 'client-id': clientId };
   return `CONNECT\n${writeHeaders(Object.entries(headers), '1.0')}\n\0`;
 }

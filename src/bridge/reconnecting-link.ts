@@ -1,12 +1,10 @@
-import { reconnectDelay } from '../client/connection.ts';
+import { reconnectDelay, STEADY_MS } from '../client/backoff.ts';
 import type { Frame } from '../frames/frame.ts';
 import type { Alarm, Clock } from '../runtime/clock.ts';
 import { BrokerLink, type Problem } from './broker-link.ts';
 import type { Endpoint } from './endpoint.ts';
 
 const LONGEST_WAIT_MS = 3000;
-/** A link that lasts this long has worked, even if it had nothing to carry. */
-const STEADY_MS = 5000;
 
 export interface ReconnectingEvents {
   opened(link: BrokerLink): void;
@@ -15,7 +13,7 @@ export interface ReconnectingEvents {
   ended(problem: Problem): void;
 }
 
-/** Keeps one link to a broker open, with waits that grow for as long as no link does any good. */
+/** Keeps one link to a broker open, with waits that grow until a link lasts or carries a message. */
 export class ReconnectingLink {
   /** The link that is logged in, if there is one. */
   link: BrokerLink | undefined;

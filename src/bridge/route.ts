@@ -23,7 +23,7 @@ export interface RouteEvents {
   connected(side: Side): void;
   /** The target has confirmed a message. */
   delivered(): void;
-  troubled(side: Side, problem: Problem): void;
+  interrupted(side: Side, problem: Problem): void;
   /** Going on would lose something. */
   failed(message: string): void;
 }
@@ -203,7 +203,7 @@ export class Route {
       const held = this.unsent.shift() as Held;
       const answered = (refusal: Problem | undefined): void => {
         if (!refusal) this.confirm([held]);
-        else this.refusal ??= naming(held, refusal);
+        else this.refusal ??= withMessageId(held, refusal);
         this.advance();
       };
       link.send('SEND', sendHeaders(held, link.product, this.options.clock.now()), answered, held.message.body);
@@ -219,7 +219,7 @@ export class Route {
         this.advance();
       },
       // The end of the link rolls the transaction back.
-      refused: (refusal, culprit) => link.end(culprit ? naming(culprit, refusal) : refusal),
+      refused: (refusal, culprit) => link.end(culprit ? withMessageId(culprit, refusal) : refusal),
     });
   }
 
@@ -234,7 +234,7 @@ export class Route {
     this.isSubscribed = false;
     // The source delivers them again, in order.
     this.forgetHeld();
-    this.events.troubled('from', problem);
+    this.events.interrupted('from', problem);
     this.events.changed();
   }
 
@@ -243,7 +243,7 @@ export class Route {
     this.refusal = undefined;
     // The refused message is tried alone, so that no later one overtakes it.
     if (problem.isRefusal) this.window = 1;
-    this.events.troubled('to', problem);
+    this.events.interrupted('to', problem);
     this.events.changed();
   }
 
@@ -254,7 +254,7 @@ export class Route {
   }
 }
 
-function naming({ message: { headers } }: Delivery, refusal: Problem): Problem {
+function withMessageId({ message: { headers } }: Delivery, refusal: Problem): Problem {
   return { ...refusal, message: `It refused message ${quote(headers.get('message-id') ?? '')}: ${refusal.message}` };
 }
 

@@ -6,7 +6,7 @@ export const PREFETCH = 1000;
 const TOPIC = /^\/(topic|exchange)\//;
 const WILDCARD = /[./][*>#](\.|$)|^[*>#](\.|$)/;
 
-/** How the bridge reads one destination, in the words of each broker. A broker ignores the words of the others. */
+/** How the bridge reads one destination, with the headers of each kind of broker. A broker ignores those of the others. */
 export class Subscription {
   readonly isTopic: boolean;
   /** ActiveMQ allows one connection for each, so each topic has its own. */

@@ -1,4 +1,4 @@
-import { ClientError } from './errors.ts';
+import { type ClientError, jobUnconfirmed } from './errors.ts';
 import { type Frame, lineOf, type Outgoing } from './frames.ts';
 import type { Link } from './link.ts';
 
@@ -9,11 +9,6 @@ const LONGEST_WAIT_MS = 50;
 
 export function ackFrame(message: Frame): Outgoing {
   return { head: `ACK\n${lineOf('id', message.header('ack'))}`, body: '' };
-}
-
-export function jobUnconfirmed(id: string | undefined, cause: ClientError): ClientError {
-  const message = `The connection ended before job ${id} was confirmed. It may be delivered again.`;
-  return new ClientError('job-unconfirmed', message, { cause });
 }
 
 /**

@@ -1,7 +1,8 @@
 import { check, checkOptions, FUNCTION, NAME, wholeNumber } from './checks.ts';
 import { Connection } from './connection.ts';
 import { type ClientError, closedError } from './errors.ts';
-import { type Body, frameOf, type Headers, uniqueId } from './frames.ts';
+import { type Body, frameOf, type Headers } from './frames.ts';
+import { uniqueId } from './ids.ts';
 import type { Job, ScheduleOptions, Transaction } from './job.ts';
 import { LISTEN_RULES, type Listener, type ListenOptions, TopicListener } from './listener.ts';
 import type { Message } from './message.ts';
@@ -123,9 +124,9 @@ export class Client {
     const { timeout = 30_000 } = options;
     if (!this.replies?.isUsable) this.replies = new Replies(this.connection);
     // A request that no one waits for any more should be neither handled nor kept as a dead letter.
-    const fleeting = { persistent: false, expiration: timeout };
+    const shortLived = { persistent: false, expiration: timeout };
     return this.replies.call(timeout, (address, call) =>
-      this.post(destination, body, { ...fleeting, ...options.headers, ...address }, call),
+      this.post(destination, body, { ...shortLived, ...options.headers, ...address }, call),
     );
   }
 
@@ -183,7 +184,7 @@ export class Client {
     await within(timeout, this.drain());
     for (const part of this.connection.listParts()) if (part instanceof QueueWorker) part.loseAll(closedError());
     // Also when time is up: the broker counts a lost connection as a failure of the job that is running.
-    const disconnected = this.connection.link?.tell(frameOf('DISCONNECT', {}));
+    const disconnected = this.connection.link?.request(frameOf('DISCONNECT', {}));
     await within(Math.max(deadline - performance.now(), DISCONNECT_MS), disconnected);
     this.connection.close(closedError());
   }

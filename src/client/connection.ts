@@ -1,4 +1,5 @@
-import { ClientError, isPassing, reasonOf } from './errors.ts';
+import { HANDSHAKE_MS, reconnectDelay, STEADY_MS } from './backoff.ts';
+import { ClientError, isTransient, reasonOf } from './errors.ts';
 import { Link } from './link.ts';
 import type { Settings, Status } from './options.ts';
 import { fetchToken, startsSoon, TokenRenewal } from './token.ts';
@@ -9,20 +10,6 @@ export interface Resumable {
   offline(error: ClientError): void;
   /** There will be no more links. */
   closed(error: ClientError): void;
-}
-
-const FIRST_WAIT_MS = 200;
-/** A frozen broker accepts a socket and then says nothing. */
-const HANDSHAKE_MS = 10_000;
-/** A link that ends sooner counts as a failed try, so that a fault which follows every login is not met in a tight loop. */
-const STEADY_MS = 5000;
-
-/** The wait before try number `failures + 1`. Each round of the URLs is made at once, and rounds grow further apart. */
-export function reconnectDelay(failures: number, urlCount: number, longest: number, random = Math.random()): number {
-  if (failures === 0 || (failures - 1) % urlCount !== 0) return 0;
-  const rounds = (failures - 1) / urlCount;
-  // The jitter keeps a crowd of clients that lost the broker together from coming back together.
-  return Math.min(FIRST_WAIT_MS * 2 ** rounds, longest) * (0.25 + 0.75 * random);
 }
 
 /** Keeps one link to a broker open, until it is closed or a login is refused for good. */
@@ -38,7 +25,7 @@ export class Connection {
   private lastFailure: ClientError | undefined;
   private failures = 0;
   private urlIndex = 0;
-  private isExcused = false;
+  private skipsBackoff = false;
   private readonly deadline: ReturnType<typeof setTimeout>;
   /** Gives up whatever is under way: a wait, a try or an open link. */
   private abandon: (error: ClientError) => void = () => {};
@@ -94,9 +81,9 @@ export class Connection {
     });
   }
 
-  /** The frame that is ending this link will not be sent again, so there is no reason to wait or to go elsewhere. */
-  excuse(): void {
-    this.isExcused = true;
+  /** For when the frame that is ending this link will not be sent again, so there is no reason to wait or to go elsewhere. */
+  reconnectAtOnce(): void {
+    this.skipsBackoff = true;
   }
 
   close(error: ClientError): void {
@@ -170,18 +157,18 @@ export class Connection {
     if (wasOpen) for (const part of this.parts) part.offline(error);
     if (this.ending) return;
 
-    const mayPass = isPassing(error) || error.code === 'memory-full' || (isEarly && error.code === 'login-failed');
+    const mayPass = isTransient(error) || error.code === 'memory-full' || (isEarly && error.code === 'login-failed');
     const isLoginRefused = !wasOpen && !mayPass;
     if (isLoginRefused || (error.code === 'token-expired' && typeof token !== 'function')) {
       this.close(error);
       return;
     }
-    if (this.isExcused || (wasOpen && Date.now() - openedAt > STEADY_MS)) this.failures = 0;
-    if (!this.isExcused) {
+    if (this.skipsBackoff || (wasOpen && Date.now() - openedAt > STEADY_MS)) this.failures = 0;
+    if (!this.skipsBackoff) {
       this.failures++;
       this.urlIndex = (this.urlIndex + 1) % urls.length;
     }
-    this.isExcused = false;
+    this.skipsBackoff = false;
     this.lastFailure = error;
     this.settings.onStatus('reconnecting', error);
     const wait = setTimeout(() => this.dial(), reconnectDelay(this.failures, urls.length, maxReconnectDelay));

@@ -1,11 +1,10 @@
-import { type Acknowledgements, ackFrame, jobUnconfirmed } from './acknowledgements.ts';
-import { ClientError } from './errors.ts';
+import { type Acknowledgements, ackFrame } from './acknowledgements.ts';
+import { ClientError, jobUnconfirmed, transactionUnconfirmed } from './errors.ts';
 import { type Body, type Frame, frameOf, type Headers, type Outgoing } from './frames.ts';
 import type { Job, ScheduleOptions } from './job.ts';
 import { nackFrame } from './job-error.ts';
 import { Message } from './message.ts';
 import type { Settings } from './options.ts';
-import { transactionUnconfirmed } from './outbox.ts';
 import { COMMIT, makeSend, prepareFrame, scheduleHeaders, unscheduleHeaders } from './sends.ts';
 
 /** A job, tied to the link that it came on. If that link is gone, the broker has taken the job back. */
@@ -73,7 +72,7 @@ export class Delivery extends Message implements Job {
     this.restartTimer?.();
     // One at a time, so that a handler may touch its job as often as it likes.
     this.touching ??= this.acks.link
-      .tell(frameOf('SEND', { destination: '/ack/touch', id: this.ackId }))
+      .request(frameOf('SEND', { destination: '/ack/touch', id: this.ackId }))
       .then((error) => {
         this.touching = undefined;
         if (error) this.settings.onError(error);
@@ -128,7 +127,7 @@ export class Delivery extends Message implements Job {
 
   /** For a handler that has thrown. */
   fail(thrown: unknown): Promise<unknown> | undefined {
-    return this.settle() ? this.acks.link.tell(nackFrame(this.ackId, thrown)) : undefined;
+    return this.settle() ? this.acks.link.request(nackFrame(this.ackId, thrown)) : undefined;
   }
 
   /** Returns whether the job was held until now. */

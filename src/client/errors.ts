@@ -12,7 +12,7 @@ export class ClientError extends Error {
 }
 
 /** These tell of the broker's state or the connection's, so the same frames may well succeed on a new connection. */
-const PASSING = new Set([
+const TRANSIENT = new Set([
   'authorization-unavailable',
   'closed-by-operator',
   'connect-timeout',
@@ -29,12 +29,12 @@ const PASSING = new Set([
   'too-many-connections',
 ]);
 
-export function isPassing(error: ClientError): boolean {
-  return PASSING.has(error.code);
+export function isTransient(error: ClientError): boolean {
+  return TRANSIENT.has(error.code);
 }
 
-/** The application did not say whether one name is allowed. The connection is sound, so only that frame is tried again. */
-export function isUndecided(error: ClientError): boolean {
+/** The authorizer did not say whether one name is allowed. The connection is sound, so only that frame is tried again. */
+export function isAuthorizerDown(error: ClientError): boolean {
   return error.code === 'authorization-unavailable';
 }
 
@@ -53,4 +53,14 @@ export function handlerFailed(subject: string, cause: unknown): ClientError {
 
 export function closedError(): ClientError {
   return new ClientError('closed', 'The client has been closed.');
+}
+
+export function jobUnconfirmed(id: string | undefined, cause: ClientError): ClientError {
+  const message = `The connection ended before job ${id} was confirmed. It may be delivered again.`;
+  return new ClientError('job-unconfirmed', message, { cause });
+}
+
+export function transactionUnconfirmed(cause: ClientError): ClientError {
+  const message = 'The connection ended before the transaction was confirmed. All of it took effect, or none.';
+  return new ClientError('transaction-unconfirmed', message, { cause });
 }

@@ -1,6 +1,6 @@
 import { openSocket, toUtf8, whenGathered } from '#socket';
 import type { Socket } from './browser-socket.ts';
-import { ClientError, isPassing, isUndecided } from './errors.ts';
+import { ClientError, isAuthorizerDown, isTransient } from './errors.ts';
 import { connectFrame, type Frame, FrameReader, type Headers, joined, type Outgoing } from './frames.ts';
 import type { Settings } from './options.ts';
 
@@ -53,9 +53,9 @@ export class Link {
     { heartbeat, ca }: Pick<Settings, 'heartbeat' | 'ca'>,
     private readonly events: LinkEvents,
   ) {
-    const terms = { 'accept-version': '1.2', host: url.hostname, 'heart-beat': `${heartbeat},${heartbeat}` };
+    const protocol = { 'accept-version': '1.2', host: url.hostname, 'heart-beat': `${heartbeat},${heartbeat}` };
     // As text, so that the broker answers in text where it can.
-    const connect = connectFrame({ ...login, ...terms, refusals: 'receipt' });
+    const connect = connectFrame({ ...login, ...protocol, refusals: 'receipt' });
     const reader = new FrameReader((frame) => this.receive(frame));
     const lose = (why: string): void => this.end(new ClientError('connection-lost', `${url.host}: ${why}`));
     const socket = openSocket(url, ca);
@@ -99,8 +99,8 @@ export class Link {
     for (const frame of frames) this.write(frame, frame === frames.at(-1) ? outcome : undefined, line);
   }
 
-  /** Writes one frame, and resolves once nothing more will be heard of it: to its refusal, if it had one. */
-  tell(frame: Outgoing): Promise<ClientError | undefined> {
+  /** Writes one frame, and resolves at its receipt or the link's end. If it is refused, it resolves to the refusal. */
+  request(frame: Outgoing): Promise<ClientError | undefined> {
     return new Promise((resolve) => {
       const done = (): void => resolve(undefined);
       this.write(frame, { confirmed: done, refused: resolve, lost: done, retriesItself: true });
@@ -142,7 +142,7 @@ export class Link {
     } else if (frame.is('ERROR')) {
       const message = frame.header('message') ?? 'The broker sent an ERROR.';
       const error = new ClientError(frame.header('code') ?? 'refused', message);
-      this.end(error, isPassing(error) ? undefined : this.culpritOf(frame, error));
+      this.end(error, isTransient(error) ? undefined : this.culpritOf(frame, error));
     }
   }
 
@@ -153,7 +153,7 @@ export class Link {
     if (!outcome) return;
     const code = frame.header('refused');
     const refusal = code && new ClientError(code, frame.header('message') ?? 'The broker refused the frame.');
-    if (refusal && isPassing(refusal) && !isUndecided(refusal) && !outcome.retriesItself) {
+    if (refusal && isTransient(refusal) && !isAuthorizerDown(refusal) && !outcome.retriesItself) {
       this.end(refusal);
       return;
     }

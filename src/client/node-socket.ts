@@ -41,7 +41,7 @@ export function openSocket(url: URL, authorities?: Authorities, protocols = ['v1
   return new StreamSocket(connectTls({ host, port, servername, ca }), 'secureConnect');
 }
 
-/** A TCP or TLS stream with the face of a WebSocket. Each read is one message. */
+/** A TCP or TLS stream with a WebSocket's interface. Each read is one message. */
 class StreamSocket implements NodeSocket {
   binaryType = 'arraybuffer';
   onopen: Socket['onopen'] = () => {};

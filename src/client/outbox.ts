@@ -1,6 +1,8 @@
-import { type Connection, type Resumable, reconnectDelay } from './connection.ts';
-import { ClientError, isUndecided } from './errors.ts';
-import { type Frame, type Outgoing, randomId, sizeOf } from './frames.ts';
+import { reconnectDelay } from './backoff.ts';
+import type { Connection, Resumable } from './connection.ts';
+import { ClientError, isAuthorizerDown, transactionUnconfirmed } from './errors.ts';
+import { type Frame, type Outgoing, sizeOf } from './frames.ts';
+import { randomId } from './ids.ts';
 import type { Link, Outcome } from './link.ts';
 import { SendWindow } from './send-window.ts';
 
@@ -36,8 +38,8 @@ class Entry implements Outcome {
   sequence = 0;
   /** A link was lost with it unanswered, so the broker may have it. */
   isInDoubt = false;
-  /** How often the broker could not tell whether it is allowed. */
-  undecided = 0;
+  /** How often it has been refused with `authorization-unavailable`. */
+  authorizerFailures = 0;
 
   constructor(
     readonly kind: Kind,
@@ -129,10 +131,10 @@ export class Outbox implements Resumable, Answers {
   }
 
   refused(entry: Entry, error: ClientError): void {
-    // Later sends may overtake one that waits for the application. This refusal shows that it was never stored.
-    const wasOvertaken = entry.undecided > 0 && error.code === 'out-of-sequence';
+    // Later sends may overtake one that waits for the authorizer. This refusal shows that it was never stored.
+    const wasOvertaken = entry.authorizerFailures > 0 && error.code === 'out-of-sequence';
     if (wasOvertaken) entry.isInDoubt = false;
-    if (wasOvertaken || (isUndecided(error) && !entry.retriesItself)) {
+    if (wasOvertaken || (isAuthorizerDown(error) && !entry.retriesItself)) {
       this.retryLater(entry, error);
       return;
     }
@@ -141,7 +143,7 @@ export class Outbox implements Resumable, Answers {
     } else {
       // Its neighbours may well be refused too, and each ERROR would have them all written again.
       this.window.narrowToOne();
-      this.connection.excuse();
+      this.connection.reconnectAtOnce();
     }
     this.fail(entry, error);
   }
@@ -192,12 +194,12 @@ export class Outbox implements Resumable, Answers {
     }, ms);
   }
 
-  /** The entry keeps its place in the window meanwhile, so that sends do not pile up on an application that is down. */
+  /** The entry keeps its place in the window meanwhile, so that sends do not pile up on an authorizer that is down. */
   private retryLater(entry: Entry, error: ClientError): void {
     const { settings } = this.connection;
     if (!entry.isPending) return;
-    if (entry.undecided++ === 0) settings.onError(error);
-    const delay = reconnectDelay(entry.undecided, 1, settings.maxReconnectDelay);
+    if (entry.authorizerFailures++ === 0) settings.onError(error);
+    const delay = reconnectDelay(entry.authorizerFailures, 1, settings.maxReconnectDelay);
     const timer = setTimeout(() => this.moveToEnd(entry), delay);
     this.retries.set(entry, timer);
   }
@@ -226,7 +228,7 @@ export class Outbox implements Resumable, Answers {
   private forget(entry: Entry): void {
     if (!entry.isPending) return;
     entry.isPending = false;
-    if (entry.undecided > 0) this.cancelRetry(entry);
+    if (entry.authorizerFailures > 0) this.cancelRetry(entry);
     this.unlink(entry);
     this.pendingBytes -= entry.size;
     if (entry.link && entry.link === this.connection.link) this.window.remove(entry.size);
@@ -271,9 +273,4 @@ export class Outbox implements Resumable, Answers {
     entry.previous = undefined;
     entry.next = undefined;
   }
-}
-
-export function transactionUnconfirmed(cause: ClientError): ClientError {
-  const message = 'The connection ended before the transaction was confirmed. All of it took effect, or none.';
-  return new ClientError('transaction-unconfirmed', message, { cause });
 }

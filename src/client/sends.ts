@@ -50,7 +50,7 @@ export function unscheduleHeaders(key: string): Headers {
   return { 'schedule-key': key, 'schedule-cancel': true };
 }
 
-/** It ends a transaction in place of COMMIT. */
+/** Ends a transaction in place of COMMIT. */
 export function prepareFrame(xid: string): Outgoing {
   check('The xid', xid, NAME);
   return frameOf('SEND', { destination: '/xa/prepare', xid });

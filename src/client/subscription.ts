@@ -1,6 +1,7 @@
+import { reconnectDelay } from './backoff.ts';
 import { OBJECT, type Rules, TEXT } from './checks.ts';
-import { type Connection, type Resumable, reconnectDelay } from './connection.ts';
-import { type ClientError, handlerFailed, isUndecided } from './errors.ts';
+import type { Connection, Resumable } from './connection.ts';
+import { type ClientError, handlerFailed, isAuthorizerDown } from './errors.ts';
 import { type Frame, frameOf, type Headers, type Outgoing } from './frames.ts';
 import type { Link } from './link.ts';
 
@@ -72,12 +73,12 @@ export abstract class Subscription implements Resumable {
       refused: (error) => {
         link.receivers.delete(id);
         this.current = undefined;
-        if (isUndecided(error)) {
+        if (isAuthorizerDown(error)) {
           this.connection.settings.onError(error);
           this.retryLater(link, failures + 1);
           return;
         }
-        if (!link.isOpen) this.connection.excuse();
+        if (!link.isOpen) this.connection.reconnectAtOnce();
         if (!this.first) this.connection.settings.onError(error);
         this.closed(error);
         void this.stop();
@@ -101,7 +102,7 @@ export abstract class Subscription implements Resumable {
     const { link, id } = this.current;
     this.current = undefined;
     link.receivers.delete(id);
-    await link.tell(frameOf('UNSUBSCRIBE', { id }));
+    await link.request(frameOf('UNSUBSCRIBE', { id }));
   }
 
   /** Runs the user's code, and reports what it throws or rejects with. */

@@ -59,7 +59,7 @@ export class TokenRenewal {
     if (next === this.inForce) return;
     const expiresAt = expiryOf(next, next !== this.lastFetched);
     this.lastFetched = next;
-    const refusal = await this.link.tell(frameOf('SEND', { destination: '/auth/renew' }, next));
+    const refusal = await this.link.request(frameOf('SEND', { destination: '/auth/renew' }, next));
     if (refusal) throw refusal;
     this.inForce = next;
     this.expiresAt = expiresAt;

@@ -62,12 +62,12 @@ export class QueueWorker extends Subscription implements Worker {
   private readonly handler: (job: Delivery) => unknown;
   private readonly concurrency: number;
   private readonly timeout: number | undefined;
-  private readonly terms: Headers;
+  private readonly subscribeHeaders: Headers;
   /** Whether the broker keeps messages for it while it is not subscribed. */
   private readonly mayPause: boolean;
   private acks: Acknowledgements | undefined;
   private waiting: Delivery[] = [];
-  /** It has lost jobs too, until their handlers end, so that a job and its redelivery keep to `concurrency` between them. */
+  /** A lost job stays here until its handler ends, so that it and its redelivery together keep to `concurrency`. */
   private readonly running: Delivery[] = [];
   /** How many commits and NACKs await their receipts. */
   private settling = 0;
@@ -89,7 +89,7 @@ export class QueueWorker extends Subscription implements Worker {
     this.timeout = timeout;
     this.isTimed = timeout !== undefined;
     this.mayPause = durable !== undefined || !queue.split(',').some(isTopic);
-    this.terms = {
+    this.subscribeHeaders = {
       ack: 'client-individual',
       'activemq.prefetchSize': prefetch,
       'activemq.subscriptionName': durable,
@@ -114,7 +114,7 @@ export class QueueWorker extends Subscription implements Worker {
   }
 
   protected ownHeaders(): Headers {
-    return this.terms;
+    return this.subscribeHeaders;
   }
 
   protected receive(frame: Frame, link: Link): void {
@@ -231,7 +231,7 @@ export class QueueWorker extends Subscription implements Worker {
     const { ackId: id } = job;
     const reason = `The handler ran past its timeout of ${this.timeout} ms.`;
     this.expiring.add(id);
-    void this.connection.link?.tell(frameOf('NACK', { id, reason })).then(() => this.expiring.delete(id));
+    void this.connection.link?.request(frameOf('NACK', { id, reason })).then(() => this.expiring.delete(id));
     this.timedOut(job.id, job);
   }
 

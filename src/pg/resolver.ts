@@ -24,7 +24,7 @@ export class Resolver {
   /** The xids that this process is working on. */
   private readonly running = new Set<string>();
   /** Those that the last sweep found. One that is still there at the next has probably been left. */
-  private suspects = new Set<string>();
+  private lastFound = new Set<string>();
   /** Committed on both sides, and still in the table. */
   private finished: string[] = [];
   private starting: Promise<void> | undefined = undefined;
@@ -50,7 +50,7 @@ export class Resolver {
 
   /** Gives a new xid, which sweeps pass over until `end`. */
   begin(table: CommitsTable): string {
-    const xid = `${this.startOfOwn(table)}${this.instance}.${this.count++}`;
+    const xid = `${this.ownPrefix(table)}${this.instance}.${this.count++}`;
     this.running.add(xid);
     return xid;
   }
@@ -86,13 +86,13 @@ export class Resolver {
     return this.client.status === 'closed' || this.pool.ending;
   }
 
-  private startOfOwn(table: CommitsTable): string {
+  private ownPrefix(table: CommitsTable): string {
     return `${table.id}.${this.owner}.`;
   }
 
   private async start(): Promise<void> {
     try {
-      await this.look();
+      await this.refresh();
       this.sweepIn(0, true);
     } catch (error) {
       this.starting = undefined;
@@ -100,8 +100,8 @@ export class Resolver {
     }
   }
 
-  /** The table and the broker's store may each have been replaced since the last look. */
-  private async look(): Promise<{ table: CommitsTable; prepared: string[] }> {
+  /** The table and the broker's store may each have been replaced since the last call. */
+  private async refresh(): Promise<{ table: CommitsTable; prepared: string[] }> {
     const { owner, transactions } = await this.client.prepared();
     const table = await CommitsTable.open(this.pool, this.table?.name);
     this.table = table;
@@ -109,23 +109,23 @@ export class Resolver {
     return { table, prepared: transactions.map(({ xid }) => xid).filter((xid) => xid.startsWith(`${table.id}.`)) };
   }
 
-  private sweepIn(ms: number, takesAll: boolean): void {
+  private sweepIn(ms: number, settlesAll: boolean): void {
     const sweep = async (): Promise<void> => {
       if (this.isStopped) return;
-      if (this.client.status === 'connected') await this.reporting(this.sweep(takesAll));
+      if (this.client.status === 'connected') await this.reporting(this.sweep(settlesAll));
       this.sweepIn(SWEEP_EVERY_MS, false);
     };
     setTimeout(sweep, ms).unref();
   }
 
   /** To settle a transaction that a live process is about to finish does no harm, and is only wasted work. */
-  private async sweep(takesAll: boolean): Promise<void> {
-    const { table, prepared } = await this.look();
-    const earlier = this.suspects;
-    const found = new Set([...prepared, ...(await table.startingWith(this.startOfOwn(table)))]);
-    this.suspects = found;
+  private async sweep(settlesAll: boolean): Promise<void> {
+    const { table, prepared } = await this.refresh();
+    const earlier = this.lastFound;
+    const found = new Set([...prepared, ...(await table.startingWith(this.ownPrefix(table)))]);
+    this.lastFound = found;
     for (const xid of found) {
-      if ((takesAll || earlier.has(xid)) && !this.running.has(xid)) await this.resolve(table, xid, LEFT_BEHIND);
+      if ((settlesAll || earlier.has(xid)) && !this.running.has(xid)) await this.resolve(table, xid, LEFT_BEHIND);
     }
     await this.deleteFinished();
     this.isFailing = false;

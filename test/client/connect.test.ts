@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { SignJWT } from 'jose';
 import { afterEach, describe, expect, test, vi } from 'vitest';
-import { reconnectDelay } from '../../src/client/connection.ts';
+import { reconnectDelay } from '../../src/client/backoff.ts';
 import { connect } from '../../src/client/index.ts';
 import { expiryOf } from '../../src/client/token.ts';
 import { systemClock } from '../../src/runtime/clock.ts';
