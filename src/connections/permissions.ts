@@ -99,8 +99,14 @@ export class Permissions {
   }
 }
 
-export function forbidden(action: string, name: string, { user }: Identity, isByAuthorizer = false): StompError {
+export function forbidden(
+  action: string,
+  name: string,
+  { user, segments }: Identity,
+  isByAuthorizer = false,
+): StompError {
   const who = user === undefined ? 'An anonymous client' : `The user ${quote(user)}`;
-  const cure = isByAuthorizer ? 'The application at auth.authorize said no' : 'Ask for a rule that allows it';
+  const byRule = `Ask for a rule that allows it${segments ? ', or renew the token if the right is new' : ''}`;
+  const cure = isByAuthorizer ? 'The application at auth.authorize said no' : byRule;
   return new StompError('forbidden', `${who} may not ${action} ${quote(name)}. ${cure}.`);
 }

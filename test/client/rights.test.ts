@@ -17,7 +17,10 @@ describe('renewToken', () => {
   test('a new right can be used at once, on the same connection', async () => {
     const { site, client } = await shopping();
     site.token = () => tokenWith({ orders: [42] });
-    await expect(client.listen('/topic/order.42', ignore)).rejects.toMatchObject({ code: 'forbidden' });
+    await expect(client.listen('/topic/order.42', ignore)).rejects.toMatchObject({
+      code: 'forbidden',
+      message: expect.stringContaining('renew the token'),
+    });
     await client.renewToken();
     await client.listen('/topic/order.42', ignore);
     expect([client.losses, client.errors]).toEqual([[], []]);

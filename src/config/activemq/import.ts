@@ -57,7 +57,7 @@ function yamlOf(config: Config, notCarried: string[]): string {
     },
   });
   const wsPort = document.getIn(['ws', 'port'], true);
-  if (isScalar(wsPort) && wsPort.value === false) wsPort.comment = ' web pages and hoofbeat/client need a port here';
+  if (isScalar(wsPort) && wsPort.value === false) wsPort.comment = ' web pages need a port here';
   const listed = notCarried.length > 0 ? ['', 'Not carried over:', ...notCarried.map((note) => `- ${note}`)] : [];
   const comment = [...HEADING, ...listed].map((line) => `# ${line}`.trimEnd()).join('\n');
   // An empty config is left blank rather than {}, so that keys can be added below.
