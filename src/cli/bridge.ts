@@ -25,6 +25,12 @@ export async function bridge(fromUrl: string, toUrl: string, names: string[], fl
   if (addressOf(from) === addressOf(to) && from.vhost === to.vhost && from.url.pathname === to.url.pathname) {
     throw new Failure('usage', 'FROM and TO are the same broker. To move messages within one, use hoofbeat move.');
   }
+  if (flags.scheduled && flags.header?.some(([name]) => name === 'selector')) {
+    throw new Failure(
+      'usage',
+      '--scheduled moves all the schedules of a destination, so it cannot go with a selector.',
+    );
+  }
   const destinations = destinationsOf(names);
   const startedAt = systemClock.uptime();
   const summary = await withProgress('Moving', 'count', (progress) => {

@@ -67,6 +67,7 @@ test('each mistake has its exit code and its cause, and no password is shown', a
     [[open, other, '/queue/a.>.b'], 2, /segments after/],
     [[open, other, '/queue/a', '--to-ca', 'ca.pem'], 2, /not encrypted/],
     [[open, other, '/queue/a', '-H', 'selector:(('], 1, /selector/],
+    [[open, other, '/queue/a', '--scheduled', '-H', 'selector:a=1'], 2, /cannot go with a selector/],
     [[open, other, '/queue/a', '--scheduled'], 1, /not ActiveMQ/],
     [[open, nowhere, '/queue/a', '--connect-timeout', '1000'], 3, /Gave up.*ECONNREFUSED/],
     [[open, guarded.replace('//', '//ann:secret@'), '/queue/a'], 4, /to 127\.0\.0\.1:\d+: .*passcode is wrong/],
