@@ -48,7 +48,13 @@ export class BufferedTransaction implements Transaction {
 
   readonly commit = (): Promise<void> => this.endWith(COMMIT);
 
-  readonly prepare = async (xid: string): Promise<void> => this.endWith(prepareFrame(xid));
+  readonly prepare = async (xid: string): Promise<void> => {
+    await this.endWith(prepareFrame(xid)).catch((error: ClientError) => {
+      // Unlike a commit, it can be repeated safely under another xid, since the caller commits only one of them.
+      if (error.code === 'transaction-unconfirmed') this.hasEnded = false;
+      throw error;
+    });
+  };
 
   private async endWith(last: Outgoing): Promise<void> {
     this.checkOpen();

@@ -187,12 +187,18 @@ export class QueueWorker extends Subscription implements Worker {
 
   private fail(job: Delivery, thrown: unknown): void {
     const { loss } = job;
+    const { onError } = this.connection.settings;
+    // It was settled by `prepare`, so what has failed is its commit, and that is reported as a refused commit is.
+    if (!loss && !job.isHeld && thrown instanceof ClientError) {
+      onError(thrown);
+      return;
+    }
     // Node's own functions reject with an AbortError whose cause is the signal's reason.
     const hasObeyedSignal = loss && (thrown === loss || (thrown as Error | undefined)?.cause === loss);
     this.awaitReceipt(hasObeyedSignal ? job.commit() : job.fail(thrown));
     if (hasObeyedSignal || isDeferral(thrown)) return;
     const subject = `${this.destination} (message ${job.id}, attempt ${job.attempt})`;
-    this.connection.settings.onError(handlerFailed(subject, thrown));
+    onError(handlerFailed(subject, thrown));
   }
 
   /** The next job need not wait for the receipt: frames take effect in order. */

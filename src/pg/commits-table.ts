@@ -79,6 +79,11 @@ export class CommitsTable {
     });
   }
 
+  /** Gives the open transaction another xid. If the first turns out to be prepared, it has no row, and is rolled back. */
+  async replace(db: PoolClient, xid: string, newXid: string): Promise<void> {
+    await db.query(`DELETE FROM ${this.name} WHERE xid = '${xid}'; INSERT INTO ${this.name} VALUES ('${newXid}')`);
+  }
+
   /**
    * Whether the transaction of a prepared xid has committed, or undefined while it is still running. A SELECT could not
    * tell one that is running from one that has failed, and an insert waits for it. It also fails on a replica.

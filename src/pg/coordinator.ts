@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import type { Pool, PoolClient } from 'pg';
 import type { Client } from '../client/client.ts';
 import { ClientError, reasonOf } from '../client/errors.ts';
@@ -6,11 +7,15 @@ import type { CommitsTable } from './commits-table.ts';
 import { inTransaction } from './database-transaction.ts';
 import { Resolver } from './resolver.ts';
 
+/** Each restarts the database's wait, so there is a limit. */
+const MOST_PREPARES = 3;
+
 /** The two sides of one transaction. */
 export interface Work<Result> {
   change(db: PoolClient): Result | Promise<Result>;
   /** After `change`, the broker's side, or undefined if it has none. */
   messages(): Pick<TransactedSends, 'prepare'> | undefined;
+  /** Only a job has one. A job cannot be prepared again, since it is lost with its connection. */
   readonly signal?: AbortSignal;
 }
 
@@ -27,6 +32,7 @@ export interface Committed<Result> {
  */
 export class Coordinator {
   readonly resolver: Resolver;
+  private turnEnd: Promise<void> | undefined = undefined;
 
   constructor(
     private readonly client: Client,
@@ -38,14 +44,21 @@ export class Coordinator {
   async run<Result>({ change, messages, signal }: Work<Result>): Promise<Committed<Result>> {
     const { resolver } = this;
     const table = await resolver.ready();
-    const xid = resolver.begin(table);
+    let xid = resolver.begin(table);
     let prepared: Committed<Result> | undefined;
     const commitDatabase = async (db: PoolClient): Promise<Committed<Result>> => {
       const done = { result: await change(db) };
       const sends = messages();
       if (sends) {
         await table.record(db);
-        await whileOpen(db, this.prepare(sends, xid));
+        for (let tries = 1; !(await whileOpen(db, this.prepare(sends, xid))); tries++) {
+          if (signal || tries === MOST_PREPARES)
+            throw rolledBack('The connection to the broker ended before the prepare.');
+          const lostXid = xid;
+          resolver.end(lostXid);
+          xid = resolver.begin(table);
+          await table.replace(db, lostXid, xid);
+        }
         prepared = done;
       }
       await commit(db);
@@ -62,27 +75,43 @@ export class Coordinator {
       resolver.end(xid);
       throw error;
     }
-    if (prepared) committed.decided = this.commitAtBroker(xid).finally(() => resolver.end(xid));
-    else resolver.end(xid);
+    if (!prepared) {
+      resolver.end(xid);
+      return committed;
+    }
+    await this.endOfTurn();
+    committed.decided = this.commitAtBroker(xid).finally(() => resolver.end(xid));
     return committed;
   }
 
-  /** If only the receipt was lost, the work goes on, since a rollback would cost a job one of its retries. */
-  private async prepare(sends: Pick<TransactedSends, 'prepare'>, xid: string): Promise<void> {
-    try {
-      await sends.prepare(xid);
-    } catch (error) {
-      const { code } = error as ClientError;
-      if (code === 'transaction-unconfirmed' && (await this.isPrepared(xid))) return;
-      const isUnanswered = code === 'transaction-unconfirmed' || code === 'timeout';
-      throw isUnanswered ? rolledBack('The broker did not confirm the prepare.', error) : error;
-    }
+  /**
+   * Each of the database's answers comes in a task of its own. The frames that follow those of one turn of the event
+   * loop wait for its end, so that they share one write, and one flush at the broker.
+   */
+  private endOfTurn(): Promise<void> {
+    this.turnEnd ??= setImmediate().then(() => {
+      this.turnEnd = undefined;
+    });
+    return this.turnEnd;
   }
 
-  /** The broker lists only what is on its disk. */
-  private async isPrepared(xid: string): Promise<boolean> {
-    const listed = await this.client.prepared().catch(() => undefined);
-    return listed?.transactions.some((one) => one.xid === xid) ?? false;
+  /** Resolves to false if the connection ended, and the broker does not have it. */
+  private async prepare(sends: Pick<TransactedSends, 'prepare'>, xid: string): Promise<boolean> {
+    const unconfirmed = (cause: unknown): never => {
+      throw rolledBack('The broker did not confirm the prepare.', { cause });
+    };
+    await this.endOfTurn();
+    try {
+      await sends.prepare(xid);
+      return true;
+    } catch (error) {
+      const { code } = error as ClientError;
+      if (code === 'timeout') unconfirmed(error);
+      if (code !== 'transaction-unconfirmed') throw error;
+    }
+    // Perhaps only the receipt was lost. The broker lists only what is on its disk.
+    const { transactions } = await this.client.prepared().catch(unconfirmed);
+    return transactions.some((one) => one.xid === xid);
   }
 
   /** For a COMMIT that failed, or whose answer was lost. Gives `committed` if it went through, and otherwise throws. */
@@ -113,19 +142,19 @@ export class Coordinator {
  * Gives up when the database ends the transaction, as that does after a long wait. Otherwise a broker that is away
  * would keep the caller, and a place in the pool, for all of `sendTimeout`.
  */
-function whileOpen(db: PoolClient, work: Promise<void>): Promise<void> {
+function whileOpen<Result>(db: PoolClient, work: Promise<Result>): Promise<Result> {
   return new Promise((resolve, reject) => {
     const ended = (cause: Error): void =>
       reject(
-        rolledBack(`The database ended the transaction while it waited for the broker: ${reasonOf(cause)}.`, cause),
+        rolledBack(`The database ended the transaction while it waited for the broker: ${reasonOf(cause)}.`, { cause }),
       );
     db.once('error', ended);
     work.then(resolve, reject).finally(() => db.off('error', ended));
   });
 }
 
-function rolledBack(why: string, cause: unknown): ClientError {
-  return new ClientError('rolled-back', `${why} Neither the rows nor the messages are committed.`, { cause });
+function rolledBack(why: string, options?: { cause: unknown }): ClientError {
+  return new ClientError('rolled-back', `${why} Neither the rows nor the messages are committed.`, options);
 }
 
 async function commit(db: PoolClient): Promise<void> {

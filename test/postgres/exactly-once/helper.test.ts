@@ -68,6 +68,18 @@ function holdCommit(pool: pg.Pool) {
   return { reached: reached.passed, release: held.release };
 }
 
+/** Calls `act` after each of the first statements that insert an xid. The prepare is written just after those. */
+function beforePrepares(pool: pg.Pool, count: number, act: () => void) {
+  let left = count;
+  pool.on('connect', (db) => {
+    const query = db.query.bind(db);
+    db.query = (text, ...rest) => {
+      const isRecord = rest.length === 0 && /INSERT INTO \S+hoofbeat_commits/.test(text);
+      return isRecord && left-- > 0 ? query(text).finally(act) : query(text, ...rest);
+    };
+  });
+}
+
 describe('transaction', () => {
   test('commits rows and messages, gives the result, and leaves nothing behind, with a pool of one', async () => {
     const { client, newPool, rows, xids } = await start();
@@ -180,20 +192,39 @@ describe('transaction', () => {
     expect([await rows(), await drain(other, ORDERS), await preparedCount(other)]).toEqual([[], [], 0]);
   });
 
-  test('is rolled back, and says so, when its prepare is lost on the way', async () => {
-    const { client, other, network, pool, rows } = await start();
+  test.each([
+    ['is prepared again when its prepare is lost on the way', 2, 'a', ['a']],
+    ['is rolled back, and says so, when three prepares are lost', 3, 'rolled-back', []],
+  ])('%s', async (_name, losses, outcome, expected) => {
+    const { client, other, network, pool, newPool, rows, xids } = await start();
     await settle(client, pool);
-    const failed = transaction(client, pool, async (db, tx) => {
+    const cutting = newPool();
+    beforePrepares(cutting, losses, () => network.cut());
+    expect(await transaction(client, cutting, order('a')).catch(({ code }) => code)).toBe(outcome);
+    await until(async () => (await xids()).length === 0);
+    const sent = bodies(await drain(other, ORDERS));
+    expect([await rows(), sent, await preparedCount(other), client.errors]).toEqual([expected, expected, 0, []]);
+  });
+
+  test('sends once when a prepare that it gave up on arrives late', async () => {
+    const { client, other, network, pool, newPool, rows } = await start();
+    let lostXid = '';
+    beforePrepares(pool, 1, () => network.cut());
+    await transaction(client, pool, async (db, tx) => {
+      lostXid = (await db.query('SHOW hoofbeat.xid')).rows[0]['hoofbeat.xid'];
       await order('a')(db, tx);
-      const query = db.query.bind(db);
-      // The next statement inserts the xid, and the prepare is written just after it.
-      db.query = (text) => {
-        db.query = query;
-        return query(text).finally(() => network.cut());
+      const decide = client.decide.bind(client);
+      // While the row is still in the table.
+      client.decide = async (...given) => {
+        client.decide = decide;
+        const late = other.begin();
+        late.send(ORDERS, 'a');
+        await late.prepare(lostXid);
+        await settle(other, newPool());
+        return decide(...given);
       };
     });
-    await expect(failed).rejects.toMatchObject({ code: 'rolled-back' });
-    expect([await rows(), await drain(other, ORDERS), await preparedCount(other)]).toEqual([[], [], 0]);
+    expect([await rows(), bodies(await drain(other, ORDERS)), await preparedCount(other)]).toEqual([['a'], ['a'], 0]);
   });
 
   test("reports an admin's decision against the database", async () => {
@@ -283,6 +314,34 @@ describe('work', () => {
     await until(async () => (await preparedCount(other)) === 0);
     const sent = [bodies(await drain(other, INVOICES)), await drain(other, DLQ)];
     expect([await rows(), ...sent, client.errors]).toEqual([['a'], ['a'], [], []]);
+  });
+
+  test("reports a refused prepare as the refusal, and not as the handler's failure", async () => {
+    const { client, pool, rows } = await start();
+    const handler = (job, db) => insert(db, job.body).then(() => job.send('/queue/*'));
+    await work(client, pool, ORDERS, handler, { retry: { maximumRedeliveries: 0 } });
+    await client.send(ORDERS, 'a');
+    await until(() => client.errors.length > 0);
+    const dead = bodies(await drain(client, DLQ));
+    expect([client.errors.map(({ code }) => code), await rows(), dead]).toEqual([['bad-destination'], [], ['a']]);
+  });
+
+  test('reports a prepare that never reached the broker as rolled back, and commits the job when it comes again', async () => {
+    const { client, other, network, pool, rows } = await start();
+    const handler = (job, db) => {
+      if (job.attempt === 1) {
+        const { prepare } = job;
+        job.prepare = (xid) => {
+          network.cut();
+          return prepare(xid);
+        };
+      }
+      return insert(db, job.body);
+    };
+    await work(client, pool, ORDERS, handler, { retry: AT_ONCE });
+    await other.send(ORDERS, 'a');
+    await until(async () => (await rows()).length === 1);
+    expect(client.errors.map(({ code }) => code)).toEqual(['rolled-back']);
   });
 
   test('frees the locks of a job that is lost, while its handler still runs', async () => {
