@@ -1,4 +1,4 @@
-import { HANDSHAKE_MS, reconnectDelay, STEADY_MS } from './backoff.ts';
+import { HANDSHAKE_MS, handshakeLimit, reconnectDelay, STEADY_MS } from './backoff.ts';
 import { ClientError, isTransient, reasonOf } from './errors.ts';
 import { Link } from './link.ts';
 import type { Settings, Status } from './options.ts';
@@ -24,6 +24,8 @@ export class Connection {
   private renewal: TokenRenewal | undefined;
   private lastFailure: ClientError | undefined;
   private failures = 0;
+  /** How many brokers have not answered in time since the last login. */
+  private timeouts = 0;
   private urlIndex = 0;
   private skipsBackoff = false;
   private readonly deadline: ReturnType<typeof setTimeout>;
@@ -109,24 +111,29 @@ export class Connection {
     const ended = (error: ClientError): void => {
       if (isOver) return;
       isOver = true;
-      clearTimeout(handshake);
+      clearTimeout(timeout);
       this.renewal?.stop();
       this.renewal = undefined;
       link?.end(error);
       this.ended(error, openedAt, isEarly);
     };
-    const handshake = setTimeout(
-      () => ended(new ClientError('connect-timeout', `${url.host}: no answer`)),
-      HANDSHAKE_MS,
-    );
+    const noToken = (): void =>
+      ended(new ClientError('token-unavailable', `The token function did not answer within ${HANDSHAKE_MS} ms.`));
+    const noAnswer = (): void => {
+      this.timeouts++;
+      ended(new ClientError('connect-timeout', `${url.host}: no answer`));
+    };
+    let timeout = setTimeout(noToken, HANDSHAKE_MS);
     this.abandon = ended;
 
     const open = (token: string | undefined): void => {
       if (isOver) return;
+      clearTimeout(timeout);
+      timeout = setTimeout(noAnswer, handshakeLimit(this.timeouts, settings.urls.length));
       isEarly = token !== undefined && startsSoon(token);
       const login = { login: settings.login, passcode: token ?? settings.passcode, 'client-id': settings.clientId };
       const opened = (): void => {
-        clearTimeout(handshake);
+        clearTimeout(timeout);
         openedAt = Date.now();
         if (token && typeof settings.token === 'function')
           this.renewal = new TokenRenewal(link as Link, token, settings);
@@ -141,6 +148,7 @@ export class Connection {
 
   private resume(link: Link): void {
     this.link = link;
+    this.timeouts = 0;
     clearTimeout(this.deadline);
     // Newest first. The outbox is the oldest part, and a reply to what it sends must find the subscriptions in place.
     for (const part of this.listParts().reverse()) part.online(link);

@@ -38,6 +38,13 @@ export function isAuthorizerDown(error: ClientError): boolean {
   return error.code === 'authorization-unavailable';
 }
 
+const SHORTAGES = new Set(['disk-full', 'memory-full', 'quota-exceeded', 'too-many-destinations']);
+
+/** The broker, or this user's quota, has no room just now. */
+export function isShortage(error: ClientError): boolean {
+  return SHORTAGES.has(error.code);
+}
+
 const LONGEST_REASON = 500;
 
 /** Whatever was thrown, as text that is fit for a header. */

@@ -1,5 +1,6 @@
 // STOMP 1.2 frames, kept as text wherever their bodies allow: joining strings costs far less than encoding each frame.
 import { headerLine, unescaped } from '../frames/escapes.ts';
+import { OBJECT } from './checks.ts';
 import { ClientError } from './errors.ts';
 
 /** Headers to send. One whose value is `undefined` is left out. */
@@ -55,8 +56,11 @@ export function sendFrame(destination: string, body: Body, headers: Headers | un
   if (typeof body === 'string')
     return withBody(isTyped ? head : `${head}content-type:text/plain;charset=utf-8\n`, body);
   const json: string | undefined = JSON.stringify(body);
-  if (json === undefined)
-    throw new ClientError('bad-option', `A ${typeof body} cannot be sent. Give text, bytes or JSON.`);
+  // A Blob, a Map or a promise that was not awaited would arrive as an empty object.
+  if (json === undefined || (json === '{}' && !OBJECT.fits(body))) {
+    const type = Object.prototype.toString.call(body).slice('[object '.length, -1);
+    throw new ClientError('bad-option', `A body of type ${type} cannot be sent. Give text, bytes or JSON.`);
+  }
   // JSON has no NUL.
   return { head: isTyped ? head : `${head}content-type:application/json\n`, body: json };
 }

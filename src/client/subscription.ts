@@ -1,7 +1,7 @@
 import { reconnectDelay } from './backoff.ts';
 import { OBJECT, type Rules, TEXT } from './checks.ts';
 import type { Connection, Resumable } from './connection.ts';
-import { type ClientError, handlerFailed, isAuthorizerDown } from './errors.ts';
+import { type ClientError, handlerFailed, isAuthorizerDown, isShortage } from './errors.ts';
 import { type Frame, frameOf, type Headers, type Outgoing } from './frames.ts';
 import type { Link } from './link.ts';
 
@@ -73,7 +73,8 @@ export abstract class Subscription implements Resumable {
       refused: (error) => {
         link.receivers.delete(id);
         this.current = undefined;
-        if (isAuthorizerDown(error)) {
+        // After a reconnect, the room may be taken by this client's old connection, which the broker has yet to close.
+        if (isAuthorizerDown(error) || (isShortage(error) && !this.first)) {
           this.connection.settings.onError(error);
           this.retryLater(link, failures + 1);
           return;

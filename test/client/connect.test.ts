@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { SignJWT } from 'jose';
 import { afterEach, describe, expect, test, vi } from 'vitest';
-import { reconnectDelay } from '../../src/client/backoff.ts';
+import { handshakeLimit, reconnectDelay } from '../../src/client/backoff.ts';
 import { connect } from '../../src/client/index.ts';
 import { expiryOf } from '../../src/client/token.ts';
 import { systemClock } from '../../src/runtime/clock.ts';
@@ -88,6 +88,47 @@ describe('connecting', () => {
     for (let beats = 0; beats < 3; beats++) beat();
     await sent;
     expect([client.losses, bodies(await drain(client, 'q'))]).toEqual([['heart-beat-timeout'], ['once']]);
+  });
+
+  test('a first broker that is frozen is left after two seconds, and a slow one is given longer each time', async () => {
+    const { url } = await startBroker();
+    const network = await startNetwork(url);
+    network.losesToClient = true;
+    const timers = vi.spyOn(globalThis, 'setTimeout');
+    const opening = open([network.url, url]);
+    const [giveUp] = await until(() => timers.mock.calls.find(([, ms]) => ms === 2000));
+    giveUp();
+    expect((await opening).losses).toEqual(['connect-timeout']);
+    expect(timers.mock.calls.some(([, ms]) => ms === 4000)).toBe(true);
+    expect([0, 1, 2, 3, 5000].map((timeouts) => handshakeLimit(timeouts, 2))).toEqual([
+      2000, 4000, 8000, 10_000, 10_000,
+    ]);
+    expect(handshakeLimit(0, 1)).toBe(10_000);
+  });
+
+  test('a token function that hangs is named as the cause, and called again', async () => {
+    const { url } = await startBroker({ auth });
+    const answers = [gate().passed, mint(600)];
+    const opening = withTimeout(10_000, () => open(url, { token: () => answers.shift() as Promise<string> }));
+    opening.expire();
+    expect((await opening.result).losses).toEqual(['token-unavailable']);
+  });
+
+  test('a subscription that finds no room after a reconnect is tried until it does', async () => {
+    const quotas = [{ group: 'visitors', subscriptions: 1 }];
+    const { url } = await startBroker({ auth: { ...auth, quotas } });
+    const network = await startNetwork(url);
+    const client = await open(network.url, { token: await mint(600) });
+    const heard: string[] = [];
+    await client.listen('/topic/t', ({ body }) => heard.push(body), { onGap() {} });
+    network.cut({ stayDown: true });
+    const tab = await open(url, { token: await mint(600) });
+    const rival = await until(() => tab.listen('/topic/t', () => {}).catch(() => false));
+    network.isDown = false;
+    await until(() => client.errors.length > 0);
+    await rival.stop();
+    await until(() => tab.send('/topic/t', 'back').then(() => heard.length > 0));
+    expect([heard[0], client.errors[0].code]).toEqual(['back', 'quota-exceeded']);
   });
 
   test('a login that stops being valid closes the client for good', async () => {

@@ -23,7 +23,7 @@ test('an option that is unknown or mistyped is refused by name, and nothing is s
     'The destination is undefined': () => client.presence(undefined, ignore),
     'request has no option "ttl"': () => client.request('q', '', { ttl: 1 }),
     'headers is of type object': () => client.send('q', '', new Map([['a', 'b']])),
-    'A function cannot be sent': () => client.send('q', ignore),
+    'A body of type Function cannot be sent': () => client.send('q', ignore),
     'delay is "2000"': () => client.schedule('k', 'q', '', { delay: '2000' }),
     'at is an invalid Date': () => client.schedule('k', 'q', '', { at: new Date('never') }),
     'exactly one of at, delay and cron': () => client.schedule('k', 'q', '', { delay: 1, cron: '* * * * *' }),

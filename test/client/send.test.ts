@@ -12,6 +12,15 @@ test('text, JSON and bytes arrive as they were sent', async () => {
   expect(empty.body).toBe('');
 });
 
+test('a body that JSON would empty is refused', async () => {
+  const { client } = await startScene();
+  for (const body of [new Blob(['a']), new Map([['a', 1]]), Promise.resolve('a'), new Error('a'), () => 'a']) {
+    await expect(client.send('q', body)).rejects.toMatchObject({ code: 'bad-option' });
+  }
+  await client.send('q', {});
+  expect(bodies(await drain(client, 'q'))).toEqual(['{}']);
+});
+
 test('header text that stomp.js would mangle arrives whole', async () => {
   const { client } = await startScene();
   const headers = { path: 'C:\\new\\cart\\readme', padded: '  a  ', 'a:b\nc\\n': 'x\r\ny', 名: '值', empty: '' };
