@@ -77,6 +77,16 @@ test('a trickle, and many short queues, make no file', async () => {
   expect(filesIn(folder)).toEqual([]);
 });
 
+test.each(['packedQueues', 'histories'] as const)(
+  'the pages of %s, which a start reads, make no file',
+  async (kind) => {
+    const folder = scratchFolder();
+    const store = await openLevel(folder);
+    await store.write(numbers(0, 2000).map((n) => put(n, KIB, 'x', KeyPrefix[kind] + encodeNumber(n))));
+    expect(filesIn(folder)).toEqual([]);
+  },
+);
+
 test('reclaiming deletes the files that nothing points to, even one that a crash left', async () => {
   const { folder, store } = await filled(3);
   await store.write(numbers(0, 199).map(erase));

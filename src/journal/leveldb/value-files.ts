@@ -4,6 +4,9 @@ import type { Folder } from './folder.ts';
 import type { Sizes } from './sizes.ts';
 import { VALUE_FILE, valueFileName, writeValueFile } from './value-file.ts';
 
+// A start reads every page of packed queues and histories. In value files, each would take a read of its own.
+const READ_AT_START = [KeyPrefix.packedQueues, KeyPrefix.histories];
+
 /** The files that hold the bulk of a backlog, which LevelDB would copy again at each of its levels. */
 export class ValueFiles {
   /** The size of each file whose pointers have been written, by its number. */
@@ -86,8 +89,7 @@ function split(writes: readonly Write[], limits: Sizes): { bulk: Entry[]; rest: 
   let allBytes = 0;
   for (const write of writes) {
     const [key, value] = write;
-    // A start reads every page of packed queues, which would take a read of a file for each.
-    if (!value || value.length < limits.leastValueBytes || key.startsWith(KeyPrefix.packedQueues)) {
+    if (!value || value.length < limits.leastValueBytes || READ_AT_START.some((prefix) => key.startsWith(prefix))) {
       rest.push(write);
       continue;
     }
