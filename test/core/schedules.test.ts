@@ -1,4 +1,5 @@
 import { describe, expect, test, vi } from 'vitest';
+import { KeyPrefix } from '../../src/journal/keys.ts';
 import type { Fields } from '../support/client.ts';
 import { DLQ, JOBS, KIB, NEWS, numbered, type Peer, refused, taken, valuesOf, World } from '../support/world.ts';
 
@@ -215,4 +216,22 @@ test('a repeat that waits for room is not written again at each try, and can sti
   expect(await world.drain(JOBS)).toHaveLength(1);
   expect([Math.round(storedBytes / (100 * KIB)), Math.round((await world.storedBytes()) / KIB)]).toEqual([2, 0]);
   expect(await world.drain(JOBS)).toEqual([]);
+});
+
+test('timers that fall due one by one are read a few at a time, and a burst in whole batches', async () => {
+  const world = await World.open();
+  const client = await world.connect();
+  for (let n = 0; n < 50; n++) await client.send(JOBS, 'one', { AMQ_SCHEDULED_TIME: START + HOUR + 10 * n });
+  await world.send(JOBS, numbered(2000), { AMQ_SCHEDULED_TIME: START + HOUR + 1000 });
+  await world.advance(HOUR - 1);
+  const read = vi.spyOn(world.store, 'read');
+  const countsRead = async (ms: number) => {
+    read.mockClear();
+    await world.advance(ms);
+    return read.mock.calls.filter(([{ from }]) => from.startsWith(KeyPrefix.timers)).map(([, { count }]) => count);
+  };
+  const trickle = await countsRead(1000);
+  expect([trickle.length, Math.max(...trickle)]).toEqual([50, 18]);
+  expect(await countsRead(1)).toEqual([18, 1024, 1024, 1024]);
+  expect(world.core.queues.find(JOBS).counts.messages).toBe(2050);
 });

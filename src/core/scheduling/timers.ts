@@ -26,7 +26,7 @@ const KINDS = {
 } as const;
 export type TimerKind = keyof typeof KINDS;
 
-const BATCH = { count: 1024, bytes: 1 << 20 };
+const BATCH = { leastCount: 16, mostCount: 1024, bytes: 1 << 20 };
 const BATCH_SUBJECT_BYTES = 8 << 20;
 // The wall clock may jump, so no sleep is longer than this.
 const LONGEST_SLEEP_MS = 1000;
@@ -42,6 +42,8 @@ export class Timers {
   private readonly handlers = new Map<string, TimerHandler>();
   /** No timer sorts before this suffix. */
   private from = encodeNumber(0);
+  /** Follows how many were due last time, so that a trickle does not read a whole batch for each timer. */
+  private readCount = BATCH.leastCount;
   private alarm: Alarm | undefined;
   /** The first expiry that was passed over for lack of disk. */
   private postponedFrom = END;
@@ -152,8 +154,11 @@ export class Timers {
   private async takeDue(): Promise<string[]> {
     const { from } = this;
     this.from = END;
-    const { entries, next } = (await this.journal.reader.page(this.prefix, from, END, BATCH))();
+    const limit = { count: this.readCount, bytes: BATCH.bytes };
+    const { entries, next } = (await this.journal.reader.page(this.prefix, from, END, limit))();
     const due = dueAmong(entries, this.clock.now());
+    const mayBeMore = next !== undefined && due.length === entries.length;
+    this.readCount = mayBeMore ? BATCH.mostCount : Math.min(BATCH.mostCount, BATCH.leastCount + 2 * due.length);
     const following = entries[due.length]?.[0] ?? next;
     if (following !== undefined) this.rewindTo(following);
     return due;
