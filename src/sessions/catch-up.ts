@@ -7,7 +7,7 @@ import { StompError } from '../runtime/errors.ts';
 import type { Publication } from '../topics/topics.ts';
 
 // What a catch-up costs in the quota bytesPerSecond.
-const WORK_BYTES = { topic: 250, message: 250 };
+const WORK_BYTES = { searchedName: 25, topic: 250, message: 250 };
 const MOST_HELD_BYTES = 4 << 20;
 const ITEM_BYTES = 100;
 const TOPIC_BYTES = 200;
@@ -62,7 +62,9 @@ export class CatchUp {
   ): Promise<{ position: number; isComplete: boolean }> {
     const { reader } = this;
     const wasComplete = await reader.open(topics, after, since);
-    this.context.client.account.reserveBytes(WORK_BYTES.topic * reader.topicCount);
+    this.context.client.account.reserveBytes(
+      WORK_BYTES.searchedName * reader.namesSearched + WORK_BYTES.topic * reader.topicCount,
+    );
     this.batch = await reader.read();
     const isComplete = wasComplete && !reader.hasGap;
     reader.hasGap = false;

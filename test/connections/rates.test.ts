@@ -64,6 +64,22 @@ test('wildcards count the queues that they pass over, and too many such searches
   await expect(other.subscribe('/queue/job.*.a,/queue/job.*.b')).rejects.toMatchObject(overQuota('bytesPerSecond'));
 });
 
+test('a catch-up counts the histories that its wildcard passes over', async () => {
+  const destinations = [{ match: '/topic/job.>', history: { messages: 1 } }];
+  const world = await worldWithQuota({ bytesPerSecond: 10 * KIB }, { destinations });
+  await world.send(
+    numbered(1000)
+      .map((n) => `/topic/job.${n}`)
+      .join(),
+    '',
+  );
+  const listener = await listen(world);
+  const page = await visit(world);
+  await page.subscribe('/topic/job.*.a,/topic/job.*.b,/topic/job.*.c', { since: 0 });
+  post(page, 1);
+  expect([await heardAfter(world, listener, 2000), await heardAfter(world, listener, 1000)]).toEqual([0, 1]);
+});
+
 test("a user's connections share a rate, which connecting again does not renew, and others are not slowed", async () => {
   const world = await worldWithQuota({ framesPerSecond: 10 });
   const listener = await listen(world);

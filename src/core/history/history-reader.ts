@@ -40,6 +40,8 @@ export class HistoryReader {
   through: number;
   /** A message that the subscriber counts on was dropped before it could be read. */
   hasGap = false;
+  /** How many topics `open` has compared with the subscription's names. */
+  namesSearched = 0;
   /** The one to be read next is last. */
   private cursors: Cursor[] = [];
   /** It follows how many of the last batch's topics had something that could be sent, so that few reads are wasted. */
@@ -69,7 +71,6 @@ export class HistoryReader {
     const newest: number[] = [];
     let missingThrough = 0;
     let trimming: Promise<void>[] = [];
-    let count = 0;
     const add = (history: TopicHistory): void => {
       const { lostThrough, trimmedThrough, oldestNumber: next, queue } = history;
       missingThrough = Math.max(missingThrough, lostThrough, trimmedThrough);
@@ -81,7 +82,7 @@ export class HistoryReader {
       const history = topic && index.find(topic);
       if (history && this.parts.trimmer.isDue(history)) trimming.push(this.trimAndThen(history, add));
       else if (history) add(history);
-      if (++count % TOPICS_A_TURN > 0 && trimming.length < BATCH.topics) continue;
+      if (++this.namesSearched % TOPICS_A_TURN > 0 && trimming.length < BATCH.topics) continue;
       await Promise.all([...trimming, this.nextTurn()]);
       trimming = [];
       if (this.isClosed) break;
