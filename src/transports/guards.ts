@@ -1,14 +1,11 @@
 import type { IncomingMessage } from 'node:http';
-import { BlockList, isIP } from 'node:net';
+import { isIP } from 'node:net';
 import type { Settings } from '../config/settings.ts';
 import { OperatorError, quote } from '../runtime/errors.ts';
+import { isLoopback } from '../runtime/loopback.ts';
 import { forwardedRequests } from './forwarded-requests.ts';
 
 const PROXY_HEADERS = ['forwarded', 'x-forwarded-for', 'x-forwarded-host', 'x-forwarded-proto', 'x-real-ip'];
-
-const LOOPBACK = new BlockList();
-LOOPBACK.addSubnet('127.0.0.0', 8);
-LOOPBACK.addAddress('::1', 'ipv6');
 
 /** With no `auth` every client has every right, so only this machine may be able to connect. */
 export function checkExposure({ auth, host, ws, tcp, http }: Settings): void {
@@ -55,14 +52,6 @@ export function clientAddress(request: IncomingMessage): string {
   const hops = headers['x-forwarded-for'];
   const last = typeof hops === 'string' ? hops.slice(hops.lastIndexOf(',') + 1).trim() : '';
   return isIP(last) && isLoopback(remoteAddress) ? last : remoteAddress;
-}
-
-/** Whether a host name or an IP address can only mean this machine. */
-export function isLoopback(host: string | undefined = ''): boolean {
-  // A shortcut for the usual address: BlockList.check takes about a tenth of an HTTP request's time.
-  if (host === '127.0.0.1') return true;
-  const family = isIP(host);
-  return family === 0 ? host === 'localhost' : LOOPBACK.check(host, family === 4 ? 'ipv4' : 'ipv6');
 }
 
 export function isLoopbackUrl(url: string): boolean {

@@ -1,5 +1,5 @@
 import { quote } from '../../runtime/errors.ts';
-import { isLoopback } from '../../transports/guards.ts';
+import { isLoopback } from '../../runtime/loopback.ts';
 import type { Config } from '../config.ts';
 import { HOST } from '../overrides.ts';
 import { LARGEST_FRAME_BYTES } from '../schema/config.ts';

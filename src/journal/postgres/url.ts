@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs';
 import type { ConnectionOptions } from 'node:tls';
 import pg from 'pg';
 import { OperatorError, quote } from '../../runtime/errors.ts';
+import { isLoopback } from '../../runtime/loopback.ts';
 
 /** One host of the URL. */
 export interface Server {
@@ -49,12 +50,14 @@ export function serversOf(url: string, env: NodeJS.ProcessEnv = process.env): Se
   };
 
   checkTarget(take('target_session_attrs'));
-  const tls = tlsAttempts(take);
+  const { tls, isModeGiven } = tlsAttempts(take);
   const addresses = addressesOf(authority, take('host'), take('port'));
   return addresses.map(({ host, place }) => {
     const rest = new URLSearchParams([...parameters, ...place]);
     const attempts = tls.map((config) => ({ ...config, connectionString: `${start}${host}${path || '/'}?${rest}` }));
     const client = checked(attempts[0] as pg.ClientConfig);
+    // On this machine TLS would hide nothing, so by default it is used only if the server insists.
+    if (!isModeGiven && isLoopback(client.host.replace(/^\[|\]$/g, ''))) attempts.reverse();
     // libpq never uses TLS on a Unix socket.
     const plain = { connectionString: attempts[0]?.connectionString, ssl: false };
     return { name: `${client.host}:${client.port}`, attempts: client.host.startsWith('/') ? [plain] : attempts };
@@ -79,15 +82,17 @@ function checkTarget(target = 'any'): void {
   throw mistake(`has target_session_attrs=${quote(target)}, but the broker writes. Make it read-write, or remove it`);
 }
 
-function tlsAttempts(take: (name: string, variable?: string) => string | undefined): pg.ClientConfig[] {
+function tlsAttempts(take: (name: string, variable?: string) => string | undefined): {
+  tls: pg.ClientConfig[];
+  isModeGiven: boolean;
+} {
   const root = take('sslrootcert', 'PGSSLROOTCERT');
   const cert = pemIn('sslcert', take('sslcert', 'PGSSLCERT'));
   const key = pemIn('sslkey', take('sslkey', 'PGSSLKEY'));
   const flag = SSL_FLAGS.get(take('ssl') ?? '');
   const isDirect = take('sslnegotiation', 'PGSSLNEGOTIATION') === 'direct';
-  // libpq's default is `prefer`. Ours is pg's, which is to encrypt only when a parameter or the server asks for it.
-  const implied = root || cert || isDirect ? 'verify-full' : 'allow';
-  const mode = take('sslmode') ?? flag ?? take('sslmode', 'PGSSLMODE') ?? implied;
+  const given = take('sslmode') ?? flag ?? take('sslmode', 'PGSSLMODE');
+  const mode = given ?? (root || cert || isDirect ? 'verify-full' : 'prefer');
   const uses = SSL_MODES.get(mode);
   if (!uses)
     throw mistake(`has sslmode=${quote(mode)}. Make it disable, allow, prefer, require, verify-ca or verify-full`);
@@ -102,7 +107,11 @@ function tlsAttempts(take: (name: string, variable?: string) => string | undefin
   const enableChannelBinding = (take('channel_binding') ?? 'disable') !== 'disable';
   const sslnegotiation = isDirect ? 'direct' : 'postgres';
   // pg changes the `ssl` object that it is given, so each attempt has a copy.
-  return uses.map((usesTls) => (usesTls ? { ssl: { ...ssl }, enableChannelBinding, sslnegotiation } : { ssl: false }));
+  const tls = uses.map(
+    (usesTls): pg.ClientConfig =>
+      usesTls ? { ssl: { ...ssl }, enableChannelBinding, sslnegotiation } : { ssl: false },
+  );
+  return { tls, isModeGiven: given !== undefined };
 }
 
 /** In libpq, a CA file makes even `require` check the certificate, and only `verify-full` checks the host's name. */
