@@ -156,7 +156,7 @@ export function checkNotXa(text: string): void {
   throw badDestination(text, `is kept for two-phase commit. ${uses}. For a queue of that name, put /queue/ before it`);
 }
 
-export function hasXaPrefix(text: string): boolean {
+function hasXaPrefix(text: string): boolean {
   return text.startsWith('/xa/');
 }
 

@@ -33,19 +33,19 @@ export class PatternTree<Value> {
   /** The values of every pattern that covers `address`, which may itself be a pattern. */
   find(address: Address): Value[] {
     const found: Value[] = [];
-    collect(this.root.children?.get(address.root), address.segments, 0, found);
+    collectCovering(this.root.children?.get(address.root), address.segments, 0, found);
     return found;
   }
 
   /** The values of every name that `pattern` covers. */
   within(pattern: Address, effort: SearchEffort): Value[] {
     const found: Value[] = [];
-    gather(this.root.children?.get(pattern.root), pattern.segments, 0, found, effort);
+    collectCovered(this.root.children?.get(pattern.root), pattern.segments, 0, found, effort);
     return found;
   }
 }
 
-function gather<Value>(
+function collectCovered<Value>(
   branch: Branch<Value> | undefined,
   segments: readonly string[],
   at: number,
@@ -58,13 +58,13 @@ function gather<Value>(
   if (segment === '>' || segment === '*') {
     effort.names += branch.children?.size ?? 0;
     for (const child of branch.children?.values() ?? [])
-      gather(child, segments, segment === '>' ? at : at + 1, found, effort);
+      collectCovered(child, segments, segment === '>' ? at : at + 1, found, effort);
   } else if (segment !== undefined) {
-    gather(branch.children?.get(segment), segments, at + 1, found, effort);
+    collectCovered(branch.children?.get(segment), segments, at + 1, found, effort);
   }
 }
 
-function collect<Value>(
+function collectCovering<Value>(
   branch: Branch<Value> | undefined,
   segments: readonly string[],
   at: number,
@@ -77,8 +77,8 @@ function collect<Value>(
   if (segment === undefined) {
     if (branch.values) for (const value of branch.values) found.push(value);
   } else if (segment !== '>' && branch.children) {
-    collect(branch.children.get(segment), segments, at + 1, found);
-    if (segment !== '*') collect(branch.children.get('*'), segments, at + 1, found);
+    collectCovering(branch.children.get(segment), segments, at + 1, found);
+    if (segment !== '*') collectCovering(branch.children.get('*'), segments, at + 1, found);
   }
 }
 

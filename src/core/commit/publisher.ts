@@ -67,7 +67,7 @@ export interface PublisherParts {
   readonly idempotencyKeys: Pick<IdempotencyKeys, 'use'>;
   readonly schedules: Pick<Schedules, 'add' | 'remove' | 'queuesCounting'>;
   readonly topics: Pick<Topics, 'countSubscribers' | 'fanOut'>;
-  readonly history: Pick<History, 'isKept' | 'checkRoomFor' | 'add' | 'show'>;
+  readonly history: Pick<History, 'isKept' | 'checkRoomFor' | 'add' | 'noteVisible'>;
 }
 
 /** A message on its way to a topic's present subscribers. */
@@ -87,7 +87,7 @@ class TopicArrival implements Arrival, Publication<Message> {
   }
 
   makeVisible(): void {
-    this.parts.history.show(this);
+    this.parts.history.noteVisible(this);
     this.parts.topics.fanOut(this);
     if (this.taps.size > 0) for (const tap of this.taps) tap(this.address, this.message);
   }

@@ -1,5 +1,7 @@
 import type { Address } from '../../names/address.ts';
 import { parseAddress } from '../../names/address.ts';
+import { nextTurn } from '../../runtime/clock.ts';
+import { lowerBound } from '../../runtime/collections.ts';
 import type { Publication } from '../../topics/topics.ts';
 import type { Uses } from '../context.ts';
 import type { Message } from '../messages/message.ts';
@@ -83,7 +85,7 @@ export class HistoryReader {
       if (history && this.parts.trimmer.isDue(history)) trimming.push(this.trimAndThen(history, add));
       else if (history) add(history);
       if (++this.namesSearched % TOPICS_A_TURN > 0 && trimming.length < BATCH.topics) continue;
-      await Promise.all([...trimming, this.nextTurn()]);
+      await Promise.all([...trimming, nextTurn(this.context.clock)]);
       trimming = [];
       if (this.isClosed) break;
       this.chargeCursors();
@@ -133,7 +135,7 @@ export class HistoryReader {
     while (this.cursors.length > 0) {
       const batch = await this.readBatch();
       if (batch.length > 0) return batch;
-      await this.nextTurn();
+      await nextTurn(this.context.clock);
     }
     return [];
   }
@@ -192,13 +194,9 @@ export class HistoryReader {
     cursor.next = kept[left]?.number ?? pageThrough + 1;
     cursor.count = Math.min(BATCH.count, Math.max(LEAST_COUNT, left < 0 ? 4 * cursor.count : 2 * left));
     if (cursor.next > this.through || this.isClosed) return;
-    let [low, high] = [0, this.cursors.length];
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if ((this.cursors[middle] as Cursor).next > cursor.next) low = middle + 1;
-      else high = middle;
-    }
-    this.cursors.splice(low, 0, cursor);
+    const { cursors } = this;
+    const place = lowerBound(0, cursors.length, (at) => (cursors[at] as Cursor).next > cursor.next);
+    cursors.splice(place, 0, cursor);
   }
 
   private async withBodies(
@@ -252,10 +250,6 @@ export class HistoryReader {
     const before = this.chargedBytes;
     this.chargedBytes = CURSOR_BYTES * this.cursors.length;
     this.charge(this.chargedBytes - before);
-  }
-
-  private nextTurn(): Promise<void> {
-    return new Promise((resolve) => this.context.clock.nextTurn(resolve));
   }
 }
 

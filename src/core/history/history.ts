@@ -86,15 +86,15 @@ export class History {
       this.positions.noteUnstored();
       commit.waitForFlush();
     }
-    this.positions.expect(number);
+    this.positions.noteInvisible(number);
     history.add(message, number);
     this.trimmer.added(history, wasEmpty, wasOverLimit);
   }
 
   /** For each message to a topic, as it becomes visible. */
-  show({ address, number, isKept }: Publication): void {
-    if (isKept) this.positions.showKept(number);
-    else if (address.scope !== 'temporary') this.positions.showUnkept(address, number);
+  noteVisible({ address, number, isKept }: Publication): void {
+    if (isKept) this.positions.noteKeptVisible(number);
+    else if (address.scope !== 'temporary') this.positions.noteUnkeptVisible(address, number);
   }
 
   /** It reads what is visible now. `charge` is called with each change in the memory that it takes, until the caller closes it. */

@@ -37,7 +37,7 @@ export class Positions {
   private readonly invisible = new Denque<number>();
   private readonly unkept = new UnkeptMessages();
   /** The highest number that a subscriber may have. */
-  private highestShown = 0;
+  private highestVisible = 0;
   private hasChanged = false;
 
   constructor(
@@ -111,8 +111,8 @@ export class Positions {
   current(): number {
     const invisible = this.invisible.peekFront();
     if (invisible !== undefined) return invisible - 1;
-    this.highestShown = this.context.journal.nextId();
-    return this.highestShown;
+    this.highestVisible = this.context.journal.nextId();
+    return this.highestVisible;
   }
 
   /** A position has the form of a message's id, so that either can be sent as `last-message-id`. */
@@ -133,20 +133,20 @@ export class Positions {
   }
 
   /** For a message that goes into a history, at its commit. */
-  expect(number: number): void {
+  noteInvisible(number: number): void {
     this.invisible.push(number);
   }
 
-  showKept(number: number): void {
+  noteKeptVisible(number: number): void {
     this.invisible.shift();
-    this.highestShown = Math.max(this.highestShown, number);
+    this.highestVisible = Math.max(this.highestVisible, number);
   }
 
-  /** A message that is shown out of the order of numbers is noted under a new one, so that no id passes over it. */
-  showUnkept(topic: Address, number: number): void {
-    const isInOrder = number > this.highestShown && number < (this.invisible.peekFront() ?? Infinity);
-    this.highestShown = isInOrder ? number : this.context.journal.nextId();
-    this.unkept.note(topic, this.highestShown);
+  /** A message that becomes visible out of the order of numbers is noted under a new one, so that no id passes over it. */
+  noteUnkeptVisible(topic: Address, number: number): void {
+    const isInOrder = number > this.highestVisible && number < (this.invisible.peekFront() ?? Infinity);
+    this.highestVisible = isInOrder ? number : this.context.journal.nextId();
+    this.unkept.note(topic, this.highestVisible);
   }
 
   /** Whether every message after `after` to a topic or pattern went into a history. */

@@ -10,7 +10,7 @@ const LENGTH_BYTES = 4;
 export const STORE_NAME_SUFFIX = 'preparedStore';
 
 /** A queue that a prepared transaction sends to or took from, and the room that it has reserved there. */
-export type SavedQueue = [name: string, messages: number, bytes: number];
+export type Reservation = [name: string, messages: number, bytes: number];
 
 export interface SavedSend {
   draft: Omit<Draft, 'addresses' | 'body' | 'sender'>;
@@ -39,7 +39,7 @@ export interface SavedTransaction {
   diskBytes: number;
   /** Its user's quota of schedules, if there is one. */
   mostSchedules?: number | undefined;
-  queues: SavedQueue[];
+  queues: Reservation[];
   sends: SavedSend[];
   deliveries: SavedDelivery[];
 }

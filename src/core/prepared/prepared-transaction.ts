@@ -8,7 +8,7 @@ import { type Draft, readDraft } from '../messages/draft.ts';
 import { Sender, UNLIMITED } from '../messages/sender.ts';
 import type { Queue, QueueEntry } from '../queues/queue.ts';
 import { QueueCounts } from '../queues/queue-counts.ts';
-import { decodeTransaction, type SavedQueue, type SavedTransaction } from './prepared-records.ts';
+import { decodeTransaction, type Reservation, type SavedTransaction } from './prepared-records.ts';
 
 // What the objects take that are kept beside a record.
 const BYTES_PER = { transaction: 1200, queue: 150, delivery: 1100 };
@@ -32,7 +32,7 @@ export class PreparedTransaction {
   /** How many of its sends count towards its user's quota of schedules. */
   readonly scheduleCount: number;
   readonly memoryBytes: number;
-  private readonly reserved: SavedQueue[];
+  private readonly reserved: Reservation[];
 
   /**
    * `senderId` starts its messages' ids, and must be of this start, as positions are. `queues` are those that `saved`
@@ -123,7 +123,7 @@ function schedulesIn({ sends }: SavedTransaction): number {
 }
 
 /** What is stored of a transaction's sends and deliveries, and the queues that this names. */
-export function describe(
+export function toSaved(
   sends: readonly Admitted[],
   deliveries: readonly HeldDelivery[],
 ): Pick<SavedTransaction, 'queues' | 'sends' | 'deliveries'> & { named: Queue[] } {

@@ -18,7 +18,7 @@ import type { Queues } from '../queues/queues.ts';
 import type { Usage } from '../queues/usage.ts';
 import type { Redelivery } from '../redelivery/redelivery.ts';
 import { decodeTransaction, encodeTransaction, type SavedTransaction, STORE_NAME_SUFFIX } from './prepared-records.ts';
-import { describe, type HeldDelivery, PreparedTransaction } from './prepared-transaction.ts';
+import { type HeldDelivery, PreparedTransaction, toSaved } from './prepared-transaction.ts';
 
 // All prepared transactions together may take this share of limits.memoryBytes, out of that of the queues.
 const MEMORY_SHARE = 0.25;
@@ -109,7 +109,7 @@ export class PreparedTransactions {
     const addresses = [...drafts.flatMap((draft) => draft.addresses), ...held.map(({ entry }) => entry.source)];
     checkNoneTemporary(addresses);
     const sends = this.parts.publisher.admitAll(drafts, acknowledgedIn(held));
-    const { named, ...described } = describe(sends, held);
+    const { named, ...contents } = toSaved(sends, held);
     const { schedules } = claimant.quota;
     const saved: SavedTransaction = {
       xid,
@@ -118,7 +118,7 @@ export class PreparedTransactions {
       dedupWindow: this.longestDedupWindow(addresses),
       diskBytes: sends.reduce((sum, { draft, recordBytes }) => sum + recordBytes + draft.body.length, 0),
       mostSchedules: schedules === Infinity ? undefined : schedules,
-      ...described,
+      ...contents,
     };
     const bodies = drafts.map(({ body }) => body);
     const record = encodeTransaction(saved, bodies);
