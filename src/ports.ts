@@ -1,6 +1,7 @@
 import type { Server } from 'node:http';
 import type { BrokerUrls } from './admin/context.ts';
 import { HttpProtocol, type RequestHandler } from './admin/http-protocol.ts';
+import { waitAtMost } from './runtime/concurrency.ts';
 import type { BrokerView } from './transports/broker-view.ts';
 import { type Certificate, type Certificates, LISTENER_NAMES, type ListenerName } from './transports/certificates.ts';
 import { type Listener, PortListener, type Protocol } from './transports/port-listener.ts';
@@ -100,17 +101,7 @@ export class Ports {
 
   async close(): Promise<void> {
     this.attachment?.detach();
-    await this.linger(Promise.all([this.clientsGone, this.operatorsPort?.close()]));
+    await waitAtMost(this.broker.clock, LINGER_MS, Promise.all([this.clientsGone, this.operatorsPort?.close()]));
     this.operatorsPort?.dropRequests?.();
-  }
-
-  private linger(closed: Promise<unknown>): Promise<void> {
-    return new Promise((resolve) => {
-      const alarm = this.broker.clock.after(LINGER_MS, resolve);
-      void closed.then(() => {
-        alarm.cancel();
-        resolve();
-      });
-    });
   }
 }

@@ -2,6 +2,7 @@ import { createPublicKey, type KeyObject, subtle } from 'node:crypto';
 import { createRemoteJWKSet, errors, type JWTVerifyGetKey } from 'jose';
 import type { JwtSettings } from '../config/settings.ts';
 import type { Clock } from '../runtime/clock.ts';
+import { waitAtMost } from '../runtime/concurrency.ts';
 import { OperatorError, StompError } from '../runtime/errors.ts';
 
 export interface TokenKeys {
@@ -89,7 +90,7 @@ const REFETCH_AFTER_MS = 5000;
 const LONGEST_HOLD_MS = 1000;
 
 /** The keys at `auth.jwt.jwksUrl`. It fetches only when a token needs it, and one fetch at a time. */
-export class KeySet {
+class KeySet {
   private readonly remote: ReturnType<typeof createRemoteJWKSet>;
   private fetchedAt = -Infinity;
   private triedAt = -Infinity;
@@ -141,14 +142,7 @@ export class KeySet {
   private async refresh(): Promise<void> {
     const fetched = this.fetch();
     if (this.failure) return;
-    this.holding ??= new Promise((resolve) => {
-      const alarm = this.clock.after(LONGEST_HOLD_MS, resolve);
-      void fetched.then(() => {
-        alarm.cancel();
-        this.holding = undefined;
-        resolve();
-      });
-    });
+    this.holding ??= waitAtMost(this.clock, LONGEST_HOLD_MS, fetched);
     await this.holding;
   }
 
@@ -162,6 +156,7 @@ export class KeySet {
       )
       .then((failure) => {
         this.fetching = undefined;
+        this.holding = undefined;
         this.failure = failure;
         this.triedAt = this.clock.uptime();
         if (!failure) this.fetchedAt = this.triedAt;

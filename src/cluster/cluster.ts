@@ -16,7 +16,7 @@ import type { Peer } from './hello.ts';
 import { HttpForwarder } from './http-forwarder.ts';
 import { LinkPort } from './link-port.ts';
 import { LinkServer } from './link-server.ts';
-import { Members } from './members.ts';
+import { LinkedProcesses } from './linked-processes.ts';
 import { Workers } from './workers.ts';
 
 export interface ClusterOptions {
@@ -36,7 +36,7 @@ export class Cluster {
   private readonly workersServer: Server | undefined;
   /** Where this broker's workers are to link. */
   private peer: Peer | undefined;
-  private members: Members | undefined;
+  private linked: LinkedProcesses | undefined;
   private remote: { port: LinkPort; links: LinkServer } | undefined;
 
   /** Starts no process and opens no port. */
@@ -68,7 +68,7 @@ export class Cluster {
   }
 
   get edges(): EdgeProcess[] {
-    return [...(this.members?.all ?? [])];
+    return [...(this.linked?.all ?? [])];
   }
 
   async startWorkers(): Promise<void> {
@@ -98,11 +98,11 @@ export class Cluster {
   /** Takes edges until `stopLeading`. Only at a start is a link port that cannot be had a reason not to lead. */
   async lead(engine: Engine, announcer: Announcer | undefined, isStarting: boolean): Promise<void> {
     const { broker } = this.options;
-    this.members = new Members(broker, engine);
+    this.linked = new LinkedProcesses(broker, engine);
     this.peer = this.workers?.socket;
     if (!announcer) return;
-    const links = this.createLinkServer();
     const port = new LinkPort(broker, processSocketBudget(), announcer, (socket) => void links.accept(socket));
+    const links: LinkServer = this.createLinkServer(port.termKey);
     this.remote = { port, links };
     if (isStarting) await port.open();
     await port.keepAnnounced();
@@ -110,15 +110,15 @@ export class Cluster {
 
   /** Takes no more edges. Those that are linked end with the engine. */
   stopLeading(): void {
-    this.members?.stop();
+    this.linked?.stop();
     this.remote?.port.close();
     this.remote?.links.close();
-    this.members = undefined;
+    this.linked = undefined;
     this.remote = undefined;
   }
 
   async reload(): Promise<void> {
-    this.members?.checkAuth();
+    this.linked?.checkAuth();
     this.follower.checkAuth();
     await this.workers?.reload();
   }
@@ -142,14 +142,14 @@ export class Cluster {
     }
   }
 
-  private createLinkServer(): LinkServer {
+  private createLinkServer(termKey?: string): LinkServer {
     return new LinkServer({
       log: this.options.broker.log,
       sockets: processSocketBudget(),
       routes: this.options.routes,
       acceptStream: (socket, hello) => {
-        if (!this.members) throw new Error('that broker does not lead');
-        this.members.admit(socket, hello);
+        if (!this.linked) throw new Error('that broker does not lead');
+        this.linked.admit(socket, hello, termKey);
       },
     });
   }

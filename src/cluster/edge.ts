@@ -8,6 +8,7 @@ import type { ConnectionContext } from '../connections/context.ts';
 import { mostUnsentBytes } from '../connections/link.ts';
 import { Output } from '../connections/output.ts';
 import type { Clock } from '../runtime/clock.ts';
+import { waitAtMost } from '../runtime/concurrency.ts';
 import { Counters } from '../runtime/counters.ts';
 import { StompError, shuttingDown, storeUnavailable } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
@@ -15,12 +16,13 @@ import { Memory } from '../runtime/memory.ts';
 import { Slabs } from '../runtime/slabs.ts';
 import { firstRowsOf } from '../topics/subscriber-rows.ts';
 import { Topics } from '../topics/topics.ts';
+import { Backlog } from './backlog.ts';
 import { type EdgeContext, EdgeSession, type RelayedSubscription } from './edge-session.ts';
 import { type Answerers, answerQuestion, type SubscribersQuestion } from './questions.ts';
 import { FAREWELLS, NO_CHANNEL, TO_EDGE, TO_LEADER } from './record-kinds.ts';
 import { BadRecord, type StreamRecord } from './records.ts';
 import { readPublication } from './relayed-message.ts';
-import type { Rules } from './shapes.ts';
+import type { EdgeRules } from './shapes.ts';
 import { mostBacklogBytes, Stream } from './stream.ts';
 
 // After this many deliveries the edge lets its sockets be written and read.
@@ -66,16 +68,18 @@ export class Edge implements EdgeContext {
     const { clock, silenceMs, settings } = options;
     return new Promise((resolve, reject) => {
       let edge: Edge | undefined;
+      const memory = new Memory(settings.limits.memoryBytes, () => edge?.connections.onMemoryFull());
       const stream: Stream = new Stream({
         socket: options.stream,
         clock,
         output: new Output(clock, () => true),
         silenceMs,
+        backlog: new Backlog(memory),
         mostBacklogBytes: () => mostBacklogBytes(edge?.shared.limits ?? settings.limits),
         receive: (record) => {
           if (edge) return edge.receive(record);
           if (record.kind !== TO_EDGE.welcome) throw new BadRecord('The leader did not begin with a welcome.');
-          edge = new Edge(options, stream, record.text());
+          edge = new Edge(options, stream, memory, record.text());
           resolve(edge);
         },
       });
@@ -86,6 +90,7 @@ export class Edge implements EdgeContext {
   private constructor(
     { settings, access, clock, log, maxSockets = Infinity, answer }: EdgeOptions,
     readonly stream: Stream,
+    memory: Memory,
     idPrefix: string,
   ) {
     const { limits } = settings;
@@ -97,7 +102,7 @@ export class Edge implements EdgeContext {
       access,
       clock,
       log,
-      memory: new Memory(limits.memoryBytes, () => this.connections.onMemoryFull()),
+      memory,
       counters,
       maxSockets,
       onlineUsers: {
@@ -143,10 +148,10 @@ export class Edge implements EdgeContext {
     const refusal = shuttingDown();
     this.connections.refuseAll(refusal);
     if (this.sessions.size > 0) {
-      await new Promise<void>((resolve) => {
-        const alarm = this.shared.clock.after(LAST_RECEIPTS_MS, resolve);
-        this.onLastChannel = () => resolve(alarm.cancel());
+      const allClosed = new Promise<void>((resolve) => {
+        this.onLastChannel = resolve;
       });
+      await waitAtMost(this.shared.clock, LAST_RECEIPTS_MS, allClosed);
     }
     this.closeAllAtOnce(refusal);
     this.stream.close(new Error('This edge has closed.'));
@@ -225,7 +230,7 @@ export class Edge implements EdgeContext {
 
   private sendRules({ auth }: Settings, { authorizer }: Access, isNewAuthorizer: boolean): void {
     const authorize = authorizer && { match: auth?.authorize?.match ?? [], isNew: isNewAuthorizer };
-    const rules: Rules = auth ? { rules: auth.rules, quotas: auth.quotas, authorize } : null;
+    const rules: EdgeRules = auth ? { rules: auth.rules, quotas: auth.quotas, authorize } : null;
     this.stream.write(TO_LEADER.rules).json(rules);
   }
 

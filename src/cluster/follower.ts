@@ -95,7 +95,7 @@ export class Follower {
     const peer = await leader.findContact();
     const { hasAuth } = this;
     const workerPid = isWorker ? process.pid : undefined;
-    const [stream, { silenceMs }] = await dial(
+    const [stream, { silenceMs, key }] = await dial(
       peer,
       { purpose: 'stream', broker: identity, workerPid, hasAuth },
       signal,
@@ -118,7 +118,7 @@ export class Follower {
     try {
       if (broker.access !== access) edge.reload(broker.settings, broker.access);
       this.checkAuth();
-      await serve(edge, peer);
+      await serve(edge, key === undefined ? peer : { ...peer, key });
     } finally {
       this.link = undefined;
     }

@@ -29,9 +29,11 @@ export interface Welcome {
   refusal?: string;
   /** For a stream: after how much silence either end cuts it. */
   silenceMs?: number;
+  /** For a stream from another broker: the key for its HTTP links and its workers, which lasts for the leader's term. */
+  key?: string | undefined;
 }
 
-export function addressOf(peer: Peer): string {
+export function addressOf(peer: Omit<Contact, 'key'> | { path: string }): string {
   if ('path' in peer) return peer.path;
   return `${isIPv6(peer.host) ? `[${peer.host}]` : peer.host}:${peer.port}`;
 }

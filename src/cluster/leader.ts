@@ -4,11 +4,13 @@ import type { Log } from '../runtime/log.ts';
 import type { EdgesPort, Engine } from '../sessions/engine.ts';
 import type { SubscriberRow } from '../topics/subscriber-rows.ts';
 import type { Topic } from '../topics/topics.ts';
+import { Backlog } from './backlog.ts';
 import { type LeadingEngine, LinkedEdge, type LinkOptions } from './linked-edge.ts';
 
 /** The edges of one engine. They reload and end with it. */
 export class Leader implements EdgesPort {
   private readonly linked = new Set<LinkedEdge>();
+  private readonly backlogHolders = new Map<Buffer, number>();
   private lastNumber = 0;
   private isClosed = false;
 
@@ -31,7 +33,8 @@ export class Leader implements EdgesPort {
   /** The other end of `socket` must have been authenticated, since an edge says who its clients are. */
   accept(socket: Duplex, options: LinkOptions): LinkedEdge {
     const id = `${this.engine.core.bootId}-${(++this.lastNumber).toString(36)}`;
-    const edge = new LinkedEdge(id, socket, options, this.engine, (name) => this.hasUser(name));
+    const backlog = new Backlog(this.engine.core.memory, this.backlogHolders);
+    const edge = new LinkedEdge(id, socket, options, this.engine, backlog, (name) => this.hasUser(name));
     this.linked.add(edge);
     void edge.closed.then(({ message }) => {
       this.linked.delete(edge);
@@ -42,7 +45,10 @@ export class Leader implements EdgesPort {
   }
 
   *connections(): Iterable<Sheddable> {
-    for (const edge of this.linked) yield* edge.connections.values();
+    for (const edge of this.linked) {
+      if (edge.heldBytes > 0) yield edge;
+      yield* edge.connections.values();
+    }
   }
 
   hasUser(name: string): boolean {

@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import type { Server, Socket } from 'node:net';
 import { ADDRESS } from '../config/overrides.ts';
 import type { Announcer } from '../journal/store.ts';
@@ -13,16 +14,22 @@ import { createKeyedServer } from './pre-shared-key.ts';
 /** Peers that have yet to show the key. Each also has only `limits.connectTimeout` to do so. */
 export const MAX_LINK_HANDSHAKES = 512;
 const ANNOUNCE_EVERY_MS = 2000;
+// Long enough for a broker that has just read a key to link with it, and too short for one in a dump to be of use.
+const ANNOUNCED_KEY_LASTS_MS = 10_000;
 const ANY_ADDRESS = ['0.0.0.0', '::'];
 
 /** The port on which a leader takes links from other brokers, for one term. It is announced in the store. */
 export class LinkPort {
-  private readonly keys = new Set<string>();
+  /** For brokers that have linked. It is never in the store. */
+  readonly termKey = randomBytes(32).toString('base64');
+  /** Each key that has been in the store, with the uptime at which it ends. */
+  private readonly announcedKeys = new Map<string, number>();
   private readonly handshakes: Handshakes;
   private readonly refusals: RefusalLog;
   private servers: Server[] = [];
   private alarm: Alarm | undefined;
   private lastFailure: string | undefined;
+  private hasAnnounced = false;
   private isClosed = false;
 
   constructor(
@@ -54,10 +61,11 @@ export class LinkPort {
     try {
       await this.open();
       const { host, port } = this.advertised();
-      const key = await this.announcer.announce(host, port);
-      if (!this.keys.has(key)) log.info({ address: addressOf({ host, port, key }) }, 'taking links from other brokers');
-      // Those who read an earlier key of this term go on using it.
-      this.keys.add(key);
+      const keys = await this.announcer.announce(host, port);
+      this.forgetEndedKeys();
+      for (const key of keys) this.announcedKeys.set(key, clock.uptime() + ANNOUNCED_KEY_LASTS_MS);
+      if (!this.hasAnnounced) log.info({ address: addressOf({ host, port }) }, 'taking links from other brokers');
+      this.hasAnnounced = true;
       this.lastFailure = undefined;
     } catch (error) {
       const reason = (error as Error).message;
@@ -74,6 +82,16 @@ export class LinkPort {
     this.handshakes.dropAll();
   }
 
+  private validKeys(): string[] {
+    this.forgetEndedKeys();
+    return [this.termKey, ...this.announcedKeys.keys()];
+  }
+
+  private forgetEndedKeys(): void {
+    const uptime = this.broker.clock.uptime();
+    for (const [key, endsAt] of this.announcedKeys) if (endsAt <= uptime) this.announcedKeys.delete(key);
+  }
+
   private advertised(): { host: string; port: number } {
     const given = ADDRESS.read(this.broker.settings.cluster?.advertise ?? '');
     const bound = ANY_ADDRESS.includes(this.host) ? this.announcer.localAddress : this.host;
@@ -82,7 +100,7 @@ export class LinkPort {
 
   private createServer(): Server {
     const { sockets, handshakes, refusals } = this;
-    return createKeyedServer(this.keys)
+    return createKeyedServer(() => this.validKeys())
       .on('connection', (socket: Socket) => {
         handshakes.begin(socket);
         sockets.count(socket);

@@ -6,11 +6,14 @@ import { accessByRules } from '../access/create-access.ts';
 import type { Authorize, AuthorizeAnswer, QuotaEntry } from '../config/settings.ts';
 import type { ConnectionContext } from '../connections/context.ts';
 import type { Client } from '../connections/session-port.ts';
+import type { Sheddable } from '../connections/shedding.ts';
+import { User } from '../connections/users.ts';
 import { type StompError, shuttingDown, storeUnavailable } from '../runtime/errors.ts';
 import type { Engine } from '../sessions/engine.ts';
 import type { Session } from '../sessions/session.ts';
 import type { SubscriberRow } from '../topics/subscriber-rows.ts';
 import type { Topic } from '../topics/topics.ts';
+import type { Backlog } from './backlog.ts';
 import { Questions, type SubscribersQuestion } from './questions.ts';
 import { FAREWELLS, LEAST_WINDOW_BYTES, NO_CHANNEL, TO_EDGE, TO_LEADER } from './record-kinds.ts';
 import { BadRecord, type StreamRecord, wellFormed } from './records.ts';
@@ -18,7 +21,7 @@ import { TopicRelay } from './relay.ts';
 import { readSubscription } from './relayed-subscription.ts';
 import { RemoteConnection, type RemoteContext } from './remote-connection.ts';
 import { RemoteUsers } from './remote-users.ts';
-import { Opening, Rules } from './shapes.ts';
+import { EdgeRules, Opening } from './shapes.ts';
 import { mostBacklogBytes, Stream } from './stream.ts';
 
 const ANSWER_MS = 10_000;
@@ -39,13 +42,15 @@ export type LeadingEngine = Pick<
 >;
 
 /** One edge, as the leader has it: its stream, its rules, its topics, its users and its connections' sessions. */
-export class LinkedEdge implements RemoteContext {
+export class LinkedEdge implements RemoteContext, Sheddable {
   /** Resolves with the reason once the stream has ended, and all that the edge held has been given back. */
   readonly closed: Promise<Error>;
   readonly shared: ConnectionContext;
   readonly stream: Stream;
   readonly topicRelay: TopicRelay;
   readonly users: RemoteUsers;
+  /** When memory is full, what waits in its stream is ranked as if one service held it. */
+  readonly account = { user: new User(undefined), isVisitor: false };
   windowBytes = LEAST_WINDOW_BYTES.output;
   /** By channel. */
   readonly connections = new Map<number, RemoteConnection>();
@@ -61,6 +66,7 @@ export class LinkedEdge implements RemoteContext {
     socket: Duplex,
     private readonly options: LinkOptions,
     private readonly engine: LeadingEngine,
+    private readonly backlog: Backlog,
     isAtAnEdge: (user: string) => boolean,
   ) {
     const { context, output } = engine.connections;
@@ -70,6 +76,7 @@ export class LinkedEdge implements RemoteContext {
       clock: context.clock,
       output,
       silenceMs: options.silenceMs,
+      backlog,
       mostBacklogBytes: () => mostBacklogBytes(context.limits),
       receive: (record) => this.receive(record),
     });
@@ -77,12 +84,11 @@ export class LinkedEdge implements RemoteContext {
     this.users = new RemoteUsers(context.users, engine.onlineUsers, isAtAnEdge);
     this.questions = new Questions(this.stream, context.clock);
     this.stream.write(TO_EDGE.welcome).text(`${id}_`);
-    this.closed = this.stream.ended.then((reason) => {
-      for (const connection of this.connections.values()) connection.abandon();
-      this.topicRelay.clear();
-      this.users.clear();
-      return reason;
-    });
+    this.closed = this.stream.ended.then((reason) => this.release().then(() => reason));
+  }
+
+  get heldBytes(): number {
+    return this.backlog.behindBytes;
   }
 
   get access(): Access {
@@ -106,6 +112,10 @@ export class LinkedEdge implements RemoteContext {
     this.stream.cut(new Error(reason));
   }
 
+  shed(): void {
+    this.drop('The edge is too slow: limits.memoryBytes is used up, and most of that waits for it.');
+  }
+
   /** Undefined for a connection that only listens to topics, or has sent nothing yet. */
   sessionOf(connectionId: string): Session | undefined {
     const connection = this.byId.get(connectionId);
@@ -124,7 +134,7 @@ export class LinkedEdge implements RemoteContext {
   /** For a reload of the leader. */
   applyPolicies(): void {
     for (const { session } of this.connections.values()) session.applyPolicies();
-    for (const address of this.topicRelay.addresses) {
+    for (const { address } of this.topicRelay.topics) {
       if (this.engine.presence.isTracked(address)) this.stream.write(TO_EDGE.unpack).text(address.full);
     }
   }
@@ -143,6 +153,19 @@ export class LinkedEdge implements RemoteContext {
 
   closeAtOnce(): void {
     this.sayFarewell(storeUnavailable());
+  }
+
+  /** An edge may have had very many clients, so this is spread over turns of the event loop. */
+  private async release(): Promise<void> {
+    const inSteps = async <Item>(items: Iterable<Item>, end: (item: Item) => void): Promise<void> => {
+      for (const item of items) {
+        await this.shared.endings.wait();
+        end(item);
+      }
+    };
+    await inSteps(this.connections.values(), (connection) => connection.abandon());
+    await inSteps(this.users.names, (name) => this.users.delete(name));
+    await inSteps(this.topicRelay.topics, (topic) => this.topicRelay.leave(topic));
   }
 
   private sayFarewell(refusal: StompError): void {
@@ -196,7 +219,7 @@ export class LinkedEdge implements RemoteContext {
   private setRules(json: unknown): void {
     const running = this.rules?.authorizer?.application.url;
     this.rules = wellFormed(() => {
-      const given = Rules.parse(json);
+      const given = EdgeRules.parse(json);
       if (!given) return accessByRules(undefined, this.shared.clock);
       const url = running && !given.authorize?.isNew ? running : this.newAuthorizer();
       const authorize = given.authorize && { match: given.authorize.match, url };

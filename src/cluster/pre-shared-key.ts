@@ -1,4 +1,4 @@
-// TLS between brokers, in which both ends prove that they have the lease's key.
+// TLS between brokers, in which both ends prove that they have one of the leader's keys.
 import { constants, createHash, createHmac } from 'node:crypto';
 import type { Socket } from 'node:net';
 import { connect, createServer, type Server } from 'node:tls';
@@ -19,12 +19,13 @@ function credentialsOf(key: string): { identity: string; psk: Buffer } {
   return { identity: createHash('sha256').update(psk).digest('hex').slice(0, 16), psk };
 }
 
-/** A server that emits `secureConnection` only for a peer that has one of `keys`, which may grow. */
-export function createKeyedServer(keys: Iterable<string>): Server {
+/** A server that emits `secureConnection` only for a peer that has one of the `keys` of that moment. */
+export function createKeyedServer(keys: () => Iterable<string>): Server {
   return createServer({
     ...ONLY_BY_KEY,
     noDelay: true,
-    pskCallback: (_, identity) => Array.from(keys, credentialsOf).find((one) => one.identity === identity)?.psk ?? null,
+    pskCallback: (_, identity) =>
+      Array.from(keys(), credentialsOf).find((one) => one.identity === identity)?.psk ?? null,
   });
 }
 

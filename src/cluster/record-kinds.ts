@@ -17,7 +17,7 @@ export const BOTH_WAYS = {
 } as const;
 
 export const TO_LEADER = {
-  /** The edge's `Rules`, at the start and after each reload. */
+  /** `EdgeRules`, at the start and after each reload. */
   rules: 10,
   /** The number of a question, whether it has an answer, and that or the reason why not. */
   answer: 11,
@@ -66,7 +66,7 @@ export const TO_EDGE = {
   message: 51,
   /** How many bytes of frames have been handled in all, and the window from now on. */
   credit: 52,
-  /** Frames and bytes to count towards the user's rates. */
+  /** Whether to count a frame towards the user's rates, and how many bytes. */
   debit: 53,
   /** Nothing. It answers a `#sync`. */
   synced: 54,

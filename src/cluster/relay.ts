@@ -19,13 +19,13 @@ export class TopicRelay implements TopicSubscriber {
   constructor(
     edgeId: string,
     private readonly stream: Stream,
-    private readonly topics: Topics,
+    private readonly index: Topics,
   ) {
     this.client = { id: edgeId, identity: { user: undefined, groups: [], expiresAt: undefined } };
   }
 
-  get addresses(): Address[] {
-    return Array.from(this.counts.keys(), ({ address }) => address);
+  get topics(): Iterable<Topic> {
+    return this.counts.keys();
   }
 
   has(topic: Topic): boolean {
@@ -40,31 +40,30 @@ export class TopicRelay implements TopicSubscriber {
   }
 
   add(address: Address): void {
-    const topic = this.topics.add(address, this);
+    const topic = this.index.add(address, this);
     const count = this.counts.get(topic) ?? 0;
     this.counts.set(topic, count + 1);
     if (count > 0) topic.moreAtEdges++;
   }
 
   delete(name: string): void {
-    const topic = this.topics.byName.get(name);
+    const topic = this.index.byName.get(name);
     const count = topic && this.counts.get(topic);
     if (!count) return;
     if (count === 1) {
-      this.leave(topic, count);
+      this.leave(topic);
       return;
     }
     this.counts.set(topic, count - 1);
     topic.moreAtEdges--;
   }
 
-  clear(): void {
-    for (const [topic, count] of this.counts) this.leave(topic, count);
-  }
-
-  private leave(topic: Topic, count: number): void {
+  /** Ends all the edge's subscriptions to one name or pattern. */
+  leave(topic: Topic): void {
+    const count = this.counts.get(topic);
+    if (!count) return;
     this.counts.delete(topic);
     topic.moreAtEdges -= count - 1;
-    this.topics.delete(topic.address, this);
+    this.index.delete(topic.address, this);
   }
 }

@@ -2,10 +2,11 @@ import type { Access } from '../access/access.ts';
 import { type Identity, memoryBytesOf } from '../access/identity.ts';
 import { BaseConnection } from '../connections/base-connection.ts';
 import type { ConnectionContext } from '../connections/context.ts';
+import type { Ending } from '../connections/link.ts';
 import { QuotaAccount } from '../connections/quota-account.ts';
 import type { Client, PlainSubscription, Relay } from '../connections/session-port.ts';
 import { mayBeFree } from '../connections/throttle.ts';
-import { detached, type Frame, type Version } from '../frames/frame.ts';
+import { detached, type Frame, type Headers, type Version } from '../frames/frame.ts';
 import type { Address } from '../names/address.ts';
 import type { RetryOverrides } from '../policy/retry-overrides.ts';
 import { StompError } from '../runtime/errors.ts';
@@ -168,7 +169,13 @@ export class RemoteConnection extends BaseConnection<Session> implements Client,
   /** For when the edge is gone. Its clients are not to blame, so they spend no retries. */
   abandon(): void {
     this.link.abandon();
-    this.end('by-broker');
+    super.end('by-broker');
+  }
+
+  /** The sessions of a lost edge end a few at a time. Nothing that happens to one meanwhile is its client's fault. */
+  override end(how: Ending, lastFrame?: string, toConfirm?: Headers): void {
+    if (this.edge.stream.hasEnded) this.abandon();
+    else super.end(how, lastFrame, toConfirm);
   }
 
   // What the frame loop asks.
@@ -176,6 +183,8 @@ export class RemoteConnection extends BaseConnection<Session> implements Client,
   handleFrame(frame: Frame): Promise<void> | undefined {
     const { command, size } = frame;
     const { session, account } = this;
+    // Its client may have connected again by now, and an old frame must not follow its new ones.
+    if (this.edge.stream.hasEnded) return void this.abandon();
     this.giveCredit(size + 1);
     if (command.startsWith(CONTROL.prefix)) return this.handleControl(frame);
     this.hasOnlySubscribed &&= command === 'SUBSCRIBE' || command === 'UNSUBSCRIBE';

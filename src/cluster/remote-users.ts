@@ -50,10 +50,6 @@ export class RemoteUsers {
     if (user) user.subscriptions += change;
   }
 
-  clear(): void {
-    for (const name of this.subscriptions.keys()) this.delete(name);
-  }
-
   private isOnline(name: string): boolean {
     return Boolean(this.users.find(name)?.connections) || this.isAtAnEdge(name);
   }

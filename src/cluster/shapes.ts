@@ -41,7 +41,7 @@ export const Opening = z.object({
 export type Opening = z.infer<typeof Opening>;
 
 /** The part of an edge's `auth` by which the leader judges its clients, or null if it has no `auth`. */
-export const Rules = z
+export const EdgeRules = z
   .object({
     rules: z.array(z.object({ match: z.string(), read: texts, write: texts })),
     quotas: z.array(z.object({ group: z.string() }).catchall(z.union([z.number(), z.string()]))),
@@ -49,7 +49,7 @@ export const Rules = z
     authorize: z.object({ match: texts, isNew: z.boolean() }).optional(),
   })
   .nullable();
-export type Rules = z.infer<typeof Rules>;
+export type EdgeRules = z.infer<typeof EdgeRules>;
 
 /** A refusal that the edge has decided on, with the frame at fault. */
 export const Refusal = z.object({

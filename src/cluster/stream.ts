@@ -2,6 +2,7 @@ import type { Duplex } from 'node:stream';
 import type { Flushable, Output } from '../connections/output.ts';
 import type { Alarm, Clock } from '../runtime/clock.ts';
 import { OperatorError } from '../runtime/errors.ts';
+import type { Backlog } from './backlog.ts';
 import { BOTH_WAYS, NO_CHANNEL, STREAM_VERSION } from './record-kinds.ts';
 import { BadRecord, RecordReader, RecordWriter, type StreamRecord } from './records.ts';
 
@@ -9,6 +10,8 @@ import { BadRecord, RecordReader, RecordWriter, type StreamRecord } from './reco
 const MOST_RECORD_BYTES = { beforeHello: 1024, after: 1.5 * 1024 ** 3 };
 // Records are usually written at the end of the event loop's turn. This much is written at once, so that both ends work.
 const EARLY_WRITE_BYTES = 64 * 1024;
+// A stream that keeps up has about this much on its way. That is part of the fixed cost of a link, and is not charged.
+const FREE_BACKLOG_BYTES = 1024 * 1024;
 const LEAST_BACKLOG_LIMIT_BYTES = 4 * 1024 * 1024;
 const BEATS_IN_SILENCE = 4;
 const LINGER_MS = 5000;
@@ -20,6 +23,7 @@ export interface StreamOptions {
   readonly output: Pick<Output, 'schedule' | 'isAllowed'>;
   /** The stream is cut after this much silence. With none, it lasts as long as its socket. */
   readonly silenceMs: number | undefined;
+  readonly backlog: Backlog;
   /** The stream is cut when more than this waits to be written. */
   mostBacklogBytes(): number;
   /** May throw a BadRecord. */
@@ -130,6 +134,7 @@ export class Stream implements Flushable {
     this.hasEnded = true;
     this.alarm?.cancel();
     this.writer.take();
+    this.options.backlog.clear();
     this.waitingForRoom.clear();
     this.resolveEnded(reason);
   }
@@ -146,7 +151,7 @@ export class Stream implements Flushable {
   }
 
   private writeNow(): void {
-    const { socket, output, mostBacklogBytes } = this.options;
+    const { socket, output, backlog, mostBacklogBytes } = this.options;
     if (this.hasEnded) {
       this.writer.take();
       return;
@@ -156,21 +161,23 @@ export class Stream implements Flushable {
       return;
     }
     if (this.writer.size === 0 || !output.isAllowed()) return;
+    const isCharged = this.backlogBytes > FREE_BACKLOG_BYTES;
     const pieces = this.writer.take();
-    const last = pieces.pop();
+    if (isCharged) backlog.add(pieces);
     socket.cork();
-    for (const piece of pieces) socket.write(piece);
-    socket.write(last, this.written);
+    for (const piece of pieces.slice(0, -1)) socket.write(piece);
+    socket.write(pieces.at(-1), () => this.written(pieces));
     socket.uncork();
   }
 
-  private readonly written = (): void => {
+  private written(pieces: Buffer[]): void {
     const { waitingForRoom } = this;
+    this.options.backlog.delete(pieces);
     if (waitingForRoom.size === 0 || this.backlogBytes >= this.congestedBytes) return;
     const waiters = [...waitingForRoom];
     waitingForRoom.clear();
     for (const waiter of waiters) waiter.drained();
-  };
+  }
 
   private read(chunk: Buffer): void {
     if (this.hasEnded) return;

@@ -3,6 +3,7 @@ import { fileURLToPath } from 'node:url';
 import type { BrokerIdentity } from '../admin/processes.ts';
 import type { Authorize, Settings } from '../config/settings.ts';
 import type { Alarm } from '../runtime/clock.ts';
+import { waitAtMost } from '../runtime/concurrency.ts';
 import { OperatorError } from '../runtime/errors.ts';
 import type { BrokerView } from '../transports/broker-view.ts';
 import type { Certificate, Certificates, ListenerName } from '../transports/certificates.ts';
@@ -74,13 +75,10 @@ export class Workers {
   follow(leader: Peer): Promise<void> {
     this.leader = leader;
     void this.tellAll(({ channel }) => channel.call('follow', leader));
-    return new Promise((resolve) => {
-      const alarm = this.parent.clock.after(LINK_WITHIN_MS, resolve);
-      this.onAllServing = () => {
-        alarm.cancel();
-        resolve();
-      };
+    const allServing = new Promise<void>((resolve) => {
+      this.onAllServing = resolve;
     });
+    return waitAtMost(this.parent.clock, LINK_WITHIN_MS, allServing);
   }
 
   /** Resolves once none has a client port open. */

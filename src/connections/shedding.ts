@@ -10,7 +10,7 @@ const NEGLIGIBLE_BYTES = 4096;
 const RETRY_MS = 50;
 
 export interface Sheddable {
-  readonly account: QuotaAccount | undefined;
+  readonly account: Pick<QuotaAccount, 'user' | 'isVisitor'> | undefined;
   readonly heldBytes: number;
   shed(error: StompError): void;
 }
@@ -35,7 +35,7 @@ export function shedOnMemoryFull(
     const message = `The broker has used all of limits.memoryBytes, ${memory.limitBytes}, and this connection's user held most. Read faster, commit sooner or raise it.`;
     const holders = rankedHolders(connections());
     const shed = new Set<Sheddable>();
-    const shedDownTo = (mostBytes: number, isAmong: (account: QuotaAccount | undefined) => boolean): void => {
+    const shedDownTo = (mostBytes: number, isAmong: (account: Sheddable['account']) => boolean): void => {
       const among = holders.filter(({ connection }) => !shed.has(connection) && isAmong(connection.account));
       let heldBytes = among.reduce((sum, { bytes }) => sum + bytes, 0);
       for (const { connection, bytes, usersBytes } of among) {

@@ -56,7 +56,7 @@ export interface WriteLog {
   dropBeforeCut(): Promise<void>;
 }
 
-/** Where a leader takes links from other brokers, and the secret that lets them in. */
+/** Where a leader takes links from other brokers, and a secret that lets them in for the next few seconds. */
 export interface Contact {
   host: string;
   port: number;
@@ -74,8 +74,8 @@ export interface Term {
 export interface Announcer {
   /** The address that this machine reaches the store from. */
   readonly localAddress: string;
-  /** Resolves with the key. A crash of the database loses the announcement, and the next call then gives a new key. */
-  announce(host: string, port: number): Promise<string>;
+  /** Replaces the key. Resolves with the one that others now find, and the one that they will find after the next call. */
+  announce(host: string, port: number): Promise<string[]>;
 }
 
 /** What the journal needs of LevelDB, PostgreSQL or a simulated disk: ordered keys, and atomic durable writes. */

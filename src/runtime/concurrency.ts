@@ -1,3 +1,5 @@
+import type { Clock } from './clock.ts';
+
 /** Runs each piece of work once all that were given before it have ended, well or badly. */
 export class Mutex {
   private last: Promise<unknown> = Promise.resolve();
@@ -21,4 +23,13 @@ export function coalesce(schedule: (run: () => void) => unknown, task: () => voi
     isScheduled = true;
     schedule(run);
   };
+}
+
+/** Resolves when `work` has ended, well or badly, or after `ms` if that is sooner. It leaves no alarm behind. */
+export function waitAtMost(clock: Pick<Clock, 'after'>, ms: number, work: Promise<unknown>): Promise<void> {
+  return new Promise((resolve) => {
+    const alarm = clock.after(ms, resolve);
+    const end = (): void => resolve(alarm.cancel());
+    work.then(end, end);
+  });
 }

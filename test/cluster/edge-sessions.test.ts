@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { createAccess } from '../../src/access/create-access.ts';
 import { withDefaults } from '../../src/config/defaults.ts';
+import { StompError } from '../../src/runtime/errors.ts';
 import { AS_ADMIN, as, FORBIDDEN, guarded } from '../access/guarded.ts';
 import { expectAllGivenBack, IN_RECEIPTS, worldWithQuota } from '../support/quotas.ts';
 import { socketPair } from '../support/socket-pair.ts';
@@ -51,6 +52,109 @@ describe('a lost edge', () => {
     wire.drop();
     await page.closed();
     expect([taken(page), attempts(await world.drain(JOBS))]).toEqual([['written'], ['in the stream 1*']]);
+  });
+});
+
+describe('a lost edge with very many clients', () => {
+  async function crowd(world: World, count: number) {
+    const edge = await world.addEdge();
+    for (const n of numbered(count)) {
+      const page = await edge.connect({ login: `user${n}` });
+      page.post('SUBSCRIBE', { id: 0, destination: `/topic/page.${n}` });
+      page.post('BEGIN', { transaction: 'open' });
+    }
+    await world.settle();
+    return edge;
+  }
+
+  test('is given up a few hundred sessions, users and topics in each turn of the event loop', async () => {
+    const world = await World.open();
+    const { wire, linked } = await crowd(world, 400);
+    const countLeft = () => linked.connections.size + [...linked.users.names].length;
+    const left = [countLeft()];
+    const note = () => left.push(countLeft()) < 20 && world.clock.nextTurn(note);
+    wire.drop();
+    world.clock.nextTurn(note);
+    await world.settle();
+    expect([left[0], left.at(-1)]).toEqual([800, 0]);
+    expect(Math.max(...left.slice(1).map((count, at) => left[at] - count))).toBeLessThanOrEqual(512);
+    await expectAllGivenBack(world);
+  });
+
+  test('blames no client that waits for its turn, and handles no more of its frames', async () => {
+    const world = await World.open();
+    const { wire, linked, connect } = await crowd(world, 300);
+    await world.send(JOBS, 'held');
+    await (await connect()).subscribe(JOBS, EACH);
+    await (await connect()).begin();
+    const [worker, sender] = [...linked.connections.values()].slice(-2);
+    wire.drop();
+    await linked.stream.ended;
+    expect([worker.isOpen, sender.isOpen]).toEqual([true, true]);
+    worker.refuse(new StompError('slow-consumer', 'Too slow.'), undefined, 'lost');
+    sender.handleFrame({
+      command: 'SEND',
+      headers: new Map([['destination', JOBS]]),
+      body: Buffer.from('late'),
+      size: 30,
+    });
+    await world.settle();
+    expect(attempts(await world.drain(JOBS))).toEqual(['held 1*']);
+  });
+});
+
+describe('what waits in a stream', () => {
+  const LIMITS = { limits: { memoryBytes: 16 * MIB, maxFrameBytes: 4 * MIB } };
+
+  async function stalledEdges(world: World, count: number) {
+    const edges = [];
+    for (const _ of numbered(count)) {
+      const edge = await world.addEdge();
+      const page = await edge.connect();
+      await page.subscribe(NEWS);
+      edge.wire.stall();
+      edges.push({ ...edge, page });
+    }
+    return edges;
+  }
+
+  test('is charged beyond its first MiB, until it is taken or the edge is lost', async () => {
+    const world = await World.open(LIMITS);
+    const [taking, lost] = await stalledEdges(world, 2);
+    const chargedMib = () => Math.round(world.core.memory.clients.bytes / MIB);
+    for (const _ of numbered(4)) await world.send(NEWS, numbered(256, 4 * KIB));
+    expect(chargedMib()).toBe(6);
+    taking.wire.unstall();
+    await world.settle();
+    expect([chargedMib(), taking.page.inbox.length]).toEqual([3, 1024]);
+    lost.wire.drop();
+    await world.settle();
+    expect(world.core.memory.clients.bytes).toBe(0);
+  });
+
+  test('is charged once for a large body that goes to many edges', async () => {
+    const world = await World.open(LIMITS);
+    const edges = await stalledEdges(world, 8);
+    await world.send(NEWS, numbered(1, 3 * MIB));
+    expect(Math.round(world.core.memory.clients.bytes / MIB)).toBe(3);
+    for (const { wire } of edges) wire.unstall();
+    await world.settle();
+    expect(edges.map(({ page }) => page.inbox.length)).toEqual(edges.map(() => 1));
+  });
+
+  test('costs slow edges their links once memory is full, and not a client that holds less', async () => {
+    const world = await World.open(LIMITS);
+    const edges = await stalledEdges(world, 4);
+    const client = await world.dial(world.engine).logIn();
+    const transaction = await client.begin();
+    await client.send(JOBS, numbered(1, MIB)[0], transaction);
+    for (const _ of numbered(24)) {
+      await world.send(NEWS, numbered(64, 4 * KIB));
+      expect(world.core.memory.freeBytes).toBeGreaterThanOrEqual(0);
+    }
+    const dropped = edges.filter(({ linked }) => linked.stream.hasEnded);
+    expect([dropped.length, client.isClosed]).toEqual([2, false]);
+    expect((await dropped[0].linked.closed).message).toContain('limits.memoryBytes is used up');
   });
 });
 

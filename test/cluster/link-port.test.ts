@@ -18,7 +18,7 @@ const HELLO = { purpose: 'http' } as const;
 async function openPort(config = {}) {
   const broker = { settings: await settingsFrom(config), clock: new TestClock(), log: recordingLog() };
   const contact = { host: '', port: 0, key: 'the first key' };
-  const announce = async (host: string, port: number) => Object.assign(contact, { host, port }).key;
+  const announce = async (host: string, port: number) => [Object.assign(contact, { host, port }).key];
   const accepted = [];
   const port = new LinkPort(broker, new SocketBudget(Infinity), { localAddress: '127.0.0.1', announce }, (socket) => {
     accepted.push(socket);
@@ -26,7 +26,7 @@ async function openPort(config = {}) {
   });
   onTestFinished(() => port.close());
   await port.keepAnnounced();
-  return { ...broker, contact, accepted };
+  return { ...broker, contact, accepted, termKey: port.termKey };
 }
 
 function dialed(contact) {
@@ -86,13 +86,16 @@ test('peers that have not shown the key are bounded in number and in time, and k
   expect(linked.destroyed).toBe(false);
 });
 
-test('when the database has lost the key and gives another, both work', async () => {
-  const { contact, clock, accepted } = await openPort();
+test("a key works for ten seconds after it was last announced, and the term's own throughout", async () => {
+  const { contact, clock, accepted, termKey } = await openPort();
   const first = { ...contact };
   contact.key = 'the second key';
-  await clock.advance(2000);
+  await clock.advance(9999);
   await Promise.all([dialed(first), dialed(contact)]);
-  expect(accepted).toHaveLength(2);
+  await clock.advance(1);
+  await expect(dialed(first)).rejects.toThrow(/psk/);
+  await Promise.all([dialed(contact), dialed({ ...contact, key: termKey })]);
+  expect(accepted).toHaveLength(4);
 });
 
 test.for([

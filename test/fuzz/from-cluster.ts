@@ -138,8 +138,8 @@ export const streamToLeader: Target = {
     server.emit('data', input);
     await clock.settle();
     linked.drop('The input has ended.');
-    const reason = await linked.closed;
     await clock.settle();
+    const reason = await linked.closed;
     const { memory, topics } = engine.core;
     assert.deepEqual(
       [linked.connections.size, topics.byName.size, memory.connections, memory.clients.bytes],

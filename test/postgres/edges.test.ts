@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import { createServer } from 'node:net';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
+import { dial } from '../../src/cluster/hello.ts';
 import { basic } from '../admin/support.ts';
 import { accepts, embed, get, listening } from '../broker/support.ts';
 import { api, brokersAt, logIn, logInSoon, PATIENCE, workersAt } from '../cluster/processes.ts';
@@ -213,6 +214,26 @@ test("the key is in no backup, no broker's log and no write-ahead log, and comes
   await expect.poll(contacts, PATIENCE).toMatchObject([{ key: expect.not.stringContaining(key) }]);
   await join('edge', { store });
   expect(await brokersAt(brokers[1].httpUrl)).toHaveLength(3);
+});
+
+test('the keys in a dump soon open no link, while edges and their new workers go on linking', async () => {
+  await join('leader');
+  const edge = await join('edge', { workers: 1 });
+  const [{ host, port, key, next_key }] = await contacts();
+  const opens = (one: string) =>
+    dial({ host, port, key: one }, { purpose: 'http' }, new AbortController().signal).then(
+      ([socket]) => Boolean(socket.destroy()),
+      () => false,
+    );
+  const bothOpen = () => Promise.all([key, next_key].map(opens));
+  expect(await bothOpen()).toEqual([true, true]);
+  await expect.poll(bothOpen, { timeout: 40_000, interval: 500 }).toEqual([false, false]);
+
+  const [worker] = await workersAt(edge.httpUrl);
+  process.kill(worker, 'SIGKILL');
+  await expect.poll(() => workersAt(edge.httpUrl), PATIENCE).toEqual([expect.toSatisfy((pid) => pid !== worker)]);
+  await (await logInSoon(edge.tcpUrl)).send('/queue/a');
+  await join('edge');
 });
 
 test('tables of 0.1.0 gain the new one, and a leader of 0.1.0 is not taken for the one before it', async () => {

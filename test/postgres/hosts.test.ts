@@ -200,7 +200,7 @@ describe('public roles', () => {
     expect(warnings()).toHaveLength(4);
     for (const { statement } of warnings()) await postgres.query(statement as string);
     const { announcer } = await start(url).opened;
-    expect(await announcer.announce('127.0.0.1', 7000)).toHaveLength(72);
+    expect((await announcer.announce('127.0.0.1', 7000)).map(({ length }) => length)).toEqual([72, 72]);
     expect(warnings()).toHaveLength(4);
   });
 });

@@ -5,27 +5,33 @@ import type { PgConnection } from './connection.ts';
 import { explain } from './errors.ts';
 import type { Tables } from './tables.ts';
 
-/** Resolves with the key. The database makes it, since a statement's parameters may go to the database's log. */
+// The database makes the keys, since a statement's parameters may go to its log.
+const NEW_KEY = 'gen_random_uuid()::text || gen_random_uuid()';
+
+/**
+ * pg_dump copies this table, so each call replaces the key. The next one is made a call ahead, so that the leader has it
+ * before any other broker can find it.
+ */
 export async function announce(
   connection: PgConnection,
   { contact, lease }: Tables,
   holder: string,
   host: string,
   port: number,
-): Promise<string> {
+): Promise<string[]> {
   const text = `
     WITH found AS (
-      SELECT key FROM ${contact} WHERE holder = $1
+      UPDATE ${contact} SET key = next_key, next_key = ${NEW_KEY} WHERE holder = $1 RETURNING key, next_key
     ), added AS (
-      INSERT INTO ${contact} SELECT holder, $2, $3, gen_random_uuid()::text || gen_random_uuid()
-      FROM ${lease} WHERE holder = $1 AND NOT EXISTS (SELECT FROM found) RETURNING key
+      INSERT INTO ${contact} SELECT holder, $2, $3, ${NEW_KEY}, ${NEW_KEY}
+      FROM ${lease} WHERE holder = $1 AND NOT EXISTS (SELECT FROM found) RETURNING key, next_key
     ), deleted AS (
       DELETE FROM ${contact} WHERE holder <> $1 AND EXISTS (SELECT FROM added)
     )
-    SELECT key FROM found UNION ALL SELECT key FROM added`;
-  const [row] = await connection.query<{ key: string }>({ text }, [holder, host, port]).catch(failed);
+    SELECT ARRAY[key, next_key] AS keys FROM (TABLE found UNION ALL TABLE added) AS announced`;
+  const [row] = await connection.query<{ keys: string[] }>({ text }, [holder, host, port]).catch(failed);
   if (!row) throw new Error('another broker has taken the lease');
-  return row.key;
+  return row.keys;
 }
 
 export function termOf(connection: PgConnection, { contact }: Tables, holder: string): Term {

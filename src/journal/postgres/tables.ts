@@ -48,9 +48,9 @@ export function createTables(tables: Tables): string {
     ${insertMissingRows(tables)}`;
 }
 
-// Unlogged, so that the key reaches no replica, base backup or publication.
+// Unlogged, so that the keys reach no replica, base backup or publication.
 export const createContactTable = ({ contact }: Tables): string =>
-  `CREATE UNLOGGED TABLE ${contact} (holder text PRIMARY KEY, host text NOT NULL, port integer NOT NULL, key text NOT NULL)`;
+  `CREATE UNLOGGED TABLE ${contact} (holder text PRIMARY KEY, host text NOT NULL, port integer NOT NULL, key text NOT NULL, next_key text NOT NULL)`;
 
 /** PostgreSQL refuses to update a table that is in a publication, unless it has a primary key or this. */
 export const setReplicaIdentity = (table: string): string => `ALTER TABLE ${table} REPLICA IDENTITY FULL`;

@@ -239,8 +239,8 @@ export const BUGS: Bug[] = [
   {
     name: "a lost edge spends its clients' retries",
     file: 'cluster/remote-connection.ts',
-    right: "this.end('by-broker');",
-    wrong: "this.end('lost');",
+    right: "super.end('by-broker');",
+    wrong: "super.end('lost');",
   },
   {
     name: 'an ack:auto message is settled though its edge never wrote it',

@@ -2,7 +2,8 @@ import type { Socket } from 'node:net';
 import type { Access } from '../access/access.ts';
 import { HttpError } from '../admin/errors.ts';
 import type { BrokerIdentity, EdgeProcess, ProcessStatus } from '../admin/processes.ts';
-import { type Alarm, nextTurn } from '../runtime/clock.ts';
+import type { Alarm } from '../runtime/clock.ts';
+import { waitAtMost } from '../runtime/concurrency.ts';
 import type { DropCause } from '../runtime/counters.ts';
 import type { Engine } from '../sessions/engine.ts';
 import type { Session } from '../sessions/session.ts';
@@ -21,8 +22,8 @@ const AUTH_DIFFERS = 'only one of the two brokers has auth. Give both the same a
 type View = Pick<BrokerView, 'settings' | 'clock' | 'log'>;
 
 /** The workers and the other brokers that are linked to a leader, for one term. */
-export class Members {
-  readonly all = new Set<Member>();
+export class LinkedProcesses {
+  readonly all = new Set<LinkedProcess>();
   private readonly leader: Leader;
   private alarm: Alarm | undefined;
 
@@ -34,23 +35,23 @@ export class Members {
     this.keepRefreshed();
   }
 
-  /** Throws the reason if it may not link. */
-  admit(socket: Socket, hello: StreamHello): void {
+  /** Throws the reason if it may not link. Another broker is given `key`, for its further links. */
+  admit(socket: Socket, hello: StreamHello, key: string | undefined): void {
     const { settings, log } = this.broker;
     // Only the leader's own workers come by its Unix socket, which has no address.
     const address = socket.remoteAddress;
     if (!this.mayLink(hello, address)) throw new Error(AUTH_DIFFERS);
     const silenceMs = settings.store ? Math.max(settings.store.leaseMs, SILENCE_MS.least) : SILENCE_MS.withNoLease;
-    writeLine(socket, { silenceMs });
+    writeLine(socket, { silenceMs, key });
     const linked = this.leader.accept(socket, { isWorker: address === undefined, silenceMs });
-    const member = new Member(this.broker, this.engine, linked, hello, address);
+    const edge = new LinkedProcess(this.broker, this.engine, linked, hello, address);
     const fields = { broker: hello.broker.name, worker: hello.workerPid, remoteAddress: address };
     const level = hello.workerPid === undefined ? 'info' : 'debug';
-    this.all.add(member);
+    this.all.add(edge);
     log[level](fields, 'an edge linked');
-    void member.refresh();
-    void linked.closed.then(({ message }) => {
-      this.all.delete(member);
+    void edge.refresh();
+    void linked.stream.ended.then(({ message }) => {
+      this.all.delete(edge);
       log[level]({ ...fields, reason: message }, "an edge's link ended");
     });
   }
@@ -70,15 +71,14 @@ export class Members {
   }
 
   private keepRefreshed(): void {
-    for (const member of this.all) void member.refresh();
+    for (const edge of this.all) void edge.refresh();
     this.alarm = this.broker.clock.after(REFRESH_EVERY_MS, () => this.keepRefreshed());
   }
 }
 
-class Member implements EdgeProcess {
+class LinkedProcess implements EdgeProcess {
   status: ProcessStatus = { connections: 0, residentBytes: 0, configDiffers: [] };
   private counted: EdgeCounts = { delivered: 0, dropped: {}, exceeded: {} };
-  private isLinked = true;
 
   constructor(
     private readonly leader: View,
@@ -86,11 +86,7 @@ class Member implements EdgeProcess {
     readonly linked: LinkedEdge,
     readonly hello: StreamHello,
     readonly address: string | undefined,
-  ) {
-    void linked.closed.then(() => {
-      this.isLinked = false;
-    });
-  }
+  ) {}
 
   get broker(): BrokerIdentity {
     return this.hello.broker;
@@ -116,9 +112,7 @@ class Member implements EdgeProcess {
     try {
       return (await this.linked.ask(question)) as Answer;
     } catch (error) {
-      // The end of the link and the failure of its questions are told in no fixed order.
-      await nextTurn(this.leader.clock);
-      if (!this.isLinked) return undefined;
+      if (this.linked.stream.hasEnded) return undefined;
       const problem = `The broker on ${this.broker.name} did not answer (${(error as Error).message})`;
       throw new HttpError('not-serving', `${problem}. Try again shortly.`);
     }
@@ -127,17 +121,8 @@ class Member implements EdgeProcess {
   refresh(): Promise<void> {
     const { settings, clock } = this.leader;
     const question: StatusQuestion = { kind: 'status', digests: digestsOf(settings) };
-    return new Promise((resolve) => {
-      const alarm = clock.after(REFRESH_WITHIN_MS, resolve);
-      void this.linked
-        .ask(question)
-        .then((answer) => this.take(answer as StatusAnswer))
-        .catch(() => {})
-        .then(() => {
-          alarm.cancel();
-          resolve();
-        });
-    });
+    const taken = this.linked.ask(question).then((answer) => this.take(answer as StatusAnswer));
+    return waitAtMost(clock, REFRESH_WITHIN_MS, taken);
   }
 
   private take({ counts, ...status }: StatusAnswer): void {
