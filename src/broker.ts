@@ -122,9 +122,13 @@ export class RunningBroker implements AdminBrokerView {
     return this.ports.urls;
   }
 
-  /** Applies all that can change while running, or nothing if it rejects. Resolves with the changes that cannot. */
-  reload(wanted: Settings): Promise<string[]> {
+  /**
+   * Applies all that can change while running, or nothing if it rejects. Resolves with the changes that cannot.
+   * `load` is called once the earlier reloads have ended, so that an older config never replaces a newer one.
+   */
+  reload(load: () => Promise<Settings>): Promise<string[]> {
     return this.reloading.run(async () => {
+      const wanted = await load();
       const { settings, needRestart } = reloadable(this.settings, wanted);
       this.configuration = await prepare(settings, this.clock, this.configuration);
       this.ports.useCertificates(this.certificates);

@@ -7,7 +7,7 @@ import { OperatorError } from './runtime/errors.ts';
 import { type Certificates, LISTENER_NAMES, type ListenerName, loadCertificates } from './transports/certificates.ts';
 import { checkExposure } from './transports/guards.ts';
 
-type Listener = Settings[ListenerName];
+type AnyListener = Settings[ListenerName];
 
 /** One version of the config, with all that could go wrong in applying it already done. */
 export interface Configuration {
@@ -47,14 +47,14 @@ export function reloadable(running: Settings, wanted: Settings): { settings: Set
     ...differences(settings, wanted, ['data', 'host', 'store', 'workers', 'cluster']),
     ...differences(settings.http, wanted.http, ['host']).map((key) => `http.${key}`),
     ...LISTENER_NAMES.flatMap((name) =>
-      differences<Listener>(settings[name], wanted[name], ['port', 'tls']).map((key) => `${name}.${key}`),
+      differences<AnyListener>(settings[name], wanted[name], ['port', 'tls']).map((key) => `${name}.${key}`),
     ),
   ];
   return { settings, needRestart };
 }
 
 /** An open port can change its certificate, but cannot start or stop using TLS. */
-function withNewCertificate<Running extends Listener>(running: Running, { tls }: Running): Running {
+function withNewCertificate<Running extends AnyListener>(running: Running, { tls }: Running): Running {
   return running.tls && tls ? { ...running, tls } : running;
 }
 

@@ -74,7 +74,7 @@ export async function createBroker({ server, path, logger, ...config }: BrokerOp
       return broker.state;
     },
     async reload(next?: Config): Promise<{ needRestart: string[] }> {
-      const needRestart = await broker.reload(next ? await settingsOf(next) : broker.settings);
+      const needRestart = await broker.reload(async () => (next ? settingsOf(next) : broker.settings));
       if (ownLogger) ownLogger.level = broker.settings.logLevel;
       return { needRestart };
     },

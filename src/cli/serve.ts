@@ -3,7 +3,6 @@ import type { Logger } from 'pino';
 import type { RunningBroker } from '../broker.ts';
 import type { SettingFlags } from '../config/load.ts';
 import type { Settings } from '../config/settings.ts';
-import { Mutex } from '../runtime/concurrency.ts';
 import { paceHeapGrowth } from './heap.ts';
 
 type ServeOptions = { config?: string } & SettingFlags;
@@ -36,12 +35,12 @@ export async function serve({ config: file, ...flags }: ServeOptions): Promise<v
     const settings = await load();
     const log = await createLogger(settings.logLevel);
     const starting = RunningBroker.start(settings, { log, signal });
-    const reloading = new Mutex();
     // A SIGHUP that comes during the start waits for it.
-    void reloading.run(() => Promise.allSettled([starting]));
-    onHangUp = () => {
-      void reloading.run(async () => (signal.aborted ? undefined : reload(starting, load, log)));
-    };
+    onHangUp = () =>
+      void starting.then(
+        (started) => (signal.aborted ? undefined : reload(started, load, log)),
+        () => {},
+      );
     broker = await starting;
     if (!signal.aborted) await once(signal, 'abort');
     await broker.close();
@@ -52,10 +51,9 @@ export async function serve({ config: file, ...flags }: ServeOptions): Promise<v
   }
 }
 
-async function reload(started: Promise<RunningBroker>, load: () => Promise<Settings>, log: Logger): Promise<void> {
+async function reload(broker: RunningBroker, load: () => Promise<Settings>, log: Logger): Promise<void> {
   try {
-    const broker = await started;
-    await broker.reload(await load());
+    await broker.reload(load);
     log.level = broker.settings.logLevel;
   } catch (error) {
     log.error({ reason: (error as Error).message }, 'the reload failed, so the old config stays');

@@ -3,6 +3,7 @@ import { createServer as createTcpServer } from 'node:net';
 import { describe, expect, test } from 'vitest';
 import { WebSocketServer } from 'ws';
 import { OperatorError } from '../../src/index.ts';
+import { nextTurn, systemClock } from '../../src/runtime/clock.ts';
 import { freePort } from '../support/process.ts';
 import { ANYONE, accepts, embed, get, greeting, listening, openWebSocket, portOf, tempFolder } from './support.ts';
 
@@ -53,6 +54,18 @@ describe('a reload', () => {
     expect([broker.urls, await greeting(urls.ws)]).toEqual([urls, 'ERROR']);
     expect(await broker.reload({ ...config, auth: ANYONE })).toEqual({ needRestart: [] });
     expect(await greeting(urls.ws)).toBe('CONNECTED');
+  });
+
+  test('with no config does not undo one that is under way', async () => {
+    const { broker, config, urls } = await embed({ auth: ANYONE });
+    const strict = broker.reload({ ...config, auth: { users: [{ name: 'shop', password: 'right' }] } });
+    let isDone = false;
+    const again = [];
+    void strict.then(() => (isDone = true));
+    // One in each step of the first, so that some begin after it has read its config and before it has applied that.
+    for (let step = 0; !isDone; await (++step % 10 ? undefined : nextTurn(systemClock))) again.push(broker.reload());
+    await Promise.all(again);
+    expect(await greeting(urls.ws)).toBe('ERROR');
   });
 
   test('cannot remove auth', async () => {

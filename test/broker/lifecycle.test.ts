@@ -53,7 +53,7 @@ test('a standby has only its HTTP port open, and takes over with the config that
   const ws = { port: await freePort() };
   const { broker, said, reaches, health } = await start(openStore, { ws });
   expect([broker.state, await health(), await accepts(ws.port)]).toEqual(['standby', [200, 503], false]);
-  await broker.reload(await settingsFrom({ ...FREE_PORTS, ws, auth: { users: [{ name: 'a', password: 'b' }] } }));
+  await broker.reload(() => settingsFrom({ ...FREE_PORTS, ws, auth: { users: [{ name: 'a', password: 'b' }] } }));
 
   gate.door = 'open';
   await reaches('serving');
