@@ -6,10 +6,10 @@ import { type FilterOptions, filterIn, type Query, Remote, type RemoteOptions } 
 import {
   bodyLine,
   type Column,
+  formatAge,
   formatBytes,
   formatCount,
   formatDue,
-  formatDuration,
   formatTime,
   indented,
   messageInFull,
@@ -35,8 +35,6 @@ interface BrowseOptions extends ListOptions, FilterOptions {
 const CELL_LENGTH = 60;
 const JSON_BODY_BYTES = 1 << 20;
 
-const ageOf = (timestamp: number): string => formatDuration(Math.max(0, Date.now() - timestamp));
-
 export const BODY_COLUMN: Column<TailedMessage> = {
   title: 'BODY',
   text: (message) => shortened(bodyLine(message), CELL_LENGTH),
@@ -45,7 +43,7 @@ export const BODY_COLUMN: Column<TailedMessage> = {
 const MESSAGE_COLUMNS: Column<Message>[] = [
   { title: 'ID', text: ({ id }) => id },
   { title: 'STATE', text: ({ state, dueAt }) => (dueAt === null ? state : `${state} until ${formatTime(dueAt)}`) },
-  { title: 'AGE', align: 'right', text: ({ headers }) => ageOf(Number(headers.timestamp)) },
+  { title: 'AGE', align: 'right', text: ({ headers }) => formatAge(Number(headers.timestamp)) },
   { title: 'DELIVERY', align: 'right', text: ({ headers }) => headers.JMSXDeliveryCount ?? '' },
   { title: 'SIZE', align: 'right', text: ({ size }) => formatBytes(size) },
   BODY_COLUMN,
@@ -53,8 +51,8 @@ const MESSAGE_COLUMNS: Column<Message>[] = [
 
 const GROUP_COLUMNS: Column<DeadLetterGroup>[] = [
   { title: 'COUNT', align: 'right', text: ({ count }) => formatCount(count) },
-  { title: 'OLDEST', align: 'right', text: ({ oldest }) => ageOf(oldest) },
-  { title: 'NEWEST', align: 'right', text: ({ newest }) => ageOf(newest) },
+  { title: 'OLDEST', align: 'right', text: ({ oldest }) => formatAge(oldest) },
+  { title: 'NEWEST', align: 'right', text: ({ newest }) => formatAge(newest) },
   { title: 'ORIGIN', text: ({ origin, subscription }) => (subscription ? `${origin} for ${subscription}` : origin) },
   { title: 'CAUSE', text: ({ cause }) => cause },
 ];

@@ -10,6 +10,7 @@ const COLUMNS: Column<FoundMessage>[] = [
 ];
 
 export function find(text: string, options: ListOptions): Promise<void> {
-  const none = 'No queue or schedule has such a message. Give the whole id or value, in the same case.';
+  const none =
+    'No queue, schedule or prepared transaction has such a message. Give the whole id or value, in the same case.';
   return printMessages('search', { text }, COLUMNS, options, none);
 }

@@ -42,6 +42,10 @@ function addInspection(program: Command): void {
     .description('show its state, totals, memory and disk')
     .action(async (options) => (await import('./inspect.ts')).status(options));
 
+  remoteCommand(program, 'brokers')
+    .description('list the brokers that serve, the leader first')
+    .action(async (options) => (await import('./brokers.ts')).listBrokers(options));
+
   remoteCommand(program, 'ls [search]')
     .description('list destinations, or those whose names contain some text')
     .option('--kind <kind>', 'queue, topic, dead-letter, subscription, inbox or temporary')
@@ -50,10 +54,8 @@ function addInspection(program: Command): void {
     .addHelpText('after', examples('hoofbeat ls orders', 'hoofbeat ls --sort depth -n 10'))
     .action(async (search, options) => (await import('./inspect.ts')).ls(search, options));
 
-  withFilter(remoteCommand(program, 'browse <queue>'))
+  withLimit(withFilter(remoteCommand(program, 'browse <queue>')))
     .description("show a queue's messages, consuming nothing")
-    .option('-n, --limit <n>', 'show at most this many', atLeast(1), 100)
-    .option('--all', 'show them all')
     .addOption(
       new Option('--id <id>', 'show one message in full, with its failures').conflicts([
         'selector',
@@ -72,18 +74,14 @@ function addInspection(program: Command): void {
     )
     .action(async (queue, options) => (await import('./browse.ts')).browse(queue, options));
 
-  remoteCommand(program, 'find <text>')
-    .description("find messages in all queues and schedules, by id, a header's value, or name:value")
-    .option('-n, --limit <n>', 'show at most this many', atLeast(1), 100)
-    .option('--all', 'show them all')
+  withLimit(remoteCommand(program, 'find <text>'))
+    .description("find messages wherever they wait, by id, a header's value, or name:value")
     .addHelpText('after', examples('hoofbeat find order-17', 'hoofbeat find correlation-id:order-17 --json'))
     .action(async (text, options) => (await import('./find.ts')).find(text, options));
 
-  remoteCommand(program, 'schedules [destination]')
+  withLimit(remoteCommand(program, 'schedules [destination]'))
     .description('list scheduled messages, with when each is next due')
     .option('--key <key>', 'only those with this schedule-key')
-    .option('-n, --limit <n>', 'show at most this many', atLeast(1), 100)
-    .option('--all', 'show them all')
     .addHelpText('after', examples("hoofbeat schedules '/queue/reports.>'", 'hoofbeat schedules --key reminder-17'))
     .action(async (destination, options) => (await import('./schedules.ts')).listSchedules(destination, options));
 
@@ -276,6 +274,11 @@ function withFilter(command: Command): Command {
     .option('--subscription <name>', 'only dead letters of this durable subscription')
     .option('--cause <text>', 'only dead letters with this cause, as browse --causes shows it')
     .option('--search <text>', 'only dead letters whose origin, subscription or cause contains this');
+}
+
+/** Adds the options of a list of messages. */
+function withLimit(command: Command): Command {
+  return command.option('-n, --limit <n>', 'show at most this many', atLeast(1), 100).option('--all', 'show them all');
 }
 
 function examples(...lines: string[]): string {

@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import { unescape as percentDecode } from 'node:querystring';
 import { buffer, json as readJson, text as readText } from 'node:stream/consumers';
 import type { Page, Problem } from '../admin/api/types.ts';
 import { quote } from '../runtime/errors.ts';
@@ -46,8 +47,9 @@ export class Remote {
 
   constructor({ url, user, password, token }: RemoteOptions) {
     this.base = baseOf(url);
-    const login = user ?? decodeURIComponent(this.base.username);
-    const passcode = password ?? decodeURIComponent(this.base.password);
+    // Unlike decodeURIComponent, this takes a % that begins no escape as itself.
+    const login = user ?? percentDecode(this.base.username);
+    const passcode = password ?? percentDecode(this.base.password);
     this.base.username = this.base.password = '';
     if (login) this.authorization = `Basic ${Buffer.from(`${login}:${passcode}`).toString('base64')}`;
     else if (token) this.authorization = `Bearer ${token.trim()}`;

@@ -16,6 +16,8 @@ interface SendOptions extends RemoteOptions {
 
 // Well within the API's limits on a batch, and within a visitor's quota for one request.
 const BATCH = { messages: 500, bytes: 256 << 10 };
+// UTF-8's, read as Latin-1. It belongs to the file, and not to its first line.
+const BYTE_ORDER_MARK = /^\xEF\xBB\xBF/;
 
 export async function send(destination: string, body: string | undefined, options: SendOptions): Promise<void> {
   const sending = new Sending(new Remote(options), destination, Object.fromEntries(options.header ?? []));
@@ -131,10 +133,19 @@ function sendLines(input: AsyncIterable<Buffer>, sending: Sending): Promise<void
 // As Latin-1, each byte is one character, so a line's bytes come through whatever their encoding.
 async function* linesOf(input: AsyncIterable<Buffer>): AsyncGenerator<string[]> {
   let rest = '';
+  let isFirst = true;
+  const split = (): string[] => {
+    const text = isFirst ? rest.replace(BYTE_ORDER_MARK, '') : rest;
+    isFirst = false;
+    return text.split(/\r?\n/);
+  };
   for await (const chunk of input) {
-    const lines = (rest + chunk.toString('latin1')).split(/\r?\n/);
+    rest += chunk.toString('latin1');
+    // Otherwise a long line would be searched again for each of its chunks.
+    if (!chunk.includes('\n')) continue;
+    const lines = split();
     rest = lines.pop() as string;
     yield lines;
   }
-  yield [rest];
+  yield split();
 }

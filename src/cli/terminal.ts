@@ -66,6 +66,10 @@ export function formatDuration(ms: number): string {
   return `${Math.floor(ms / size)}${unit}`;
 }
 
+export function formatAge(epochMs: number): string {
+  return formatDuration(Math.max(0, Date.now() - epochMs));
+}
+
 /** `2030-01-01T09:00:00Z (in 5m)`. */
 export function formatDue(dueAt: number): string {
   const waitMs = dueAt - Date.now();

@@ -79,6 +79,36 @@ test('find shows a message wherever it waits', async () => {
   expect(await run(['find', 'c'])).toMatchObject({ code: 0, stdout: '', stderr: expect.stringContaining('whole id') });
 });
 
+test('brokers lists the leader with its workers and connections', async () => {
+  const { run, json, connect } = await withBroker({ workers: 1 });
+  await connect();
+  const [titles, row] = cells((await run(['brokers'])).stdout);
+  expect(Object.fromEntries(titles.map((title, at) => [title, row[at]]))).toMatchObject({
+    NAME: expect.stringContaining(`pid ${process.pid}`),
+    ROLE: 'leader',
+    WORKERS: '1',
+    CONNECTIONS: '1',
+    'CONFIG DIFFERS': '-',
+  });
+  expect(await json('brokers')).toMatchObject([{ role: 'leader', workers: [{ connections: 1 }] }]);
+});
+
+test("a file's byte-order mark is no part of its first line, and a line may be longer than a read", async () => {
+  const { run, connect } = await withBroker();
+  const lines = ['{"id":1}', 'x'.repeat(300_000), '\uFEFFlast'];
+  await run(['send', JOBS, '--lines'], { input: `\uFEFF${lines.join('\r\n')}` });
+  const client = await connect();
+  await client.subscribe(JOBS);
+  for (const line of lines) expect((await client.receive()).body).toBe(line);
+});
+
+test('a password in --url may have a percent sign', async () => {
+  const { run, urls } = await withBroker({
+    auth: { users: [{ name: 'root', password: '100%@', groups: ['admins'] }] },
+  });
+  expect(await run(['status', '--url', urls.http.replace('//', '//root:100%%40@')])).toMatchObject({ code: 0 });
+});
+
 test('status and ls show what is there, and a pause', async () => {
   const { run, json, connect } = await withBroker();
   const client = await connect();
