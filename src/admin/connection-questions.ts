@@ -4,7 +4,7 @@ import type { SessionPort } from '../connections/session-port.ts';
 import type { Address } from '../names/address.ts';
 import { StompError } from '../runtime/errors.ts';
 import type { Session } from '../sessions/session.ts';
-import { forEachLoggedIn, type LoggedInConnection } from './inventory.ts';
+import { forEachLoggedIn, type LoggedInConnection } from './logged-in.ts';
 import { containing, firstOf, type Order, type Page, PagePicker } from './paging.ts';
 
 const MAX_NAMED_SUBSCRIPTIONS = 20;

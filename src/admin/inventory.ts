@@ -1,18 +1,12 @@
-// Finds and lists the broker's destinations and connections. It is loaded at start, so it must not import zod.
+// Finds and lists the broker's destinations. It is loaded at start, so it must not import zod.
 
-import type { Connection } from '../connections/connection.ts';
-import type { Connections } from '../connections/connections.ts';
-import type { Login } from '../connections/login.ts';
-import type { SessionPort } from '../connections/session-port.ts';
-import type { Core, Queue, QueueCounts } from '../core/core.ts';
+import { type Core, isDurableName, type Queue, type QueueCounts } from '../core/core.ts';
 import { type Address, parseAddress } from '../names/address.ts';
-import { type Clock, nextTurn } from '../runtime/clock.ts';
 import { quote, StompError } from '../runtime/errors.ts';
 import type { Topic } from '../topics/topics.ts';
 import { HttpError } from './errors.ts';
 import type { Order } from './paging.ts';
-
-const ITEMS_PER_TURN = 5000;
+import { forEachYielding } from './yielding.ts';
 
 export const DESTINATION_KINDS = ['queue', 'topic', 'dead-letter', 'subscription', 'inbox', 'temporary'] as const;
 export type DestinationKind = (typeof DESTINATION_KINDS)[number];
@@ -20,7 +14,7 @@ export type DestinationKind = (typeof DESTINATION_KINDS)[number];
 export type Destination = Queue | Topic;
 
 /** The name and counts of a packed queue: an idle one, kept in a compact form. Listing it does not unpack it. */
-export class PackedDestination {
+class PackedDestination {
   constructor(
     readonly name: string,
     readonly counts: QueueCounts,
@@ -36,8 +30,6 @@ export type ListedDestination = Destination | PackedDestination;
 export function isQueue(destination: ListedDestination): destination is Queue {
   return 'definition' in destination;
 }
-
-export const isDurableName = (name: string): boolean => name.startsWith('/durable/');
 
 export function nameOf(destination: ListedDestination): string {
   return 'name' in destination ? destination.name : destination.address.full;
@@ -121,36 +113,4 @@ export function queueAddress(name: string): Address {
 
 export function noSuchDestination(name: string): HttpError {
   return new HttpError('not-found', `There is no ${quote(name)}. A destination that is empty and unused is forgotten.`);
-}
-
-/** A connection that has logged in, and has not ended. */
-export type LoggedInConnection<Kind extends SessionPort> = Connection<Kind> & { login: Login; session: Kind };
-
-/** Those of this process alone. */
-export function forEachLoggedIn<Kind extends SessionPort>(
-  { all, context }: Connections<Kind>,
-  visit: (connection: LoggedInConnection<Kind>) => void,
-): Promise<void> {
-  return forEachYielding(all, context.clock, (connection) => {
-    if (connection.isOpen && connection.login) visit(connection as LoggedInConnection<Kind>);
-  });
-}
-
-export async function countLoggedIn<Kind extends SessionPort>(connections: Connections<Kind>): Promise<number> {
-  let count = 0;
-  await forEachLoggedIn(connections, () => count++);
-  return count;
-}
-
-/** Visits each item of a list that may be very long, and yields to the event loop now and then, so that clients are served. */
-export async function forEachYielding<Item>(
-  items: Iterable<Item>,
-  clock: Clock,
-  visit: (item: Item) => void,
-): Promise<void> {
-  let visited = 0;
-  for (const item of items) {
-    visit(item);
-    if (++visited % ITEMS_PER_TURN === 0) await nextTurn(clock);
-  }
 }

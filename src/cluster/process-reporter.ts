@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { ConnectionQuestion } from '../admin/connection-questions.ts';
-import { countLoggedIn } from '../admin/inventory.ts';
+import { countLoggedIn } from '../admin/logged-in.ts';
 import type { BrokerIdentity, ProcessStatus } from '../admin/processes.ts';
 import type { Settings } from '../config/settings.ts';
 import type { DropCause } from '../runtime/counters.ts';

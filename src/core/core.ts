@@ -57,7 +57,7 @@ export type { HeldDelivery, PreparedTransaction } from './prepared/prepared-tran
 export { type Decision, decisionKeys, type Outcome, type PrepareRequest } from './prepared/prepared-transactions.ts';
 export { oldestAgeMs, readyAgeMs } from './queues/ages.ts';
 export { type ConsumerOptions, HandOver, type QueueConsumer, type QueueSubscriber } from './queues/consumers.ts';
-export { type Durable, type DurableKey, durableName } from './queues/definition.ts';
+export { type Durable, type DurableKey, durableName, isDurableName } from './queues/definition.ts';
 export { type QueuePage, readEntries, readPages } from './queues/paging.ts';
 export type { Queue, QueueEntry } from './queues/queue.ts';
 export type { QueueCounts } from './queues/queue-counts.ts';

@@ -243,6 +243,24 @@ describe('a tail', () => {
     expect([await next(), await next()]).toMatchObject([{ code: 'slow-consumer' }, null]);
   });
 
+  test('is charged for what it holds, and ends before that fills the memory', async () => {
+    const { world, api } = await operate({ limits: { memoryBytes: 4096 * KIB } });
+    const { memory } = world.core;
+    const next = await api.tail({ destination: NEWS });
+    // As when its reader has stopped.
+    let goOn = () => {};
+    const stopped = new Promise<never[]>((resolve) => (goOn = () => resolve([])));
+    vi.spyOn(world.core, 'loadBodies').mockReturnValueOnce(stopped);
+    await world.send(NEWS, 'first');
+    await world.send(NEWS, numbered(10, 100 * KIB));
+    expect(memory.clients.bytes).toBeGreaterThan(1000 * KIB);
+    await world.send(NEWS, numbered(10, 100 * KIB));
+    expect(memory.clients.bytes).toBe(0);
+    goOn();
+    await world.advance(250);
+    expect(await next()).toMatchObject({ code: 'slow-consumer', message: expect.stringContaining('memoryBytes') });
+  });
+
   test('ends when the broker steps down', async () => {
     const { world, broker, api } = await operate();
     const next = await api.tail({ destination });

@@ -1,5 +1,6 @@
 import { describe, expect, test, vi } from 'vitest';
 import { PAGE_BUDGET, READ_LIMIT } from '../../src/admin/paging.ts';
+import { decide, prepare } from '../sessions/two-phase-support.ts';
 import { DLQ, JOBS, LITTLE_MEMORY, NEWS, numbered } from '../support/world.ts';
 import { bury, operate, pick, problem } from './support.ts';
 
@@ -37,6 +38,31 @@ describe('the search for a message', () => {
         { body: 'mail', kind: 'inbox' },
       ]);
     }
+  });
+
+  test("finds a prepared transaction's sends, also by its xid, and in their queue once it is committed", async () => {
+    const { world, api } = await operate();
+    const wanted = { order: '17' };
+    await world.send(JOBS, 'ready', wanted);
+    await prepare(await world.connect(), 'x1', [JOBS, 'a', wanted], [JOBS, 'other'], [NEWS, 'b', wanted]);
+    await prepare(await world.connect(), 'x2', [JOBS, 'c', wanted]);
+    const [first] = await api.all('prepared');
+    for (const limit of [1, 2, 100]) {
+      expect(await api.all('search', { text: 'order:17', limit })).toMatchObject([
+        { body: 'a', kind: 'prepared', destination: JOBS, id: first.id, xid: 'x1', index: 0, headers: wanted },
+        { body: 'b', kind: 'prepared', destination: NEWS, index: 2 },
+        { body: 'c', kind: 'prepared', xid: 'x2' },
+        { body: 'ready', kind: 'queue' },
+      ]);
+    }
+    expect(pick('body', await api.all('search', { text: 'x1' }))).toEqual(['a', 'other', 'b']);
+
+    const { next } = await api.get('search', { text: '17', limit: 2 });
+    await decide(world, 'commit', 'x2');
+    expect((await api.get('search', { text: '17', after: next })).items).toMatchObject([
+      { body: 'ready' },
+      { body: 'c', kind: 'queue' },
+    ]);
   });
 
   test('takes a whole id, a whole value, or one named header', async () => {

@@ -57,7 +57,7 @@ test('one search finds a message in queues, schedules and dead letters, and it c
   await button(page, 'broken order').click();
   await answer(page, 'Replay');
   await expectTexts(cells('Where'), []);
-  await sees(page, 'No queue or schedule has such a message.');
+  await sees(page, 'No queue, schedule or prepared transaction has such a message.');
   expect(bodies(await drain(client, '/queue/orders'))).toEqual(['broken order']);
 });
 

@@ -4,14 +4,8 @@ import type { Counters as BrokerCounters } from '../../runtime/counters.ts';
 import { VERSION } from '../../runtime/version.ts';
 import type { Engine } from '../../sessions/engine.ts';
 import type { AdminBrokerView, AdminContext } from '../context.ts';
-import {
-  countLoggedIn,
-  forEachDestination,
-  forEachPacked,
-  isQueue,
-  kindOf,
-  type ListedDestination,
-} from '../inventory.ts';
+import { forEachDestination, forEachPacked, isQueue, kindOf, type ListedDestination } from '../inventory.ts';
+import { countLoggedIn } from '../logged-in.ts';
 import { type EdgeProcess, refreshAll } from '../processes.ts';
 import { type Api, bytes, count, epochMs, json, problems } from './router.ts';
 

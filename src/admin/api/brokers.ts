@@ -1,7 +1,7 @@
 import { createRoute, z } from '@hono/zod-openapi';
 import { forwardedRequests } from '../../transports/forwarded-requests.ts';
 import type { AdminContext } from '../context.ts';
-import { countLoggedIn } from '../inventory.ts';
+import { countLoggedIn } from '../logged-in.ts';
 import { type BrokerIdentity, refreshAll } from '../processes.ts';
 import { type Api, count, epochMs, json, problems } from './router.ts';
 

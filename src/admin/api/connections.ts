@@ -14,9 +14,10 @@ import {
 } from '../connection-questions.ts';
 import type { AdminContext } from '../context.ts';
 import { HttpError } from '../errors.ts';
-import { forEachLoggedIn, forEachYielding } from '../inventory.ts';
+import { forEachLoggedIn } from '../logged-in.ts';
 import { mergePages, type Order, pageOf, paging } from '../paging.ts';
 import type { EdgeProcess } from '../processes.ts';
+import { forEachYielding } from '../yielding.ts';
 import { type Api, count, epochMs, json, problems } from './router.ts';
 
 const tags = ['Connections'];

@@ -2,10 +2,10 @@
 
 import { isUtf8 } from 'node:buffer';
 import { z } from '@hono/zod-openapi';
-import type { Core, Message } from '../../core/core.ts';
+import { type Core, type Draft, isDurableName, type Message } from '../../core/core.ts';
+import { readHeaders } from '../../frames/headers.ts';
 import { readSelection } from '../../selectors/selector.ts';
 import { shapeOf } from '../causes.ts';
-import { isDurableName } from '../inventory.ts';
 import { containing } from '../paging.ts';
 import { count, destinationParameter } from './router.ts';
 
@@ -86,6 +86,23 @@ export async function contentsOf(
     return { id: message.id, headers: Object.fromEntries(headers), ...body };
   });
 }
+
+/** The headers of a send that is no message yet, because it is scheduled or prepared. */
+export function draftHeaders(draft: Draft, sentAt: number): Record<string, string> {
+  const { lines, priority, expires, isPersistent, timing, scheduleKey } = draft;
+  return {
+    ...Object.fromEntries(readHeaders(`${lines}\n`, '1.2')),
+    timestamp: String(sentAt),
+    expires: String(expires),
+    priority: String(priority),
+    persistent: String(isPersistent),
+    ...(timing?.cron && { AMQ_SCHEDULED_CRON: timing.cron }),
+    ...(timing?.timezone && { 'schedule-timezone': timing.timezone }),
+    ...(scheduleKey && { 'schedule-key': scheduleKey.key }),
+  };
+}
+
+export const destinationOf = ({ addresses }: Draft): string => addresses.map(({ full }) => full).join();
 
 /** The first `maxBytes` of a body, as text if they are UTF-8. */
 export function bodyOf(bytes: Buffer, maxBytes: number, size = bytes.length): Omit<TailedMessage, 'id' | 'headers'> {

@@ -1,12 +1,11 @@
 import { createRoute, z } from '@hono/zod-openapi';
 import type { Core, Schedule } from '../../core/core.ts';
-import { readHeaders } from '../../frames/headers.ts';
 import { parseAddress } from '../../names/address.ts';
 import { quote } from '../../runtime/errors.ts';
 import type { AdminContext } from '../context.ts';
 import { HttpError } from '../errors.ts';
 import { containing, fromCursor, PAGE_BUDGET, pageOf, paging, READ_LIMIT, toCursor } from '../paging.ts';
-import { bodyBytesParameter, bodyOf, content } from './message-content.ts';
+import { bodyBytesParameter, bodyOf, content, destinationOf, draftHeaders } from './message-content.ts';
 import { type Api, destinationParameter, done, epochMs, json, problems } from './router.ts';
 
 const tags = ['Messages'];
@@ -82,13 +81,9 @@ export function addScheduledRoutes(api: Api, context: Pick<AdminContext, 'core'>
       context.core,
       after,
       (schedule) => {
-        const { addresses, lines, body } = schedule.draft;
-        if (
-          !addresses.some(
-            (to) => (!wanted || wanted.covers(to)) && (matches(to.full) || matches(schedule.draft.scheduleKey?.key)),
-          )
-        )
-          return true;
+        const { addresses, lines, body, scheduleKey } = schedule.draft;
+        const covered = wanted ? addresses.filter((to) => wanted.covers(to)) : addresses;
+        if (!covered.some(({ full }) => matches(full) || matches(scheduleKey?.key))) return true;
         if (items.length === limit || bytes > PAGE_BUDGET.bytes) return false;
         items.push(toScheduledMessage(schedule, bodyBytes));
         bytes += lines.length + Math.min(bodyBytes, body.length);
@@ -151,7 +146,7 @@ export function toScheduledMessage(schedule: Schedule, bodyBytes: number): Sched
   const { id, draft, occurrence } = schedule;
   return {
     id: String(id),
-    destination: draft.addresses.map(({ full }) => full).join(),
+    destination: destinationOf(draft),
     dueAt: occurrence.dueAt,
     repeats: occurrence.repeatsLeft > 0 || Boolean(draft.timing?.cron),
     key: draft.scheduleKey?.key ?? null,
@@ -162,18 +157,10 @@ export function toScheduledMessage(schedule: Schedule, bodyBytes: number): Sched
 }
 
 export function scheduleHeaders({ draft, sentAt, occurrence }: Schedule): Record<string, string> {
-  const { lines, priority, expires, isPersistent, timing, scheduleKey } = draft;
   return {
-    ...Object.fromEntries(readHeaders(`${lines}\n`, '1.2')),
-    timestamp: String(sentAt),
-    expires: String(expires),
-    priority: String(priority),
-    persistent: String(isPersistent),
-    ...(timing?.cron && { AMQ_SCHEDULED_CRON: timing.cron }),
-    ...(timing?.timezone && { 'schedule-timezone': timing.timezone }),
-    ...(scheduleKey && { 'schedule-key': scheduleKey.key }),
+    ...draftHeaders(draft, sentAt),
     ...(occurrence.repeatsLeft > 0 && {
-      AMQ_SCHEDULED_PERIOD: String(timing?.period),
+      AMQ_SCHEDULED_PERIOD: String(draft.timing?.period),
       AMQ_SCHEDULED_REPEAT: String(occurrence.repeatsLeft),
     }),
   };

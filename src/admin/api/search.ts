@@ -1,19 +1,30 @@
-// One search through all the messages that wait: the schedules first, and then each queue in the order of their names.
+// One search through all the messages that wait: the prepared sends, the schedules, and then each queue in the order of
+// their names. A message moves on in that order too, so one that is committed or falls due meanwhile is still found.
 
 import { createRoute, z } from '@hono/zod-openapi';
-import type { Core, Queue, QueueEntry } from '../../core/core.ts';
+import type { Core, Draft, PreparedTransaction, Queue, QueueEntry } from '../../core/core.ts';
 import type { Headers } from '../../frames/frame.ts';
 import { nextTurn } from '../../runtime/clock.ts';
 import type { AdminContext } from '../context.ts';
-import { DESTINATION_KINDS, kindOf } from '../inventory.ts';
+import { DESTINATION_KINDS, type DestinationKind, kindOf } from '../inventory.ts';
 import { fromCursor, PAGE_BUDGET, PagePicker, pageOf, paging, toCursor } from '../paging.ts';
-import { bodyBytesParameter } from './message-content.ts';
+import { bodyBytesParameter, bodyOf, content, destinationOf, draftHeaders } from './message-content.ts';
 import { ListedMessage, readForOnePage, toListed } from './messages.ts';
 import { type Api, count, json, problems } from './router.ts';
 import { readSchedulesForOnePage, ScheduledMessage, scheduleHeaders, toScheduledMessage } from './scheduled.ts';
 
+const PreparedSend = z.object({
+  ...content,
+  kind: z.literal('prepared'),
+  id: z.string().describe('That of its prepared transaction. It gets one of its own when that is committed.'),
+  xid: z.string(),
+  index: count.describe("Its place among that transaction's sends."),
+  destination: z.string(),
+});
+
 export const FoundMessage = z
   .discriminatedUnion('kind', [
+    PreparedSend,
     ScheduledMessage.extend({ kind: z.literal('scheduled') }),
     ListedMessage.extend({
       kind: z.enum(DESTINATION_KINDS).exclude(['topic']),
@@ -28,7 +39,7 @@ const searchMessages = createRoute({
   tags: ['Messages'],
   method: 'get',
   path: '/search',
-  summary: 'Find messages in all schedules and queues, dead letters included',
+  summary: 'Find messages in all prepared transactions, schedules and queues, dead letters included',
   description: 'Each request reads the next stretch of the store, so a page may be empty before the end.',
   request: {
     query: z.strictObject({
@@ -52,8 +63,9 @@ const searchMessages = createRoute({
   },
 });
 
-/** A cursor has the cursor within the schedules or a queue, and for a queue a space and its name. */
-const CURSOR_FORMAT = /^[\w-]*( |$)/;
+/** A cursor is `ID.INDEX` of a prepared send, a cursor within the schedules, or one within a queue, a space and its name. */
+const CURSOR_FORMAT = /^\d{1,15}\.\d{1,15}$|^[\w-]*( |$)/;
+const PREPARED_SENDS_A_TURN = 1024;
 const QUEUES_AT_ONCE = 500;
 
 export function addSearchRoute(api: Api, context: Pick<AdminContext, 'core' | 'checkServing'>): void {
@@ -61,7 +73,7 @@ export function addSearchRoute(api: Api, context: Pick<AdminContext, 'core' | 'c
     const { core } = context;
     const { after, ...query } = c.req.valid('query');
     const page = new SearchPage(core, query, () => context.checkServing(core));
-    const next = await page.fill(after ? fromCursor(after, CURSOR_FORMAT) : '');
+    const next = await page.fill(after ? fromCursor(after, CURSOR_FORMAT) : '0.0');
     return c.json({ items: page.items, next: next === null ? null : toCursor(next), examined: page.examined }, 200);
   });
 }
@@ -84,11 +96,39 @@ class SearchPage {
     this.stopAt = core.clock.uptime() + PAGE_BUDGET.ms;
   }
 
-  /** Gives the cursor for the rest. Schedules come first, so one that falls due meanwhile is found in its queue. */
+  /** Gives the cursor for the rest. */
   async fill(cursor: string): Promise<string | null> {
     const space = cursor.indexOf(' ');
     if (space >= 0) return this.addQueues(cursor.slice(space + 1), cursor.slice(0, space));
-    return (await this.addSchedules(cursor)) ?? this.addQueues('', '');
+    const [id, index] = cursor.split('.');
+    if (index === undefined) return (await this.addSchedules(cursor)) ?? this.addQueues('', '');
+    return (await this.addPrepared(Number(id), Number(index))) ?? this.fill('');
+  }
+
+  private async addPrepared(firstId: number, firstIndex: number): Promise<string | null> {
+    const { prepared, now } = this.core;
+    let offered = 0;
+    for (const transaction of prepared.byId.values()) {
+      const { id } = transaction;
+      if (id < firstId) continue;
+      if (offered > 0 && this.isOutOfTime) return `${id}.0`;
+      for (const [index, draft] of [...transaction.sends(now).keys()].entries()) {
+        if (id === firstId && index < firstIndex) continue;
+        if (!this.offerPrepared(transaction, draft, index)) return `${id}.${index}`;
+        if (++offered % PREPARED_SENDS_A_TURN === 0) await nextTurn(this.core.clock);
+      }
+    }
+    return null;
+  }
+
+  private offerPrepared(transaction: PreparedTransaction, draft: Draft, index: number): boolean {
+    const { xid, preparedAt } = transaction;
+    const destination = destinationOf(draft);
+    const headers = draftHeaders(draft, preparedAt);
+    const send = { kind: 'prepared', id: String(transaction.id), xid, index, destination, headers } as const;
+    return this.offer(send.id, new Map(Object.entries({ xid, ...headers })), draft.body.length, () =>
+      this.items.push({ ...send, ...bodyOf(draft.body, this.query.bodyBytes) }),
+    );
   }
 
   private addSchedules(after: string): Promise<string | null> {
@@ -128,7 +168,7 @@ class SearchPage {
       const { message } = entry;
       return this.offer(message.id, message.headers(), message.size, () => chosen.push(entry));
     });
-    const where = { destination: queue.name, kind: kindOf(queue, core) as Exclude<FoundMessage['kind'], 'scheduled'> };
+    const where = { destination: queue.name, kind: kindOf(queue, core) as Exclude<DestinationKind, 'topic'> };
     for (const message of await toListed(core, chosen, this.query.bodyBytes)) this.items.push({ ...message, ...where });
     return rest;
   }

@@ -76,11 +76,12 @@ function patternsOf({ queues }: Core, name: string): Address[] {
 class Tail {
   private unsent: Message[] = [];
   private unsentBytes = 0;
-  private isBehind = false;
+  /** The limit that it has fallen behind by, once it has. */
+  private passedLimit: string | undefined;
   private wake = (): void => {};
 
   constructor(
-    private readonly core: Pick<Core, 'limits' | 'taps' | 'clock' | 'loadBodies'>,
+    private readonly core: Pick<Core, 'limits' | 'memory' | 'taps' | 'clock' | 'loadBodies'>,
     private readonly log: Log,
     private readonly response: ServerResponse,
     /** Throws if the reader may no longer be served. */
@@ -88,10 +89,10 @@ class Tail {
   ) {}
 
   add(message: Message): void {
-    this.isBehind ||= this.unsentBytes > this.core.limits.maxPendingBytes;
-    if (this.isBehind) return void this.unsent.splice(0);
+    this.passedLimit ??= this.limitPassed();
+    if (this.passedLimit) return void this.forget(this.unsent.length);
     this.unsent.push(message);
-    this.unsentBytes += message.memoryBytes;
+    this.charge(message.memoryBytes);
     this.wake();
   }
 
@@ -113,25 +114,43 @@ class Tail {
       yield `${JSON.stringify({ code, message })}\n`;
     } finally {
       taps.delete(tap);
+      this.forget(this.unsent.length);
     }
   }
 
   private check(): void {
     this.checkAllowed();
-    if (!this.isBehind) return;
-    const limit = `limits.maxPendingBytes, ${this.core.limits.maxPendingBytes}`;
+    if (!this.passedLimit) return;
     throw new StompError(
       'slow-consumer',
-      `The tail fell behind by more than ${limit}. Read faster, or use a selector.`,
+      `The tail fell behind by more than ${this.passedLimit}. Read faster, or use a selector.`,
     );
+  }
+
+  private limitPassed(): string | undefined {
+    const { limits, memory } = this.core;
+    if (this.unsentBytes > limits.maxPendingBytes) return `limits.maxPendingBytes, ${limits.maxPendingBytes}`;
+    // Running out of memory closes STOMP connections, so a tail is dropped before that.
+    const isTooMuch = this.unsentBytes > WRITE_BYTES && this.unsentBytes > memory.spareBytes;
+    return isTooMuch ? `there is room for in limits.memoryBytes, ${memory.limitBytes}` : undefined;
   }
 
   private take(): Message[] {
     let [count, bytes] = [0, 0];
     for (; count < this.unsent.length && bytes < WRITE_BYTES; count++) bytes += (this.unsent[count] as Message).size;
-    const taken = this.unsent.splice(0, count);
-    for (const { memoryBytes } of taken) this.unsentBytes -= memoryBytes;
-    return taken;
+    return this.forget(count);
+  }
+
+  /** Gives the oldest `count`, and no longer holds them. */
+  private forget(count: number): Message[] {
+    const oldest = this.unsent.splice(0, count);
+    for (const { memoryBytes } of oldest) this.charge(-memoryBytes);
+    return oldest;
+  }
+
+  private charge(bytes: number): void {
+    this.unsentBytes += bytes;
+    this.core.memory.charge(bytes);
   }
 
   private arrival(): Promise<void> {

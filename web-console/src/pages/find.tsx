@@ -25,7 +25,7 @@ export function Find({ params: { search } }: { params: Params }): JSX.Element {
       </div>
       <p class="hint">
         Give the whole of a message id, a correlation id or any header's value, and press Enter. It looks through the
-        schedules and all queues, dead letters included, but not through bodies.
+        prepared transactions, the schedules and all queues, dead letters included, but not through bodies.
       </p>
       {text && <Matches text={text} />}
     </>
@@ -49,13 +49,13 @@ function Matches({ text }: { text: string }): JSX.Element {
         label="Matches"
         pages={pages}
         columns={columns}
-        keyOf={(found) => `${found.destination} ${found.kind === 'scheduled' ? found.id : found.position}`}
-        empty="No queue or schedule has such a message. It may have been consumed."
+        keyOf={(found) => `${found.destination} ${placeOf(found)}`}
+        empty="No queue, schedule or prepared transaction has such a message. It may have been consumed."
       />
       {opened && (
         <MessageView
           message={opened}
-          queue={opened.kind === 'scheduled' ? undefined : { name: opened.destination, kind: opened.kind }}
+          queue={'position' in opened ? { name: opened.destination, kind: opened.kind } : undefined}
           onClose={() => setOpened(undefined)}
         />
       )}
@@ -63,7 +63,12 @@ function Matches({ text }: { text: string }): JSX.Element {
   );
 }
 
+function placeOf(found: FoundMessage): string {
+  if (found.kind === 'prepared') return `${found.id}.${found.index}`;
+  return found.kind === 'scheduled' ? found.id : found.position;
+}
+
 function State({ of }: { of: FoundMessage }): JSX.Element {
   if (of.kind === 'dead-letter') return <Badge tone="bad">dead letter</Badge>;
-  return <Badge tone="plain">{of.kind === 'scheduled' ? 'scheduled' : MESSAGE_STATES[of.state]}</Badge>;
+  return <Badge tone="plain">{'state' in of ? MESSAGE_STATES[of.state] : of.kind}</Badge>;
 }
