@@ -4,6 +4,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { hashPassword } from '../src/access/password-hash.ts';
 import { createProgram } from '../src/cli/program.ts';
 import { ERROR_CODES } from '../src/runtime/errors.ts';
 import { embed } from './broker/support.ts';
@@ -76,8 +77,23 @@ test('docs/cli.md has each command', () => {
   expect(names.filter((name) => !documented.includes(name))).toEqual([]);
 });
 
-test("docs/redelivery.md's policy loads", async () => {
-  expect((await loadYaml(blocksOf('docs/redelivery.md', 'yaml')[0])).destinations).toHaveLength(1);
+describe('each config in the manual loads', async () => {
+  const secret = 's'.repeat(32);
+  const env = {
+    ...Object.fromEntries(
+      PAGES.flatMap((page) => found(/\$\{(\w+(?:PASSWORD|SECRET))\}/g, read(page))).map((name) => [name, secret]),
+    ),
+    OPS_PASSWORD_HASH: await hashPassword(secret),
+    DATABASE_URL: 'postgres://db/app',
+    PORT: '8080',
+  };
+  // A page may show rules with no way to log in, and its certificates' files do not exist.
+  const completed = (yaml: string) =>
+    yaml.replace(/^auth:\n(?= {2}rules:)/m, '$&  anonymous: true\n').replace(/tls: \{.*?\}/g, '');
+
+  test.each(PAGES.filter((page) => blocksOf(page, 'yaml').length > 0))('%s', async (page) => {
+    for (const yaml of blocksOf(page, 'yaml')) await expect(loadYaml(completed(yaml), { env })).resolves.toBeDefined();
+  });
 });
 
 test("the README's worker invoices one order and dead-letters the other, which its commands show and replay", async () => {
