@@ -1,9 +1,9 @@
+import { subtle } from 'node:crypto';
 import { createServer } from 'node:http';
 import { createServer as createTcpServer } from 'node:net';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { WebSocketServer } from 'ws';
 import { OperatorError } from '../../src/index.ts';
-import { nextTurn, systemClock } from '../../src/runtime/clock.ts';
 import { freePort } from '../support/process.ts';
 import { ANYONE, accepts, embed, get, greeting, listening, openWebSocket, portOf, tempFolder } from './support.ts';
 
@@ -56,15 +56,27 @@ describe('a reload', () => {
     expect(await greeting(urls.ws)).toBe('CONNECTED');
   });
 
+  // Loading a key is a step in which other calls may come.
+  const TOKENS_ONLY = { jwt: { secret: 's'.repeat(32) } };
+
+  test('that is called last wins, however long an earlier one takes', async () => {
+    const { broker, config, urls } = await embed({ auth: ANYONE });
+    await Promise.all([TOKENS_ONLY, ANYONE].map((auth) => broker.reload({ ...config, auth })));
+    expect(await greeting(urls.ws)).toBe('CONNECTED');
+  });
+
   test('with no config does not undo one that is under way', async () => {
     const { broker, config, urls } = await embed({ auth: ANYONE });
-    const strict = broker.reload({ ...config, auth: { users: [{ name: 'shop', password: 'right' }] } });
     let isDone = false;
-    const again = [];
-    void strict.then(() => (isDone = true));
-    // One in each step of the first, so that some begin after it has read its config and before it has applied that.
-    for (let step = 0; !isDone; await (++step % 10 ? undefined : nextTurn(systemClock))) again.push(broker.reload());
-    await Promise.all(again);
+    const meanwhile: Promise<unknown>[] = [];
+    const importKey = subtle.importKey.bind(subtle);
+    vi.spyOn(subtle, 'importKey').mockImplementation((...given) => {
+      if (!isDone) meanwhile.push(broker.reload());
+      return importKey(...given);
+    });
+    await broker.reload({ ...config, auth: TOKENS_ONLY });
+    isDone = true;
+    await Promise.all(meanwhile);
     expect(await greeting(urls.ws)).toBe('ERROR');
   });
 
