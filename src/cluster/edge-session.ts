@@ -47,7 +47,6 @@ export class RelayedSubscription extends TopicSubscription implements PlainSubsc
  */
 export class EdgeSession implements SessionPort {
   readonly subscriptions = new Map<string, RelayedSubscription>();
-  readonly bufferedBytes = 0;
   private channel: EdgeChannel | undefined = undefined;
   private bytes = 0;
   private hasEnded = false;

@@ -125,7 +125,7 @@ export class RemoteConnection extends BaseConnection<Session> implements Client,
   /** One that may be packed at any moment is never shed, since the edge would no longer hear of that. */
   get heldBytes(): number {
     if (!this.isOpen || this.idleAtBytes === this.receivedBytes) return 0;
-    return this.frameLoop.heldBytes + this.loginBytes + this.session.heldBytes + this.session.bufferedBytes;
+    return this.frameLoop.heldBytes + this.loginBytes + this.session.heldBytes + this.bufferedBytes;
   }
 
   /** Takes back the subscriptions of a session that was packed. */

@@ -24,6 +24,7 @@ const UNREADABLE = new Set<ErrorCode>(['bad-frame', 'unknown-command', 'not-conn
 export abstract class BaseConnection<Session extends SessionPort> implements FrameHandler {
   /** Until it has ended. It may be a while longer before its link is closed. */
   isOpen = true;
+  bufferedBytes = 0;
   version: Version | undefined = undefined;
   /** Undefined until the client has logged in. */
   session: Session | undefined = undefined;
@@ -64,7 +65,7 @@ export abstract class BaseConnection<Session extends SessionPort> implements Fra
 
   /** What it has yet to be sent, in bytes. */
   get pendingBytes(): number {
-    return this.link.pendingBytes + (this.session?.bufferedBytes ?? 0);
+    return this.link.pendingBytes + this.bufferedBytes;
   }
 
   private get writeOrder(): Pick<WriteOrder, 'afterFlush'> {

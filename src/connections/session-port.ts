@@ -18,6 +18,8 @@ export interface Client extends TopicClient {
   readonly relay?: Relay;
   readonly version: Version;
   readonly isOpen: boolean;
+  /** Topics' messages that wait in its session to be sent. They count towards `pendingBytes`. */
+  bufferedBytes: number;
   readonly account: QuotaAccount;
   readonly access: Access;
   readonly clientId: string | undefined;
@@ -67,8 +69,6 @@ export interface SessionPort {
   readonly remote?: RemoteSession | undefined;
   /** The memory that it holds, by which a user is ranked when memory is short. */
   readonly heldBytes: number;
-  /** Topics' messages that wait in it to be sent. */
-  readonly bufferedBytes: number;
   /** Handles a frame and confirms it. If it gives a promise, the next frame waits for that. A refusal is a StompError. */
   handleFrame(frame: Frame): Promise<void> | undefined;
   /** Whether the frame is an ACK or a NACK that will settle something. */

@@ -19,6 +19,7 @@ import type { JournalView } from './commit/commit.ts';
 import { Commit } from './commit/commit.ts';
 import type { Keyed, KnownKeys } from './commit/idempotency.ts';
 import { hasKeys, IdempotencyKeys } from './commit/idempotency.ts';
+import { Planner } from './commit/planner.ts';
 import { Producers } from './commit/producers.ts';
 import { Publisher, type Sent } from './commit/publisher.ts';
 import type { CoreContext, Tap } from './context.ts';
@@ -182,11 +183,11 @@ export class Core {
       this.publisher.release(draft, isRepeat),
     );
     const idempotencyKeys = new IdempotencyKeys(journal, commit, timers, clock);
+    const planner = new Planner(context, { queues, temporaries, capacity, usage, schedules, history });
     this.publisher = new Publisher(context, {
+      planner,
       queues,
       temporaries,
-      capacity,
-      usage,
       idempotencyKeys,
       schedules,
       topics,
@@ -202,10 +203,10 @@ export class Core {
     const redelivery = new Redelivery(context, queues, deadLetters);
     const prepared = new PreparedTransactions(
       context,
-      { queues, capacity, usage, idempotencyKeys, publisher: this.publisher, redelivery },
+      { queues, capacity, usage, idempotencyKeys, planner, publisher: this.publisher, redelivery },
       this.brokerId,
     );
-    const producers = new Producers(context, capacity, this.publisher);
+    const producers = new Producers(context, capacity, planner);
     commit.beforeEachWrite(() => {
       producers.save();
       queues.save();
@@ -256,13 +257,14 @@ export class Core {
 
   /** Sends the drafts and deletes the `acknowledged` messages in one commit. `keys` must cover the drafts that have keys. */
   publish(drafts: readonly Draft[], acknowledged: readonly QueueEntry[] = NO_ENTRIES, keys?: KnownKeys): void {
-    this.publisher.publish(drafts, acknowledged, keys);
+    if (drafts.length === 1 && acknowledged.length === 0 && !keys) this.publisher.publishAlone(drafts[0] as Draft);
+    else this.publisher.publish(drafts, acknowledged, keys);
   }
 
   /** As `publish`, for one sender with no connection. It waits for room, and resolves once the messages are on disk. */
   async publishAndFlush(drafts: readonly Draft[]): Promise<Sent> {
     const sender = drafts[0]?.sender;
-    if (!sender) return { fresh: [] };
+    if (!sender) return { fresh: [], plans: [] };
     const keys = drafts.some(hasKeys) ? await this.readKeys(drafts) : undefined;
     while (this.backpressure.mustWait()) await this.journal.room();
     if (this.refusal) throw this.refusal;

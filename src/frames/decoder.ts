@@ -2,7 +2,8 @@ import Denque from 'denque';
 import { StompError } from '../runtime/errors.ts';
 import { type Frame, type Headers, NO_BYTES, numberHeader, type Version } from './frame.ts';
 import { HeaderList } from './header-list.ts';
-import { addHeader, asWord, type Header, readHeader } from './headers.ts';
+import { addHeader } from './headers.ts';
+import { Line, nulAmongHeaders } from './line.ts';
 import { LineCache } from './line-cache.ts';
 
 const NUL = 0;
@@ -13,11 +14,8 @@ const MOST_LISTED_LINES = 16;
 
 const NO_VIEW = viewOf(NO_BYTES);
 
-// All connections share these. A command is looked up with its line end, since ACK alone is too short.
-const COMMANDS = new LineCache((line) => asWord(line.replace(/\r?\n$/, '')));
-const HEADERS = { '1.0': headerCache('1.0'), '1.1': headerCache('1.1'), '1.2': headerCache('1.2') };
-/** Where the lines that were found last have their LFs. It is shared too, since it is used at once. */
-const lineFeeds: number[] = [];
+// All connections share it.
+const LINES = new LineCache();
 
 export interface FrameLimits {
   maxFrameBytes: number;
@@ -106,13 +104,16 @@ export class Decoder {
 
   private readHead(): void {
     const { chunk } = this;
-    if (this.partialLength === 0) {
+    const isResumed = this.partialLength > 0;
+    if (!isResumed) {
       // STOMP 1.2, "STOMP Frames" and "Heart-beating": line ends may come between frames.
       while (this.at < chunk.length && (chunk[this.at] === LF || chunk[this.at] === CR)) this.at++;
       this.lineIsBlank = false;
     }
-    const lines = this.findLines();
-    const end = lines > 0 ? (lineFeeds[lines - 1] as number) + 1 : -1;
+    if (this.view === NO_VIEW) this.view = viewOf(chunk);
+    const limit = Math.min(chunk.length, this.at + this.limits.maxHeaderBytes + 1);
+    const lines: Line[] = [];
+    const end = this.findLines(chunk, this.view, this.at, limit, lines);
     const size = this.partialLength + (end < 0 ? chunk.length : end) - this.at;
     // STOMP 1.2, "Size Limits": a server may limit headers and bodies, and answers more with an ERROR.
     if (size > this.limits.maxHeaderBytes) {
@@ -124,52 +125,49 @@ export class Decoder {
       this.savePartial(chunk.length, this.limits.maxHeaderBytes);
       return;
     }
-    if (this.partialLength === 0) {
-      if (this.view === NO_VIEW) this.view = viewOf(chunk);
-      this.readLines(chunk, this.view, this.at, lines);
-    } else {
-      const head = this.take(end);
-      this.readLines(head, viewOf(head), 0, findLines(head, 0, head.length, false));
-    }
+    this.readHeaders(isResumed ? this.linesOf(this.take(end)) : lines);
     this.at = end;
     this.headBytes = size;
     this.contentLength = numberHeader(this.headers as Headers, 'content-length');
     this.checkSize(size + (this.contentLength ?? 0));
   }
 
-  /** As the function, for the chunk. It notes whether the line that is left unfinished is blank so far. */
-  private findLines(): number {
-    const { chunk, at } = this;
-    const limit = Math.min(chunk.length, at + this.limits.maxHeaderBytes + 1);
-    const lines = findLines(chunk, at, limit, this.lineIsBlank);
-    const nul = chunk.indexOf(NUL, at);
-    if (nul >= 0 && nul < (lines > 0 ? (lineFeeds[lines - 1] as number) : limit))
-      throw new StompError('bad-frame', 'A NUL came among the headers. End them with a blank line first.');
-    if (lines > 0) return lines;
-    const start = Math.max(at, chunk.lastIndexOf(LF, limit - 1) + 1);
-    this.lineIsBlank = (start > at || this.lineIsBlank) && isBlank(chunk, start, limit);
-    return 0;
+  /** For a head that has been put together from several chunks. */
+  private linesOf(head: Buffer): Line[] {
+    const lines: Line[] = [];
+    this.lineIsBlank = false;
+    this.findLines(head, viewOf(head), 0, head.length, lines);
+    return lines;
   }
 
-  /** Reads the command and the headers from the lines that have just been found. */
-  private readLines(bytes: Buffer, view: DataView, from: number, lines: number): void {
-    const { version } = this;
-    const headers = lines <= MOST_LISTED_LINES ? new HeaderList() : new Map<string, string>();
-    let at = (lineFeeds[0] as number) + 1;
-    this.command = COMMANDS.meaningOf(bytes, view, from, at);
-    this.headers = headers;
+  /** Adds to `lines` as far as a blank one, and gives the index after that, or -1 if there is none before `limit`. */
+  private findLines(bytes: Buffer, view: DataView, from: number, limit: number, lines: Line[]): number {
     // A CONNECT's lines are not remembered, since one is a passcode.
-    const cache = version && HEADERS[version];
-    for (let line = 1; line < lines - 1; line++) {
-      const lineFeed = lineFeeds[line] as number;
-      // STOMP 1.2, "STOMP Frames": a CR before the LF is optional.
-      const end = bytes[lineFeed - 1] === CR ? lineFeed - 1 : lineFeed;
-      addHeader(
-        headers,
-        cache ? cache.meaningOf(bytes, view, at, end) : readHeader(bytes.toString(undefined, at, end), version),
-      );
-      at = lineFeed + 1;
+    // Nor are those that may be only the end of a line.
+    const cache = this.version && this.partialLength === 0 ? LINES : undefined;
+    cache?.beginFrame();
+    for (let at = from; ; ) {
+      let line = cache?.expected(view, at, limit);
+      if (!line) {
+        const lineFeed = bytes[at] === LF ? at : bytes.indexOf(LF, at);
+        const isWhole = lineFeed >= 0 && lineFeed < limit;
+        // The first line may have begun in an earlier chunk.
+        this.lineIsBlank = (at > from || this.lineIsBlank) && isBlank(bytes, at, isWhole ? lineFeed : limit);
+        if (!isWhole && bytes.subarray(at, limit).includes(NUL)) throw nulAmongHeaders();
+        if (!isWhole) return -1;
+        if (this.lineIsBlank) return lineFeed + 1;
+        line = cache ? cache.read(bytes, view, at, lineFeed + 1) : new Line(bytes, at, lineFeed + 1);
+      }
+      lines.push(line);
+      at += line.bytes;
     }
+  }
+
+  private readHeaders(lines: Line[]): void {
+    const headers = lines.length <= MOST_LISTED_LINES ? new HeaderList() : new Map<string, string>();
+    this.command = (lines[0] as Line).asCommand();
+    this.headers = headers;
+    for (let at = 1; at < lines.length; at++) addHeader(headers, (lines[at] as Line).asHeader(this.version));
   }
 
   private readToNul(): Buffer | undefined {
@@ -232,27 +230,8 @@ export class Decoder {
   }
 }
 
-function headerCache(version: Version): LineCache<Header> {
-  return new LineCache((line) => readHeader(line, version));
-}
-
 function viewOf(bytes: Buffer): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-}
-
-/**
- * Fills `lineFeeds` as far as a blank line, and returns how many lines that is, or 0 if there is none before `limit`.
- * `mayBeBlank` is about the first line, which may have begun earlier.
- */
-function findLines(bytes: Buffer, from: number, limit: number, mayBeBlank: boolean): number {
-  for (let at = from, lines = 0; at < limit; ) {
-    const lineFeed = bytes[at] === LF ? at : bytes.indexOf(LF, at);
-    if (lineFeed < 0 || lineFeed >= limit) break;
-    lineFeeds[lines++] = lineFeed;
-    if ((at > from || mayBeBlank) && isBlank(bytes, at, lineFeed)) return lines;
-    at = lineFeed + 1;
-  }
-  return 0;
 }
 
 function isBlank(bytes: Buffer, from: number, to: number): boolean {

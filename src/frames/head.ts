@@ -14,7 +14,7 @@ export interface Encodable {
 export type Head = string | Buffer | Encodable;
 
 export function headBytes(head: Head): number {
-  return typeof head === 'string' ? Buffer.byteLength(head) : head.length;
+  return typeof head === 'string' && head !== '' ? Buffer.byteLength(head) : head.length;
 }
 
 /** Gives the index after it. */

@@ -13,10 +13,8 @@ const ITEM_BYTES = 100;
 const TOPIC_BYTES = 200;
 
 export interface CatchUpContext {
-  readonly client: Pick<Client, 'id' | 'account' | 'refuse'>;
+  readonly client: Pick<Client, 'id' | 'account' | 'refuse' | 'bufferedBytes'>;
   readonly core: Pick<Core, 'history' | 'memory' | 'limits' | 'clock'>;
-  /** `bufferedBytes` counts towards `maxPendingBytes`. */
-  readonly socket: { bufferedBytes: number };
   catchUpBytes: number;
 }
 
@@ -149,14 +147,14 @@ export class CatchUp {
   }
 
   private chargeLetGo(topics: number): void {
-    this.context.socket.bufferedBytes += topics * TOPIC_BYTES;
+    this.context.client.bufferedBytes += topics * TOPIC_BYTES;
     this.context.core.memory.charge(topics * TOPIC_BYTES);
   }
 
   private count({ message, isKept }: Publication, sign: 1 | -1): void {
-    const { core, socket } = this.context;
+    const { core, client } = this.context;
     if (isKept) this.heldKeptBytes += sign * message.size;
-    else socket.bufferedBytes += sign * message.size;
+    else client.bufferedBytes += sign * message.size;
     core.memory.charge(sign * ITEM_BYTES);
     core.memory.share(message.payload, sign);
   }

@@ -18,8 +18,6 @@ const MEMORY_WAIT_MS = 250;
 
 /** What the subscriptions of one connection share because they have one socket. */
 export class SharedSocket {
-  /** Topics' messages that wait in the subscriptions' buffers. */
-  bufferedBytes = 0;
   /** The `ack:auto` subscriptions that wait for a pong, or have ended in the middle of a write. */
   autoAcks: Set<AutoAck> | undefined = undefined;
   private blocked: Set<DeliveryFlow> | undefined = undefined;
@@ -85,7 +83,7 @@ export class DeliveryFlow implements QueueSubscriber, FlowControl, Prefetching, 
   }
 
   get buffer(): DeliveryBuffer {
-    this.waiting ??= new DeliveryBuffer(this.context.core, this.context.socket, this);
+    this.waiting ??= new DeliveryBuffer(this.context.core, this.client, this);
     return this.waiting;
   }
 

@@ -85,10 +85,6 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
     );
   }
 
-  get bufferedBytes(): number {
-    return this.socket.bufferedBytes;
-  }
-
   handleFrame(frame: Frame): Promise<void> | undefined {
     try {
       return this.runCommand(frame);

@@ -1,5 +1,6 @@
 // Reads and writes WebSocket frames, as laid out in RFC 6455, 5.2.
 import { isUtf8 } from 'node:buffer';
+import bufferutil from 'bufferutil';
 import { countDigits, writeDigits } from '../frames/head.ts';
 
 const FINAL = 0x80;
@@ -7,6 +8,9 @@ const RESERVED = 0x70;
 export const OPCODE = { continuation: 0, text: 1, binary: 2, close: 8, ping: 9, pong: 10 } as const;
 const MASKED = 0x80;
 const MASK_BYTES = 4;
+// From about this size on, native code makes up for the cost of calling it.
+const LEAST_NATIVE_BYTES = 400;
+const NATIVE_MASK = Buffer.alloc(MASK_BYTES);
 const LENGTH = { maxInline: 125, in16Bits: 126, in64Bits: 127 } as const;
 export const CLOSE_CODE = { normal: 1000, goingAway: 1001, protocolError: 1002, invalidText: 1007 } as const;
 
@@ -77,7 +81,7 @@ export class WebSocketReader {
     for (let at = 0; at < chunk.length && !this.isOver; ) {
       if (this.payloadLeft > 0) {
         const bytes = Math.min(this.payloadLeft, chunk.length - at);
-        this.unmask(view, at, end, bytes);
+        this.unmask(chunk, view, at, end, bytes);
         at += bytes;
         end += bytes;
         continue;
@@ -140,9 +144,15 @@ export class WebSocketReader {
   }
 
   /** RFC 6455, 5.3: byte i of the payload is XORed with byte i mod 4 of the key. */
-  private unmask(view: DataView, from: number, to: number, bytes: number): void {
+  private unmask(chunk: Buffer, view: DataView, from: number, to: number, bytes: number): void {
     let { mask } = this;
     let done = 0;
+    if (bytes >= LEAST_NATIVE_BYTES) {
+      done = bytes - (bytes % MASK_BYTES);
+      NATIVE_MASK.writeInt32LE(mask);
+      bufferutil.unmask(chunk.subarray(from, from + done), NATIVE_MASK);
+      if (to < from) chunk.copyWithin(to, from, from + done);
+    }
     for (; done + MASK_BYTES <= bytes; done += MASK_BYTES) {
       view.setInt32(to + done, view.getInt32(from + done, true) ^ mask, true);
     }

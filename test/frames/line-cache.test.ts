@@ -3,27 +3,50 @@ import { expect, test } from 'vitest';
 import { Decoder } from '../../src/frames/decoder.ts';
 import { LineCache } from '../../src/frames/line-cache.ts';
 
-function counted() {
-  const reads: string[] = [];
-  const cache = new LineCache((line) => (reads.push(line) ? line : ''));
-  const lookUp = (line: string, before = '') => {
-    const bytes = Buffer.from(`${before}${line}\n`);
-    return cache.meaningOf(bytes, new DataView(bytes.buffer, bytes.byteOffset), before.length, bytes.length - 1);
+function cache() {
+  const lines = new LineCache();
+  const viewOf = (bytes: Buffer) => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  return {
+    read(line: string, before = '') {
+      const bytes = Buffer.from(`${before}${line}\n`);
+      return lines.read(bytes, viewOf(bytes), before.length, bytes.length);
+    },
+    expected: (text: string, limit = text.length) => lines.expected(viewOf(Buffer.from(text)), 0, limit)?.text,
+    beginFrame: () => lines.beginFrame(),
   };
-  return { reads, lookUp };
 }
 
-test('a line is read twice, and then remembered wherever it lies', () => {
-  const { reads, lookUp } = counted();
-  for (const before of ['', 'a', 'ab', 'abc']) expect(lookUp('größe:12', before)).toBe('größe:12');
-  expect(reads).toHaveLength(2);
+test('a line is decoded twice, and then remembered wherever it lies', () => {
+  const { read } = cache();
+  const lines = ['', 'a', 'ab', 'abc'].map((before) => read('größe:12', before));
+  expect(lines.map(({ text }) => text)).toEqual(Array(4).fill('größe:12'));
+  expect(new Set(lines).size).toBe(2);
 });
 
 test('lines that are nearly the same are told apart', () => {
-  const { lookUp } = counted();
+  const { read, expected, beginFrame } = cache();
   const line = fc.string({ unit: fc.constantFrom('a', 'b'), maxLength: 14, size: 'max' });
+  const lookUp = (text: string) => {
+    beginFrame();
+    return expected(`${text}\n${'a'.repeat(20)}`) ?? read(text).text;
+  };
   const property = fc.property(line, (one) => [1, 2, 3].every(() => lookUp(one) === one));
   fc.assert(property, { seed: 1, numRuns: 10_000 });
+});
+
+test('a line is expected where it came before, even after one that never repeats, but only if it is whole', () => {
+  const { read, expected, beginFrame } = cache();
+  for (const receipt of [1, 2]) {
+    beginFrame();
+    for (const line of ['SEND', `receipt:${receipt}`, 'size:12']) read(line);
+  }
+  beginFrame();
+  expect([expected('size:12\n'), expected('SEND\n'), expected('receipt:3\n')]).toEqual([undefined, 'SEND', undefined]);
+  expect([expected('size:12\n', 7), expected('size:123\n'), expected('size:12\n')]).toEqual([
+    undefined,
+    undefined,
+    'size:12',
+  ]);
 });
 
 test("one version's reading of a line is not given to another", () => {

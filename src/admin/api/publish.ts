@@ -230,7 +230,7 @@ function batchTooLarge(): StompError {
   return new StompError('transaction-too-large', `A batch may have at most ${most}. Split it.`);
 }
 
-function outcomesOf({ sends }: Publishing, { fresh, plans = [] }: Sent, { topics }: Pick<Core, 'topics'>): Published[] {
+function outcomesOf({ sends }: Publishing, { fresh, plans }: Sent, { topics }: Pick<Core, 'topics'>): Published[] {
   const routesOf = new Map(plans.map(({ draft, routes }) => [draft, routes]));
 
   function outcomeAt(address: Address, draft: Draft): Published['destinations'][number] {

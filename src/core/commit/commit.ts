@@ -32,9 +32,10 @@ class OpenCommit {
   /** The memory that they take. */
   bytes = 0;
   needsFlush = false;
-  /** The sender whose round its messages follow, if they need not follow all others. */
-  sender: InRound | undefined = undefined;
   hasChanges = false;
+
+  /** `sender` is the one whose round its messages follow, if they need not follow all others. */
+  constructor(public sender: InRound | undefined) {}
 
   takeOver(arrivals: Arrival[], inner: OpenCommit): void {
     this.sender = this.arrivals ? undefined : inner.sender;
@@ -71,10 +72,11 @@ export class Commit {
    * `change` may refuse by throwing, but only before it has changed a record or added a message. A run inside another
    * is in the same write, and its messages become visible with the outer one's. Its other changes do not stop the
    * outer one from refusing, since merely looking up a packed queue changes records.
+   * With a `sender`, its messages may overtake those that came after that one's round, unless they wait for the flush.
    */
-  run<Result>(change: () => Result): Result {
+  run<Result>(change: () => Result, sender?: InRound): Result {
     const outer = this.open;
-    const open = new OpenCommit();
+    const open = new OpenCommit(sender);
     let result: Result;
     this.open = open;
     try {
@@ -138,11 +140,6 @@ export class Commit {
     this.current.needsFlush = true;
   }
 
-  /** Lets this commit's messages overtake those that came after the sender's round, unless they must wait for the flush. */
-  waitOnlyFor(sender: InRound): void {
-    this.current.sender = sender;
-  }
-
   private get current(): OpenCommit {
     const { open } = this;
     if (open) return open;
@@ -150,6 +147,10 @@ export class Commit {
   }
 
   private makeVisibleInOrder(arrivals: Arrival[], { bytes, needsFlush, sender }: OpenCommit): void {
+    if (arrivals.length === 1 && !needsFlush && sender && !this.journal.isWaiting(sender.round)) {
+      arrivals[0]?.makeVisible();
+      return;
+    }
     let deliveries = 0;
     for (const arrival of arrivals) deliveries += arrival.countSubscribers();
     const effort = arrivals.length + EFFORT_A_SUBSCRIBER * deliveries;

@@ -9,7 +9,7 @@ import type { Sender } from '../messages/sender.ts';
 import type { Capacity } from '../queues/capacity.ts';
 import type { RecordKind } from '../records/record-kind.ts';
 import { timerEntry } from '../scheduling/timers.ts';
-import type { Publisher } from './publisher.ts';
+import type { Planner } from './planner.ts';
 
 /** How far behind its highest number a producer's repeats can be told apart. The helper has at most 2,000 under way. */
 const WINDOW = 4096;
@@ -82,7 +82,7 @@ export class Producers {
   constructor(
     private readonly context: Uses<'journal' | 'commit' | 'timers' | 'clock' | 'counters' | 'policies'>,
     private readonly capacity: Pick<Capacity, 'checkDisk'>,
-    private readonly publisher: Pick<Publisher, 'admitAll'>,
+    private readonly planner: Pick<Planner, 'admitAll'>,
   ) {
     context.timers.onValue('producer', ([, suffix], value) => this.expire(suffix, value));
   }
@@ -166,7 +166,7 @@ export class Producers {
       return new StompError('sequence-too-old', message);
     }
     // If what refused it the first time still holds, that is the more useful answer.
-    this.publisher.admitAll([draft], []);
+    this.planner.admitAll([draft], []);
     const message =
       'This message was refused before, and later ones were taken. Send it as a new one, if it may follow them.';
     return new StompError('out-of-sequence', message);

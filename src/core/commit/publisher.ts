@@ -1,73 +1,41 @@
-import { detached } from '../../frames/frame.ts';
 import type { Address } from '../../names/address.ts';
-import { append } from '../../runtime/collections.ts';
 import { StompError } from '../../runtime/errors.ts';
 import type { Publication, Topics } from '../../topics/topics.ts';
 import type { Tap, Uses } from '../context.ts';
 import type { History } from '../history/history.ts';
-import { asDeadLetter, type Draft, messageOf } from '../messages/draft.ts';
-import { type Message, MOST_INLINE_BYTES } from '../messages/message.ts';
+import type { Draft } from '../messages/draft.ts';
+import type { Message } from '../messages/message.ts';
 import type { Sender } from '../messages/sender.ts';
-import type { Capacity } from '../queues/capacity.ts';
 import { dispatcherOf } from '../queues/dispatcher.ts';
 import type { Queue, QueueEntry } from '../queues/queue.ts';
 import type { Queues } from '../queues/queues.ts';
 import type { Temporaries } from '../queues/temporaries.ts';
 import { copyFor } from '../queues/topic-bindings.ts';
-import type { Usage } from '../queues/usage.ts';
-import { type KeyedChanges, keyedChangesOf } from '../scheduling/keyed-changes.ts';
+import { keyedChangesOf } from '../scheduling/keyed-changes.ts';
 import type { ScheduleSummary } from '../scheduling/schedule-record.ts';
 import type { Released, Schedules } from '../scheduling/schedules.ts';
-import { Admission } from './admission.ts';
 import type { Arrival } from './commit.ts';
 import type { IdempotencyKeys, KnownKeys } from './idempotency.ts';
+import type { Plan, Planner, Recipients, Route } from './planner.ts';
 
-// A body that several queues hold is stored once if that saves more than this for each, which is
-// what a holder's key costs.
-const LEAST_SAVED_BYTES = 256;
-
-/** One part of a SEND, and the queues that are to hold it. */
-interface Route {
-  address: Address;
-  message: Message;
-  number: number;
-  queues: Queue[];
-  /** Whether it goes into its topic's history. */
-  isKept: boolean;
-}
-
-interface Plan {
-  draft: Draft;
-  routes: Route[];
-  /** How many queues and stored histories are to hold it, over all its routes. */
-  copies: number;
-  /** The records of all those copies. */
-  recordBytes: number;
-}
-
-/** A draft that has been checked, and where it would go now. */
-export type Admitted = Readonly<Plan>;
+const NO_ENTRIES = [] as const;
 
 /** What became of the drafts of one commit. */
 export interface Sent {
   /** Each draft in its place, without the destinations that had its idempotency key. */
   fresh: readonly Draft[];
   /** Where those went. One that only cancels a schedule has no plan. */
-  plans?: readonly Admitted[] | undefined;
+  plans: readonly Plan[];
 }
 
-/** The queues that are to hold a draft's messages, by the full name of each of its destinations. */
-export type Recipients = ReadonlyMap<string, Queue[]>;
-
 export interface PublisherParts {
-  readonly queues: Pick<Queues, 'find' | 'open' | 'bindings'>;
-  readonly temporaries: Pick<Temporaries, 'byName' | 'nameForReceivers'>;
-  readonly capacity: Capacity;
-  readonly usage: Pick<Usage, 'of'>;
+  readonly planner: Planner;
+  readonly queues: Pick<Queues, 'bindings'>;
+  readonly temporaries: Pick<Temporaries, 'byName'>;
   readonly idempotencyKeys: Pick<IdempotencyKeys, 'use'>;
-  readonly schedules: Pick<Schedules, 'add' | 'remove' | 'queuesCounting'>;
+  readonly schedules: Pick<Schedules, 'add' | 'remove'>;
   readonly topics: Pick<Topics, 'countSubscribers' | 'fanOut'>;
-  readonly history: Pick<History, 'isKept' | 'checkRoomFor' | 'add' | 'noteVisible'>;
+  readonly history: Pick<History, 'isKept' | 'add' | 'noteVisible'>;
 }
 
 /** A message on its way to a topic's present subscribers. */
@@ -96,16 +64,14 @@ class TopicArrival implements Arrival, Publication<Message> {
 /** The one way to publish: it turns drafts into messages in queues and on topics. */
 export class Publisher {
   constructor(
-    private readonly context: Uses<
-      'journal' | 'commit' | 'bodies' | 'counters' | 'policies' | 'limits' | 'now' | 'taps'
-    >,
+    private readonly context: Uses<'journal' | 'commit' | 'bodies' | 'counters' | 'policies' | 'now' | 'taps'>,
     private readonly parts: PublisherParts,
   ) {}
 
   /**
    * Sends the drafts and deletes the `acknowledged` messages: all of it or, if it throws, none. So it first checks all
    * that could refuse, and only then commits. `keys` must cover the drafts that have keys. Drafts that are
-   * `prepared` have been through `admitAll`, and are not checked again.
+   * `prepared` have been through `Planner.admitAll`, and are not checked again.
    */
   publish(
     drafts: readonly Draft[],
@@ -113,46 +79,42 @@ export class Publisher {
     keys: KnownKeys | undefined,
     prepared?: ReadonlyMap<Draft, Recipients>,
   ): Sent {
-    const { counters, commit, journal } = this.context;
-    const admission = this.newAdmission(acknowledged);
+    const { counters, now } = this.context;
+    const { planner, idempotencyKeys, schedules } = this.parts;
+    const admission = planner.newAdmission(acknowledged);
     const newKeys = keys && new Map<string, number>();
     const fresh = keys && newKeys ? drafts.map((draft) => this.withoutDuplicates(draft, keys, newKeys)) : drafts;
-    const duplicates = keys ? countAddresses(drafts) - countAddresses(fresh) : 0;
-    const keyed = keys && keyedChangesOf(fresh, (suffix) => keys.scheduleAt(suffix), this.context.now);
-    if (keyed && !prepared) this.admitKeyed(keyed, (drafts[0] as Draft).sender, admission);
-    let plans: Plan[] | undefined;
+    const keyed = keys && keyedChangesOf(fresh, (suffix) => keys.scheduleAt(suffix), now);
+    if (keyed && !prepared) planner.admitKeyed(keyed, (drafts[0] as Draft).sender, admission);
     const recipients = prepared && new Map(drafts.map((draft, at) => [fresh[at], prepared.get(draft)]));
-    for (const draft of keyed?.sends ?? fresh) {
-      const plan = recipients
-        ? this.plan(draft, undefined, false, recipients.get(draft))
-        : this.admit(draft, admission, keyed?.continued.get(draft));
-      plans = append(plans, plan);
-    }
+    const plans = (keyed ? [...keyed.sends] : fresh).map((draft) =>
+      recipients
+        ? planner.plan(draft, undefined, false, recipients.get(draft))
+        : planner.admit(draft, admission, keyed?.continued.get(draft)),
+    );
     if (newKeys?.size && !prepared) admission.checkDisk(0);
-    const isAlone = drafts.length === 1 && acknowledged.length === 0 && !keys && !prepared;
-    const sender = drafts[0]?.sender;
-    const mayOvertake = sender && acknowledged.length === 0 && !newKeys?.size && !keyed && plans?.every(isUnordered);
-    commit.run(() => {
-      if (mayOvertake) commit.waitOnlyFor(sender);
+    const mayOvertake = acknowledged.length === 0 && !newKeys?.size && !keyed && plans.every(isUnordered);
+    this.commitFor(drafts[0]?.sender, mayOvertake, () => {
       for (const entry of acknowledged) entry.queue.remove(entry);
       counters.acknowledged += acknowledged.length;
-      counters.drop('duplicate', duplicates);
-      if (newKeys) for (const [suffix, windowMs] of newKeys) this.parts.idempotencyKeys.use(suffix, windowMs);
-      if (keyed) for (const [suffix, ended] of keyed.ended) this.parts.schedules.remove(ended, suffix);
-      for (const plan of plans ?? []) {
-        if (plan.draft.timing && plan.routes.length > 0) this.schedule(plan, keyed?.continued.get(plan.draft));
-        else this.applyPlan(plan, isAlone);
+      if (keys) counters.drop('duplicate', countAddresses(drafts) - countAddresses(fresh));
+      if (newKeys) for (const [suffix, windowMs] of newKeys) idempotencyKeys.use(suffix, windowMs);
+      if (keyed) for (const [suffix, ended] of keyed.ended) schedules.remove(ended, suffix);
+      for (const plan of plans) {
+        if (isForLater(plan)) this.schedule(plan, keyed?.continued.get(plan.draft));
+        else this.applyPlan(plan, false);
       }
     });
-    if (sender && !mayOvertake) sender.round = journal.lastRound;
     return { fresh, plans };
   }
 
-  /** Checks the drafts as `publish` would, and sends nothing. Each must fit, since its key may be free by its commit. */
-  admitAll(drafts: readonly Draft[], acknowledged: readonly QueueEntry[]): Admitted[] {
-    const admission = this.newAdmission(acknowledged);
-    admission.checkCopies(keyedChangesOf(drafts, () => undefined, this.context.now)?.copiedBytes ?? 0);
-    return drafts.map((draft) => (draft.scheduleKey?.isCancel ? planOfCancel(draft) : this.admit(draft, admission)));
+  /** As `publish`, for a draft that has no keys and a commit to itself. Its message may skip its queue. */
+  publishAlone(draft: Draft): void {
+    const { planner } = this.parts;
+    const plan = planner.admit(draft, planner.newAdmission(NO_ENTRIES));
+    this.commitFor(draft.sender, isUnordered(plan), () =>
+      isForLater(plan) ? this.schedule(plan, undefined) : this.applyPlan(plan, true),
+    );
   }
 
   /** In the open commit, sends to a topic a message that comes from a queue, and whose body may be on disk. */
@@ -171,10 +133,13 @@ export class Publisher {
 
   /** Sends a scheduled message whose time has come. The room for its first delivery was counted when it was sent. */
   release(draft: Draft, isRepeat: boolean): Released {
-    const admission = this.newAdmission([]);
+    const { planner } = this.parts;
+    const admission = planner.newAdmission(NO_ENTRIES);
     let plan: Plan;
     try {
-      plan = isRepeat ? this.admit({ ...draft, timing: undefined }, admission) : this.plan(draft, admission, false);
+      plan = isRepeat
+        ? planner.admit({ ...draft, timing: undefined }, admission)
+        : planner.plan(draft, admission, false);
       if (!isRepeat && plan.copies > 1) admission.checkDisk(plan.recordBytes);
     } catch (error) {
       if (error instanceof StompError) return error;
@@ -184,8 +149,11 @@ export class Publisher {
     return plan.routes.length > 0 ? 'sent' : 'nowhere-to-go';
   }
 
-  private newAdmission(acknowledged: readonly QueueEntry[]): Admission {
-    return new Admission(this.context, this.parts.capacity, this.parts.usage, acknowledged);
+  /** Its messages become visible after the sender's earlier ones, and unless they `mayOvertake`, after all others too. */
+  private commitFor(sender: Sender | undefined, mayOvertake: boolean, change: () => void): void {
+    const { commit, journal } = this.context;
+    commit.run(change, mayOvertake ? sender : undefined);
+    if (sender && !mayOvertake) sender.round = journal.lastRound;
   }
 
   /** The draft without the destinations that have had its key. The rest go into `newKeys`, with their windows. */
@@ -202,78 +170,6 @@ export class Publisher {
       return true;
     });
     return { ...draft, addresses };
-  }
-
-  /** Checks the copies that schedule keys make, and gives back the room of the schedules that they end. */
-  private admitKeyed(keyed: KeyedChanges, sender: Sender, admission: Admission): void {
-    admission.checkCopies(keyed.copiedBytes);
-    for (const ended of keyed.ended.values()) {
-      const countedIn = this.parts.schedules.queuesCounting(ended);
-      admission.creditSchedule(countedIn, ended.counted?.bytes ?? 0, ended.owner === sender.owner);
-    }
-  }
-
-  private admit(draft: Draft, admission: Admission, continued?: ScheduleSummary): Plan {
-    const isScheduled = draft.timing !== undefined && draft.addresses.length > 0;
-    if (isScheduled) admission.checkSchedules(draft.sender, draft.scheduleKey ? draft.addresses.length : 1);
-    admission.checkDraft(draft);
-    // A cron that has run holds no room in its queue, so a full queue does not keep it from being declared again.
-    const plan = this.plan(draft, admission, !continued?.isRepeat);
-    // Even a message that is not persistent is written if it lasts until a checkpoint.
-    if (isScheduled || plan.copies > 0) admission.checkDisk(plan.recordBytes + draft.body.length);
-    return plan;
-  }
-
-  /** `admission` checks the size of the copies, and if the draft `needsRoom`, also the limits of where they go. */
-  private plan(draft: Draft, admission: Admission | undefined, needsRoom: boolean, recipients?: Recipients): Plan {
-    const { parts } = this;
-    const room = needsRoom ? admission : undefined;
-    // Once, or each part of a composite would copy a large body out of the socket's buffer.
-    if (draft.body.length > MOST_INLINE_BYTES) draft.body = detached(draft.body);
-    let routes: Route[] | undefined;
-    let number = 0;
-    let copies = 0;
-    for (const address of draft.addresses) {
-      const name = parts.temporaries.nameForReceivers(address);
-      if (name === undefined) {
-        this.context.counters.drop('late-reply');
-        continue;
-      }
-      // An id is also a place in history, so no two topics can share one.
-      if (number === 0 || address.kind === 'topic') number = this.context.journal.nextId();
-      let message = messageOf(draft, name, number, this.context.now());
-      if (draft.deadLetter && address.kind === 'queue') message = asDeadLetter(message, draft.deadLetter);
-      const queues =
-        address.kind === 'queue'
-          ? [parts.queues.find(address.full) ?? this.createQueue(address, draft.sender, room)]
-          : (recipients?.get(address.full) ?? parts.queues.bindings.queuesFor(address, message, draft.sender));
-      for (const queue of queues) room?.checkQueue(queue, message);
-      const isKept = parts.history.isKept(address);
-      // A history that is new is stored, even for a message that is not.
-      if (isKept && room && !parts.history.checkRoomFor(address, draft.sender.account.isVisitor))
-        room.checkDisk(address.full.length);
-      const route = { address, message, number, queues, isKept };
-      routes = append(routes, route);
-      const count = copiesIn(route);
-      if (count > 1) admission?.checkFanOut(count - 1);
-      copies += count;
-    }
-    if (routes && (copies > 1 || routes.length > 1)) shareBody(draft.body, routes, Math.max(copies, routes.length));
-    let recordBytes = 0;
-    for (const route of routes ?? []) {
-      const count = copiesIn(route);
-      if (count > 1) admission?.checkRecords(route.message.record.length * (count - 1));
-      recordBytes += route.message.record.length * count;
-    }
-    return { draft, routes: routes ?? [], copies, recordBytes };
-  }
-
-  private createQueue(address: Address, sender: Sender, admission: Admission | undefined): Queue {
-    if (admission) {
-      this.parts.capacity.checkRoomFor(address.full, sender.account.isVisitor);
-      this.parts.capacity.checkMemoryForQueue(sender.account.isVisitor, address.memoryBytes);
-    }
-    return this.parts.queues.open(address);
   }
 
   /** Which subscriptions will take a topic's message is known only when it is due, so only those with limits count it. */
@@ -345,20 +241,12 @@ export class Publisher {
   }
 }
 
-/** It names its destinations, and takes no room in them. */
-function planOfCancel(draft: Draft): Plan {
-  const routes = draft.addresses.map((address) => {
-    return { address, message: messageOf(draft, address.full, 0, 0), number: 0, queues: [], isKept: false };
-  });
-  return { draft, routes, copies: 0, recordBytes: 0 };
-}
-
 function countAddresses(drafts: readonly Draft[]): number {
   return drafts.reduce((count, { addresses }) => count + addresses.length, 0);
 }
 
-function copiesIn({ queues, isKept, message }: Route): number {
-  return queues.length + (isKept && message.isPersistent ? 1 : 0);
+function isForLater({ draft, routes }: Plan): boolean {
+  return draft.timing !== undefined && routes.length > 0;
 }
 
 /** Whether nothing but its own sender's earlier messages has to become visible before it. */
@@ -373,11 +261,4 @@ function isUnordered({ draft, routes }: Plan): boolean {
 
 function addCopies(queues: Queue[], sentTo: Address, message: Message): void {
   for (const queue of queues) queue.add(copyFor(queue, sentTo, message));
-}
-
-/** Takes a small body out of its messages' records too, if storing it once is worth the keys. */
-function shareBody(body: Buffer, routes: Route[], copies: number): void {
-  if (body.length > MOST_INLINE_BYTES || body.length * (copies - 1) <= LEAST_SAVED_BYTES * copies) return;
-  const shared = detached(body);
-  for (const route of routes) route.message = route.message.withBodyApart(shared);
 }

@@ -1,6 +1,7 @@
 import {
   countDigits,
   type Encodable,
+  type Head,
   headBytes,
   writeAscii,
   writeBytes,
@@ -18,7 +19,7 @@ export class MessageHead implements Encodable {
 
   /** `start` is the lines as far as the `number` that ends the `message-id`. */
   constructor(
-    private readonly start: string,
+    private readonly start: Head,
     private readonly number: number,
     private readonly content: Content & { readonly lines: string },
     now: number,

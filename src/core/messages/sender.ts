@@ -1,5 +1,7 @@
 import type { Quota } from '../../access/quotas.ts';
 import { NO_QUOTA } from '../../access/quotas.ts';
+import { detached } from '../../frames/frame.ts';
+import type { Head } from '../../frames/head.ts';
 import { escapedValue } from '../../frames/headers.ts';
 
 export interface SendersAccount {
@@ -20,7 +22,7 @@ export class Sender {
   /** The journal's round that has the last of what it has asked for. What it sends next becomes visible after that. */
   round = 0;
   private destination = '';
-  private start = '';
+  private start: string | Buffer = '';
 
   /** `id` starts the id of each message that it sends. */
   constructor(
@@ -33,10 +35,13 @@ export class Sender {
   }
 
   /** The headers as far as the number that ends the `message-id`. */
-  upToNumber(destination: string): string {
+  upToNumber(destination: string): Head {
     if (destination !== this.destination) {
       this.destination = destination;
       this.start = flat('destination:', escapedValue(destination, '1.2'), '\nmessage-id:', this.id, '-');
+    } else if (typeof this.start === 'string') {
+      // Bytes are quicker to copy, and slower to make.
+      this.start = detached(Buffer.from(this.start));
     }
     return this.start;
   }

@@ -3,7 +3,7 @@ import { parseAddress } from '../../names/address.ts';
 import type { Failure } from '../../policy/outcome.ts';
 import type { RetryOverrides } from '../../policy/retry-overrides.ts';
 import { append } from '../../runtime/collections.ts';
-import type { Admitted, Recipients } from '../commit/publisher.ts';
+import type { Plan, Recipients } from '../commit/planner.ts';
 import { type Draft, readDraft } from '../messages/draft.ts';
 import { Sender, UNLIMITED } from '../messages/sender.ts';
 import type { Queue, QueueEntry } from '../queues/queue.ts';
@@ -124,7 +124,7 @@ function schedulesIn({ sends }: SavedTransaction): number {
 
 /** What is stored of a transaction's sends and deliveries, and the queues that this names. */
 export function toSaved(
-  sends: readonly Admitted[],
+  sends: readonly Plan[],
   deliveries: readonly HeldDelivery[],
 ): Pick<SavedTransaction, 'queues' | 'sends' | 'deliveries'> & { named: Queue[] } {
   const changes = new Map<Queue, { index: number; counts: QueueCounts }>();

@@ -5,7 +5,8 @@ import { Address, parseAddress, XA } from '../../names/address.ts';
 import type { Failure } from '../../policy/outcome.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
 import { hasKeys, type IdempotencyKeys, type Keyed, type KnownKeys, keySuffix } from '../commit/idempotency.ts';
-import type { Publisher, Recipients } from '../commit/publisher.ts';
+import type { Planner, Recipients } from '../commit/planner.ts';
+import type { Publisher } from '../commit/publisher.ts';
 import type { Uses } from '../context.ts';
 import type { Draft } from '../messages/draft.ts';
 import type { Sender } from '../messages/sender.ts';
@@ -42,7 +43,8 @@ interface Parts {
   readonly capacity: Capacity;
   readonly usage: Pick<Usage, 'reserveSchedules'>;
   readonly idempotencyKeys: Pick<IdempotencyKeys, 'read' | 'use'>;
-  readonly publisher: Pick<Publisher, 'admitAll' | 'publish'>;
+  readonly planner: Pick<Planner, 'admitAll'>;
+  readonly publisher: Pick<Publisher, 'publish'>;
   readonly redelivery: Pick<Redelivery, 'handleFailure'>;
 }
 
@@ -108,7 +110,7 @@ export class PreparedTransactions {
     const held = deliveries.filter(({ entry }) => entry.state !== 'gone' && !entry.queue.definition.isDeleted);
     const addresses = [...drafts.flatMap((draft) => draft.addresses), ...held.map(({ entry }) => entry.source)];
     checkNoneTemporary(addresses);
-    const sends = this.parts.publisher.admitAll(drafts, acknowledgedIn(held));
+    const sends = this.parts.planner.admitAll(drafts, acknowledgedIn(held));
     const { named, ...contents } = toSaved(sends, held);
     const { schedules } = claimant.quota;
     const saved: SavedTransaction = {
