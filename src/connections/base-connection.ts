@@ -78,6 +78,10 @@ export abstract class BaseConnection<Session extends SessionPort> implements Fra
     return this.session?.isSettling(frame) ?? false;
   }
 
+  endOfFrames(): void {
+    this.session?.endOfFrames?.();
+  }
+
   mustWaitForRoom(frame: Frame, isFirst: boolean): boolean {
     return this.session?.mustWaitForRoom(frame, isFirst) ?? false;
   }

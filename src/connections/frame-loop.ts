@@ -32,6 +32,8 @@ export interface FrameHandler {
   whenRoom(task: () => void): void;
   /** If it gives a promise, the next frame waits for that. A refusal is a StompError. */
   handleFrame(frame: Frame): Promise<void> | undefined;
+  /** The frames that were handled in a row are over, for now. */
+  endOfFrames(): void;
   refuseFrame(error: StompError, frame: Pick<Frame, 'command' | 'headers'>): void;
   /** For input that cannot be read past. `headers` are those of the frame at fault, as far as they are known. */
   refuseInput(error: StompError, headers: Headers | undefined): void;
@@ -141,6 +143,7 @@ export class FrameLoop {
     } catch (error) {
       handler.refuseInput(asRefusal(error), this.decoder.headers);
     }
+    handler.endOfFrames();
     this.busyMs = isYielding ? 0 : clock.uptime() - startedAt;
     if (isYielding) clock.nextTurn(this.wait());
     if (this.ending && !this.isWaiting) handler.end(this.ending);

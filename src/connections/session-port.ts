@@ -17,7 +17,6 @@ export interface Client extends TopicClient {
   /** There only if an edge has the client's socket. */
   readonly relay?: Relay;
   readonly version: Version;
-  readonly isOpen: boolean;
   /** Topics' messages that wait in its session to be sent. They count towards `pendingBytes`. */
   bufferedBytes: number;
   readonly account: QuotaAccount;
@@ -71,6 +70,8 @@ export interface SessionPort {
   readonly heldBytes: number;
   /** Handles a frame and confirms it. If it gives a promise, the next frame waits for that. A refusal is a StompError. */
   handleFrame(frame: Frame): Promise<void> | undefined;
+  /** No frame follows at once, so it finishes what it has put off. */
+  endOfFrames?(): void;
   /** Whether the frame is an ACK or a NACK that will settle something. */
   isSettling(frame: Frame): boolean;
   mustWaitForRoom(frame: Frame, isFirst: boolean): boolean;

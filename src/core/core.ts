@@ -46,6 +46,7 @@ import { EXPIRED, Redelivery } from './redelivery/redelivery.ts';
 import { Schedules } from './scheduling/schedules.ts';
 import { Timers } from './scheduling/timers.ts';
 
+export { DELIVERIES_A_STEP } from './commit/commit.ts';
 export { hasKeys, type Keyed, type KnownKeys } from './commit/idempotency.ts';
 export type { Sent } from './commit/publisher.ts';
 export type { Tap } from './context.ts';
@@ -273,6 +274,10 @@ export class Core {
     this.roundWithoutConnection = sender.round;
     await this.journal.flushed();
     return sent;
+  }
+
+  storesNothingFor(address: Address): boolean {
+    return this.publisher.storesNothingFor(address);
   }
 
   readKeys(sends: readonly Keyed[]): Promise<KnownKeys> {

@@ -12,6 +12,8 @@ export class Payload implements Shared {
   readonly size: number;
   /** How many outboxes and buffers hold it, so that its memory is counted once. */
   holders = 0;
+  /** While it has holders, the frame that an outbox last made of it, for other outboxes to share. */
+  latestFrame: object | undefined = undefined;
   private older: Partial<Record<Version, Payload>> | undefined;
 
   /** `start` has `headBytes` of STOMP 1.2 header lines and the blank line. The body is what follows, then `rest`. */

@@ -12,6 +12,7 @@ import { type Address, TOUCH, XA } from '../names/address.ts';
 import type { Presence } from '../presence/presence.ts';
 import type { StompError } from '../runtime/errors.ts';
 import type { Topics } from '../topics/topics.ts';
+import { Burst } from './burst.ts';
 import { acknowledge, failureOf, isSettling, touch } from './commands/acknowledge.ts';
 import type { SessionParts } from './commands/parts.ts';
 import { commit, send } from './commands/send.ts';
@@ -34,6 +35,7 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
   readonly subscriptions: Subscriptions;
   readonly transactions: Transactions;
   replies: Replies | undefined = undefined;
+  private ownBurst: Burst | undefined = undefined;
   private readonly socket = new SharedSocket();
   private readonly permissions: Permissions;
   /** Of the frame that waits for the authorizer, if one does. */
@@ -72,6 +74,11 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
 
   get temporaries(): TemporaryNames {
     return this;
+  }
+
+  get burst(): Burst {
+    this.ownBurst ??= new Burst(this.core);
+    return this.ownBurst;
   }
 
   get heldBytes(): number {
@@ -113,17 +120,17 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
   private runCommand(frame: Frame): Promise<void> | undefined {
     const { command, headers } = frame;
     const { client, transactions } = this;
+    const destination = command === 'SEND' ? headers.get('destination') : undefined;
+    const isDecision = destination === XA.commit || destination === XA.rollback;
     let unfinished: Promise<void> | undefined;
+    if (command !== 'SEND' || isDecision) this.endOfFrames();
     switch (command) {
-      case 'SEND': {
-        const destination = headers.get('destination');
+      case 'SEND':
         // A touch and a decision send their own receipts, which have the outcome.
         if (destination === TOUCH) return void touch(this, frame);
-        if (destination === XA.commit) return decide(this, frame, 'committed');
-        if (destination === XA.rollback) return decide(this, frame, 'rolled-back');
+        if (isDecision) return decide(this, frame, destination === XA.commit ? 'committed' : 'rolled-back');
         unfinished = destination === XA.prepare ? prepare(this, frame) : send(this, frame);
         break;
-      }
       case 'ACK':
         unfinished = acknowledge(this, frame, undefined);
         break;
@@ -154,6 +161,10 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
     // A message that this connection sends next does not overtake that receipt.
     if (command !== 'SEND' && headers.has('receipt')) this.sender.round = this.core.journal.lastRound;
     return undefined;
+  }
+
+  endOfFrames(): void {
+    this.ownBurst?.end();
   }
 
   isSettling(frame: Frame): boolean {
@@ -216,6 +227,7 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
   }
 
   end(how: Ending): void {
+    this.endOfFrames();
     this.transactions.dropAll(how);
     this.subscriptions.endAll(how);
     this.replies?.end();

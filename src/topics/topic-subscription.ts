@@ -9,6 +9,7 @@ import type { Publication, SubscriberView, TopicMessage, TopicSubscriber, Topics
 export interface TopicClient {
   readonly id: string;
   readonly identity: Identity;
+  readonly isOpen: boolean;
   readonly link: { send(head: Head, payload: Payload): void };
   /** What it has yet to be sent. */
   readonly pendingBytes: number;
@@ -51,8 +52,8 @@ export class TopicSubscription implements TopicSubscriber {
   deliver(publication: Publication): void {
     const { message, number, senderId } = publication;
     const { client, options, headers, context } = this;
-    // Two parts of a composite may match one message.
-    if (number === this.lastNumber) return;
+    // Two parts of a composite may match one message, and the one before may have ended the connection.
+    if (number === this.lastNumber || !client.isOpen) return;
     this.lastNumber = number;
     if ((options.isNoLocal && senderId === client.id) || !options.selection.selects(message)) return;
     const max = context.limits.maxPendingBytes;

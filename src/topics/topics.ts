@@ -4,7 +4,7 @@ import type { Payload } from '../frames/payload.ts';
 import type { Address } from '../names/address.ts';
 import { PatternTree } from '../names/pattern-tree.ts';
 import type { Counters } from '../runtime/counters.ts';
-import type { Selection } from '../selectors/selector.ts';
+import { EVERYTHING, type Selection } from '../selectors/selector.ts';
 import { SelectorIndex } from '../selectors/selector-index.ts';
 import type { Fields } from '../selectors/terms.ts';
 
@@ -53,6 +53,8 @@ export interface TopicSubscriber extends SubscriberView {
 export interface Topic {
   readonly address: Address;
   readonly subscribers: SelectorIndex<TopicSubscriber>;
+  /** How many of those have a selector. */
+  withSelector: number;
   published: number;
   /** How many more subscriptions there are than `subscribers`, since one of those stands for all at an edge. */
   moreAtEdges: number;
@@ -75,17 +77,22 @@ export class Topics {
   add(address: Address, subscriber: TopicSubscriber): Topic {
     let topic = this.byName.get(address.full);
     if (!topic) {
-      topic = { address, subscribers: new SelectorIndex(), published: 0, moreAtEdges: 0 };
+      topic = { address, subscribers: new SelectorIndex(), withSelector: 0, published: 0, moreAtEdges: 0 };
       this.byName.set(address.full, topic);
       if (address.isPattern) this.patterns.add(address, topic);
     }
-    topic.subscribers.add(subscriber, subscriber.options.selection.equalities);
+    const { subscribers } = topic;
+    const { size } = subscribers;
+    subscribers.add(subscriber, subscriber.options.selection.equalities);
+    if (subscribers.size > size && hasSelector(subscriber)) topic.withSelector++;
     return topic;
   }
 
   delete(address: Address, subscriber: TopicSubscriber): void {
     const topic = this.byName.get(address.full);
-    if (!topic?.subscribers.delete(subscriber) || topic.subscribers.size > 0) return;
+    if (!topic?.subscribers.delete(subscriber)) return;
+    if (hasSelector(subscriber)) topic.withSelector--;
+    if (topic.subscribers.size > 0) return;
     this.byName.delete(address.full);
     if (address.isPattern) this.patterns.delete(address, topic);
   }
@@ -98,18 +105,47 @@ export class Topics {
 
   /** Gives a message to every subscriber of its topic, by name or by pattern. */
   fanOut(publication: Publication): void {
-    const { counters, now } = this.context;
-    if (publication.message.hasExpired(now)) {
-      counters.drop('expired');
+    if (this.dropIfExpired(publication)) return;
+    for (const topic of this.matching(publication.address)) {
+      topic.published++;
+      topic.subscribers.forEachCandidate(publication.message, (subscriber) => subscriber.deliver(publication));
+    }
+  }
+
+  /**
+   * As `fanOut`, for several messages to one topic. Each subscriber gets them all in turn, which is several times as
+   * fast: a thousand subscribers do not fit in the processor's cache. Selectors are faster a message at a time.
+   */
+  fanOutAll(address: Address, publications: readonly Publication[]): void {
+    const topics = this.matching(address);
+    if (topics.some(({ withSelector }) => withSelector > 0)) {
+      for (const publication of publications) this.fanOut(publication);
       return;
     }
-    const named = this.byName.get(publication.address.full);
-    if (named) deliverToAll(named, publication);
-    for (const topic of this.patterns.find(publication.address)) deliverToAll(topic, publication);
+    const live = publications.filter((publication) => !this.dropIfExpired(publication));
+    for (const topic of topics) topic.published += live.length;
+    // Two parts of a composite may match.
+    const [only] = topics;
+    const all = only && topics.length === 1 ? only.subscribers : new Set(topics.flatMap((one) => [...one.subscribers]));
+    for (const subscriber of all) {
+      for (const publication of live) subscriber.deliver(publication);
+    }
+  }
+
+  private matching(address: Address): Topic[] {
+    const named = this.byName.get(address.full);
+    const byPattern = this.patterns.find(address);
+    if (!named) return byPattern;
+    return byPattern.length === 0 ? [named] : [named, ...byPattern];
+  }
+
+  private dropIfExpired({ message }: Publication): boolean {
+    const hasExpired = message.hasExpired(this.context.now);
+    if (hasExpired) this.context.counters.drop('expired');
+    return hasExpired;
   }
 }
 
-function deliverToAll(topic: Topic, publication: Publication): void {
-  topic.published++;
-  topic.subscribers.forEachCandidate(publication.message, (subscriber) => subscriber.deliver(publication));
+function hasSelector({ options }: TopicSubscriber): boolean {
+  return options.selection !== EVERYTHING;
 }

@@ -21,7 +21,6 @@ export class UnsentFrame {
   isShared = false;
   /** The frame before it that has the same payload and another head. */
   private sibling: UnsentFrame | undefined = undefined;
-  private static latestBroadcast: UnsentFrame | undefined = undefined;
 
   private constructor(
     readonly head: Head,
@@ -31,12 +30,12 @@ export class UnsentFrame {
     this.size = headBytes(head) + (payload?.size ?? 0) + 1;
   }
 
-  /** Subscribers that are sent the same message with the same head, one after another, get the same frame. */
+  /** Subscribers that are sent the same message with the same head get the same frame. */
   static of(head: Head, payload: Payload | undefined, tracked: TrackedFrame | undefined): UnsentFrame {
-    // The latest broadcast is remembered, so it must not have a large body.
+    // The latest batch of shared frames is remembered, so it must not have a large body.
     if (tracked || !payload || payload.rest.length > 0 || !(head instanceof Uint8Array))
       return new UnsentFrame(head, payload, tracked);
-    const latest = UnsentFrame.latestBroadcast?.payload === payload ? UnsentFrame.latestBroadcast : undefined;
+    const latest = payload.latestFrame as UnsentFrame | undefined;
     let count = 0;
     for (let known = latest; known; known = known.sibling, count++) {
       if (known.head !== head) continue;
@@ -46,7 +45,7 @@ export class UnsentFrame {
     const frame = new UnsentFrame(head, payload, undefined);
     if (count === MOST_SHARED_FRAMES) return frame;
     frame.sibling = latest;
-    UnsentFrame.latestBroadcast = frame;
+    payload.latestFrame = frame;
     return frame;
   }
 

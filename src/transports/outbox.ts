@@ -187,7 +187,9 @@ export class Outbox {
     const headBytes = head instanceof Uint8Array ? 0 : HEAD_OVERHEAD_BYTES + head.length;
     this.pendingBytes += sign * size;
     this.memory.charge(sign * (FRAME_OVERHEAD_BYTES + headBytes));
-    if (payload) this.memory.share(payload, sign);
+    if (!payload) return;
+    this.memory.share(payload, sign);
+    if (payload.holders === 0) payload.latestFrame = undefined;
   }
 }
 

@@ -9,7 +9,7 @@ const MOST_INVISIBLE = { effort: 2048, bytes: 16 << 20 };
 // Making a message visible is an effort of 1, and each subscriber or selector that must look at it adds this.
 const EFFORT_A_SUBSCRIBER = 1 / 32;
 // A commit that makes more deliveries becomes visible in steps, between which the sockets are written.
-const DELIVERIES_A_STEP = 131_072;
+export const DELIVERIES_A_STEP = 131_072;
 
 /** The journal without its ways to change a record, which only `Commit` has. */
 export type JournalView = Omit<Journal, 'add' | 'put' | 'delete' | 'makeDurable' | 'beforeWrite' | 'close'>;
@@ -19,7 +19,8 @@ export interface Arrival {
   readonly message: Message;
   /** How many subscribers or selectors will have to look at it. */
   countSubscribers(): number;
-  makeVisible(): void;
+  /** `next` is made visible straight afterwards, so this one may wait and go out with it. */
+  makeVisible(next?: Arrival): void;
 }
 
 /** A sender, whose messages become visible after the journal's `round`. */
@@ -162,7 +163,7 @@ export class Commit {
     }
     const makeVisible = (): void => {
       this.countInvisible(-effort, -bytes);
-      for (const arrival of arrivals) arrival.makeVisible();
+      for (let at = 0; at < arrivals.length; at++) arrivals[at]?.makeVisible(arrivals.at(at + 1));
     };
     if (needsFlush) this.journal.afterFlush(makeVisible);
     else if (sender === undefined) this.journal.inOrder(makeVisible);
@@ -175,7 +176,7 @@ export class Commit {
       for (let deliveries = 0; deliveries < DELIVERIES_A_STEP && next < arrivals.length; next++) {
         const arrival = arrivals[next] as Arrival;
         deliveries += arrival.countSubscribers();
-        arrival.makeVisible();
+        arrival.makeVisible(deliveries < DELIVERIES_A_STEP ? arrivals[next + 1] : undefined);
       }
       if (next < arrivals.length) return false;
       this.countInvisible(-effort, -bytes);

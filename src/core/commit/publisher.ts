@@ -1,4 +1,5 @@
 import type { Address } from '../../names/address.ts';
+import { append } from '../../runtime/collections.ts';
 import { StompError } from '../../runtime/errors.ts';
 import type { Publication, Topics } from '../../topics/topics.ts';
 import type { Tap, Uses } from '../context.ts';
@@ -34,12 +35,15 @@ export interface PublisherParts {
   readonly temporaries: Pick<Temporaries, 'byName'>;
   readonly idempotencyKeys: Pick<IdempotencyKeys, 'use'>;
   readonly schedules: Pick<Schedules, 'add' | 'remove'>;
-  readonly topics: Pick<Topics, 'countSubscribers' | 'fanOut'>;
+  readonly topics: Pick<Topics, 'countSubscribers' | 'fanOut' | 'fanOutAll'>;
   readonly history: Pick<History, 'isKept' | 'add' | 'noteVisible'>;
 }
 
 /** A message on its way to a topic's present subscribers. */
 class TopicArrival implements Arrival, Publication<Message> {
+  /** Those just before it to the same topic, which go out with it. */
+  private earlier: TopicArrival[] | undefined = undefined;
+
   constructor(
     readonly address: Address,
     readonly message: Message,
@@ -54,10 +58,14 @@ class TopicArrival implements Arrival, Publication<Message> {
     return this.parts.topics.countSubscribers(this.address);
   }
 
-  makeVisible(): void {
-    this.parts.history.noteVisible(this);
-    this.parts.topics.fanOut(this);
+  makeVisible(next?: Arrival): void {
+    const { history, topics } = this.parts;
+    history.noteVisible(this);
     if (this.taps.size > 0) for (const tap of this.taps) tap(this.address, this.message);
+    if (next instanceof TopicArrival && next.address === this.address) next.earlier = append(this.earlier, this);
+    else if (this.earlier) topics.fanOutAll(this.address, append(this.earlier, this));
+    else topics.fanOut(this);
+    this.earlier = undefined;
   }
 }
 
@@ -115,6 +123,12 @@ export class Publisher {
     this.commitFor(draft.sender, isUnordered(plan), () =>
       isForLater(plan) ? this.schedule(plan, undefined) : this.applyPlan(plan, true),
     );
+  }
+
+  /** Whether the broker stores nothing of what is sent to this name now, and so has no cause to refuse it. */
+  storesNothingFor(address: Address): boolean {
+    const { queues, history } = this.parts;
+    return address.kind === 'topic' && !history.isKept(address) && !queues.bindings.hasAny(address);
   }
 
   /** In the open commit, sends to a topic a message that comes from a queue, and whose body may be on disk. */

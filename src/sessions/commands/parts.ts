@@ -1,6 +1,7 @@
 import type { Rights, TemporaryNames } from '../../connections/rights.ts';
 import type { Client } from '../../connections/session-port.ts';
 import type { Core, Sender } from '../../core/core.ts';
+import type { Burst } from '../burst.ts';
 import type { InFlight } from '../in-flight.ts';
 import type { Replies } from '../replies.ts';
 import type { Subscriptions } from '../subscriptions.ts';
@@ -16,6 +17,7 @@ export interface SessionParts {
   readonly inFlight: InFlight;
   readonly subscriptions: Subscriptions;
   readonly transactions: Transactions;
+  readonly burst: Burst;
   /** Undefined until it names a temporary destination. */
   readonly replies: Replies | undefined;
 }

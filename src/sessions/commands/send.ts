@@ -17,7 +17,10 @@ import { isAlias } from '../replies.ts';
 import type { Transaction } from '../transactions.ts';
 import type { SessionParts } from './parts.ts';
 
-type Parts = Pick<SessionParts, 'client' | 'core' | 'sender' | 'rights' | 'temporaries' | 'transactions'>;
+type Parts = Pick<
+  SessionParts,
+  'client' | 'core' | 'sender' | 'rights' | 'temporaries' | 'transactions' | 'subscriptions' | 'burst'
+>;
 type KeyReader = Pick<Parts, 'client' | 'core' | 'rights' | 'sender'>;
 
 // Each name of a composite has a key of its own, so a few frames may have very many.
@@ -36,6 +39,7 @@ export function send(parts: Parts, frame: Frame): Promise<void> | undefined {
     headers.set('reply-to', temporaries.resolve(parseAddress(detachedText(replyTo))).full);
   }
   const draft = readDraft(addresses, headers, body, parts.sender, core.now);
+  if (hasKeys(draft)) parts.burst.end();
   const transaction = headers.get('transaction');
   const sequence = headers.get(SEQUENCE_HEADER);
   if (sequence !== undefined) {
@@ -43,7 +47,7 @@ export function send(parts: Parts, frame: Frame): Promise<void> | undefined {
     return publishInSequence(parts, draft, sequence);
   }
   if (transaction !== undefined) transactions.send(transactions.named(transaction), draft);
-  else if (!hasKeys(draft)) core.publish([draft]);
+  else if (!hasKeys(draft)) publish(parts, draft, undefined);
   else return publishWithKeys(parts, [draft]);
   return undefined;
 }
@@ -55,6 +59,13 @@ export function commit(parts: Parts, transaction: Transaction): Promise<void> | 
     // Its messages join the journal's queue only as the commit ends, and what this client sends next must follow them.
     parts.sender.round = parts.core.journal.lastRound;
   });
+}
+
+function publish({ client, core, subscriptions, burst }: Parts, draft: Draft, keys: KnownKeys | undefined): void {
+  // A subscriber could see its receipt overtake its own message, and a user with rates must not save up work.
+  const mayWait = subscriptions.byId.size === 0 && !client.account.hasRates;
+  if (hasKeys(draft)) core.publish([draft], undefined, keys);
+  else burst.send(draft, mayWait);
 }
 
 // Apart from `send`, so that a plain SEND makes no closure.
@@ -74,7 +85,7 @@ function publishOnce(
   keys: KnownKeys | undefined,
 ): Promise<void> | undefined {
   const { client, core } = parts;
-  const reading = core.producers.publishOnce(draft, sequence, () => core.publish([draft], undefined, keys));
+  const reading = core.producers.publishOnce(draft, sequence, () => publish(parts, draft, keys));
   return reading?.then(() => (client.isOpen ? publishOnce(parts, draft, sequence, keys) : undefined));
 }
 
