@@ -3,7 +3,7 @@ import type { Logger } from 'pino';
 import type { RunningBroker } from '../broker.ts';
 import type { SettingFlags } from '../config/load.ts';
 import type { Settings } from '../config/settings.ts';
-import { paceHeapGrowth } from './heap.ts';
+import { tuneV8 } from '../runtime/v8.ts';
 
 type ServeOptions = { config?: string } & SettingFlags;
 
@@ -22,7 +22,7 @@ export async function serve({ config: file, ...flags }: ServeOptions): Promise<v
   process.stdout.on('error', () => {});
   let broker: RunningBroker | undefined;
   // The sessions of edges' clients are left out, since most of what they make here is soon garbage.
-  paceHeapGrowth(() => broker?.connections?.all.size);
+  tuneV8(() => broker?.connections?.all.size);
 
   const [{ RunningBroker }, { loadSettings }, { createLogger }] = await Promise.all([
     import('../broker.ts'),

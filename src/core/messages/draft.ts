@@ -78,6 +78,7 @@ export function readDraft(
     switch (name) {
       case 'destination':
       case 'receipt':
+      case 'transaction':
       case 'content-length':
       case SEQUENCE_HEADER:
         return;

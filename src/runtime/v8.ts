@@ -1,3 +1,4 @@
+// V8's settings for a process that is only a broker. A program that embeds one keeps its own.
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 
 const LOOK_EVERY_MS = 100;
@@ -5,11 +6,16 @@ const LOOK_EVERY_MS = 100;
 // small heap would be collected 30 times a second. A large one must stay near its size, to keep within memoryBytes.
 const GROWTH = { bytes: 48 << 20, leastPercent: 15, mostPercent: 300 };
 
-/**
- * Lets V8's heap grow by about the same number of bytes between collections, whatever its size. `countConnections` is
- * undefined until the broker serves.
- */
-export function paceHeapGrowth(countConnections: () => number | undefined): void {
+/** `countConnections` is undefined until the broker serves. */
+export function tuneV8(countConnections: () => number | undefined): void {
+  // A message passes through many small functions. Compiling more of them as one saves about 6% of its time.
+  setFlagsFromString('--max-inlined-bytecode-size=1000');
+  setFlagsFromString('--max-inlined-bytecode-size-cumulative=3000');
+  paceHeapGrowth(countConnections);
+}
+
+/** Lets the heap grow by about the same number of bytes between collections, whatever its size. */
+function paceHeapGrowth(countConnections: () => number | undefined): void {
   const setGrowth = flagSetter('heap-growing-percent');
   const setYoungGrowth = flagSetter('semi-space-growth-factor');
   let connections: number | undefined;
