@@ -10,13 +10,14 @@ import { Output } from '../connections/output.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { waitAtMost } from '../runtime/concurrency.ts';
 import { Counters } from '../runtime/counters.ts';
-import { StompError, shuttingDown, storeUnavailable } from '../runtime/errors.ts';
+import { type StompError, shuttingDown, storeUnavailable } from '../runtime/errors.ts';
 import type { Log } from '../runtime/log.ts';
 import { Memory } from '../runtime/memory.ts';
 import { Slabs } from '../runtime/slabs.ts';
 import { firstRowsOf } from '../topics/subscriber-rows.ts';
 import { Topics } from '../topics/topics.ts';
 import { Backlog } from './backlog.ts';
+import { EdgeFanOut } from './edge-fan-out.ts';
 import { type EdgeContext, EdgeSession, type RelayedSubscription } from './edge-session.ts';
 import { type Answerers, answerQuestion, type SubscribersQuestion } from './questions.ts';
 import { FAREWELLS, NO_CHANNEL, TO_EDGE, TO_LEADER } from './record-kinds.ts';
@@ -25,8 +26,6 @@ import { readPublication } from './relayed-message.ts';
 import type { EdgeRules } from './shapes.ts';
 import { mostBacklogBytes, Stream } from './stream.ts';
 
-// After this many deliveries the edge lets its sockets be written and read.
-const DELIVERIES_A_TURN = 65_536;
 // How long a closing edge waits for the leader to confirm what its clients have sent.
 const LAST_RECEIPTS_MS = 5000;
 const MOST_CHANNEL = 2 ** 32 - 1;
@@ -60,7 +59,7 @@ export class Edge implements EdgeContext {
   private windowBytes = 0;
   private bytesSinceYield = 0;
   private lastChannel = NO_CHANNEL;
-  private yieldAtDelivered = DELIVERIES_A_TURN;
+  private readonly fanOut: EdgeFanOut;
   private onLastChannel: (() => void) | undefined = undefined;
 
   /** Rejects, with the stream ended, unless the leader takes this edge. */
@@ -82,6 +81,7 @@ export class Edge implements EdgeContext {
           edge = new Edge(options, stream, memory, record.text());
           resolve(edge);
         },
+        endOfRecords: () => edge?.fanOut.finish(),
       });
       void stream.ended.then(reject);
     });
@@ -96,6 +96,7 @@ export class Edge implements EdgeContext {
     const { limits } = settings;
     const counters = new Counters();
     this.topics = new Topics({ limits, counters, now: () => clock.now() });
+    this.fanOut = new EdgeFanOut(this.topics, stream);
     this.connections = new Connections<EdgeSession>({
       idPrefix,
       limits,
@@ -185,9 +186,13 @@ export class Edge implements EdgeContext {
   }
 
   private receive(record: StreamRecord): void {
+    if (record.channel === NO_CHANNEL && record.kind === TO_EDGE.publication) {
+      this.fanOut.add(readPublication(record, this.slabs));
+      return;
+    }
+    this.fanOut.finish();
     // The leader may have written more on a channel before it learnt that the session was packed.
     if (record.channel !== NO_CHANNEL) this.receiveForSession(record);
-    else if (record.kind === TO_EDGE.publication) this.fanOut(record);
     else if (record.kind === TO_EDGE.question) answerQuestion(record, this.stream, this.answerers);
     else if (record.kind === TO_EDGE.unpack) this.unpackSubscribersOf(record.text());
     else if (record.kind === TO_EDGE.farewell) this.receiveFarewell(record);
@@ -201,19 +206,6 @@ export class Edge implements EdgeContext {
     // The leader must learn of a filling memory before all the sessions have used their windows.
     this.bytesSinceYield = 0;
     this.updateWindow();
-    this.stream.yieldTurn();
-  }
-
-  private fanOut(record: StreamRecord): void {
-    const { counters } = this.shared;
-    try {
-      this.topics.fanOut(readPublication(record, this.slabs));
-    } catch (cause) {
-      // Its headers are parsed only here, for a selector or an older version of STOMP.
-      throw cause instanceof StompError ? new BadRecord("A message's headers cannot be read.", { cause }) : cause;
-    }
-    if (counters.delivered < this.yieldAtDelivered) return;
-    this.yieldAtDelivered = counters.delivered + DELIVERIES_A_TURN;
     this.stream.yieldTurn();
   }
 

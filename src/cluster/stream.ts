@@ -28,6 +28,8 @@ export interface StreamOptions {
   mostBacklogBytes(): number;
   /** May throw a BadRecord. */
   receive(record: StreamRecord): void;
+  /** No record follows at once. It too may throw a BadRecord. */
+  endOfRecords?(): void;
 }
 
 /** One end of the ordered stream of records between an edge and the leader. */
@@ -190,10 +192,11 @@ export class Stream implements Flushable {
     try {
       while (!this.hasEnded && !this.isYielding) {
         const record = this.reader.next();
-        if (!record) return;
+        if (!record) break;
         if (!this.hasHello) this.receiveHello(record);
         else if (record.kind !== BOTH_WAYS.beat) this.options.receive(record);
       }
+      this.options.endOfRecords?.();
     } catch (error) {
       if (!(error instanceof BadRecord)) throw error;
       this.cut(error);

@@ -1,10 +1,10 @@
 import type { Core, Draft } from '../core/core.ts';
 import { DELIVERIES_A_STEP, MOST_INLINE_BYTES } from '../core/core.ts';
 import type { Address } from '../names/address.ts';
+import { MOST_RUN_BYTES } from '../topics/topics.ts';
 
 const LEAST_SUBSCRIBERS = 16;
-// So that a subscriber's share of a burst fits in one write of its socket.
-const MOST_BYTES = 48 * 1024;
+// About what the broker's headers add to each.
 const FRAME_BYTES = 200;
 
 /**
@@ -32,7 +32,7 @@ export class Burst {
     }
     this.drafts ??= [];
     this.bytes += FRAME_BYTES + draft.lines.length + draft.body.length;
-    if (this.drafts.push(draft) === this.mostDrafts || this.bytes >= MOST_BYTES) this.publish();
+    if (this.drafts.push(draft) === this.mostDrafts || this.bytes >= MOST_RUN_BYTES) this.publish();
   }
 
   end(): void {

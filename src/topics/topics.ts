@@ -8,6 +8,9 @@ import { EVERYTHING, type Selection } from '../selectors/selector.ts';
 import { SelectorIndex } from '../selectors/selector-index.ts';
 import type { Fields } from '../selectors/terms.ts';
 
+/** What is gathered for `fanOutAll` stops at this size, so that a subscriber's share fits in one write of its socket. */
+export const MOST_RUN_BYTES = 48 * 1024;
+
 /** A message, as far as a topic's subscribers need it. */
 export interface TopicMessage extends Fields {
   readonly id: string;
@@ -118,7 +121,7 @@ export class Topics {
    */
   fanOutAll(address: Address, publications: readonly Publication[]): void {
     const topics = this.matching(address);
-    if (topics.some(({ withSelector }) => withSelector > 0)) {
+    if (publications.length === 1 || topics.some(({ withSelector }) => withSelector > 0)) {
       for (const publication of publications) this.fanOut(publication);
       return;
     }
