@@ -134,6 +134,11 @@ export class Journal {
     this.changed();
   }
 
+  /** Whether a crash now would forget the key. */
+  isVolatile(prefix: string, suffix: string): boolean {
+    return this.checkpoints.unsaved.latest(prefix, suffix)?.isVolatile === true;
+  }
+
   /** Makes a key that was added to memory durable after all. */
   makeDurable(prefix: string, suffix: string): void {
     const change = this.checkpoints.unsaved.latest(prefix, suffix);

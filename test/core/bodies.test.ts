@@ -87,3 +87,13 @@ test.each([0, 10_000])(
     expect(await world.storedBytes()).toBeLessThan(KIB);
   },
 );
+
+test('a shared body leaves the disk even if a crash forgets its last holder', async () => {
+  const world = await World.open();
+  await world.advance(10_000);
+  await (await world.connect()).send(`${JOBS},/temp-queue/copy`, Buffer.alloc(300 * KIB));
+  await world.drain(JOBS);
+  await world.advance(2500);
+  await world.crash('keep');
+  expect(await world.storedBytes()).toBeLessThan(KIB);
+});

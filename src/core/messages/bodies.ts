@@ -29,8 +29,11 @@ export class Bodies {
     timers.on('body', async (keys) => {
       const held = await this.findHeld(keys.map(([, suffix]) => suffix));
       return ([, suffix]) => {
-        if (!held.has(suffix)) commit.delete(KeyPrefix.bodies, suffix, this.sweptBytes.get(suffix));
+        const bodyBytes = this.sweptBytes.get(suffix) ?? 0;
         this.sweptBytes.delete(suffix);
+        if (!held.has(suffix)) commit.delete(KeyPrefix.bodies, suffix, bodyBytes);
+        // A crash would forget its holders, and then nothing would set another timer.
+        else if (held.get(suffix) === 'in-memory') this.sweepSoon({ bodyId: decodeNumber(suffix), bodyBytes });
       };
     });
   }
@@ -64,7 +67,7 @@ export class Bodies {
   }
 
   /** Deletes a shared body in a second or two, if it has no holder then. */
-  sweepSoon({ bodyId, bodyBytes }: Message): void {
+  sweepSoon({ bodyId, bodyBytes }: Pick<Message, 'bodyId' | 'bodyBytes'>): void {
     const suffix = encodeNumber(bodyId);
     const dueAt = (Math.floor(this.clock.now() / SWEEP_EVERY_MS) + 2) * SWEEP_EVERY_MS;
     this.timers.put(dueAt, 'body', KeyPrefix.bodies + suffix);
@@ -85,8 +88,8 @@ export class Bodies {
   }
 
   /** Bodies that are swept together were mostly stored together, so one page of holders answers for many. */
-  private async findHeld(suffixes: string[]): Promise<Set<string>> {
-    const held = new Set<string>();
+  private async findHeld(suffixes: string[]): Promise<Map<string, 'stored' | 'in-memory'>> {
+    const held = new Map<string, 'stored' | 'in-memory'>();
     let undecided = suffixes.toSorted();
     for (let from = ''; undecided.length > 0; ) {
       const first = undecided[0] as string;
@@ -94,7 +97,11 @@ export class Bodies {
       const to = undecided.findLast((suffix) => suffix <= farthest) + END;
       const take = await this.journal.reader.page(KeyPrefix.holders, from > first ? from : first, to, HOLDERS_PAGE);
       const { entries, next = to } = take();
-      for (const [holder] of entries) held.add(holder.slice(0, NUMBER_BYTES));
+      for (const [holder] of entries) {
+        const suffix = holder.slice(0, NUMBER_BYTES);
+        if (held.get(suffix) !== 'stored')
+          held.set(suffix, this.journal.isVolatile(KeyPrefix.holders, holder) ? 'in-memory' : 'stored');
+      }
       undecided = undecided.filter((suffix) => !held.has(suffix) && suffix + END > next);
       from = next;
     }
