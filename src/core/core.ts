@@ -198,6 +198,7 @@ export class Core {
       topics,
       bindings: queues.bindings,
       publisher: this.publisher,
+      backpressure,
       sender: new Sender(this.brokerId),
     });
     const deadLetters = new DeadLetters(context, queues, temporaries, this.publisher, this.advisories);

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import type { Config } from '../../src/config/config.ts';
 import { durable, loggedReasons } from '../support/quotas.ts';
-import { DLQ, JOBS, taken, World } from '../support/world.ts';
+import { DLQ, JOBS, numbered, taken, World } from '../support/world.ts';
 import { GRACE, reports } from './support.ts';
 
 const ONLINE = '/topic/Hoofbeat.Advisory.user.online';
@@ -97,4 +97,19 @@ test('nothing is published or kept with no subscriber, whatever wider wildcards 
   await reject(world);
   await world.advance(GRACE);
   expect(world.core.counters.published).toBe(1);
+});
+
+test('the advisories of one NACK are spread over several writes when they are many, and keep their order', async () => {
+  const world = await World.open();
+  for (let n = 0; n < 100; n++) await (await world.consumer(DEAD, durable(`d${n}`), SERVICE)).disconnect();
+  await world.send(JOBS, numbered(1000));
+  const worker = await world.consumer(JOBS, { ack: 'client' });
+  const jobs = await worker.receiveMany(1000);
+  const publishedSoFar: number[] = [];
+  world.core.taps.add(() => publishedSoFar.push(world.core.counters.published));
+  await worker.nack(jobs[999], { requeue: false });
+  await world.settle();
+  expect(publishedSoFar[0]).toBeLessThan(1800);
+  const service = await world.consumer(DEAD, { ...durable('d99'), ...AUTO }, SERVICE);
+  expect(reports(service).map(({ id }) => id)).toEqual(jobs.map(({ headers }) => headers['message-id']));
 });
