@@ -1,4 +1,5 @@
 import { QuotaError } from '../../access/quotas.ts';
+import { append } from '../../runtime/collections.ts';
 import { quote, StompError } from '../../runtime/errors.ts';
 import type { Uses } from '../context.ts';
 import type { Draft } from '../messages/draft.ts';
@@ -17,6 +18,7 @@ const COPY_BYTES = 600;
 export class Admission {
   /** The counts that each queue with a limit would have, if all that has been checked so far were stored. */
   private counts: Map<Queue, QueueCounts> | undefined = undefined;
+  private byQueue: Map<Queue, QueueEntry[]> | undefined = undefined;
   private bytes = 0;
   /** The headers and bodies that composites send to their further destinations. */
   private repeatedBytes = 0;
@@ -115,11 +117,19 @@ export class Admission {
       counts = new QueueCounts(queue.counts.messages + messages, queue.counts.bytes + bytes);
       counts.messages += queue.prepared?.reserved.messages ?? 0;
       counts.bytes += queue.prepared?.reserved.bytes ?? 0;
-      for (const entry of this.acknowledged)
-        if (entry.queue === queue && entry.isInFlight) counts.count(entry.message, -1);
+      for (const { message } of this.acknowledgedIn(queue)) counts.count(message, -1);
       this.counts.set(queue, counts);
     }
     return counts;
+  }
+
+  private acknowledgedIn(queue: Queue): QueueEntry[] {
+    if (!this.byQueue) {
+      this.byQueue = new Map();
+      for (const entry of this.acknowledged)
+        if (entry.isInFlight) this.byQueue.set(entry.queue, append(this.byQueue.get(entry.queue), entry));
+    }
+    return this.byQueue.get(queue) ?? [];
   }
 }
 
