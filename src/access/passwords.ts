@@ -44,6 +44,8 @@ export class GuessThrottle {
 // Longer than scrypt takes, so that a wrong password and an unknown name are refused in the same time.
 const REFUSAL_MS = 400;
 const MAX_HASHES_WAITING = 64;
+// Only a password this long may pass the throttle, since guesses that pass it come as fast as a guesser likes.
+const LEAST_LONG_PASSWORD = 16;
 const MAX_FAMILIAR_ADDRESSES = 1000;
 
 interface Account {
@@ -125,10 +127,11 @@ export class Passwords {
     throw new StompError('login-failed', 'The login or passcode is wrong. Check them against auth.users.');
   }
 
-  /** Lets in the right password from an address that has given it before, even while someone at that address floods it with guesses. */
-  private async admitIfFamiliar({ account, offered, address }: Attempt): Promise<Identity> {
+  /** Lets in a long password from an address that has given it before, even while someone at that address floods it with guesses. */
+  private async admitIfFamiliar({ account, password, offered, address }: Attempt): Promise<Identity> {
     await this.pause(LONGEST_WAIT_MS);
-    if (account?.known === offered && account.familiar.has(address)) return account.identity;
+    const isLong = password.length >= LEAST_LONG_PASSWORD;
+    if (isLong && account?.known === offered && account.familiar.has(address)) return account.identity;
     throw throttled();
   }
 

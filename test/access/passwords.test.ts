@@ -121,10 +121,14 @@ describe('logins', () => {
     ]);
   });
 
-  test('a user who shares a proxy with the guesser still gets in', async () => {
-    await logIn(access, 'shop', 'right');
-    const outcomes = await timed(...guesses(500), logIn(access, 'shop', 'right'));
-    expect(outcomes.at(-1)).toEqual(['shop', 3000]);
+  test.for([
+    ['a'.repeat(16), 'shop'],
+    ['a'.repeat(15), 'login-throttled'],
+  ] as const)('from a proxy that a guesser floods, the password %s gives %s', async ([password, outcome]) => {
+    access = await accessWith({ users: [{ name: 'shop', password, groups: [] }] });
+    await logIn(access, 'shop', password);
+    const outcomes = await timed(...guesses(500), logIn(access, 'shop', password));
+    expect(outcomes.at(-1)).toEqual([outcome, 3000]);
   });
 
   test('a pool with a stale password counts as one guess, and a pause clears the record', async () => {
