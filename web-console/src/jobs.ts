@@ -65,6 +65,8 @@ async function follow(id: string, notice?: number): Promise<void> {
         result = resultOf(job);
       }
     } catch (error) {
+      // The user has signed out. The next one is shown the jobs that are still running.
+      if ((error as ApiError).status === 401) return;
       if ((error as ApiError).status === 404) {
         result = { text: `${soFar} ${UNKNOWN}`.trim(), tone: 'warn' };
       } else {

@@ -36,7 +36,8 @@ export class ApiError extends Error {
 
 /** Stores the `Authorization` header to send, across reloads of this tab. It first clears all that the last user left. */
 export function setCredentials(authorization: string | undefined): void {
-  sessionStorage.clear();
+  // Other pages may share this origin, behind a proxy.
+  for (const key of Object.keys(sessionStorage)) if (key.startsWith('hoofbeat-')) sessionStorage.removeItem(key);
   if (authorization) sessionStorage.setItem(CREDENTIALS_KEY, authorization);
 }
 
