@@ -17,8 +17,8 @@ const MOST_IDS_IN_A_READ = 4096;
  * lowered without a read. A timer deletes it soon after the last holder has gone.
  */
 export class Bodies {
-  /** The sizes of those that are about to be swept, for reclaiming the disk. */
-  private readonly sweptBytes = new Map<string, number>();
+  /** By id, those that are about to be swept: their latest timers, and their sizes for reclaiming the disk. */
+  private readonly sweeps = new Map<number, { dueAt: number; bodyBytes: number }>();
 
   constructor(
     private readonly journal: JournalView,
@@ -29,11 +29,12 @@ export class Bodies {
     timers.on('body', async (keys) => {
       const held = await this.findHeld(keys.map(([, suffix]) => suffix));
       return ([, suffix]) => {
-        const bodyBytes = this.sweptBytes.get(suffix) ?? 0;
-        this.sweptBytes.delete(suffix);
+        const bodyId = decodeNumber(suffix);
+        const { bodyBytes = 0 } = this.sweeps.get(bodyId) ?? {};
+        this.sweeps.delete(bodyId);
         if (!held.has(suffix)) commit.delete(KeyPrefix.bodies, suffix, bodyBytes);
         // A crash would forget its holders, and then nothing would set another timer.
-        else if (held.get(suffix) === 'in-memory') this.sweepSoon({ bodyId: decodeNumber(suffix), bodyBytes });
+        else if (held.get(suffix) === 'in-memory') this.sweepSoon({ bodyId, bodyBytes });
       };
     });
   }
@@ -68,10 +69,10 @@ export class Bodies {
 
   /** Deletes a shared body in a second or two, if it has no holder then. */
   sweepSoon({ bodyId, bodyBytes }: Pick<Message, 'bodyId' | 'bodyBytes'>): void {
-    const suffix = encodeNumber(bodyId);
     const dueAt = (Math.floor(this.clock.now() / SWEEP_EVERY_MS) + 2) * SWEEP_EVERY_MS;
-    this.timers.put(dueAt, 'body', KeyPrefix.bodies + suffix);
-    this.sweptBytes.set(suffix, bodyBytes);
+    if (this.sweeps.get(bodyId)?.dueAt === dueAt) return;
+    this.timers.put(dueAt, 'body', KeyPrefix.bodies + encodeNumber(bodyId));
+    this.sweeps.set(bodyId, { dueAt, bodyBytes });
   }
 
   /** Gives each message with its body, or undefined where that is damaged or has been deleted. */
