@@ -65,7 +65,7 @@ export const FEATURES: Scenarios = {
   retries: feature('each message NACKed once, so delivered twice', { failures: 1 }),
   queues: feature('10,000 busy queues', (scaled) => ({
     destinations: scaled(10_000),
-    config: { limits: { maxSubscriptions: scaled(10_000) } },
+    config: { limits: { maxSubscriptions: scaled(10_000), memoryBytes: 2 ** 30 } },
   })),
   wildcards: feature('wildcard subscriptions over 1,000 queues', (scaled) => ({
     destinations: scaled(1000),
