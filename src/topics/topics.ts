@@ -127,7 +127,7 @@ export class Topics {
     }
     const live = publications.filter((publication) => !this.dropIfExpired(publication));
     for (const topic of topics) topic.published += live.length;
-    // Two parts of a composite may match.
+    // A subscriber may be in several of the topics. `deliver` knows only a repeat of its last message, so each is visited once.
     const [only] = topics;
     const all = only && topics.length === 1 ? only.subscribers : new Set(topics.flatMap((one) => [...one.subscribers]));
     for (const subscriber of all) {
