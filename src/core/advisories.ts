@@ -6,7 +6,7 @@ import type { Topics } from '../topics/topics.ts';
 import type { Backpressure } from './commit/backpressure.ts';
 import type { Publisher } from './commit/publisher.ts';
 import type { Uses } from './context.ts';
-import { type Draft, readDraft } from './messages/draft.ts';
+import { bytesOf, type Draft, readDraft } from './messages/draft.ts';
 import type { Sender } from './messages/sender.ts';
 import type { TopicBindings } from './queues/topic-bindings.ts';
 
@@ -30,10 +30,15 @@ export class Advisories {
   private isStopped = false;
 
   constructor(
-    private readonly context: Uses<'journal' | 'policies' | 'taps' | 'now' | 'log' | 'clock'>,
+    private readonly context: Uses<'journal' | 'policies' | 'taps' | 'now' | 'log' | 'clock' | 'memory'>,
     private readonly parts: AdvisoriesParts,
   ) {
     this.refusals = new RefusalLog(context);
+  }
+
+  /** Whether some wait for the disk. What could make more should then wait too, or they would pile up. */
+  get isBehind(): boolean {
+    return !this.waiting.isEmpty();
   }
 
   /** Whether a subscription, the topic's history or an operator's tail could take a message. */
@@ -48,24 +53,27 @@ export class Advisories {
   /** Never refuses, since the event has happened. An advisory for which there is no room is dropped and logged. */
   publish(topic: Address, fields: object): void {
     if (!this.isWanted(topic)) return;
-    const { journal, now } = this.context;
+    const { journal, memory, now } = this.context;
     const draft = readDraft([topic], HEADERS, Buffer.from(JSON.stringify(fields)), this.parts.sender, now);
-    if (this.waiting.isEmpty() && journal.load <= MOST_LOAD) {
+    if (!this.isBehind && journal.load <= MOST_LOAD) {
       this.send(draft);
       return;
     }
     this.waiting.push(draft);
+    memory.charge(bytesOf(draft));
     this.parts.backpressure.whenRoom(() => this.sendOldest());
   }
 
   stop(): void {
     this.isStopped = true;
-    while (!this.waiting.isEmpty()) this.sendOldest();
+    while (this.isBehind) this.sendOldest();
   }
 
   private sendOldest(): void {
     const draft = this.waiting.shift();
-    if (draft) this.send(draft);
+    if (!draft) return;
+    this.context.memory.charge(-bytesOf(draft));
+    this.send(draft);
   }
 
   private send(draft: Draft): void {

@@ -173,7 +173,9 @@ export class Session implements SessionPort, SessionParts, TemporaryNames {
 
   mustWaitForRoom({ command, headers, body }: Frame, isFirst: boolean): boolean {
     const mayStore = command === 'SEND' || command === 'COMMIT';
-    if (!mayStore || !this.core.backpressure.mustWait(isFirst && body.length <= SMALL_BODY_BYTES)) return false;
+    // These two may make dead letters, and so advisories.
+    if (!mayStore) return this.core.advisories.isBehind && (command === 'NACK' || command === 'ABORT');
+    if (!this.core.backpressure.mustWait(isFirst && body.length <= SMALL_BODY_BYTES)) return false;
     return headers.get('destination') !== TOUCH;
   }
 

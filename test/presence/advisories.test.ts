@@ -113,3 +113,22 @@ test('the advisories of one NACK are spread over several writes when they are ma
   const service = await world.consumer(DEAD, { ...durable('d99'), ...AUTO }, SERVICE);
   expect(reports(service).map(({ id }) => id)).toEqual(jobs.map(({ headers }) => headers['message-id']));
 });
+
+test('advisories that wait are charged, and a NACK that could add to them waits behind them', async () => {
+  const world = await World.open();
+  const { memory, taps, queues } = world.core;
+  for (let n = 0; n < 100; n++) await (await world.consumer(DEAD, durable(`d${n}`), SERVICE)).disconnect();
+  await world.send(JOBS, numbered(1001));
+  const worker = await world.consumer(JOBS, { ack: 'client' });
+  const jobs = await worker.receiveMany(1000);
+  const other = await world.consumer(JOBS, { ack: 'client' });
+  const [last] = await other.receiveMany(1);
+  const seen: { jobs: number | undefined; bytes: number }[] = [];
+  taps.add(() => seen.push({ jobs: queues.find(JOBS)?.counts.messages, bytes: memory.clients.bytes }));
+  await Promise.all([worker.nack(jobs[999], { requeue: false }), other.nack(last, { requeue: false })]);
+  await world.settle();
+  expect(seen[0]?.jobs).toBe(1);
+  // More than 500 wait, and each takes more than 500 bytes.
+  expect(seen[0]?.bytes).toBeGreaterThan(500 * 500);
+  expect([queues.find(JOBS)?.counts.messages, memory.clients.bytes]).toEqual([0, 0]);
+});
