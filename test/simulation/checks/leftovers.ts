@@ -28,7 +28,8 @@ export async function checkStoreIsWhole(disk: MemoryDisk): Promise<void> {
 function checkFailuresAreStored(records: Map<string, Buffer | undefined>): void {
   for (const [key, value] of records) {
     const message = value && key[0] === KeyPrefix.messagesOf(0)[0] ? new Message(value) : undefined;
-    if (!message?.isPersistent) continue;
+    // A temporary queue ends with a restart, whatever its messages asked for.
+    if (!message?.isPersistent || message.header('destination')?.startsWith('/temp-')) continue;
     const { id = 0, slots = [] } = message.failureLog ?? {};
     const isStored = (slot: number) => records.has(KeyPrefix.failures + encodeNumber(id) + String.fromCharCode(slot));
     if (slots.length < Math.min(message.failures, 10) || !slots.every(isStored))
