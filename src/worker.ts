@@ -162,4 +162,4 @@ const parent = new WorkerChannel<ParentCalls>(process, calls);
 for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(name, () => {});
 process.on('disconnect', () => process.exit());
 if (!process.connected) process.exit();
-tuneV8(() => worker?.connections?.all.size);
+tuneV8(() => worker?.connections);

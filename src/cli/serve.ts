@@ -22,7 +22,7 @@ export async function serve({ config: file, ...flags }: ServeOptions): Promise<v
   process.stdout.on('error', () => {});
   let broker: RunningBroker | undefined;
   // The sessions of edges' clients are left out, since most of what they make here is soon garbage.
-  tuneV8(() => broker?.connections?.all.size);
+  tuneV8(() => broker?.connections);
 
   const [{ RunningBroker }, { loadSettings }, { createLogger }] = await Promise.all([
     import('../broker.ts'),
