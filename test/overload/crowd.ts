@@ -23,6 +23,7 @@ function expectedCodes(action: ClientAction): string[] {
     if (action.family.kind.startsWith('temp')) codes.push('slow-consumer');
     if (action.family.kind.startsWith('temp') || action.extra === 'reply-to') codes.push('too-many-subscriptions');
     if (action.transaction === 'prepare' && action.role !== 'service') codes.push('forbidden');
+    if (action.transaction === 'prepare' && action.family.kind.startsWith('temp')) codes.push('bad-destination');
     if (action.transaction === 'open') codes.push('too-many-transactions');
   }
   return codes;
