@@ -120,8 +120,8 @@ export class Topics {
    * fast: a thousand subscribers do not fit in the processor's cache. Selectors are faster a message at a time.
    */
   fanOutAll(address: Address, publications: readonly Publication[]): void {
-    const topics = this.matching(address);
-    if (publications.length === 1 || topics.some(({ withSelector }) => withSelector > 0)) {
+    const topics = publications.length > 1 ? this.matching(address) : undefined;
+    if (!topics || topics.some(({ withSelector }) => withSelector > 0)) {
       for (const publication of publications) this.fanOut(publication);
       return;
     }
